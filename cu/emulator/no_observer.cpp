@@ -1,0 +1,16 @@
+// A plain run: every block runs, and nothing watches.
+#include "observer.h"
+
+namespace emulator::observer {
+
+void launch_begins(const Job&) {}
+void launch_ends() {}
+bool block_begins(uint64_t, uint64_t) { return true; }
+void block_ends() {}
+void thread_ends() {}
+void barrier_reached(const void*) {}
+void block_synchronised(int) {}
+void cluster_synchronised() {}
+void warp_synchronised(unsigned) {}
+
+}  // namespace emulator::observer

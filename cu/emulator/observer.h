@@ -1,0 +1,31 @@
+// What a tool that watches a launch is told. Exactly one implementation is linked into each kernel library.
+#pragma once
+#include "runtime.h"
+
+namespace emulator {
+
+// All shared memory lies in shared_arena(), with unused gaps around each of shared_regions().
+Region shared_arena();
+const Region* shared_regions(size_t* count);
+bool is_on_a_stack(const void* address);
+
+namespace observer {
+
+void launch_begins(const Job& job);
+void launch_ends();
+
+// `first` is the linear number of the cluster's first block (without clusters, of the block). False skips it.
+bool block_begins(uint64_t first, uint64_t blocks_in_grid);
+void block_ends();
+void thread_ends();
+
+// The running thread arrives at a __syncthreads() whose call returns to `site`.
+void barrier_reached(const void* site);
+
+// Every live thread of block `rank`, of the cluster, or in `mask` of the running thread's warp has arrived.
+void block_synchronised(int rank);
+void cluster_synchronised();
+void warp_synchronised(unsigned mask);
+
+}  // namespace observer
+}  // namespace emulator

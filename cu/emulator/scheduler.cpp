@@ -1,0 +1,226 @@
+// Runs a grid: block after block, and within a block each thread in turn until it waits or returns.
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#include <vector>
+
+#include "fiber.h"
+#include "observer.h"
+#include "shared_memory.h"
+
+uint3 threadIdx, blockIdx;
+dim3 blockDim, gridDim;
+
+namespace emulator {
+namespace {
+
+constexpr size_t STACK_BYTES = 256 << 10;
+constexpr size_t MOST_THREADS = 1024 * MOST_CLUSTER_BLOCKS;
+
+struct Barrier {
+    int live, arrived, votes, last_votes;
+    unsigned generation;
+};
+
+struct Warp {
+    unsigned live, arrived;
+    void* slots[LANES];
+};
+
+struct Groups {
+    std::vector<Deferred> work;
+    std::vector<size_t> ends;
+};
+
+struct Thread {
+    Fiber fiber;
+    uint3 index;
+    int number, rank, lane;
+    Warp* warp;
+    bool done;
+    Groups queues[QUEUE_COUNT];
+};
+
+const Job* job;
+std::vector<Thread> threads;
+std::vector<Warp> warps;
+Barrier block_barriers[MOST_CLUSTER_BLOCKS], cluster_barrier;
+Fiber scheduler;
+Thread* running;
+char* stacks;
+bool progressed, failed;
+char failure[1024];
+
+// Returns once every live thread has arrived. The thread that sees this first calls `on_release`.
+template <class OnRelease>
+void arrive_and_wait(Barrier& barrier, bool vote, OnRelease on_release) {
+    const unsigned generation = barrier.generation;
+    barrier.arrived++, barrier.votes += vote;
+    note_progress();
+    wait_until([&] { return barrier.generation != generation || barrier.arrived == barrier.live; });
+    if (barrier.generation != generation) return;
+    barrier = {barrier.live, 0, 0, barrier.votes, generation + 1};
+    on_release();
+    pause();  // so that the next phase starts from the first thread too
+}
+
+void thread_body() {
+    job->entry(job->arguments);
+    observer::thread_ends();
+    running->done = true;
+    running->warp->live &= ~(1u << running->lane);
+    block_barriers[running->rank].live--, cluster_barrier.live--;
+    note_progress();
+    pause();
+}
+
+uint3 unflatten(uint64_t number, const uint32_t (&extent)[3]) {
+    return {unsigned(number % extent[0]), unsigned(number / extent[0] % extent[1]),
+            unsigned(number / extent[0] / extent[1])};
+}
+
+void create_threads(int per_block) {
+    const int warps_per_block = (per_block + LANES - 1) / LANES;
+    threads.assign(size_t(per_block) * job->cluster_blocks, Thread{});
+    warps.resize(size_t(warps_per_block) * job->cluster_blocks);
+    for (int number = 0; number < int(threads.size()); number++) {
+        Thread& thread = threads[number];
+        const int in_block = number % per_block;
+        thread.number = number, thread.rank = number / per_block, thread.lane = in_block % LANES;
+        thread.index = unflatten(in_block, job->block);
+        thread.warp = &warps[thread.rank * warps_per_block + in_block / LANES];
+    }
+}
+
+void reset_threads(int per_block) {
+    for (Warp& warp : warps) warp.live = warp.arrived = 0;
+    for (Barrier& barrier : block_barriers) barrier = {per_block};
+    cluster_barrier = {int(threads.size())};
+    for (Thread& thread : threads) {
+        thread.done = false;
+        thread.warp->live |= 1u << thread.lane;
+        for (Groups& queue : thread.queues) queue.work.clear(), queue.ends.clear();
+        const size_t stagger = thread.number % 64 * 320;  // or the tops of all stacks would share a few cache sets
+        thread.fiber.prepare(stacks + thread.number * STACK_BYTES, STACK_BYTES - stagger, thread_body);
+    }
+}
+
+void run_cluster(uint64_t first) {
+    uint3 blocks[MOST_CLUSTER_BLOCKS];
+    for (unsigned rank = 0; rank < job->cluster_blocks; rank++) blocks[rank] = unflatten(first + rank, job->grid);
+    while (cluster_barrier.live) {
+        progressed = false;
+        for (Thread& thread : threads) {
+            if (thread.done) continue;
+            running = &thread, threadIdx = thread.index, blockIdx = blocks[thread.rank];
+            scheduler.switch_to(thread.fiber);
+            running = nullptr;
+            if (failed) return;
+        }
+        if (!progressed) {
+            snprintf(failure, sizeof failure, "deadlock: %d threads of block (%u, %u, %u) wait for what never comes",
+                     cluster_barrier.live, blocks[0].x, blocks[0].y, blocks[0].z);
+            failed = true;
+            return;
+        }
+    }
+}
+
+}  // namespace
+
+int thread_number() { return running->number; }
+int lane() { return running->lane; }
+int block_rank() { return running ? running->rank : 0; }
+int live_threads() { return block_barriers[running->rank].live; }
+unsigned live_lanes() { return running->warp->live; }
+void pause() { running->fiber.switch_to(scheduler); }
+void note_progress() { progressed = true; }
+
+bool is_on_a_stack(const void* address) {
+    return uintptr_t(address) - uintptr_t(stacks) < threads.size() * STACK_BYTES;
+}
+
+void fail(const char* format, ...) {
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(failure, sizeof failure, format, arguments);
+    va_end(arguments);
+    failed = true;
+    if (running) pause();  // never resumed
+    fprintf(stderr, "%s\n", failure);
+    abort();
+}
+
+int sync_block(bool vote) {
+    const int rank = running->rank;
+    observer::barrier_reached(__builtin_return_address(0));
+    arrive_and_wait(block_barriers[rank], vote, [&] { observer::block_synchronised(rank); });
+    return block_barriers[rank].last_votes;
+}
+
+void sync_cluster() { arrive_and_wait(cluster_barrier, false, observer::cluster_synchronised); }
+
+void meet_in_warp(unsigned mask, void* slot, void (*combine)(void* const*)) {
+    Warp& warp = *running->warp;
+    const unsigned self = 1u << running->lane;
+    if (!(mask & self)) fail("lane %d calls a warp operation whose mask 0x%08x leaves it out", running->lane, mask);
+    warp.slots[running->lane] = slot, warp.arrived |= self;
+    note_progress();
+    wait_until([&] { return !(warp.arrived & self) || !(mask & warp.live & ~warp.arrived); });
+    if (!(warp.arrived & self)) return;
+    mask &= warp.live;
+    void* slots[LANES];
+    for (int i = 0; i < LANES; i++) slots[i] = mask >> i & 1 ? warp.slots[i] : nullptr;
+    if (combine) combine(slots);
+    warp.arrived &= ~mask;
+    observer::warp_synchronised(mask);
+}
+
+void defer(Queue queue, const Deferred& work) { running->queues[queue].work.push_back(work); }
+
+void commit_group(Queue queue) {
+    Groups& groups = running->queues[queue];
+    groups.ends.push_back(groups.work.size());
+}
+
+void complete_groups(Queue queue, int left_pending) {
+    Groups& groups = running->queues[queue];
+    const int complete = int(groups.ends.size()) - left_pending;
+    if (complete <= 0) return;
+    const size_t end = groups.ends[complete - 1];
+    for (size_t i = 0; i < end; i++) groups.work[i].run(groups.work[i]);
+    groups.work.erase(groups.work.begin(), groups.work.begin() + end);
+    groups.ends.erase(groups.ends.begin(), groups.ends.begin() + complete);
+    for (size_t& later : groups.ends) later -= end;
+}
+
+// Returns null, or why the launch failed.
+extern "C" __attribute__((visibility("default"))) const char* ladder_launch(const Job* launch) {
+    job = launch, failed = false;
+    const int per_block = job->block[0] * job->block[1] * job->block[2];
+    const uint64_t blocks = uint64_t(job->grid[0]) * job->grid[1] * job->grid[2];
+    if (size_t(per_block) * job->cluster_blocks > MOST_THREADS) return "too many threads in a cluster";
+    const size_t stack_bytes = size_t(per_block) * job->cluster_blocks * STACK_BYTES;
+    void* memory = mmap(nullptr, stack_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
+    if (memory == MAP_FAILED) return "no memory for the threads' stacks";
+    stacks = static_cast<char*>(memory);
+    gridDim = {job->grid[0], job->grid[1], job->grid[2]}, blockDim = {job->block[0], job->block[1], job->block[2]};
+    create_threads(per_block);
+    size_dynamic_shared(job->shared_bytes, job->cluster_blocks);
+
+    observer::launch_begins(*job);
+    for (uint64_t first = 0; first < blocks && !failed; first += job->cluster_blocks) {
+        if (!observer::block_begins(first, blocks)) continue;
+        poison_shared();
+        reset_threads(per_block);
+        run_cluster(first);
+        observer::block_ends();
+    }
+    observer::launch_ends();
+    munmap(memory, stack_bytes);
+    return failed ? failure : nullptr;
+}
+
+}  // namespace emulator

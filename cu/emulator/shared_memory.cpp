@@ -1,0 +1,64 @@
+// One arena holds the __shared__ variables, then a window of dynamic shared memory for each block of a cluster.
+#include "shared_memory.h"
+
+#include <string.h>
+
+#include "observer.h"
+
+namespace emulator {
+namespace {
+
+constexpr size_t GAP = 8192;  // around each region, so that an overrun lands in no other
+constexpr size_t VARIABLES_BYTES = 4 << 20, WINDOW_BYTES = 256 << 10;
+constexpr size_t MOST_VARIABLES = 256;
+
+alignas(4096) char arena[VARIABLES_BYTES + MOST_CLUSTER_BLOCKS * WINDOW_BYTES + GAP];
+Region regions[MOST_CLUSTER_BLOCKS + MOST_VARIABLES];  // the windows come first
+size_t region_count = MOST_CLUSTER_BLOCKS;
+size_t next_free = GAP;
+
+void poison(const Region& region) {
+    if (region.bytes) memset(region.start, 0xff, region.bytes);
+}
+
+}  // namespace
+
+char* shared_variable(const char* name, size_t bytes, size_t alignment) {
+    if (alignment < 128) alignment = 128;  // starts in bank 0
+    const size_t start = (next_free + alignment - 1) / alignment * alignment;
+    next_free = start + bytes + GAP;
+    if (next_free > VARIABLES_BYTES || region_count == MOST_CLUSTER_BLOCKS + MOST_VARIABLES)
+        fail("too much __shared__ memory at '%s'", name);
+    poison(regions[region_count++] = {name, arena + start, bytes});
+    return arena + start;
+}
+
+char* dynamic_shared(int rank) { return arena + VARIABLES_BYTES + rank * WINDOW_BYTES; }
+
+// Offsets in the window are small, as on the device; the variables follow it.
+uint32_t shared_offset(const void* pointer) {
+    const size_t offset = static_cast<const char*>(pointer) - arena;
+    return offset < VARIABLES_BYTES ? WINDOW_BYTES + offset : (offset - VARIABLES_BYTES) % WINDOW_BYTES;
+}
+
+char* shared_pointer(uint32_t offset, int rank) {
+    return offset < WINDOW_BYTES ? dynamic_shared(rank) + offset : arena + (offset - WINDOW_BYTES);
+}
+
+void size_dynamic_shared(size_t bytes, int blocks) {
+    for (int rank = 0; rank < MOST_CLUSTER_BLOCKS; rank++)
+        regions[rank] = {"dynamic shared memory", dynamic_shared(rank), rank < blocks ? bytes : 0};
+}
+
+void poison_shared() {
+    for (size_t i = 0; i < region_count; i++) poison(regions[i]);
+}
+
+Region shared_arena() { return {"shared memory", arena, sizeof arena}; }
+
+const Region* shared_regions(size_t* count) {
+    *count = region_count;
+    return regions;
+}
+
+}  // namespace emulator

@@ -1,0 +1,12 @@
+// The scheduler's side of shared memory.
+#pragma once
+#include "runtime.h"
+
+namespace emulator {
+
+void size_dynamic_shared(size_t bytes, int blocks);
+
+// Fills all shared memory with NaN, so that a value read before it is written spoils the result.
+void poison_shared();
+
+}  // namespace emulator
