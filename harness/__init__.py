@@ -1,0 +1,1 @@
+"""gemm-ladder: learn, check and speed up GPU matrix multiplication."""

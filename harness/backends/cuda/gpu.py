@@ -1,0 +1,169 @@
+"""One GPU as a back end."""
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pycuda.driver as cuda
+from cuda.bindings import driver
+
+from harness.backends import Target
+from harness.backends.cuda.calls import checked, driver_errors
+from harness.backends.cuda.cublas import MATH_MODES, Cublas
+from harness.backends.cuda.memory import DeviceBuffer, address_of
+from harness.backends.cuda.modules import Modules
+from harness.backends.cuda.sensors import Sensors
+from harness.backends.nvcc import find_nvcc
+from harness.backends.protocol import Buffers
+from harness.data.device import Device
+from harness.data.paths import SUPPORT
+from harness.data.plan import Argument, Call, Entry, Pass, Plan, Pointer, pack_arguments
+from harness.data.source import Source
+from harness.errors import Unavailable
+
+_MEMORY_KERNELS = Source(SUPPORT / "memory.cu")
+
+
+def describe(card: Any, free_bytes: int) -> Device:
+    major, minor = card.compute_capability()
+    return Device(
+        "cuda",
+        card.name(),
+        free_bytes,
+        arch=10 * major + minor,
+        processors=card.get_attribute(cuda.device_attribute.MULTIPROCESSOR_COUNT),
+        shared_bytes=card.get_attribute(cuda.device_attribute.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
+        slowest_rate=1e10,
+        routines=tuple(MATH_MODES),
+    )
+
+
+class Gpu:
+    """Makes the device's primary context, which PyTorch and CuPy share, current in the creating thread."""
+
+    def __init__(self, target: Target) -> None:
+        cuda.init()
+        if not 0 <= target.device < cuda.Device.count():
+            raise Unavailable(f"there is no GPU {target.device}; this machine has {cuda.Device.count()}")
+        toolkit = find_nvcc().version
+        self.card = cuda.Device(target.device)
+        self.context = self.card.retain_primary_context()
+        self.context.push()
+        self.stream = cuda.Stream()
+        self._sensors = Sensors(self.card.pci_bus_id())
+        device = describe(self.card, cuda.mem_get_info()[0])
+        self.modules = Modules(target.options, device.arch or 0)
+        versions = {"driver": self._sensors.driver_version, "toolkit": toolkit}
+        with contextlib.suppress(Unavailable):  # the baseline's own row gives the cause
+            versions["cublas"] = self._cublas.version
+        self.device = replace(device, versions=versions)
+
+    @functools.cached_property
+    def _cublas(self) -> Cublas:
+        return Cublas(self.stream.handle)
+
+    def load(self, source: Source, name: str) -> Entry:
+        self.context.push()  # this may be another thread
+        try:
+            return self.modules.entry(source, name)
+        finally:
+            self.context.pop()
+
+    @contextmanager
+    def allocate(self, nbytes: int) -> Iterator[DeviceBuffer]:
+        with driver_errors():
+            memory = cuda.mem_alloc(max(nbytes, 4))
+        try:
+            yield DeviceBuffer(self, int(memory), nbytes)
+        finally:
+            memory.free()
+
+    @driver_errors()
+    def launch(self, plan: Plan, buffers: Buffers, stream: Any = None) -> None:
+        addresses = {name: address_of(buffer) for name, buffer in buffers.items()}
+        for step in plan.steps:
+            if isinstance(step, Call):
+                self._cublas.run(step, addresses)
+            else:
+                arguments, entry = pack_arguments(step.arguments, addresses), step.entry
+                function = self.modules.function(entry)
+                function._launch_kernel(
+                    step.grid3, (*entry.block, 1), arguments, entry.shared_bytes, stream or self.stream
+                )
+
+    @driver_errors()
+    def finish(self) -> None:
+        self.stream.synchronize()
+
+    @contextmanager
+    def record(self, plan: Plan, launches: Sequence[Buffers]) -> Iterator[Callable[[], float]]:
+        """A CUDA graph: launches from a Python loop would be spaced by more than a small product takes."""
+        stream = driver.CUstream(self.stream.handle)
+        checked(driver.cuStreamBeginCapture(stream, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))
+        try:
+            for buffers in launches:
+                self.launch(plan, buffers)
+        finally:
+            captured = driver.cuStreamEndCapture(stream)
+        graph = checked(captured)
+        executable = checked(driver.cuGraphInstantiate(graph, 0))
+        start, end = cuda.Event(), cuda.Event()
+
+        @driver_errors()
+        def replay() -> float:
+            start.record(self.stream)
+            launched = driver.cuGraphLaunch(executable, stream)
+            end.record(self.stream).synchronize()
+            checked(launched)
+            return float(start.time_till(end))
+
+        try:
+            yield replay
+        finally:
+            driver.cuGraphExecDestroy(executable)
+            driver.cuGraphDestroy(graph)
+
+    def _over_memory(self, kernel: str, buffers: Buffers, *arguments: Argument) -> None:
+        step = Pass(self.load(_MEMORY_KERNELS, kernel), (4 * self.device.processors,), arguments)
+        self.launch(Plan((step,)), buffers)
+
+    def _lasting_zeros(self, nbytes: int) -> DeviceBuffer:
+        with driver_errors():
+            buffer = DeviceBuffer(self, int(checked(driver.cuMemAlloc(nbytes))), nbytes)
+        buffer.fill(0)
+        return buffer
+
+    @functools.cached_property
+    def _flag(self) -> DeviceBuffer:
+        return self._lasting_zeros(4)
+
+    @functools.cached_property
+    def _larger_than_cache(self) -> DeviceBuffer:
+        return self._lasting_zeros(4 * self.card.get_attribute(cuda.device_attribute.L2_CACHE_SIZE))
+
+    def compare(self, a: DeviceBuffer, b: DeviceBuffer) -> bool:
+        differs = np.zeros(1, np.uint32)
+        self._flag.fill(0)
+        arguments = (Pointer("a"), Pointer("b"), np.int64(a.nbytes // 4), Pointer("flag"))
+        self._over_memory("compare_words", {"a": a, "b": b, "flag": self._flag}, *arguments)
+        self._flag.read(differs)
+        return not differs[0]
+
+    def flush_cache(self) -> None:
+        zeros = self._larger_than_cache
+        self._over_memory("read_zeros", {"zeros": zeros}, Pointer("zeros"), np.int64(zeros.nbytes // 16))
+
+    def settle(self) -> None:
+        self._sensors.settle()
+
+    def conditions(self) -> dict[str, Any]:
+        return self._sensors.read()
+
+    def close(self) -> None:
+        """PyCUDA aborts a process that ends with a context still current."""
+        with contextlib.suppress(cuda.Error):
+            self.context.pop()

@@ -1,0 +1,75 @@
+"""Compiles sources with PyCUDA's SourceModule, and keeps their kernels."""
+
+import warnings
+from typing import Any
+
+import pycuda.driver as cuda
+from pycuda.compiler import SourceModule
+
+from harness.backends import nvcc
+from harness.backends.cache import cache_slot, first_errors
+from harness.backends.cuda.calls import driver_errors
+from harness.data.plan import Entry
+from harness.data.source import CompilerOptions, Source
+from harness.errors import CompileError
+
+warnings.filterwarnings("ignore", "The CUDA compiler succeeded")
+
+
+class Modules:
+    """The context must be current in the calling thread."""
+
+    def __init__(self, options: CompilerOptions, arch: int) -> None:
+        self._options, self._arch = options, arch
+        self._modules: dict[Source, Any] = {}
+        self._entries: dict[tuple[Source, str], Entry] = {}
+        self._functions: dict[Entry, Any] = {}
+
+    def module(self, source: Source) -> Any:
+        """PyCUDA's cache ignores line numbers and has no lock, so each state of the sources gets its own folder."""
+        with cache_slot("pycuda", *nvcc.cache_key(source, self._options, self._arch)) as folder:
+            if source not in self._modules:
+                self._modules[source] = self._compile(source, str(folder))
+        return self._modules[source]
+
+    def _compile(self, source: Source, cache: str) -> Any:
+        target = nvcc.architecture(source, self._arch)
+        try:
+            return SourceModule(
+                source.text(),
+                nvcc=nvcc.find_nvcc().program,
+                options=nvcc.flags(self._options),
+                no_extern_c=True,
+                arch=f"compute_{target}",
+                code=f"sm_{target}",
+                cache_dir=cache,
+            )
+        except cuda.CompileError as error:
+            parts = [part for part in (error.stderr, error.stdout) if part]
+            text = "\n".join(part.decode(errors="replace") if isinstance(part, bytes) else part for part in parts)
+            raise CompileError(f"does not compile: {first_errors(text or error.msg)}") from None
+        except cuda.Error as error:
+            raise CompileError(f"does not load: {error}") from None
+
+    def entry(self, source: Source, name: str) -> Entry:
+        if (source, name) not in self._entries:
+            try:
+                address, size = self.module(source).get_global(f"{name}_launch")
+            except cuda.LogicError:
+                raise CompileError(f"{source.path.name} has no line LAUNCH({name}, ...)") from None
+            declaration = bytearray(size)
+            with driver_errors():
+                cuda.memcpy_dtoh(declaration, address)
+            self._entries[source, name] = Entry.declared(source, name, bytes(declaration))
+        return self._entries[source, name]
+
+    def function(self, entry: Entry) -> Any:
+        if entry not in self._functions:
+            try:
+                function = self._modules[entry.source].get_function(entry.name)
+            except cuda.LogicError:
+                raise CompileError(f'{entry.source.path.name} has no extern "C" kernel {entry.name}') from None
+            if entry.shared_bytes:  # over 48 KB needs asking for
+                function.set_attribute(cuda.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES, entry.shared_bytes)
+            self._functions[entry] = function
+        return self._functions[entry]

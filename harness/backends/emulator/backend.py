@@ -1,0 +1,50 @@
+"""The emulator as a back end: verdicts, never times."""
+
+import psutil
+
+from harness.backends import Target
+from harness.backends.cxx import find_cxx
+from harness.backends.emulator.build import Tool, build_library
+from harness.backends.emulator.library import Library
+from harness.backends.host_memory import OnHost, on_host
+from harness.backends.protocol import Buffers
+from harness.data.device import Device
+from harness.data.plan import Entry, Pass, Plan
+from harness.data.source import CompilerOptions, Source
+from harness.errors import BadInput
+
+
+class Emulator(OnHost):
+    def __init__(self, options: CompilerOptions, tool: Tool | None = None) -> None:
+        self.options, self.tool = options, tool or Tool()
+        self.cxx = find_cxx(options.ccbin)
+        self.libraries: dict[Source, Library] = {}
+        self.device = Device(
+            "emulator",
+            "the CPU emulator",
+            psutil.virtual_memory().available,
+            processors=4,  # few, so that small problems already make persistent kernels loop
+            shared_bytes=227 * 1024,
+            timed=False,
+            shares_host_memory=True,
+            slowest_rate=2e6,
+            largest_problem=2**30,
+            default_sizes={"gemm": 256, "gemv": 1024},
+            versions={"compiler": self.cxx.version},
+        )
+
+    def load(self, source: Source, name: str) -> Entry:
+        if source not in self.libraries:
+            self.libraries[source] = Library(source, build_library(self.cxx, source, self.options, self.tool))
+        return self.libraries[source].entry(name)
+
+    def launch(self, plan: Plan, buffers: Buffers) -> None:
+        for step in plan.steps:
+            assert isinstance(step, Pass), "the emulator offers no library routines"
+            self.libraries[step.entry.source].run(step, {name: on_host(buffer) for name, buffer in buffers.items()})
+
+
+def create(target: Target) -> Emulator:
+    if target.device != 0:
+        raise BadInput(f"there is no device {target.device}: the emulator is device 0")
+    return Emulator(target.options)

@@ -1,0 +1,67 @@
+"""A compiled kernel library, loaded into this process."""
+
+import ctypes
+import threading
+from collections.abc import Mapping
+from pathlib import Path
+
+from harness.backends.host_memory import HostBuffer
+from harness.data.plan import Entry, Pass, pack_arguments
+from harness.data.source import Source
+from harness.errors import CompileError, Crash
+
+
+class _Region(ctypes.Structure):
+    _fields_ = (("name", ctypes.c_char_p), ("start", ctypes.c_void_p), ("bytes", ctypes.c_uint64))
+
+
+class _Job(ctypes.Structure):
+    """emulator::Job in runtime.h."""
+
+    _fields_ = (
+        ("entry", ctypes.c_void_p),
+        ("arguments", ctypes.c_char_p),
+        ("grid", ctypes.c_uint32 * 3),
+        ("block", ctypes.c_uint32 * 3),
+        ("shared_bytes", ctypes.c_uint32),
+        ("cluster_blocks", ctypes.c_uint32),
+        ("buffers", ctypes.POINTER(_Region)),
+        ("buffer_count", ctypes.c_uint64),
+    )
+
+
+_ONE_LAUNCH_AT_A_TIME = threading.Lock()  # a library's scheduler is global state
+
+
+class Library:
+    def __init__(self, source: Source, path: Path) -> None:
+        self.source, self.path = source, path
+        try:
+            self.code = ctypes.CDLL(str(path))
+        except OSError as error:
+            raise CompileError(f"does not link: {str(error).removeprefix(f'{path}: ')}") from None
+        self.code.ladder_launch.restype = ctypes.c_char_p
+
+    def entry(self, name: str) -> Entry:
+        try:
+            declaration = (ctypes.c_char * Entry.DECLARATION.size).in_dll(self.code, f"{name}_launch")
+        except ValueError:
+            raise CompileError(f"{self.source.path.name} has no line LAUNCH({name}, ...)") from None
+        return Entry.declared(self.source, name, declaration.raw)
+
+    def run(self, step: Pass, buffers: Mapping[str, HostBuffer]) -> None:
+        regions = [_Region(name.encode(), buffer.address, buffer.nbytes) for name, buffer in buffers.items()]
+        job = _Job(
+            ctypes.cast(self.code[f"{step.entry.name}_entry"], ctypes.c_void_p),
+            pack_arguments(step.arguments, {name: buffer.address for name, buffer in buffers.items()}),
+            step.grid3,
+            (*step.entry.block, 1),
+            step.entry.shared_bytes,
+            step.entry.cluster_blocks,
+            (_Region * len(regions))(*regions),
+            len(regions),
+        )
+        with _ONE_LAUNCH_AT_A_TIME:
+            failure = self.code.ladder_launch(ctypes.byref(job))
+        if failure:
+            raise Crash(f"crashed: {failure.decode(errors='replace')}")

@@ -1,0 +1,46 @@
+"""Turns preprocessed CUDA into C++ without moving a line."""
+
+import itertools
+import re
+from collections.abc import Iterator
+
+# A string or a line marker, to be left alone; or a declaration from `__shared__` to its semicolon.
+_SHARED = re.compile(
+    r"""^\#.*|"(?:\\.|[^"\\\n])*"|(?P<declaration>(?:\b(?:extern|static|volatile|alignas\s*\([^()]*\)"""
+    r"""|__attribute__\s*\(\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)\))\s*)*\b__shared__\b[^;]*;)""",
+    re.MULTILINE,
+)
+_LINE_MARKER = re.compile(r"^#.*", re.MULTILINE)
+
+
+def _declared_names(declaration: str) -> list[str]:
+    """`float a[2][N], *b __attribute__((x));` declares a and b."""
+    text = _LINE_MARKER.sub("", declaration)
+    for brackets in (r"\[[^\[\]]*\]", r"\([^()]*\)", r"<[^<>]*>"):
+        while (shorter := re.sub(brackets, " ", text)) != text:
+            text = shorter
+    text = re.sub(r"\b(__attribute__|alignas)\b", " ", text)
+    return [words[-1] for part in text.split(",") if (words := re.findall(r"\w+", part))]
+
+
+def _shared(declaration: str, numbers: Iterator[int]) -> str:
+    """The declaration becomes a struct's members, which gives each name's type; the name becomes a reference."""
+    holder = f"ladder_shared_{next(numbers)}"
+    members = re.sub(r"\b(extern|static|__shared__)\b", "", declaration)
+    dynamic = re.search(r"\bextern\b", declaration) is not None
+    if dynamic:
+        members = re.sub(r"\[\s*\]", "[1]", members)
+    text = f"struct {holder} {{ {members} }};"
+    for name in _declared_names(members):
+        kind = f"decltype({holder}::{name})"
+        if dynamic:
+            text += f" auto* const {name} = reinterpret_cast<std::decay_t<{kind}>>(emulator::dynamic_shared());"
+        else:
+            place = f'emulator::shared_variable("{name}", sizeof({kind}), alignof({holder}))'
+            text += f" static {kind}& {name} = *reinterpret_cast<{kind}*>({place});"
+    return text
+
+
+def rewrite(preprocessed: str) -> str:
+    numbers = itertools.count()
+    return _SHARED.sub(lambda match: _shared(match[0], numbers) if match["declaration"] else match[0], preprocessed)

@@ -1,0 +1,89 @@
+"""What the back ends that run on the CPU have in common."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from harness.backends.protocol import Buffer, Buffers
+from harness.data.plan import Plan
+
+
+@dataclass(frozen=True)
+class HostBuffer:
+    words: np.ndarray
+
+    @classmethod
+    def aligned(cls, nbytes: int) -> "HostBuffer":
+        words = np.empty(nbytes // 4 + 64, np.uint32)
+        return cls(words).slice(-words.ctypes.data % 256, nbytes)
+
+    @property
+    def nbytes(self) -> int:
+        return self.words.nbytes
+
+    @property
+    def address(self) -> int:
+        return self.words.ctypes.data
+
+    def slice(self, offset: int, nbytes: int) -> "HostBuffer":
+        return HostBuffer(self.words[offset // 4 :][: nbytes // 4])
+
+    def write(self, array: np.ndarray) -> None:
+        self.words[:] = array.reshape(-1).view(np.uint32)
+
+    def read(self, array: np.ndarray) -> None:
+        array.reshape(-1).view(np.uint32)[:] = self.words
+
+    def fill(self, word: int) -> None:
+        self.words.fill(word)
+
+    def copy_from(self, other: "HostBuffer") -> None:
+        self.words[:] = other.words
+
+    def equals(self, other: "HostBuffer") -> bool:
+        return np.array_equal(self.words, other.words)
+
+
+def on_host(buffer: Buffer) -> HostBuffer:
+    assert isinstance(buffer, HostBuffer)
+    return buffer
+
+
+class OnHost:
+    """Launches run to their end before they return, in ordinary memory."""
+
+    def launch(self, plan: Plan, buffers: Buffers) -> None:
+        raise NotImplementedError
+
+    @contextmanager
+    def allocate(self, nbytes: int) -> Iterator[Buffer]:
+        yield HostBuffer.aligned(nbytes)
+
+    @contextmanager
+    def record(self, plan: Plan, launches: Sequence[Buffers]) -> Iterator[Callable[[], float]]:
+        def replay() -> float:
+            start = time.perf_counter()
+            for buffers in launches:
+                self.launch(plan, buffers)
+            return 1e3 * (time.perf_counter() - start)
+
+        yield replay
+
+    def finish(self) -> None:
+        pass
+
+    def flush_cache(self) -> None:
+        pass
+
+    def settle(self) -> None:
+        pass
+
+    def conditions(self) -> dict[str, Any]:
+        return {}
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,62 @@
+"""What a back end provides. Work is done in the order it is asked for; `read`, `equals` and `finish` wait for it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any, Protocol
+
+import numpy as np
+
+from harness.data.device import Device
+from harness.data.plan import Entry, Plan
+from harness.data.source import Source
+
+
+class Buffer(Protocol):
+    """Device memory, in whole 4-byte words. Host arrays must be contiguous and as long as the buffer."""
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def slice(self, offset: int, nbytes: int) -> "Buffer": ...
+
+    def write(self, array: np.ndarray) -> None: ...
+
+    def read(self, array: np.ndarray) -> None: ...
+
+    def fill(self, word: int) -> None: ...
+
+    def copy_from(self, other: Any) -> None:
+        """`other` is a buffer of the same back end and length."""
+
+    def equals(self, other: Any) -> bool:
+        """Bit for bit."""
+
+
+Buffers = Mapping[str, Buffer]
+
+
+class Backend(Protocol):
+    device: Device
+
+    def load(self, source: Source, name: str) -> Entry:
+        """Compiles `source`, once, and finds a kernel in it. Several threads may call this at a time."""
+
+    def allocate(self, nbytes: int) -> AbstractContextManager[Buffer]:
+        """Aligned to 256 bytes."""
+
+    def launch(self, plan: Plan, buffers: Buffers) -> None: ...
+
+    def finish(self) -> None: ...
+
+    def record(self, plan: Plan, launches: Sequence[Buffers]) -> AbstractContextManager[Callable[[], float]]:
+        """Gives a function that runs all the launches back to back, waits, and returns their milliseconds."""
+
+    def flush_cache(self) -> None: ...
+
+    def settle(self) -> None:
+        """Waits, briefly, for a throttled device to recover."""
+
+    def conditions(self) -> dict[str, Any]:
+        """Clocks and throttling, now."""
+
+    def close(self) -> None: ...

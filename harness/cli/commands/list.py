@@ -1,0 +1,14 @@
+from harness.data.catalog import every_kernel
+from harness.data.kernel import Kernel
+from harness.output.table import Column, table
+
+
+def command() -> None:
+    """Show every kernel, in the order of its ladder."""
+    columns: list[Column[Kernel]] = [
+        Column("rung", lambda kernel: f"{kernel.op} {kernel.place:2}" if kernel.place else "", "left"),
+        Column("kernel", lambda kernel: kernel.name, "left"),
+        Column("needs", lambda kernel: kernel.needs, "left"),
+        Column("idea", lambda kernel: kernel.summary, "left"),
+    ]
+    print(table(every_kernel(), columns))

@@ -1,0 +1,37 @@
+"""The entry point. Each module in commands/ is one command: its function `command`, under the module's name."""
+
+import importlib
+import pkgutil
+import sys
+
+import typer
+
+from harness.cli import commands
+from harness.cli.groups import with_option_groups
+from harness.errors import LadderError
+
+
+def make_app() -> typer.Typer:
+    app = typer.Typer(
+        help="Learn, check and speed up GPU matrix multiplication, with or without a GPU.",
+        no_args_is_help=True,
+        add_completion=False,
+        pretty_exceptions_enable=False,
+        rich_markup_mode=None,
+        context_settings={"help_option_names": ["-h", "--help"]},
+    )
+    for module in pkgutil.iter_modules(commands.__path__):
+        command = importlib.import_module(f"{commands.__name__}.{module.name}").command
+        app.command(module.name)(with_option_groups(command))
+    return app
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")  # a compiler's message may quote any script
+    try:
+        make_app()(prog_name="ladder")
+    except LadderError as error:
+        print(f"ladder: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)

@@ -1,0 +1,79 @@
+"""Flags that say where kernels run, on what, and how they are timed."""
+
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from harness.backends import Target
+from harness.core.distributions import DISTRIBUTIONS, distribution
+from harness.core.inputs import problem_in_file
+from harness.data.method import Method
+from harness.data.problem import Operation, Problem, parse_sizes
+from harness.data.source import CompilerOptions
+from harness.errors import BadInput
+
+LONGEST_WAIT = 1e6  # seconds
+
+
+@dataclass(frozen=True)
+class DeviceFlags:
+    backend: Annotated[
+        str, Option(metavar="auto|cuda|emulator|opencl", help="auto: the GPU if there is one, else the emulator.")
+    ] = "auto"
+    device: Annotated[int, Option(min=0, metavar="N", help="Which of the back end's devices.")] = 0
+    timeout: Annotated[
+        float | None, Option(metavar="SECONDS", help="End a launch after this long. Default: 10, and more if large.")
+    ] = None
+    seed: Annotated[int | None, Option(min=0, metavar="N", help="Of the random data. Default: a fresh one.")] = None
+
+    def target(self, options: CompilerOptions) -> Target:
+        return Target(self.backend, self.device, options)
+
+    def method(self) -> Method:
+        """Each call draws its own seed, if none was given."""
+        if self.timeout is not None and not 0 < self.timeout <= LONGEST_WAIT:
+            raise BadInput(f"--timeout must be above 0 and at most {LONGEST_WAIT:,.0f} seconds, not {self.timeout}")
+        return Method(seed=secrets.randbelow(10**6) if self.seed is None else self.seed, timeout=self.timeout)
+
+
+@dataclass(frozen=True)
+class ProblemFlags:
+    size: Annotated[str | None, Option(metavar="1024,35x79x19", help="N, or MxNxK (MxN for GEMV).")] = None
+    alpha: Annotated[float, Option(metavar="X", help="C = alpha*A*B + beta*C.")] = 1.0
+    beta: Annotated[float, Option(metavar="X", help="With 0, C is not read.")] = 0.0
+    inputs: Annotated[
+        Path | None, Option(metavar="FILE.npz", help="Your own a, b and optionally c, in place of random data.")
+    ] = None
+
+    def problems(self, op: Operation, default: Callable[[], str]) -> list[Problem]:
+        """`default` gives the sizes to use if none are given; it may open a device."""
+        if self.inputs is not None:
+            if self.size is not None:
+                raise BadInput("--inputs sets the size, so leave out --size")
+            return [problem_in_file(self.inputs, op, self.alpha, self.beta)]
+        problems = parse_sizes(default() if self.size is None else self.size, op)
+        return [replace(problem, alpha=self.alpha, beta=self.beta) for problem in dict.fromkeys(problems)]
+
+
+@dataclass(frozen=True)
+class TimingFlags:
+    data: Annotated[str, Option(metavar="KIND,...", help=f"One or more of {', '.join(DISTRIBUTIONS)}.")] = "uniform"
+    reps: Annotated[int, Option(min=1, max=10**5, metavar="N", help="The least number of timed trials.")] = 5
+    warm: Annotated[bool, Option("--warm", help="Reuse one set of inputs, and do not flush the L2.")] = False
+    hold: Annotated[float, Option(metavar="SECONDS", help="Also report the rate held for this long.")] = 0.0
+    no_verify: Annotated[bool, Option("--no-verify", help="Time only; the status is 'unverified'.")] = False
+
+    def methods(self, base: Method, inputs: Path | None) -> list[Method]:
+        if not 0 <= self.hold <= LONGEST_WAIT:
+            raise BadInput(f"--hold must be from 0 to {LONGEST_WAIT:,.0f} seconds, not {self.hold}")
+        kinds = list(dict.fromkeys(kind.strip() for kind in self.data.split(",")))
+        for kind in kinds:
+            distribution(kind)
+        if inputs is not None and kinds != ["uniform"]:
+            raise BadInput("--inputs sets the data, so leave out --data")
+        base = replace(base, inputs=inputs, reps=self.reps, warm=self.warm, hold=self.hold, verify=not self.no_verify)
+        return [replace(base, data=kind) for kind in kinds]

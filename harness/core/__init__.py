@@ -1,0 +1,1 @@
+"""The harness proper: inputs, timing, verification, and the worker process they run in."""

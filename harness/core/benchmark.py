@@ -1,0 +1,127 @@
+"""run_benchmark: the one path by which any kernel is run, timed and verified."""
+
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from typing import Any
+
+import numpy as np
+
+from harness.backends.protocol import Backend
+from harness.core import timing
+from harness.core.case import Case, case_for
+from harness.core.inputs import Inputs
+from harness.core.limits import USABLE_SHARE, device_bytes
+from harness.core.verify import Verdict
+from harness.core.worker import time_limit
+from harness.core.workspace import Workspace, gap_fault, workspace
+from harness.data.kernel import Kernel
+from harness.data.method import Method
+from harness.data.plan import Plan
+from harness.data.problem import Problem
+from harness.data.result import Result
+
+
+def _launch_once(backend: Backend, plan: Plan, space: Workspace, seconds: float) -> None:
+    with time_limit(seconds):
+        backend.launch(plan, space.launches[0])
+        backend.finish()
+
+
+def _launch_count(backend: Backend, plan: Plan, inputs: Inputs, method: Method) -> int:
+    """As many as fit half the memory, each with its own buffers."""
+    problem, room = inputs.problem, USABLE_SHARE * backend.device.memory_bytes
+    counts = range(timing.LAUNCHES, 1, -1)
+    return next((count for count in counts if device_bytes(problem, plan, method, count) <= room / 2), 1)
+
+
+def _time(backend: Backend, plan: Plan, space: Workspace, problem: Problem, method: Method) -> dict[str, Any]:
+    """Leaves in C what the last timed replay wrote."""
+    seconds = method.time_limit(problem, backend.device)
+    backend.settle()
+    with backend.record(plan, space.launches[:1]) as replay, time_limit(seconds):
+        space.keep_launches(timing.launches_for(replay()))
+    launches = len(space.launches)
+
+    with backend.record(plan, space.launches) as replay:
+
+        def per_launch() -> float:
+            with time_limit(seconds):
+                return replay() / launches
+
+        def trial() -> float:
+            space.reset_outputs()
+            if not method.warm:
+                backend.flush_cache()
+            return per_launch()
+
+        trial()  # the first replay also uploads the graph
+        measured = timing.measure(trial, method.reps)
+        conditions = backend.conditions()
+        held_ms = timing.held(per_launch, method.hold) if method.hold else None
+        if held_ms:
+            conditions["held"] = backend.conditions()
+            trial()
+
+    def per_second(amount: int, ms: float | None) -> float | None:
+        return amount / ms / 1e6 if ms else None
+
+    work = 2 * problem.multiply_adds if problem.alpha else 0
+    return {
+        "min_ms": measured.minimum,
+        "median_ms": measured.median,
+        "spread": measured.spread,
+        "trials": measured.trials,
+        "launches": launches,
+        "gflops": per_second(work, measured.median),
+        "gb_per_s": per_second(problem.least_bytes, measured.median) if problem.alpha else None,
+        "held_gflops": per_second(work, held_ms),
+        "conditions": conditions,
+    }
+
+
+def _judge(space: Workspace, problem: Problem, judge: Callable[[np.ndarray], Verdict]) -> Verdict:
+    """The worst verdict over the launches."""
+    verdicts = []
+    for storage in space.distinct_outputs():
+        verdict = judge(problem.c.view(storage))
+        verdicts.append(replace(verdict, fault=gap_fault(problem, storage) or verdict.fault))
+        if verdicts[-1].fault:
+            break
+    worst = max(verdicts, key=lambda verdict: (bool(verdict.fault), verdict.error_ratio or 0))
+    return replace(worst, fault=space.trespass() or worst.fault)
+
+
+def _projection_fault(backend: Backend, kernel: Kernel, case: Case, method: Method) -> str:
+    inputs = case.projection.inputs
+    plan = kernel.plan(inputs.problem, backend.device, backend.load)
+    with workspace(backend, inputs, plan, method, launches=1) as space:
+        _launch_once(backend, plan, space, method.time_limit(inputs.problem, backend.device))
+        return _judge(space, inputs.problem, lambda got: Verdict(case.projection.fault(got))).fault
+
+
+def run_benchmark(
+    backend: Backend, kernel: Kernel, problem: Problem, method: Method, case: Case | None = None
+) -> Result:
+    """Allocates, copies, warms up, times and verifies. `case` replaces the inputs that `method` describes.
+
+    Raises KernelError or Unavailable where there is nothing to judge; runs.benchmark makes those results too.
+    """
+    plan = kernel.plan(problem, backend.device, backend.load)
+    case = case or case_for(problem, method.data, method.inputs, method.seed)
+    inputs = case.inputs.without("A", "B") if problem.alpha == 0 and kernel.is_ours else case.inputs
+    timed = method.time and backend.device.timed and bool(plan.steps)
+
+    with workspace(
+        backend, inputs, plan, method, _launch_count(backend, plan, inputs, method) if timed else 1
+    ) as space:
+        _launch_once(backend, plan, space, method.time_limit(problem, backend.device))
+        speed = _time(backend, plan, space, problem, method) if timed else {}
+        verdict = _judge(space, problem, case.judge) if method.verify else Verdict()
+    if verdict.sampled and not verdict.fault:
+        verdict = replace(verdict, fault=_projection_fault(backend, kernel, case, method))
+
+    fields = {**asdict(verdict), "scratch_bytes": plan.scratch_bytes}
+    if fault := fields.pop("fault"):
+        return Result.of(kernel, problem, method, backend.device.name, "fail", reason=fault, **fields)
+    status: Any = "pass" if method.verify else "unverified"
+    return Result.of(kernel, problem, method, backend.device.name, status, **fields, **speed)

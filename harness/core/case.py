@@ -1,0 +1,32 @@
+"""One set of inputs with everything that judges it. The kernels of a run share the latest."""
+
+import functools
+from pathlib import Path
+
+from harness.core.distributions import distribution
+from harness.core.inputs import Inputs, file_inputs, random_inputs
+from harness.core.projection import Projection
+from harness.core.verify import Judge
+from harness.data.problem import Problem
+
+
+class Case:
+    def __init__(self, inputs: Inputs, signed_uniform: bool, seed: int) -> None:
+        self.inputs, self.seed = inputs, seed
+        self.judge = Judge(inputs, signed_uniform, seed)
+
+    @functools.cached_property
+    def projection(self) -> Projection:
+        return Projection(self.inputs.problem, self.seed)
+
+
+_latest: dict[object, Case] = {}
+
+
+def case_for(problem: Problem, data: str, path: Path | None, seed: int) -> Case:
+    key = (problem, data, path, path and path.stat().st_mtime_ns, seed)
+    if key not in _latest:
+        _latest.clear()  # first, since two may not fit the memory
+        inputs = file_inputs(problem, path) if path else random_inputs(problem, distribution(data), seed)
+        _latest[key] = Case(inputs, data == "uniform" and path is None, seed)
+    return _latest[key]

@@ -1,0 +1,96 @@
+"""Kinds of test data. A new kind is one entry in DISTRIBUTIONS."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness.errors import BadInput
+
+# Draws whole rows of a matrix, in float64 or float32.
+Draw = Callable[[np.random.Generator, tuple[int, int]], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Distribution:
+    summary: str
+    a: Draw
+    b: Draw
+
+
+def uniform(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    """Drawn in float64, so that small values have full mantissas too."""
+    return rng.uniform(-1, 1, shape)
+
+
+def _normal(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    return rng.standard_normal(shape, np.float32)
+
+
+def _positive(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    return rng.random(shape)
+
+
+def _relu(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    return np.maximum(_normal(rng, shape), 0)
+
+
+def _lognormal(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    return np.exp(2 * _normal(rng, shape))
+
+
+def _softmax(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    weights: np.ndarray = np.exp(4 * rng.standard_normal(shape))
+    return weights / weights.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+
+
+def _wide(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    return np.ldexp(uniform(rng, shape), rng.integers(-30, 31, shape))
+
+
+def _times(factor: float) -> Draw:
+    return lambda rng, shape: factor * uniform(rng, shape)
+
+
+def _in_even_columns(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    values = uniform(rng, shape)
+    values[:, ::2] *= 2.0**80
+    return values
+
+
+def _zero_in_even_rows(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    values = uniform(rng, shape)
+    values[::2] = 0
+    return values
+
+
+def _with_non_finite(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    values = uniform(rng, shape)
+    for special in (0.0, np.inf, -np.inf, np.nan) if values.size else ():
+        values.flat[rng.integers(values.size)] = special
+    return values
+
+
+DISTRIBUTIONS = {
+    "uniform": Distribution("uniform in [-1, 1]", uniform, uniform),
+    "normal": Distribution("standard normal", _normal, _normal),
+    "relu": Distribution("A is normal with its negative half zeroed; B is normal", _relu, _normal),
+    "positive": Distribution("uniform in [0, 1]", _positive, _positive),
+    "lognormal": Distribution("exp of a normal with deviation 2", _lognormal, _lognormal),
+    "softmax": Distribution("A's rows are softmax of logits with deviation 4; B is normal", _softmax, _normal),
+    "wide": Distribution("signed, with magnitudes spread over 2^60", _wide, _wide),
+    "huge-meets-zero": Distribution(
+        "every other column of A is 2^80 times larger, and meets a row of zeros", _in_even_columns, _zero_in_even_rows
+    ),
+    "large": Distribution("uniform times 1e6", _times(1e6), _times(1e6)),
+    "tiny": Distribution("uniform times 1e-20, so that products underflow", _times(1e-20), _times(1e-20)),
+    "subnormal": Distribution("A is subnormal; B is uniform times 2^100", _times(2.0**-127), _times(2.0**100)),
+    "near-max": Distribution("A reaches FLT_MAX; B is uniform times 2^-20", _times(3.4e38), _times(2.0**-20)),
+    "non-finite": Distribution("uniform, with a few Inf, NaN and zeros", _with_non_finite, _with_non_finite),
+}
+
+
+def distribution(name: str) -> Distribution:
+    if name not in DISTRIBUTIONS:
+        raise BadInput(f"no kind of data is named '{name}'; there are {', '.join(DISTRIBUTIONS)}")
+    return DISTRIBUTIONS[name]

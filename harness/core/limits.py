@@ -1,0 +1,36 @@
+"""Refuses a problem that cannot be finished, before anything is allocated."""
+
+import psutil
+
+from harness.core.workspace import buffer_sizes
+from harness.data.device import Device
+from harness.data.method import Method
+from harness.data.plan import Plan
+from harness.data.problem import Problem
+from harness.errors import BadInput
+
+USABLE_SHARE = 0.9
+
+
+def device_bytes(problem: Problem, plan: Plan, method: Method, launches: int = 1) -> int:
+    return sum(buffer_sizes(problem, plan, method, launches).values())
+
+
+def _require_room(problem: Problem, needed: int, free: int, where: str) -> None:
+    if needed > USABLE_SHARE * free:
+        raise BadInput(f"{problem} needs {needed / 2**30:,.1f} GiB of memory on {where}; {free / 2**30:,.1f} are free")
+
+
+def require_feasible(problem: Problem, device: Device, method: Method) -> None:
+    # A thin product still runs whole tiles.
+    work = max(problem.m, 8) * max(problem.n, 1 if problem.op == "gemv" else 8) * max(problem.k, 32)
+    if device.largest_problem is not None and problem.m * problem.n > 0 and work > device.largest_problem:
+        side = round(device.largest_problem ** (1 / 3))
+        raise BadInput(f"{problem} is too large for {device.name} to finish; its limit is the work of {side} cubed")
+    on_device = device_bytes(problem, Plan(), method)
+    on_host = 2 * sum(4 * layout.span for layout in problem.layouts.values())  # inputs, and their integer twins
+    if device.shares_host_memory:
+        on_host += on_device
+    else:
+        _require_room(problem, on_device, device.memory_bytes, device.name)
+    _require_room(problem, on_host, psutil.virtual_memory().available, "the host")

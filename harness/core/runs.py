@@ -1,0 +1,36 @@
+"""What workflows ask of a worker: compile ahead, and run one kernel to a result, whatever happens."""
+
+import contextlib
+from collections.abc import Sequence
+
+from harness.backends.protocol import Backend
+from harness.core.benchmark import run_benchmark
+from harness.core.threads import in_parallel
+from harness.core.worker import Worker
+from harness.data.kernel import Kernel
+from harness.data.method import Method
+from harness.data.problem import Problem
+from harness.data.result import Result, status_of
+from harness.errors import KernelError, LadderError, Unavailable
+
+
+def _plan_all(backend: Backend, jobs: Sequence[tuple[Kernel, Problem]]) -> None:
+    def plan(job: tuple[Kernel, Problem]) -> None:
+        with contextlib.suppress(LadderError):
+            job[0].plan(job[1], backend.device, backend.load)
+
+    in_parallel(plan, jobs)
+
+
+def compile_ahead(worker: Worker, kernels: Sequence[Kernel], problems: Sequence[Problem]) -> None:
+    """Uses every core. A failure is left for the kernel's own run to report."""
+    with contextlib.suppress(KernelError):
+        worker.call(_plan_all, [(kernel, problem) for problem in problems for kernel in kernels])
+
+
+def benchmark(worker: Worker, kernel: Kernel, problem: Problem, method: Method) -> Result:
+    device = worker.device
+    try:
+        return worker.call(run_benchmark, kernel, problem, method)
+    except (KernelError, Unavailable) as error:
+        return Result.of(kernel, problem, method, device.name, status_of(error), reason=str(error))

@@ -1,0 +1,53 @@
+"""How often to launch, and when to stop."""
+
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+LAUNCHES = 10
+LONG_LAUNCH_MS = 20
+MOST_TRIALS = 60
+BUDGET_SECONDS = 0.5  # after the least number of trials
+STABLE = 0.002  # the median's standard error, as a share of it
+
+
+@dataclass(frozen=True)
+class Timing:
+    """Milliseconds a launch."""
+
+    minimum: float
+    median: float
+    spread: float  # the interquartile range over the median
+    trials: int
+
+
+def launches_for(one_launch_ms: float) -> int:
+    return max(1, min(LAUNCHES, int(LAUNCHES * LONG_LAUNCH_MS / max(one_launch_ms, 1e-6))))
+
+
+def summarise(samples: list[float]) -> Timing:
+    median = statistics.median(samples)
+    low, _, high = statistics.quantiles(samples, method="inclusive") if len(samples) > 1 else samples * 3
+    return Timing(min(samples), median, (high - low) / median if median else 0.0, len(samples))
+
+
+def measure(trial: Callable[[], float], least_trials: int) -> Timing:
+    start = time.monotonic()
+    samples = [trial() for _ in range(least_trials)]
+    while True:
+        timing = summarise(samples)
+        # For normal noise the median's standard error is 0.93 interquartile ranges over the root of the count.
+        stable = timing.spread / len(samples) ** 0.5 <= STABLE
+        if stable or len(samples) >= MOST_TRIALS or time.monotonic() - start > BUDGET_SECONDS:
+            return timing
+        samples.append(trial())
+
+
+def held(replay: Callable[[], float], seconds: float) -> float:
+    """The mean over replays that follow each other for `seconds`, which shows what the power limit allows."""
+    end = time.monotonic() + seconds
+    samples = [replay()]
+    while time.monotonic() < end:
+        samples.append(replay())
+    return statistics.fmean(samples)

@@ -1,0 +1,1 @@
+"""Plain data: problems, kernels, launch plans and results."""

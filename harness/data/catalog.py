@@ -1,0 +1,95 @@
+"""Finds kernels by name, glob or path. The folders under cu/ are the only list of rungs."""
+
+import difflib
+import fnmatch
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from harness.data.declaration import read_declaration
+from harness.data.kernel import Kernel, OnePass, PlanFile, Routine
+from harness.data.paths import CU
+from harness.data.problem import Operation
+from harness.data.source import read_text
+from harness.errors import BadInput
+
+BASELINE = "cublas"
+LADDERS: tuple[Operation, ...] = ("gemm", "gemv")
+
+
+def _routine(name: str, summary: str, tensor_cores: bool = False) -> Kernel:
+    return Kernel(name, Routine(name), summary=summary, takes_strides=True, tensor_cores=tensor_cores)
+
+
+CUBLAS = _routine(BASELINE, "NVIDIA's library in plain FP32: the baseline.")
+LIBRARIES = (CUBLAS, _routine("cublas_tf32", "The same with TF32 allowed, which is not FP32 accuracy.", True))
+CPU_ROWS = (_routine("cpu_loop", "Three loops on one core."), _routine("numpy", "NumPy's BLAS on every core."))
+
+
+def kernel_from_file(path: Path) -> Kernel:
+    """A file that declares its own launch, or has a plan beside it."""
+    declared = read_declaration(path)
+    plan_file = path.with_suffix(".py")
+    has_plan = plan_file.is_file() and re.search(r"^def plan\(", read_text(plan_file), re.MULTILINE)
+    return Kernel(
+        name=path.stem,
+        planner=PlanFile(plan_file.resolve()) if has_plan else OnePass(),
+        path=path.resolve(),
+        op="gemv" if re.search(r"\bLAUNCH\(\s*matVec\b", read_text(path)) else "gemm",
+        summary=declared.summary,
+        place=declared.place,
+        needs=declared.needs,
+        takes_strides=declared.takes_strides,
+        tensor_cores=declared.tensor_cores,
+        space=declared.space,
+    )
+
+
+def rungs(op: Operation) -> list[Kernel]:
+    """Everything in one ladder's folder, from the bottom up. Files without a place come last."""
+    kernels = [kernel_from_file(path) for path in sorted((CU / op).glob("*.cu"))]
+    return sorted(kernels, key=lambda kernel: (kernel.place is None, kernel.place or 0))
+
+
+def every_kernel() -> list[Kernel]:
+    return [*(kernel for op in LADDERS for kernel in rungs(op)), *LIBRARIES]
+
+
+def _find(name: str, known: Sequence[Kernel]) -> list[Kernel]:
+    if matches := [kernel for kernel in known if fnmatch.fnmatchcase(kernel.name, name)]:
+        return matches
+    path = Path(name)
+    try:
+        if path.is_file():
+            return [kernel_from_file(path)]
+    except OSError as error:
+        raise BadInput(f"cannot read {name}: {error.strerror}") from None
+    if path.suffix or len(path.parts) > 1:
+        raise BadInput(f"{name} is a folder; name a file in it" if path.is_dir() else f"there is no file {name}")
+    nearest = difflib.get_close_matches(name.lower(), [kernel.name for kernel in known], n=1, cutoff=0)
+    raise BadInput(f"no kernel is named '{name}'. Did you mean '{nearest[0]}'? `ladder list` shows them all")
+
+
+def resolve(names: Sequence[str]) -> list[Kernel]:
+    """No names means the GEMM ladder. Different files with one name are told apart by their paths."""
+    if not names:
+        return [kernel for kernel in rungs("gemm") if kernel.place is not None]
+    known = every_kernel()
+    found: dict[object, Kernel] = {}
+    for name in names:
+        for kernel in _find(name, known):
+            clashes = any(
+                other.name == kernel.name and other.path != kernel.path for other in (*found.values(), *known)
+            )
+            label = "/".join(kernel.path.parts[-2:]) if clashes and kernel.path else kernel.name
+            found.setdefault(kernel.path or kernel.name, replace(kernel, name=label))
+    return list(found.values())
+
+
+def operation_of(kernels: Sequence[Kernel]) -> Operation:
+    """Library routines do either."""
+    ops = {kernel.op for kernel in kernels if kernel.path}
+    if len(ops) > 1:
+        raise BadInput("GEMM and GEMV kernels take different sizes: run them separately")
+    return ops.pop() if ops else "gemm"

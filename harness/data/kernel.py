@@ -1,0 +1,117 @@
+"""A kernel: a source, its parameters, and a way to plan a launch."""
+
+import functools
+import runpy
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Protocol
+
+from harness.data.declaration import read_declaration
+from harness.data.device import Device
+from harness.data.paths import CU
+from harness.data.plan import Call, Entry, EntryFinder, Pass, Plan, Pointer
+from harness.data.problem import Operation, Problem
+from harness.data.repack import with_packed_copies
+from harness.data.source import Source
+from harness.errors import Unavailable
+
+
+class Planner(Protocol):
+    """Planners travel to the worker process, so they must pickle."""
+
+    def __call__(self, problem: Problem, device: Device, entry: EntryFinder) -> Plan: ...
+
+
+@dataclass(frozen=True)
+class OnePass:
+    """The plan that follows from a LAUNCH line: one block a tile of C."""
+
+    def __call__(self, problem: Problem, device: Device, entry: EntryFinder) -> Plan:
+        gemv = problem.op == "gemv"
+        kernel = entry("matVec" if gemv else "matMult")
+        sizes = (problem.m, problem.k) if gemv else (problem.m, problem.n, problem.k)
+        arguments = (Pointer("A"), Pointer("B"), Pointer("C"), float(problem.alpha), float(problem.beta), *sizes)
+        return Plan((Pass(kernel, (kernel.tiles(problem.m, problem.n),), arguments),))
+
+
+@functools.cache
+def load_planner(path: Path) -> Planner:
+    planner: Planner = runpy.run_path(str(path))["plan"]
+    return planner
+
+
+@dataclass(frozen=True)
+class PlanFile:
+    """The function `plan(problem, device, entry)` in the .py file beside a rung."""
+
+    path: Path
+
+    def __call__(self, problem: Problem, device: Device, entry: EntryFinder) -> Plan:
+        return load_planner(self.path)(problem, device, entry)
+
+
+@dataclass(frozen=True)
+class Routine:
+    """A library call that the back end offers."""
+
+    name: str
+
+    def __call__(self, problem: Problem, device: Device, entry: EntryFinder) -> Plan:
+        if self.name not in device.routines:
+            raise Unavailable(f"{self.name} does not run on {device.name}")
+        return Plan((Call(self.name, problem),))
+
+
+@dataclass(frozen=True)
+class Kernel:
+    name: str
+    planner: Planner
+    path: Path | None = None  # None for a library routine
+    op: Operation = "gemm"
+    summary: str = ""
+    place: int | None = None  # in its ladder
+    needs: str = ""  # the least architecture
+    takes_strides: bool = False
+    tensor_cores: bool = False
+    space: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # macro -> values worth trying
+    params: Mapping[str, str] = field(default_factory=dict)  # macros set for this run
+
+    @property
+    def is_ours(self) -> bool:
+        """A rung or a library routine, as opposed to a user's file."""
+        return self.path is None or self.path.is_relative_to(CU)
+
+    def with_params(self, params: Mapping[str, str]) -> "Kernel":
+        return replace(self, params={**self.params, **params}) if self.path else self
+
+    def source(self) -> Source:
+        assert self.path is not None, "a library routine has no source"
+        return Source(self.path, tuple(sorted(self.params.items())), self.needs)
+
+    def plan(self, problem: Problem, device: Device, load: Callable[[Source, str], Entry]) -> Plan:
+        """`load` compiles a source and returns one of its entries."""
+        if not device.supports(self.needs):
+            raise Unavailable(f"needs {self.needs}, and {device.name} is sm_{device.arch}")
+
+        def entry(
+            name: str, file: Path | None = None, *, before: str = "", after: str = "", **defines: int | str
+        ) -> Entry:
+            path = file or self.source().path
+            macros = {key: str(value) for key, value in defines.items()}
+            if path == self.path:
+                macros.update(self.params)
+            return load(Source(path, tuple(sorted(macros.items())), read_declaration(path).needs, before, after), name)
+
+        if problem.m == 0 or problem.n == 0:
+            self.planner(replace(problem.packed(), m=1, n=1), device, entry)  # it still has to compile
+            return Plan()
+        if self.takes_strides:
+            plan = self.planner(problem, device, entry)
+        else:
+            plan = with_packed_copies(problem, entry, lambda packed: self.planner(packed, device, entry))
+        steps = tuple(step for step in plan.steps if not (isinstance(step, Pass) and 0 in step.grid))
+        for step in steps:
+            if isinstance(step, Pass):
+                step.require_fit(device)
+        return replace(plan, steps=steps)

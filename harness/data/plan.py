@@ -1,0 +1,153 @@
+"""A launch plan: the scratch buffers and the passes that solve one problem. Back ends run it as it stands."""
+
+import struct
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol, Union
+
+import numpy as np
+
+from harness.data.device import Device
+from harness.data.problem import Layout, Problem
+from harness.data.source import Source
+from harness.errors import LaunchError
+
+LARGEST_GRID = (2**31 - 1, 65535, 65535)
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A compiled kernel function, with what its LAUNCH line declares."""
+
+    source: Source
+    name: str
+    block: tuple[int, int]
+    tile: tuple[int, int]
+    shared_bytes: int = 0
+    cluster_blocks: int = 1
+
+    DECLARATION = struct.Struct("6i")  # struct Launch in rung.cuh
+
+    @classmethod
+    def declared(cls, source: Source, name: str, declaration: bytes) -> "Entry":
+        x, y, rows, cols, shared_bytes, cluster_blocks = cls.DECLARATION.unpack(declaration)
+        return cls(source, name, (x, y), (rows, cols), shared_bytes, cluster_blocks)
+
+    def tiles(self, rows: int, cols: int) -> int:
+        """How many of its tiles cover a matrix."""
+        return ceil_div(rows, self.tile[0]) * ceil_div(cols, self.tile[1])
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """Into "A", "B", "C" or one of the plan's scratch buffers."""
+
+    buffer: str
+    offset: int = 0  # bytes
+
+
+# A Python int is a C int and a Python float a C float. A tuple is a struct, passed by value.
+Argument = Union[Pointer, int, float, np.generic, tuple["Argument", ...]]  # noqa: UP007 (recursive)
+
+
+@dataclass(frozen=True)
+class Pass:
+    entry: Entry
+    grid: tuple[int, ...]
+    arguments: tuple[Argument, ...]
+
+    @property
+    def grid3(self) -> tuple[int, ...]:
+        return (*self.grid, 1, 1)[:3]
+
+    def require_fit(self, device: Device) -> None:
+        name, threads = self.entry.name, self.entry.block[0] * self.entry.block[1]
+        if not 1 <= threads <= 1024:
+            raise LaunchError(f"{name} asks for {threads} threads a block; the range is 1 to 1024")
+        if self.entry.shared_bytes > device.shared_bytes:
+            raise LaunchError(
+                f"{name} asks for {self.entry.shared_bytes:,} bytes of shared memory; "
+                f"a block here may have {device.shared_bytes:,}"
+            )
+        for axis, blocks, most in zip("xyz", self.grid, LARGEST_GRID, strict=False):
+            if blocks > most:
+                raise LaunchError(f"{name} needs {blocks:,} blocks along grid.{axis}, which ends at {most:,}")
+
+
+@dataclass(frozen=True)
+class Call:
+    """A library routine, such as cuBLAS, run on the whole problem."""
+
+    routine: str
+    problem: Problem
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: tuple[Pass | Call, ...] = ()
+    scratch: Mapping[str, int] = field(default_factory=dict)  # bytes by name; the contents start undefined
+
+    @property
+    def scratch_bytes(self) -> int:
+        return sum(self.scratch.values())
+
+
+class EntryFinder(Protocol):
+    """Compiles a file, if it has not yet been, and returns one of its kernels."""
+
+    def __call__(
+        self, name: str, file: Path | None = None, *, before: str = "", after: str = "", **defines: int | str
+    ) -> Entry:
+        """`file` defaults to the kernel's own. The user's -D values win over `defines`."""
+
+
+def strided(buffer: str, layout: Layout) -> Argument:
+    """struct Strided in strided.cuh."""
+    return (Pointer(buffer), np.int64(layout.row_stride), np.int64(layout.col_stride), layout.rows, layout.cols)
+
+
+def output(problem: Problem) -> Argument:
+    """struct Output in matrix.cuh."""
+    alpha, beta = float(problem.alpha), float(problem.beta)
+    return (Pointer("C"), problem.m, problem.n, alpha, beta, np.int64(problem.c.row_stride))
+
+
+def _scalar(argument: Pointer | int | float | np.generic) -> np.generic:
+    if isinstance(argument, Pointer):
+        return np.uint64(argument.offset)
+    if isinstance(argument, np.generic):
+        return argument
+    return np.int32(argument) if isinstance(argument, int) else np.float32(argument)
+
+
+def _alignment(argument: Argument) -> int:
+    return max(map(_alignment, argument)) if isinstance(argument, tuple) else _scalar(argument).itemsize
+
+
+def pointers(arguments: tuple[Argument, ...]) -> Iterator[Pointer]:
+    for argument in arguments:
+        if isinstance(argument, tuple):
+            yield from pointers(argument)
+        elif isinstance(argument, Pointer):
+            yield argument
+
+
+def pack_arguments(arguments: tuple[Argument, ...], addresses: Mapping[str, int]) -> bytes:
+    """The parameter block of a launch, laid out as C lays out a struct."""
+    packed = bytearray()
+    for argument in arguments:
+        alignment = _alignment(argument)
+        packed += bytes(-len(packed) % alignment)
+        if isinstance(argument, tuple):
+            packed += pack_arguments(argument, addresses)
+            packed += bytes(-len(packed) % alignment)
+        elif isinstance(argument, Pointer):
+            packed += struct.pack("Q", addresses[argument.buffer] + argument.offset)
+        else:
+            packed += _scalar(argument).tobytes()
+    return bytes(packed)

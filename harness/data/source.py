@@ -1,0 +1,73 @@
+"""What is compiled, and with which options."""
+
+import codecs
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from harness.data.paths import INCLUDE, portable
+
+Mode = Literal["release", "profile", "debug"]
+Defines = tuple[tuple[str, str], ...]
+
+_INCLUDE_LINE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class CompilerOptions:
+    """The user's choices for every kernel of a run. Macros belong to a kernel, not here."""
+
+    include_folders: tuple[Path, ...] = ()
+    fast_math: bool = False
+    ccbin: str | None = None
+    mode: Mode = "release"
+
+    @property
+    def search_path(self) -> tuple[Path, ...]:
+        return (*(folder.resolve() for folder in self.include_folders), INCLUDE)
+
+    def as_flags(self) -> list[str]:
+        """For the record."""
+        flags = [f"-I{portable(folder)}" for folder in self.include_folders]
+        flags += ["--fast-math"] * self.fast_math
+        flags += [f"--ccbin={Path(self.ccbin).name}"] if self.ccbin else []
+        return [*flags, f"--mode={self.mode}"]
+
+
+@dataclass(frozen=True)
+class Source:
+    """One translation unit: a file, the macros before it, and generated text around it."""
+
+    path: Path
+    defines: Defines = ()
+    needs: str = ""
+    before: str = ""
+    after: str = ""
+
+    def text(self) -> str:
+        """The file is included by its path, so that messages and profiles carry its true name and lines."""
+        macros = "".join(f"#define {name} {value}\n" for name, value in self.defines)
+        return f'{self.before}\n{macros}#include "{self.path.resolve().as_posix()}"\n{self.after}\n'
+
+    def files(self, options: CompilerOptions) -> Iterator[Path]:
+        """The file, and every header that it may reach outside the system's own."""
+        pending = [self.path.resolve()]
+        seen = set(pending)
+        while pending:
+            path = pending.pop()
+            yield path
+            for name in _INCLUDE_LINE.findall(read_text(path)):
+                candidates = ((folder / name).resolve() for folder in (path.parent, *options.search_path))
+                header = next((candidate for candidate in candidates if candidate.is_file()), None)
+                if header and header not in seen:
+                    seen.add(header)
+                    pending.append(header)
+
+
+def read_text(path: Path) -> str:
+    """A source file as editors save it: with or without a BOM, any line ending, comments in any encoding."""
+    data = path.read_bytes()
+    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    return re.sub(r"\r\n?", "\n", data.decode(encoding, errors="replace"))

@@ -1,0 +1,1 @@
+"""Tables, pictures and pages, as pure functions of results."""

@@ -1,0 +1,1 @@
+"""What each command does: problems and kernels in, results out."""

@@ -1,0 +1,51 @@
+"""`ladder bench`: every kernel on every problem, beside cuBLAS."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from harness.backends import Target
+from harness.core.limits import require_feasible
+from harness.core.runs import benchmark, compile_ahead
+from harness.core.worker import Worker
+from harness.data.catalog import BASELINE, CPU_ROWS, CUBLAS
+from harness.data.kernel import Kernel
+from harness.data.method import Method
+from harness.data.problem import Problem
+from harness.data.result import Result
+from harness.workflows.progress import Progress, silent
+
+
+def _beside_baseline(results: list[Result]) -> list[Result]:
+    """Adds each one's speed as a share of cuBLAS's, and moves cuBLAS, which ran first, to the end."""
+    baseline = next((result.median_ms for result in results if result.kernel == BASELINE), None)
+    shared = [replace(r, vs_cublas=baseline / r.median_ms) if baseline and r.median_ms else r for r in results]
+    return sorted(shared, key=lambda result: result.kernel == BASELINE)
+
+
+def bench(
+    worker: Worker,
+    kernels: Sequence[Kernel],
+    problems: Sequence[Problem],
+    methods: Sequence[Method],
+    cpu: bool = False,
+    progress: Progress = silent,
+) -> list[Result]:
+    settings = [(problem, method) for problem in problems for method in methods]
+    for problem, method in settings:
+        require_feasible(problem, worker.device, method)
+    if BASELINE in worker.device.routines:  # first, before another kernel has heated the card
+        kernels = [CUBLAS, *(kernel for kernel in kernels if kernel.name != BASELINE)]
+
+    results: list[Result] = []
+    with Worker(Target("host")) as host:
+        jobs = [(host, kernel) for kernel in CPU_ROWS if cpu] + [(worker, kernel) for kernel in kernels]
+        total = len(settings) * len(jobs)
+        progress(0, total, "compiling")
+        compile_ahead(worker, kernels, problems)
+        for problem, method in settings:
+            group: list[Result] = []
+            for runner, kernel in jobs:
+                progress(len(results) + len(group), total, f"{kernel.name} at {problem}")
+                group.append(benchmark(runner, kernel, problem, replace(method, reps=1) if runner is host else method))
+            results += _beside_baseline(group)
+    return results

@@ -1,0 +1,37 @@
+"""`ladder build`: compiles for any architecture, without a GPU."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from harness.backends.nvcc import compile_offline, find_nvcc
+from harness.core.threads import in_parallel
+from harness.data.device import Device
+from harness.data.kernel import Kernel
+from harness.data.method import Method
+from harness.data.problem import Problem
+from harness.data.result import Result, status_of
+from harness.data.source import CompilerOptions
+from harness.errors import KernelError, Unavailable
+
+
+def compiler_as_device() -> Device:
+    return Device("nvcc", "no device", 0, timed=False, versions={"toolkit": find_nvcc().version})
+
+
+def _build(kernel: Kernel, arch: int, options: CompilerOptions) -> Result:
+    about = (kernel, Problem(0, 0, 0, op=kernel.op), Method(), f"sm_{arch}")
+    try:
+        if kernel.path is None:
+            raise Unavailable("a library routine has no source")
+        if not Device("nvcc", "", 0, arch).supports(kernel.needs):
+            raise Unavailable(f"needs {kernel.needs}")
+        _, resources = compile_offline(kernel.source(), options, arch)
+    except (KernelError, Unavailable) as error:
+        return Result.of(*about, status_of(error), reason=str(error))
+    return Result.of(*about, "unverified", details={"build": [asdict(entry) for entry in resources]})
+
+
+def build(kernels: Sequence[Kernel], architectures: Sequence[int], options: CompilerOptions) -> list[Result]:
+    """A kernel that compiles is `unverified`: nothing has been run."""
+    jobs = [(kernel, arch) for kernel in kernels for arch in architectures]
+    return in_parallel(lambda job: _build(*job, options), jobs)

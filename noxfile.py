@@ -1,0 +1,81 @@
+"""`nox -s NAME -- ARGUMENTS`. The Makefile has the same names."""
+
+import hashlib
+import shutil
+from pathlib import Path
+
+import nox
+
+nox.options.sessions = ["lint", "test"]
+nox.options.reuse_venv = "yes"
+
+# Each command of `ladder`, and the extras it needs beside those for a GPU.
+COMMANDS: dict[str, list[str]] = {
+    "list": [],
+    "doctor": [],
+    "bench": [],
+    "build": [] if shutil.which("nvcc") else ["nvcc"],
+}
+GPU = ["cuda"] if shutil.which("nvidia-smi") and shutil.which("nvcc") else []
+
+
+def install(session: nox.Session, *extras: str) -> None:
+    """Skipped under --no-venv, and while nothing has changed since the last time."""
+    if session.venv_backend == "none":
+        return
+    requirement = f".[{','.join(extras)}]" if extras else "."
+    state = hashlib.sha256(Path("pyproject.toml").read_bytes() + requirement.encode()).hexdigest()
+    stamp = Path(session.virtualenv.location, "installed")
+    if not stamp.exists() or stamp.read_text() != state:
+        session.install("--editable", requirement)
+        stamp.write_text(state)
+
+
+def add_command(name: str, extras: list[str]) -> None:
+    def run(session: nox.Session) -> None:
+        install(session, *GPU, *extras)
+        session.run("python", "-m", "harness", name, *session.posargs)
+
+    run.__doc__ = f"Run `ladder {name}`."
+    nox.session(name=name)(run)
+
+
+for command, needs in COMMANDS.items():
+    add_command(command, needs)
+
+
+@nox.session
+def test(session: nox.Session) -> None:
+    """Run the tests. Those that need a GPU skip without one."""
+    install(session, "test", "report", *GPU, *COMMANDS["build"])
+    session.run("python", "-m", "pytest", "-n", "auto", *session.posargs)
+
+
+@nox.session
+def lint(session: nox.Session) -> None:
+    """Check style and types. `-- --fix` reformats instead."""
+    install(session, "lint", "report")
+    fix = "--fix" in session.posargs
+    sources = [str(path) for path in sorted(Path("cu").rglob("*")) if path.suffix in (".cu", ".cuh", ".h", ".cpp")]
+    session.run("clang-format", *(["-i"] if fix else ["--dry-run", "--Werror"]), *sources, log=False)
+    session.run("ruff", "format", *([] if fix else ["--check"]))
+    session.run("ruff", "check", *session.posargs)
+    session.run("mypy")
+
+
+@nox.session(venv_backend="none")
+def clean(session: nox.Session) -> None:
+    """Remove what builds and runs have left in this folder."""
+    left = [
+        ".nox",
+        ".venv",
+        ".ladder",
+        "build",
+        "dist",
+        ".*_cache",
+        ".hypothesis",
+        "*.egg-info",
+        "[cht]*/**/__pycache__",
+    ]
+    for folder in [folder for pattern in left for folder in Path().glob(pattern)]:
+        shutil.rmtree(folder, ignore_errors=True)
