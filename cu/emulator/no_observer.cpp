@@ -12,5 +12,8 @@ void barrier_reached(const void*) {}
 void block_synchronised(int) {}
 void cluster_synchronised() {}
 void warp_synchronised(unsigned) {}
+void mbarrier_arrived(const void*) {}
+void mbarrier_passed(const void*) {}
+void bulk_copy_started(void*, const void*, int, const void*, const void*) {}
 
 }  // namespace emulator::observer

@@ -27,5 +27,10 @@ void block_synchronised(int rank);
 void cluster_synchronised();
 void warp_synchronised(unsigned mask);
 
+// The running thread arrives at an mbarrier, or ends a wait for one. A bulk copy bypasses the access stream.
+void mbarrier_arrived(const void* barrier);
+void mbarrier_passed(const void* barrier);
+void bulk_copy_started(void* to, const void* from, int bytes, const void* barrier, const void* site);
+
 }  // namespace observer
 }  // namespace emulator

@@ -11,6 +11,7 @@ from harness.data.source import CompilerOptions, Source
 
 RUNTIME = CU / "emulator"
 
+_RUNTIME_SOURCES = [RUNTIME / f"{name}.cpp" for name in ("scheduler", "shared_memory", "mbarrier")]
 _LANGUAGE = ("-std=c++17", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-fno-threadsafe-statics", "-w")
 
 
@@ -25,7 +26,7 @@ class Tool:
 def _object(cxx: Cxx, path: Path) -> Path:
     headers = [header.read_bytes() for header in sorted(RUNTIME.rglob("*.h"))]
     flags = [*_LANGUAGE, "-O2", f"-I{RUNTIME}", "-c"]
-    key = (cxx.version, *flags, path.read_bytes(), *headers)
+    key: tuple[str | bytes, ...] = (cxx.version, *flags, path.read_bytes(), *headers)
     return cached_file("emulator", "runtime.o", lambda out: cxx.run([*flags, path, "-o", out]), *key)
 
 
@@ -36,9 +37,7 @@ def build_library(cxx: Cxx, source: Source, options: CompilerOptions, tool: Tool
     preprocess: list[str | Path] = [*flags, *folders, "-include", RUNTIME / "prelude.h", "-fno-working-directory"]
     text = cxx.run([*preprocess, "-E", "-x", "c++", "-"], source.text().encode(errors="surrogateescape"))
     text = rewrite(text.decode(errors="surrogateescape")).encode(errors="surrogateescape")
-    objects = [
-        _object(cxx, path) for path in (RUNTIME / "scheduler.cpp", RUNTIME / "shared_memory.cpp", *tool.observer)
-    ]
+    objects = [_object(cxx, path) for path in (*_RUNTIME_SOURCES, *tool.observer)]
 
     def build(library: Path) -> None:
         # Compiled and linked apart: a tool's flags must not pull in the compiler's own sanitizer runtime.

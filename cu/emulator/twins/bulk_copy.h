@@ -1,0 +1,31 @@
+// CPU twins of ptx/bulk_copy.cuh. A copy lands when its barrier is waited for.
+#pragma once
+#include "../mbarrier.h"
+
+inline void barrier_init(uint32_t barrier, int arrivals) {
+    emulator::mbarrier::init(emulator::shared_pointer(barrier), arrivals);
+}
+
+inline void barrier_arrive(uint32_t barrier, int rank = emulator::block_rank()) {
+    emulator::mbarrier::arrive(emulator::shared_pointer(barrier, rank), 0);
+}
+
+inline void barrier_expect(uint32_t barrier, int bytes) {
+    emulator::mbarrier::arrive(emulator::shared_pointer(barrier), bytes);
+}
+
+inline void barrier_wait(uint32_t barrier, int parity) {
+    emulator::mbarrier::wait(emulator::shared_pointer(barrier), parity);
+}
+
+inline void bulk_copy(uint32_t to, const void* from, int bytes, uint32_t barrier) {
+    emulator::mbarrier::copy(emulator::shared_pointer(to), from, bytes, emulator::shared_pointer(barrier));
+}
+
+inline void bulk_copy_to_all(uint32_t to, const void* from, int bytes, uint32_t barrier, int blocks) {
+    for (int rank = 0; rank < blocks; rank++)
+        emulator::mbarrier::copy(emulator::shared_pointer(to, rank), from, bytes,
+                                 emulator::shared_pointer(barrier, rank));
+}
+
+using emulator::sync_cluster;
