@@ -12,8 +12,17 @@ nox.options.reuse_venv = "yes"
 # Each command of `ladder`, and the extras it needs beside those for a GPU.
 COMMANDS: dict[str, list[str]] = {
     "list": [],
-    "doctor": [],
-    "bench": [],
+    "doctor": ["opencl"],
+    "bench": ["opencl"],
+    "check": [],
+    "new": [],
+    "sanitize": [],
+    "mutate": [],
+    "profile": [],
+    "optimize": [],
+    "compare": [],
+    "tune": ["opencl"],
+    "report": ["report"],
     "build": [] if shutil.which("nvcc") else ["nvcc"],
 }
 GPU = ["cuda"] if shutil.which("nvidia-smi") and shutil.which("nvcc") else []

@@ -1,1 +1,26 @@
-"""gemm-ladder: learn, check and speed up GPU matrix multiplication."""
+"""gemm-ladder: learn, check and speed up GPU matrix multiplication.
+
+The names in `__all__` are the public interface. Every module below this one may change in any release.
+"""
+
+import importlib
+from typing import Any
+
+from harness.errors import BadInput, KernelError, LadderError, Unavailable
+
+# Imported when first used, so that the command line does not pay for them.
+_FUNCTIONS = {
+    "gemm": "harness.workflows.library",
+    "gemv": "harness.workflows.library",
+    "check": "harness.api",
+    "bench": "harness.api",
+}
+
+__all__ = ["BadInput", "KernelError", "LadderError", "Unavailable", *_FUNCTIONS]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _FUNCTIONS:
+        raise AttributeError(f"module 'harness' has no attribute '{name}'")
+    globals()[name] = getattr(importlib.import_module(_FUNCTIONS[name]), name)
+    return globals()[name]

@@ -27,7 +27,7 @@ LARGEST_SCALAR_LOOP = 2**30
 def _scalar_loop() -> Any:
     cxx, source = find_cxx(), SUPPORT / "cpu_loop.cpp"
     flags = ["-O2", "-fno-tree-vectorize", "-shared", "-fPIC"]
-    key = (cxx.version, *flags, source.read_bytes())
+    key: tuple[str | bytes, ...] = (cxx.version, *flags, source.read_bytes())
     path = cached_file("host", "loop.so", lambda out: cxx.run([*flags, source, "-o", out]), *key)
     function = ctypes.CDLL(str(path)).cpu_loop
     function.argtypes = [ctypes.c_void_p] * 3 + [ctypes.c_float] * 2 + [ctypes.c_longlong] * 8

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from harness.backends.overlap import Slice, Stages, Transfer, one_after_another
 from harness.backends.protocol import Buffer, Buffers
 from harness.data.plan import Plan
 
@@ -72,6 +73,12 @@ class OnHost:
             return 1e3 * (time.perf_counter() - start)
 
         yield replay
+
+    def pinned(self, count: int) -> np.ndarray:
+        return np.empty(count, np.float32)
+
+    def overlap(self, first: Transfer, slices: Sequence[Slice]) -> Stages:
+        return one_after_another(self.launch, first, slices)
 
     def finish(self) -> None:
         pass

@@ -59,7 +59,7 @@ def architecture(source: Source, arch: int) -> str:
 
 def cache_key(source: Source, options: CompilerOptions, arch: int) -> list[str | bytes]:
     files = [part for path in source.files(options) for part in (str(path), path.read_bytes())]
-    return [find_nvcc().version, architecture(source, arch), *flags(options), source.text(), *files]  # type: ignore[list-item]
+    return [find_nvcc().version, architecture(source, arch), *flags(options), source.text(), *files]
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from harness.backends.overlap import Slice, Stages, Transfer
 from harness.data.device import Device
 from harness.data.plan import Entry, Plan
 from harness.data.source import Source
@@ -50,6 +51,12 @@ class Backend(Protocol):
 
     def record(self, plan: Plan, launches: Sequence[Buffers]) -> AbstractContextManager[Callable[[], float]]:
         """Gives a function that runs all the launches back to back, waits, and returns their milliseconds."""
+
+    def pinned(self, count: int) -> np.ndarray:
+        """Host memory for `count` floats, from which copies can overlap with kernels."""
+
+    def overlap(self, first: Transfer, slices: Sequence[Slice]) -> Stages:
+        """Uploads `first`, then runs each slice on its own stream, and waits."""
 
     def flush_cache(self) -> None: ...
 

@@ -1,5 +1,6 @@
 """Flags that say where kernels run, on what, and how they are timed."""
 
+import re
 import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -13,10 +14,12 @@ from harness.core.distributions import DISTRIBUTIONS, distribution
 from harness.core.inputs import problem_in_file
 from harness.data.method import Method
 from harness.data.problem import Operation, Problem, parse_sizes
+from harness.data.shapes import read_shapes
 from harness.data.source import CompilerOptions
 from harness.errors import BadInput
 
 LONGEST_WAIT = 1e6  # seconds
+MOST_STREAMS = 64
 
 
 @dataclass(frozen=True)
@@ -43,6 +46,10 @@ class DeviceFlags:
 @dataclass(frozen=True)
 class ProblemFlags:
     size: Annotated[str | None, Option(metavar="1024,35x79x19", help="N, or MxNxK (MxN for GEMV).")] = None
+    shapes: Annotated[
+        Path | None, Option(metavar="FILE", help="A table with columns m, n, k and optionally trans_a, trans_b.")
+    ] = None
+    column_major: Annotated[bool, Option("--column-major", help="Read --shapes as BLAS calls.")] = False
     alpha: Annotated[float, Option(metavar="X", help="C = alpha*A*B + beta*C.")] = 1.0
     beta: Annotated[float, Option(metavar="X", help="With 0, C is not read.")] = 0.0
     inputs: Annotated[
@@ -51,11 +58,16 @@ class ProblemFlags:
 
     def problems(self, op: Operation, default: Callable[[], str]) -> list[Problem]:
         """`default` gives the sizes to use if none are given; it may open a device."""
+        if sum(source is not None for source in (self.size, self.shapes, self.inputs)) > 1:
+            raise BadInput("--size, --shapes and --inputs each set the sizes: give one of them")
+        if self.column_major and self.shapes is None:
+            raise BadInput("--column-major says how to read --shapes, so give that too")
         if self.inputs is not None:
-            if self.size is not None:
-                raise BadInput("--inputs sets the size, so leave out --size")
             return [problem_in_file(self.inputs, op, self.alpha, self.beta)]
-        problems = parse_sizes(default() if self.size is None else self.size, op)
+        if self.shapes is None:
+            problems = parse_sizes(default() if self.size is None else self.size, op)
+        else:
+            problems = [replace(problem, op=op) for problem in read_shapes(self.shapes, self.column_major)]
         return [replace(problem, alpha=self.alpha, beta=self.beta) for problem in dict.fromkeys(problems)]
 
 
@@ -65,6 +77,7 @@ class TimingFlags:
     reps: Annotated[int, Option(min=1, max=10**5, metavar="N", help="The least number of timed trials.")] = 5
     warm: Annotated[bool, Option("--warm", help="Reuse one set of inputs, and do not flush the L2.")] = False
     hold: Annotated[float, Option(metavar="SECONDS", help="Also report the rate held for this long.")] = 0.0
+    streams: Annotated[str | None, Option(metavar="1,2,4,8", help="Time from host to host, on so many streams.")] = None
     no_verify: Annotated[bool, Option("--no-verify", help="Time only; the status is 'unverified'.")] = False
 
     def methods(self, base: Method, inputs: Path | None) -> list[Method]:
@@ -76,4 +89,15 @@ class TimingFlags:
         if inputs is not None and kinds != ["uniform"]:
             raise BadInput("--inputs sets the data, so leave out --data")
         base = replace(base, inputs=inputs, reps=self.reps, warm=self.warm, hold=self.hold, verify=not self.no_verify)
-        return [replace(base, data=kind) for kind in kinds]
+        return [replace(base, data=kind, streams=count) for kind in kinds for count in self._stream_counts()]
+
+    def _stream_counts(self) -> list[int] | list[None]:
+        """One stream is always run, as the gain is over that."""
+        if self.streams is None:
+            return [None]
+        if self.warm or self.hold:
+            raise BadInput("--streams copies fresh inputs for every run, so leave out --warm and --hold")
+        words = [word.strip() for word in self.streams.split(",")]
+        if not all(re.fullmatch(r"[0-9]{1,3}", word) and 1 <= int(word) <= MOST_STREAMS for word in words):
+            raise BadInput(f"--streams takes numbers from 1 to {MOST_STREAMS}, such as 1,2,4,8, not '{self.streams}'")
+        return sorted({1, *map(int, words)})

@@ -1,7 +1,7 @@
 """run_benchmark: the one path by which any kernel is run, timed and verified."""
 
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -61,22 +61,8 @@ def _time(backend: Backend, plan: Plan, space: Workspace, problem: Problem, meth
         if held_ms:
             conditions["held"] = backend.conditions()
             trial()
-
-    def per_second(amount: int, ms: float | None) -> float | None:
-        return amount / ms / 1e6 if ms else None
-
-    work = 2 * problem.multiply_adds if problem.alpha else 0
-    return {
-        "min_ms": measured.minimum,
-        "median_ms": measured.median,
-        "spread": measured.spread,
-        "trials": measured.trials,
-        "launches": launches,
-        "gflops": per_second(work, measured.median),
-        "gb_per_s": per_second(problem.least_bytes, measured.median) if problem.alpha else None,
-        "held_gflops": per_second(work, held_ms),
-        "conditions": conditions,
-    }
+    held = timing.gflops(problem, held_ms) if held_ms else None
+    return {**measured.fields(problem), "launches": launches, "held_gflops": held, "conditions": conditions}
 
 
 def _judge(space: Workspace, problem: Problem, judge: Callable[[np.ndarray], Verdict]) -> Verdict:
@@ -120,8 +106,5 @@ def run_benchmark(
     if verdict.sampled and not verdict.fault:
         verdict = replace(verdict, fault=_projection_fault(backend, kernel, case, method))
 
-    fields = {**asdict(verdict), "scratch_bytes": plan.scratch_bytes}
-    if fault := fields.pop("fault"):
-        return Result.of(kernel, problem, method, backend.device.name, "fail", reason=fault, **fields)
-    status: Any = "pass" if method.verify else "unverified"
-    return Result.of(kernel, problem, method, backend.device.name, status, **fields, **speed)
+    result = verdict.as_result(kernel, problem, method, backend.device.name, speed)
+    return replace(result, scratch_bytes=plan.scratch_bytes)

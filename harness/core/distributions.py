@@ -41,7 +41,7 @@ def _lognormal(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
 
 def _softmax(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
     weights: np.ndarray = np.exp(4 * rng.standard_normal(shape))
-    return weights / weights.sum(axis=1, keepdims=True)  # type: ignore[no-any-return]
+    return weights / weights.sum(axis=1, keepdims=True)
 
 
 def _wide(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:

@@ -22,6 +22,8 @@ def _require_room(problem: Problem, needed: int, free: int, where: str) -> None:
 
 
 def require_feasible(problem: Problem, device: Device, method: Method) -> None:
+    if method.streams and not (problem.a.is_packed and problem.c.is_packed):
+        raise BadInput(f"--streams copies row slices of A, and at {problem} its rows are not contiguous")
     # A thin product still runs whole tiles.
     work = max(problem.m, 8) * max(problem.n, 1 if problem.op == "gemv" else 8) * max(problem.k, 32)
     if device.largest_problem is not None and problem.m * problem.n > 0 and work > device.largest_problem:

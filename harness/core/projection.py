@@ -23,7 +23,7 @@ def _small_integers(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndar
 def _times(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
     def part(rows: slice) -> np.ndarray:
         with np.errstate(all="ignore"):
-            return np.einsum("ij,j->i", matrix[rows], vector, dtype=np.float64)  # type: ignore[no-any-return]
+            return np.einsum("ij,j->i", matrix[rows], vector, dtype=np.float64)
 
     return np.concatenate(in_parallel(part, row_chunks(matrix)) or [np.zeros(0)])
 

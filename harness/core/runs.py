@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from harness.backends.protocol import Backend
 from harness.core.benchmark import run_benchmark
+from harness.core.streamed import run_streamed
 from harness.core.threads import in_parallel
 from harness.core.worker import Worker
 from harness.data.kernel import Kernel
@@ -31,6 +32,6 @@ def compile_ahead(worker: Worker, kernels: Sequence[Kernel], problems: Sequence[
 def benchmark(worker: Worker, kernel: Kernel, problem: Problem, method: Method) -> Result:
     device = worker.device
     try:
-        return worker.call(run_benchmark, kernel, problem, method)
+        return worker.call(run_streamed if method.streams else run_benchmark, kernel, problem, method)
     except (KernelError, Unavailable) as error:
         return Result.of(kernel, problem, method, device.name, status_of(error), reason=str(error))

@@ -4,6 +4,9 @@ import statistics
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
+
+from harness.data.problem import Problem
 
 LAUNCHES = 10
 LONG_LAUNCH_MS = 20
@@ -20,6 +23,22 @@ class Timing:
     median: float
     spread: float  # the interquartile range over the median
     trials: int
+
+    def fields(self, problem: Problem) -> dict[str, Any]:
+        """Of a Result."""
+        return {
+            "min_ms": self.minimum,
+            "median_ms": self.median,
+            "spread": self.spread,
+            "trials": self.trials,
+            "gflops": gflops(problem, self.median),
+            "gb_per_s": problem.least_bytes / self.median / 1e6 if self.median and problem.alpha else None,
+        }
+
+
+def gflops(problem: Problem, ms: float) -> float | None:
+    """None where alpha is 0, since then nothing is multiplied."""
+    return 2 * problem.multiply_adds / ms / 1e6 if ms and problem.alpha else None
 
 
 def launches_for(one_launch_ms: float) -> int:

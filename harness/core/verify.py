@@ -1,14 +1,19 @@
 """Whether a C is right, by the rule in documents/reference/verification.md."""
 
 import functools
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 
 from harness.core.inputs import POISON, Inputs
 from harness.core.reference import Patch, error_ratios, finite_magnitudes, is_sampled, reference
 from harness.core.threads import chunks, in_parallel, row_chunks
-from harness.data.problem import LARGEST_FLOAT32
+from harness.data.kernel import Kernel
+from harness.data.method import Method
+from harness.data.problem import LARGEST_FLOAT32, Problem
+from harness.data.result import Result
 
 LIMIT = 16.0
 SEQUENTIAL_MARGIN = 4
@@ -24,8 +29,17 @@ class Verdict:
     norm_error: float | None = None
     sampled: bool = False
 
+    def as_result(
+        self, kernel: Kernel, problem: Problem, method: Method, device: str, speed: Mapping[str, Any]
+    ) -> Result:
+        """A kernel that is wrong gets no speed."""
+        errors = {name: value for name, value in asdict(self).items() if name != "fault"}
+        if self.fault:
+            return Result.of(kernel, problem, method, device, "fail", reason=self.fault, **errors)
+        return Result.of(kernel, problem, method, device, "pass" if method.verify else "unverified", **errors, **speed)
 
-def describe(value: np.float32) -> str:
+
+def describe(value: Any) -> str:
     return "never written" if value.view(np.uint32) == POISON else f"{value:.9g}"
 
 

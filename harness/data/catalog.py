@@ -15,14 +15,14 @@ from harness.data.source import read_text
 from harness.errors import BadInput
 
 BASELINE = "cublas"
-LADDERS: tuple[Operation, ...] = ("gemm", "gemv")
+LADDERS = ("gemm", "gemv", "portable")  # folders of cu/
 
 
-def _routine(name: str, summary: str, tensor_cores: bool = False) -> Kernel:
-    return Kernel(name, Routine(name), summary=summary, takes_strides=True, tensor_cores=tensor_cores)
+def _routine(name: str, summary: str, tensor_cores: bool = False, ceiling: str = "") -> Kernel:
+    return Kernel(name, Routine(name), summary=summary, takes_strides=True, tensor_cores=tensor_cores, ceiling=ceiling)
 
 
-CUBLAS = _routine(BASELINE, "NVIDIA's library in plain FP32: the baseline.")
+CUBLAS = _routine(BASELINE, "NVIDIA's library in plain FP32: the baseline.", ceiling="fp32")
 LIBRARIES = (CUBLAS, _routine("cublas_tf32", "The same with TF32 allowed, which is not FP32 accuracy.", True))
 CPU_ROWS = (_routine("cpu_loop", "Three loops on one core."), _routine("numpy", "NumPy's BLAS on every core."))
 
@@ -42,18 +42,19 @@ def kernel_from_file(path: Path) -> Kernel:
         needs=declared.needs,
         takes_strides=declared.takes_strides,
         tensor_cores=declared.tensor_cores,
+        ceiling=declared.ceiling,
         space=declared.space,
     )
 
 
-def rungs(op: Operation) -> list[Kernel]:
+def rungs(ladder: str) -> list[Kernel]:
     """Everything in one ladder's folder, from the bottom up. Files without a place come last."""
-    kernels = [kernel_from_file(path) for path in sorted((CU / op).glob("*.cu"))]
+    kernels = [kernel_from_file(path) for path in sorted((CU / ladder).glob("*.cu"))]
     return sorted(kernels, key=lambda kernel: (kernel.place is None, kernel.place or 0))
 
 
 def every_kernel() -> list[Kernel]:
-    return [*(kernel for op in LADDERS for kernel in rungs(op)), *LIBRARIES]
+    return [*(kernel for ladder in LADDERS for kernel in rungs(ladder)), *LIBRARIES]
 
 
 def _find(name: str, known: Sequence[Kernel]) -> list[Kernel]:

@@ -17,8 +17,9 @@ _FORMS = {
     "tune": r"[A-Za-z_]\w*(\s+\S+)+",
     "takes": "strides",
     "uses": "tensor cores",
+    "ceiling": r"\w+",
 }
-_EXAMPLES = "'place 3', 'needs sm_80', 'tune TILE 8 16 32', 'takes strides' or 'uses tensor cores'"
+_EXAMPLES = "'place 3', 'needs sm_80', 'tune TILE 8 16 32', 'takes strides', 'uses tensor cores' or 'ceiling fp32'"
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Declaration:
     needs: str
     takes_strides: bool
     tensor_cores: bool
+    ceiling: str
     space: Mapping[str, tuple[str, ...]]
 
 
@@ -51,5 +53,6 @@ def read_declaration(path: Path) -> Declaration:
         needs=facts.get("needs", ""),
         takes_strides="takes" in facts,
         tensor_cores="uses" in facts,
+        ceiling=facts.get("ceiling", "" if "uses" in facts else "fp32"),
         space=space,
     )

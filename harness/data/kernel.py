@@ -31,8 +31,8 @@ class OnePass:
         gemv = problem.op == "gemv"
         kernel = entry("matVec" if gemv else "matMult")
         sizes = (problem.m, problem.k) if gemv else (problem.m, problem.n, problem.k)
-        arguments = (Pointer("A"), Pointer("B"), Pointer("C"), float(problem.alpha), float(problem.beta), *sizes)
-        return Plan((Pass(kernel, (kernel.tiles(problem.m, problem.n),), arguments),))
+        arguments = (Pointer("A"), Pointer("B"), Pointer("C"), float(problem.alpha), float(problem.beta))
+        return Plan((Pass(kernel, (kernel.tiles(problem.m, problem.n),), (*arguments, *sizes)),))
 
 
 @functools.cache
@@ -74,6 +74,7 @@ class Kernel:
     needs: str = ""  # the least architecture
     takes_strides: bool = False
     tensor_cores: bool = False
+    ceiling: str = "fp32"  # the one in harness.core.ceilings that bounds it, if any
     space: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # macro -> values worth trying
     params: Mapping[str, str] = field(default_factory=dict)  # macros set for this run
 

@@ -18,6 +18,7 @@ class Method:
     reps: int = 5  # the least number of trials
     hold: float = 0.0  # seconds of back-to-back launches after the trials
     timeout: float | None = None
+    streams: int | None = None  # if set, the run is timed from host to host
     misalign: int = 0  # elements by which A, B and C start past a 256-byte boundary
 
     def time_limit(self, problem: Problem, device: Device) -> float:

@@ -73,6 +73,8 @@ class Problem:
         for size in (self.m, self.n, self.k):
             if not 0 <= size <= LARGEST_DIMENSION:
                 raise BadInput(f"size {size} is out of range: each dimension goes from 0 to {LARGEST_DIMENSION:,}")
+        if self.op == "gemv" and self.n != 1:
+            raise BadInput(f"a GEMV has n = 1, and this problem has n = {self.n}")
         for name, value in (("alpha", self.alpha), ("beta", self.beta)):
             if not abs(value) <= LARGEST_FLOAT32:
                 raise BadInput(f"{name} must be a finite float32, not {value}")
@@ -135,6 +137,6 @@ def parse_sizes(text: str, op: Operation = "gemm") -> list[Problem]:
             raise BadInput(f"size '{item}' is not {form} in whole numbers")
         if any(len(part) > 1 and part[0] == "0" for part in parts):
             raise BadInput(f"size '{item}' has a leading zero: commas separate sizes, so write 1024, not 1,024")
-        sizes = [int(part) for part in parts] * 3
-        problems.append(Problem(sizes[0], 1, sizes[1], op=op) if op == "gemv" else Problem(*sizes[:3]))
+        m, n, k = ([int(part) for part in parts] * 3)[:3]
+        problems.append(Problem(m, 1, n, op=op) if op == "gemv" else Problem(m, n, k))
     return problems

@@ -40,9 +40,11 @@ class Result:
     trans_b: bool = False
     data: str = "uniform"
     warm: bool = False
+    streams: int | None = None
     device: str = ""
     place: int | None = None
     tensor_cores: bool = False
+    ceiling: str = ""
 
     error_ratio: float | None = None
     error_limit: float | None = None
@@ -83,9 +85,11 @@ class Result:
             trans_b=problem.trans_b,
             data=method.inputs.name if method.inputs else method.data,
             warm=method.warm,
+            streams=method.streams,
             device=device,
             place=kernel.place,
             tensor_cores=kernel.tensor_cores,
+            ceiling="read" if problem.op == "gemv" and kernel.ceiling else kernel.ceiling,
             **fields,
         )
 
@@ -94,9 +98,9 @@ class Result:
         return Problem(self.m, self.n, self.k, self.alpha, self.beta, self.trans_a, self.trans_b, op=self.op)
 
     @property
-    def setting(self) -> tuple[Problem, str, bool]:
+    def setting(self) -> tuple[Problem, str, bool, int | None]:
         """Results with the same setting may be compared."""
-        return self.problem, self.data, self.warm
+        return self.problem, self.data, self.warm, self.streams
 
 
 def status_of(error: LadderError) -> Status:

@@ -1,47 +1,49 @@
 """What `ladder bench` prints."""
 
-import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from harness.data.record import Record
 from harness.data.result import Result
+from harness.output.shapes import shapes_summary, shapes_table
 from harness.output.table import Column, byte_count, number, significant, table
+from harness.output.words import label, reasons, verdict
+
+MANY_PROBLEMS = 6  # from here on, one table holds them all
+
+_CEILING_NAMES = {"fp32": "FP32 FMA", "split_mma": "mma.sync FP16 / 3", "split_wgmma": "wgmma FP16 / 3", "read": "read"}
 
 
 def banner(environment: Mapping[str, Any]) -> str:
-    card = str(environment["card"])
     facts = [environment.get("architecture")]
     if environment.get("architecture"):
         facts += [f"{environment['processors']} SMs", f"{environment['memory_bytes'] / 2**30:.0f} GiB free"]
     labels = {"driver": "driver ", "toolkit": "CUDA ", "cublas": "cuBLAS ", "compiler": ""}
-    facts += [f"{label}{environment[key]}" for key, label in labels.items() if key in environment]
-    return f"On {card}: {', '.join(filter(None, facts))}"
-
-
-def label(result: Result) -> str:
-    params = " ".join(f"{name}={value}" for name, value in result.params.items())
-    return f"{result.kernel} [{params}]" if params else result.kernel
-
-
-def verdict(result: Result) -> str:
-    if result.status == "pass":
-        return "pass (sampled)" if result.sampled else "pass"
-    return result.status.upper() if result.status in ("fail", "error") else result.status
+    facts += [f"{prefix}{environment[key]}" for key, prefix in labels.items() if key in environment]
+    return f"On {environment['card']}: {', '.join(filter(None, facts))}"
 
 
 def by_setting(results: Sequence[Result]) -> list[list[Result]]:
+    """Runs on different numbers of streams share a table."""
     groups: dict[object, list[Result]] = {}
     for result in results:
-        groups.setdefault(result.setting, []).append(result)
+        groups.setdefault((result.problem, result.data, result.warm), []).append(result)
     return list(groups.values())
 
 
 def heading(group: Sequence[Result]) -> str:
     first = group[0]
-    cache = ", warm L2" if first.warm else ", cold L2"
-    timed = any(result.conditions or result.vs_cublas for result in group)
-    return f"{first.op.upper()} {first.problem}, alpha {first.alpha:g}, beta {first.beta:g}, {first.data} data{cache * timed}"
+    parts = [
+        f"{first.op.upper()} {first.problem}",
+        f"alpha {first.alpha:g}",
+        f"beta {first.beta:g}",
+        f"{first.data} data",
+    ]
+    if first.streams:
+        parts.append("host to host")
+    elif any(result.conditions for result in group):
+        parts.append("warm L2" if first.warm else "cold L2")
+    return ", ".join(parts)
 
 
 def speed_up(result: Result, other: Result | None) -> str:
@@ -56,36 +58,66 @@ def rung_before(result: Result, group: Sequence[Result]) -> Result | None:
     return max(lower, key=lambda other: other.place or 0, default=None)
 
 
-def columns(group: Sequence[Result]) -> list[Column[Result]]:
-    named = {result.kernel: result for result in group}
-    gemv = group[0].op == "gemv"
+def share_of_ceiling(result: Result, ceilings: Mapping[str, float], held: bool = False) -> float | None:
+    rate = result.held_gflops if held else result.gb_per_s if result.ceiling == "read" else result.gflops
+    ceiling = ceilings.get(result.ceiling + "_held" * held)
+    return rate / ceiling if rate and ceiling and not (held and result.ceiling == "read") else None
+
+
+def _speed_columns(group: Sequence[Result], ceilings: Mapping[str, float]) -> list[Column[Result]]:
+    named, gemv = {result.kernel: result for result in group}, group[0].op == "gemv"
     return [
-        Column("kernel", lambda r: label(r) + " *" * (r.tensor_cores and r.median_ms is not None), "left"),
-        Column("min ms", lambda r: significant(r.min_ms)),
-        Column("median ms", lambda r: significant(r.median_ms)),
-        Column("spread", lambda r: number(r.spread, ".1%")),
         Column("GFLOP/s", lambda r: significant(r.gflops, 3)),
-        Column("held", lambda r: significant(r.held_gflops, 3)),
         Column("GB/s", lambda r: significant(r.gb_per_s, 3) if gemv else ""),
+        Column("of read rate" if gemv else "of ceiling", lambda r: number(share_of_ceiling(r, ceilings), ".1%")),
+        Column("held", lambda r: significant(r.held_gflops, 3)),
+        Column("of held ceiling", lambda r: number(share_of_ceiling(r, ceilings, held=True), ".1%")),
         Column("vs cuBLAS", lambda r: significant(r.vs_cublas, 3)),
         Column("gain", lambda r: speed_up(r, rung_before(r, group))),
         Column("vs loop", lambda r: speed_up(r, named.get("cpu_loop"))),
         Column("vs NumPy", lambda r: speed_up(r, named.get("numpy"))),
         Column("scratch", lambda r: byte_count(r.scratch_bytes)),
+    ]
+
+
+def _stream_columns(group: Sequence[Result]) -> list[Column[Result]]:
+    alone = {result.kernel: result for result in group if result.streams == 1}
+
+    def stage(name: str) -> Column[Result]:
+        return Column(
+            f"{name.replace('_', ' ')} ms", lambda r: significant(r.details.get("stages", {}).get(f"{name}_ms"), 3)
+        )
+
+    return [
+        *map(stage, ("copy_in", "compute", "copy_out")),
+        Column("vs 1 stream", lambda r: speed_up(r, alone.get(r.kernel))),
+        Column("vs cuBLAS", lambda r: significant(r.vs_cublas, 3)),
+    ]
+
+
+def columns(group: Sequence[Result], ceilings: Mapping[str, float]) -> list[Column[Result]]:
+    return [
+        Column("kernel", lambda r: label(r) + " *" * (r.tensor_cores and r.median_ms is not None), "left"),
+        Column("streams", lambda r: number(r.streams, "d")),
+        Column("min ms", lambda r: significant(r.min_ms)),
+        Column("median ms", lambda r: significant(r.median_ms)),
+        Column("spread", lambda r: number(r.spread, ".1%")),
+        *(_stream_columns(group) if group[0].streams else _speed_columns(group, ceilings)),
         Column("error ratio", lambda r: number(r.error_ratio, ".3g")),
         Column("max abs diff", lambda r: number(r.max_abs_diff, ".1e")),
         Column("verdict", verdict, "left"),
     ]
 
 
-def reasons(results: Sequence[Result]) -> list[str]:
-    return [f"{label(r)}: {textwrap.indent(r.reason, '    ').lstrip()}" for r in results if r.reason]
-
-
-def footnotes(results: Sequence[Result]) -> list[str]:
+def footnotes(results: Sequence[Result], ceilings: Mapping[str, float]) -> list[str]:
     notes = []
-    if any(result.tensor_cores and result.median_ms for result in results):
-        notes.append("* uses tensor cores, which cuBLAS's FP32 mode does not.")
+    if tensor := dict.fromkeys(result.kernel for result in results if result.tensor_cores and result.median_ms):
+        notes.append(f"* On tensor cores, which cuBLAS's FP32 mode does not use: {', '.join(tensor)}.")
+    if used := [name for name in _CEILING_NAMES if name in ceilings and any(r.ceiling == name for r in results)]:
+        rates = (
+            f"{_CEILING_NAMES[name]} {ceilings[name]:,.0f} {'GB/s' if name == 'read' else 'GFLOP/s'}" for name in used
+        )
+        notes.append(f"Ceilings measured in this run: {'; '.join(rates)}.")
     if any(result.sampled for result in results):
         notes.append("Sampled: some rows and columns were compared in float64, and all of C exactly on small integers.")
     if throttled := sorted({result.kernel for result in results if result.conditions.get("throttled")}):
@@ -94,8 +126,13 @@ def footnotes(results: Sequence[Result]) -> list[str]:
 
 
 def bench_text(record: Record) -> str:
-    parts = [
-        "\n".join([heading(group), table(group, columns(group)), *reasons(group)])
-        for group in by_setting(record.results)
-    ]
-    return "\n\n".join(filter(None, [*parts, "\n".join(footnotes(record.results))]))
+    results, ceilings = record.results, record.environment.get("ceilings") or {}
+    problems = len({result.problem for result in results})
+    if problems >= MANY_PROBLEMS and not results[0].streams:
+        parts = ["\n".join([shapes_table(results), *reasons(results, with_problem=True)])]
+    else:
+        parts = ["\n".join([heading(g), table(g, columns(g, ceilings)), *reasons(g)]) for g in by_setting(results)]
+    parts.append("\n".join(footnotes(results, ceilings)))
+    if problems > 1 and not results[0].streams:
+        parts.append(shapes_summary(results))
+    return "\n\n".join(filter(None, parts))

@@ -5,8 +5,8 @@ from typing import Any
 
 from harness.data.record import Record
 from harness.data.result import Result
-from harness.output.bench import label, reasons
 from harness.output.table import Column, table
+from harness.output.words import label, reasons
 
 _Row = tuple[Result, Mapping[str, Any]]
 

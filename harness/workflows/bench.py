@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from harness.backends import Target
+from harness.core.ceilings import measure_ceilings
 from harness.core.limits import require_feasible
 from harness.core.runs import benchmark, compile_ahead
 from harness.core.worker import Worker
@@ -12,6 +13,7 @@ from harness.data.kernel import Kernel
 from harness.data.method import Method
 from harness.data.problem import Problem
 from harness.data.result import Result
+from harness.errors import KernelError, Unavailable
 from harness.workflows.progress import Progress, silent
 
 
@@ -49,3 +51,13 @@ def bench(
                 group.append(benchmark(runner, kernel, problem, replace(method, reps=1) if runner is host else method))
             results += _beside_baseline(group)
     return results
+
+
+def ceilings_for(worker: Worker, method: Method) -> dict[str, float]:
+    """Empty where they cannot be measured, or would say nothing about the run."""
+    if method.streams or worker.target.options.mode == "debug":
+        return {}
+    try:
+        return worker.call(measure_ceilings, method.hold)
+    except (KernelError, Unavailable):
+        return {}

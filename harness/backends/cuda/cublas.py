@@ -36,20 +36,20 @@ def _import_cublas() -> Any:
 
 
 class Cublas:
-    def __init__(self, stream_handle: int) -> None:
+    def __init__(self) -> None:
         os.environ.pop("NVIDIA_TF32_OVERRIDE", None)  # it would change what the baseline computes
         try:
             self._api = _import_cublas()
         except (ImportError, OSError, RuntimeError) as error:
             raise Unavailable(f"cuBLAS cannot be loaded: {str(error).splitlines()[0]}") from None
         self._handle = self._api.cublasCreate()
-        self._api.cublasSetStream(self._handle, stream_handle)
         number = int(self._api.cublasGetVersion(self._handle))
         self.version = f"{number // 10000}.{number // 100 % 100}.{number % 100}"
 
-    def run(self, call: Call, addresses: Mapping[str, int]) -> None:
+    def run(self, call: Call, addresses: Mapping[str, int], stream_handle: int) -> None:
         """cuBLAS is column-major, so it is asked for the transpose: C' = B' * A'."""
         api, handle, problem = self._api, self._handle, call.problem
+        api.cublasSetStream(handle, stream_handle)
         api.cublasCheckStatus(api._libcublas.cublasSetMathMode(ctypes.c_void_p(handle), MATH_MODES[call.routine]))
         a, b, c = (addresses[name] for name in "ABC")
         m, n, k, alpha, beta = problem.m, problem.n, problem.k, problem.alpha, problem.beta

@@ -12,12 +12,14 @@ import pycuda.driver as cuda
 from cuda.bindings import driver
 
 from harness.backends import Target
+from harness.backends.cuda import streams
 from harness.backends.cuda.calls import checked, driver_errors
 from harness.backends.cuda.cublas import MATH_MODES, Cublas
 from harness.backends.cuda.memory import DeviceBuffer, address_of
 from harness.backends.cuda.modules import Modules
 from harness.backends.cuda.sensors import Sensors
 from harness.backends.nvcc import find_nvcc
+from harness.backends.overlap import Slice, Stages, Transfer
 from harness.backends.protocol import Buffers
 from harness.data.device import Device
 from harness.data.paths import SUPPORT
@@ -54,6 +56,7 @@ class Gpu:
         self.context = self.card.retain_primary_context()
         self.context.push()
         self.stream = cuda.Stream()
+        self._streams = [self.stream]
         self._sensors = Sensors(self.card.pci_bus_id())
         device = describe(self.card, cuda.mem_get_info()[0])
         self.modules = Modules(target.options, device.arch or 0)
@@ -64,7 +67,7 @@ class Gpu:
 
     @functools.cached_property
     def _cublas(self) -> Cublas:
-        return Cublas(self.stream.handle)
+        return Cublas()
 
     def load(self, source: Source, name: str) -> Entry:
         self.context.push()  # this may be another thread
@@ -87,7 +90,7 @@ class Gpu:
         addresses = {name: address_of(buffer) for name, buffer in buffers.items()}
         for step in plan.steps:
             if isinstance(step, Call):
-                self._cublas.run(step, addresses)
+                self._cublas.run(step, addresses, (stream or self.stream).handle)
             else:
                 arguments, entry = pack_arguments(step.arguments, addresses), step.entry
                 function = self.modules.function(entry)
@@ -126,6 +129,15 @@ class Gpu:
         finally:
             driver.cuGraphExecDestroy(executable)
             driver.cuGraphDestroy(graph)
+
+    def pinned(self, count: int) -> np.ndarray:
+        with driver_errors():
+            array: np.ndarray = cuda.pagelocked_empty(max(count, 1), np.float32)
+        return array[:count]
+
+    def overlap(self, first: Transfer, slices: Sequence[Slice]) -> Stages:
+        self._streams += [cuda.Stream() for _ in range(len(slices) - len(self._streams))]
+        return streams.overlap(self.launch, self._streams, first, slices)
 
     def _over_memory(self, kernel: str, buffers: Buffers, *arguments: Argument) -> None:
         step = Pass(self.load(_MEMORY_KERNELS, kernel), (4 * self.device.processors,), arguments)

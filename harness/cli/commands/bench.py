@@ -9,7 +9,7 @@ from harness.core.worker import Worker
 from harness.data.catalog import operation_of
 from harness.data.result import exit_status
 from harness.output.bench import bench_text
-from harness.workflows.bench import bench
+from harness.workflows.bench import bench, ceilings_for
 from harness.workflows.environment import make_record
 
 
@@ -30,5 +30,6 @@ def command(
         output.announce(worker.device)
         with progress_bar() as progress:
             results = bench(worker, kernels, problems, methods, cpu, progress)
-        record = make_record(results, worker.device, options, methods[0].seed)
+        ceilings = ceilings_for(worker, methods[0])
+        record = make_record(results, worker.device, options, methods[0].seed, ceilings=ceilings)
     output.finish(record, bench_text(record), exit_status(results, which.named(kernels)))

@@ -1,0 +1,48 @@
+"""Many problems at once: a row for each, then the geometric mean and the worst."""
+
+import statistics
+from collections.abc import Sequence
+
+from harness.data.catalog import BASELINE
+from harness.data.result import Result
+from harness.output.table import Column, number, significant, table
+from harness.output.words import label, verdict
+
+WORST_SHOWN = 5
+
+
+def shapes_table(results: Sequence[Result]) -> str:
+    """cuBLAS is a column here, and a row only where it is alone or at fault."""
+    baselines = {result.setting: result for result in results if result.kernel == BASELINE}
+    rows = [result for result in results if result.kernel != BASELINE or result.reason] or results
+
+    def baseline_ms(result: Result) -> str:
+        return significant(baselines[result.setting].median_ms) if result.setting in baselines else ""
+
+    several_kinds = len({result.data for result in results}) > 1
+    columns: list[Column[Result]] = [
+        Column("shape", lambda r: str(r.problem), "left"),
+        Column("data", lambda r: r.data * several_kinds, "left"),
+        Column("kernel", label, "left"),
+        Column("median ms", lambda r: significant(r.median_ms)),
+        Column("spread", lambda r: number(r.spread, ".1%")),
+        Column("GFLOP/s", lambda r: significant(r.gflops, 3)),
+        Column("cuBLAS ms", baseline_ms),
+        Column("vs cuBLAS", lambda r: significant(r.vs_cublas, 3)),
+        Column("error ratio", lambda r: number(r.error_ratio, ".3g")),
+        Column("verdict", verdict, "left"),
+    ]
+    return table(rows, columns)
+
+
+def shapes_summary(results: Sequence[Result]) -> str:
+    lines = []
+    for name in dict.fromkeys(label(result) for result in results if result.kernel != BASELINE):
+        own = [result for result in results if label(result) == name]
+        line = f"{name}: {sum(result.status == 'pass' for result in own)} of {len(own)} pass"
+        if timed := sorted((r.vs_cublas, str(r.problem)) for r in own if r.vs_cublas):
+            mean = statistics.geometric_mean(share for share, _ in timed)
+            worst = ", ".join(f"{shape} ({share:.2f})" for share, shape in timed[:WORST_SHOWN])
+            line += f"; geometric mean {significant(mean, 3)} times cuBLAS over {len(timed)}\n    worst: {worst}"
+        lines.append(line)
+    return "\n".join(lines)

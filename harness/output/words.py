@@ -1,0 +1,25 @@
+"""How every table names a kernel, its verdict and its faults."""
+
+import textwrap
+from collections.abc import Sequence
+
+from harness.data.result import Result
+
+
+def label(result: Result) -> str:
+    params = " ".join(f"{name}={value}" for name, value in result.params.items())
+    return f"{result.kernel} [{params}]" if params else result.kernel
+
+
+def verdict(result: Result) -> str:
+    if result.status == "pass":
+        return "pass (sampled)" if result.sampled else "pass"
+    return result.status.upper() if result.status in ("fail", "error") else result.status
+
+
+def reasons(results: Sequence[Result], with_problem: bool = False) -> list[str]:
+    return [
+        f"{label(r)}{f' at {r.problem}' * with_problem}: {textwrap.indent(r.reason, '    ').lstrip()}"
+        for r in results
+        if r.reason
+    ]

@@ -1,0 +1,83 @@
+import functools
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from harness.backends import Target
+from harness.core.worker import Worker
+from harness.errors import Unavailable
+
+ROOT = Path(__file__).resolve().parent.parent
+
+settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@functools.cache
+def why_no_gpu():
+    try:
+        with Worker(Target("cuda")) as worker:
+            return "" if worker.device else "no device"
+    except Unavailable as reason:
+        return str(reason)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and why_no_gpu():
+        pytest.skip(why_no_gpu())
+
+
+@pytest.fixture(scope="session")
+def emulator():
+    with Worker(Target("emulator")) as worker:
+        yield worker
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    with Worker(Target("cuda")) as worker:
+        yield worker
+
+
+@pytest.fixture(params=["emulator", pytest.param("gpu", marks=pytest.mark.gpu)])
+def worker(request):
+    """Runs a test in the emulator, and again on the GPU."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def ladder(tmp_path):
+    """Runs the command in an empty folder, as a user would."""
+
+    def run(*arguments, **environment):
+        path = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+        done = subprocess.run(
+            [sys.executable, "-m", "harness", *map(str, arguments)],
+            cwd=tmp_path,
+            env={**os.environ, "PYTHONPATH": path, **environment},
+            capture_output=True,
+            text=True,
+        )
+        assert "Traceback" not in done.stderr, done.stderr
+        return done
+
+    return run
+
+
+@pytest.fixture
+def kernel_file(tmp_path):
+    """Writes a copy of a rung with some of its text replaced."""
+
+    def write(rung, *replacements, name="mine.cu"):
+        text = (ROOT / "cu" / "gemm" / f"{rung}.cu").read_text().replace("../include/", "")
+        for old, new in replacements:
+            assert old in text, f"{rung} no longer has: {old}"
+            text = text.replace(old, new)
+        (tmp_path / name).write_text(text)
+        return tmp_path / name
+
+    return write
