@@ -17,10 +17,10 @@
 #define BN 64  // columns of C a block
 #endif
 #ifndef BK
-#define BK 8  // depth of one step along K
+#define BK 16  // depth of one step along K
 #endif
 #ifndef TM
-#define TM 8  // rows of C a thread
+#define TM 16  // rows of C a thread
 #endif
 
 constexpr int THREADS = BM / TM * BN;

@@ -18,7 +18,7 @@
 #define BN 128  // columns of C a block
 #endif
 #ifndef BK
-#define BK 16  // depth of one step along K
+#define BK 32  // depth of one step along K
 #endif
 #ifndef TM
 #define TM 8  // rows of C a thread

@@ -15,22 +15,22 @@
 #include "../include/quads.cuh"
 
 #ifndef BM
-#define BM 128  // rows of C a block
+#define BM 64  // rows of C a block
 #endif
 #ifndef BN
-#define BN 64  // columns of C a block
+#define BN 128  // columns of C a block
 #endif
 #ifndef BK
 #define BK 16  // depth of one step along K
 #endif
 #ifndef WM
-#define WM 64  // rows of C a warp
+#define WM 32  // rows of C a warp
 #endif
 #ifndef WN
-#define WN 32  // columns of C a warp
+#define WN 64  // columns of C a warp
 #endif
 #ifndef LANE_ROWS
-#define LANE_ROWS 8  // a warp's lanes stand in this many rows
+#define LANE_ROWS 4  // a warp's lanes stand in this many rows
 #endif
 #ifndef MIN_BLOCKS
 #define MIN_BLOCKS 4  // blocks that must fit an SM, which caps the registers

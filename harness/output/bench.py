@@ -127,12 +127,12 @@ def footnotes(results: Sequence[Result], ceilings: Mapping[str, float]) -> list[
 
 def bench_text(record: Record) -> str:
     results, ceilings = record.results, record.environment.get("ceilings") or {}
-    problems = len({result.problem for result in results})
-    if problems >= MANY_PROBLEMS and not results[0].streams:
+    many = len({result.problem for result in results}) >= MANY_PROBLEMS and not results[0].streams
+    if many:
         parts = ["\n".join([shapes_table(results), *reasons(results, with_problem=True)])]
     else:
         parts = ["\n".join([heading(g), table(g, columns(g, ceilings)), *reasons(g)]) for g in by_setting(results)]
     parts.append("\n".join(footnotes(results, ceilings)))
-    if problems > 1 and not results[0].streams:
+    if many:
         parts.append(shapes_summary(results))
     return "\n\n".join(filter(None, parts))
