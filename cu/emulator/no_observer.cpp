@@ -3,6 +3,7 @@
 
 namespace emulator::observer {
 
+void accessed(const Access&) {}
 void launch_begins(const Job&) {}
 void launch_ends() {}
 bool block_begins(uint64_t, uint64_t) { return true; }

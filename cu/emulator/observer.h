@@ -9,7 +9,20 @@ Region shared_arena();
 const Region* shared_regions(size_t* count);
 bool is_on_a_stack(const void* address);
 
+enum AccessKind { READ, WRITE, ATOMIC };
+
+struct Access {
+    const void* address;
+    size_t bytes;
+    AccessKind kind;
+    const void* site;     // the return address of the call that reported it
+    bool aligned = true;  // whether its type promises an address that is a multiple of `bytes`
+};
+
 namespace observer {
+
+// The running thread is about to touch memory. Loads and stores come only from an instrumented build.
+void accessed(const Access& access);
 
 void launch_begins(const Job& job);
 void launch_ends();
@@ -31,6 +44,11 @@ void warp_synchronised(unsigned mask);
 void mbarrier_arrived(const void* barrier);
 void mbarrier_passed(const void* barrier);
 void bulk_copy_started(void* to, const void* from, int bytes, const void* barrier, const void* site);
+
+// The running thread starts a cp.async, whose accesses come at the wait; or it calls __threadfence().
+// A tool need not define these two.
+void async_copy_started(void* to, size_t bytes, const void* site);
+void fenced();
 
 }  // namespace observer
 }  // namespace emulator

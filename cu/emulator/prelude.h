@@ -1,11 +1,9 @@
 // CUDA C++ for the host compiler. This comes before every emulated source, as cuda_runtime.h does under nvcc.
-// `__shared__` is no macro: harness/backends/emulator/rewrite.py replaces each declaration.
+// `__global__`, `__device__`, `__host__` and `__shared__` are no macros: harness/backends/emulator/rewrite.py replaces
+// them.
 #pragma once
 #define LADDER_EMULATOR 1
 
-#define __global__
-#define __device__
-#define __host__
 #define __constant__ __attribute__((visibility("default")))
 #define __grid_constant__
 #define __forceinline__ inline

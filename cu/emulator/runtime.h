@@ -59,6 +59,10 @@ void sync_cluster();
 void meet_in_warp(unsigned mask, void* slot, void (*combine)(void* const* slots));
 unsigned live_lanes();
 
+// These only tell the observer.
+void fence();
+void note_atomic(const void* address, size_t bytes);
+
 // Shared memory. Every block of a cluster has a window for its dynamic part; __shared__ variables exist once, so a
 // kernel with clusters may use only the dynamic part.
 char* shared_variable(const char* name, size_t bytes, size_t alignment);

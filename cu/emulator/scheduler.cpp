@@ -178,7 +178,21 @@ void meet_in_warp(unsigned mask, void* slot, void (*combine)(void* const*)) {
     observer::warp_synchronised(mask);
 }
 
-void defer(Queue queue, const Deferred& work) { running->queues[queue].work.push_back(work); }
+__attribute__((weak)) void observer::async_copy_started(void*, size_t, const void*) {}
+__attribute__((weak)) void observer::fenced() {}
+
+void fence() { observer::fenced(); }
+
+void note_atomic(const void* address, size_t bytes) {
+    observer::accessed({address, bytes, ATOMIC, __builtin_return_address(0)});
+}
+
+void defer(Queue queue, const Deferred& work) {
+    // A copy's `second` is the bytes it reads; one that only fills with zeros still writes a word.
+    if (queue == COPIES)
+        observer::async_copy_started(work.target, work.second ? work.second : 4, __builtin_return_address(0));
+    running->queues[queue].work.push_back(work);
+}
 
 void commit_group(Queue queue) {
     Groups& groups = running->queues[queue];
@@ -190,7 +204,10 @@ void complete_groups(Queue queue, int left_pending) {
     const int complete = int(groups.ends.size()) - left_pending;
     if (complete <= 0) return;
     const size_t end = groups.ends[complete - 1];
-    for (size_t i = 0; i < end; i++) groups.work[i].run(groups.work[i]);
+    for (size_t i = 0; i < end; i++) {
+        const Deferred work = groups.work[i];  // on the stack, where a checker expects a thread's own data
+        work.run(work);
+    }
     groups.work.erase(groups.work.begin(), groups.work.begin() + end);
     groups.ends.erase(groups.ends.begin(), groups.ends.begin() + complete);
     for (size_t& later : groups.ends) later -= end;

@@ -2,43 +2,64 @@
 #pragma once
 #include "../runtime.h"
 
-template <class T>
-T __ldg(const T* address) {
-    return *address;
-}
-template <class T>
-T __ldca(const T* address) {
-    return *address;
-}
-template <class T>
-T __ldcg(const T* address) {
-    return *address;
-}
-template <class T>
-T __ldcs(const T* address) {
-    return *address;
-}
-template <class T>
-void __stcg(T* address, T value) {
-    *address = value;
-}
-template <class T>
-void __stcs(T* address, T value) {
-    *address = value;
-}
+#define LADDER_INLINE __attribute__((always_inline)) inline
 
-inline void __threadfence() {}
-inline void __threadfence_block() {}
+#define LADDER_LOAD(name)                    \
+    template <class T>                       \
+    LADDER_INLINE T name(const T* address) { \
+        return *address;                     \
+    }
+#define LADDER_STORE(name)                         \
+    template <class T>                             \
+    LADDER_INLINE void name(T* address, T value) { \
+        *address = value;                          \
+    }
+
+LADDER_LOAD(__ldg)
+LADDER_LOAD(__ldca)
+LADDER_LOAD(__ldcg)
+LADDER_LOAD(__ldcs)
+LADDER_LOAD(__ldlu)
+LADDER_LOAD(__ldcv)
+LADDER_STORE(__stwb)
+LADDER_STORE(__stcg)
+LADDER_STORE(__stcs)
+LADDER_STORE(__stwt)
+#undef LADDER_LOAD
+#undef LADDER_STORE
+
+inline void __threadfence() { emulator::fence(); }
+inline void __threadfence_block() { emulator::fence(); }
+inline void __threadfence_system() { emulator::fence(); }
 inline size_t __cvta_generic_to_shared(const void* pointer) { return emulator::shared_offset(pointer); }
 [[noreturn]] inline void __trap() { emulator::fail("the kernel called __trap()"); }
 
+namespace emulator {
+
+// An atomic is reported once, as that, and not as its load and its store.
+template <class T>
+__attribute__((no_sanitize("thread"), noinline)) T peek(const T* address) {
+    return *address;
+}
+template <class T>
+__attribute__((no_sanitize("thread"), noinline)) void poke(T* address, T value) {
+    *address = value;
+}
+
+}  // namespace emulator
+
 // Fibers switch only where they wait, so a plain read and write is atomic.
-#define LADDER_ATOMIC(name, result)              \
-    template <class T, class U>                  \
-    T name(T* address, U operand) {              \
-        const T old = *address, value = operand; \
-        *address = result;                       \
-        return old;                              \
+#define LADDER_ATOMIC(name, result)                             \
+    template <class T, class U>                                 \
+    LADDER_INLINE T name(T* address, U operand) {               \
+        emulator::note_atomic(address, sizeof(T));              \
+        const T old = emulator::peek(address), value = operand; \
+        emulator::poke<T>(address, result);                     \
+        return old;                                             \
+    }                                                           \
+    template <class T, class U>                                 \
+    LADDER_INLINE T name##_block(T* address, U operand) {       \
+        return name(address, operand);                          \
     }
 
 LADDER_ATOMIC(atomicAdd, old + value)
@@ -53,8 +74,15 @@ LADDER_ATOMIC(atomicInc, old >= value ? 0 : old + 1)
 #undef LADDER_ATOMIC
 
 template <class T, class U, class V>
-T atomicCAS(T* address, U expected, V value) {
-    const T old = *address;
-    if (old == T(expected)) *address = value;
+LADDER_INLINE T atomicCAS(T* address, U expected, V value) {
+    emulator::note_atomic(address, sizeof(T));
+    const T old = emulator::peek(address);
+    if (old == T(expected)) emulator::poke<T>(address, value);
     return old;
 }
+
+#ifdef LADDER_INSTRUMENTED
+// g++ leaves these two to the sanitizer's runtime to intercept.
+extern "C" void* memcpy(void*, const void*, size_t) noexcept asm("__tsan_memcpy");
+extern "C" void* memset(void*, int, size_t) noexcept asm("__tsan_memset");
+#endif

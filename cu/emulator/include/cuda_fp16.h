@@ -36,8 +36,8 @@ struct alignas(4) __half2 {
 using half = __half;
 using half2 = __half2;
 
-inline __half __float2half(float x) { return x; }
-inline __half __float2half_rn(float x) { return x; }
-inline float __half2float(__half x) { return x; }
-inline __half2 __floats2half2_rn(float x, float y) { return {x, y}; }
-inline float2 __half22float2(__half2 pair) { return {pair.x, pair.y}; }
+__attribute__((always_inline)) inline __half __float2half(float x) { return x; }
+__attribute__((always_inline)) inline __half __float2half_rn(float x) { return x; }
+__attribute__((always_inline)) inline float __half2float(__half x) { return x; }
+__attribute__((always_inline)) inline __half2 __floats2half2_rn(float x, float y) { return {x, y}; }
+__attribute__((always_inline)) inline float2 __half22float2(__half2 pair) { return {pair.x, pair.y}; }

@@ -8,6 +8,7 @@ from harness.backends.cxx import Cxx
 from harness.backends.emulator.rewrite import rewrite
 from harness.data.paths import CU
 from harness.data.source import CompilerOptions, Source
+from harness.errors import CompileError
 
 RUNTIME = CU / "emulator"
 
@@ -21,6 +22,16 @@ class Tool:
 
     observer: tuple[Path, ...] = (RUNTIME / "no_observer.cpp",)
     kernel_flags: tuple[str, ...] = ("-O2",)
+    inline: bool = False  # every device function
+
+
+def instrumented(*observer: Path, level: str, flags: tuple[str, ...] = ()) -> Tool:
+    """A tool that is told of every load and store. -O0 keeps even unused loads; -O1 is nearer to what a GPU runs.
+
+    g++ reports no access for a struct that a call takes or returns by value, so calls are inlined.
+    """
+    stream = ("-g", "-fsanitize=thread", "-DLADDER_INSTRUMENTED")
+    return Tool((*observer, RUNTIME / "access_stream.cpp"), (level, *stream, *flags), inline=True)
 
 
 def _object(cxx: Cxx, path: Path) -> Path:
@@ -33,17 +44,28 @@ def _object(cxx: Cxx, path: Path) -> Path:
 def build_library(cxx: Cxx, source: Source, options: CompilerOptions, tool: Tool) -> Path:
     """The cache's key is the preprocessed text, so it follows every header and macro."""
     flags = [*_LANGUAGE, *tool.kernel_flags]
+    if "-fsanitize=thread" in flags and "clang" not in cxx.version:
+        flags += ["-fno-tree-sra", "--param=tsan-instrument-func-entry-exit=0"]  # a float4 stays one access
     folders = [f"-I{folder}" for folder in (RUNTIME / "include", *options.search_path)]
     preprocess: list[str | Path] = [*flags, *folders, "-include", RUNTIME / "prelude.h", "-fno-working-directory"]
     text = cxx.run([*preprocess, "-E", "-x", "c++", "-"], source.text().encode(errors="surrogateescape"))
-    text = rewrite(text.decode(errors="surrogateescape")).encode(errors="surrogateescape")
     objects = [_object(cxx, path) for path in (*_RUNTIME_SOURCES, *tool.observer)]
+
+    def compile_to(kernel: Path, inline: bool) -> None:
+        rewritten = rewrite(text.decode(errors="surrogateescape"), inline).encode(errors="surrogateescape")
+        cxx.run([*flags, "-c", "-x", "c++-cpp-output", "-", "-o", kernel], rewritten)
 
     def build(library: Path) -> None:
         # Compiled and linked apart: a tool's flags must not pull in the compiler's own sanitizer runtime.
         kernel = library.with_suffix(".o")
-        cxx.run([*flags, "-c", "-x", "c++-cpp-output", "-", "-o", kernel], text)
+        try:
+            compile_to(kernel, tool.inline)
+        except CompileError:
+            if not tool.inline:
+                raise
+            compile_to(kernel, False)  # a recursive function cannot be inlined
         cxx.run(["-shared", kernel, *objects, "-o", library])
         kernel.unlink()
 
-    return cached_file("emulator", "kernel.so", build, cxx.version, *flags, text, *map(str, objects))
+    rules = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    return cached_file("emulator", "kernel.so", build, cxx.version, *flags, text, *rules, *map(str, objects))

@@ -1,0 +1,45 @@
+// Stands in for ThreadSanitizer's runtime: code compiled with -fsanitize=thread reports each load and store here,
+// just before it happens. Accesses to stacks and to the emulator's own variables are reported too.
+#include <dlfcn.h>
+#include <string.h>
+
+#include "observer.h"
+
+using namespace emulator;
+
+#define SITE __builtin_return_address(0)
+#define HOOKS(prefix, bytes)                                                                               \
+    void __tsan_##prefix##read##bytes(void* address) { observer::accessed({address, bytes, READ, SITE}); } \
+    void __tsan_##prefix##write##bytes(void* address) { observer::accessed({address, bytes, WRITE, SITE}); }
+
+extern "C" {
+
+HOOKS(, 1) HOOKS(, 2) HOOKS(, 4) HOOKS(, 8) HOOKS(, 16);
+HOOKS(unaligned_, 2) HOOKS(unaligned_, 4) HOOKS(unaligned_, 8) HOOKS(unaligned_, 16);
+
+void __tsan_read_range(void* address, size_t bytes) { observer::accessed({address, bytes, READ, SITE, false}); }
+void __tsan_write_range(void* address, size_t bytes) { observer::accessed({address, bytes, WRITE, SITE, false}); }
+
+void* __tsan_memcpy(void* to, const void* from, size_t bytes) {
+    observer::accessed({from, bytes, READ, SITE, false});
+    observer::accessed({to, bytes, WRITE, SITE, false});
+    return memmove(to, from, bytes);
+}
+void* __tsan_memmove(void* to, const void* from, size_t bytes) { return __tsan_memcpy(to, from, bytes); }
+void* __tsan_memset(void* to, int value, size_t bytes) {
+    observer::accessed({to, bytes, WRITE, SITE, false});
+    return memset(to, value, bytes);
+}
+
+void __tsan_init() {}
+void __tsan_func_entry(void*) {}
+void __tsan_func_exit() {}
+void __tsan_vptr_update(void*, void*) {}
+void __tsan_vptr_read(void*) {}
+
+// Where this library was loaded, which turns a site into an address in its file.
+__attribute__((visibility("default"))) const void* ladder_load_address() {
+    Dl_info library;
+    return dladdr(reinterpret_cast<void*>(ladder_load_address), &library) ? library.dli_fbase : nullptr;
+}
+}
