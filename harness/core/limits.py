@@ -30,7 +30,7 @@ def require_feasible(problem: Problem, device: Device, method: Method) -> None:
         side = round(device.largest_problem ** (1 / 3))
         raise BadInput(f"{problem} is too large for {device.name} to finish; its limit is the work of {side} cubed")
     on_device = device_bytes(problem, Plan(), method)
-    on_host = 2 * sum(4 * layout.span for layout in problem.layouts.values())  # inputs, and their integer twins
+    on_host = 2 * problem.element_bytes * sum(layout.span for layout in problem.layouts.values())  # and integer twins
     if device.shares_host_memory:
         on_host += on_device
     else:

@@ -10,6 +10,7 @@ from harness.data.problem import Problem
 
 LAUNCHES = 10
 LONG_LAUNCH_MS = 20
+BRIEF_TRIAL_MS = 2
 MOST_TRIALS = 60
 BUDGET_SECONDS = 0.5  # after the least number of trials
 STABLE = 0.002  # the median's standard error, as a share of it
@@ -41,8 +42,9 @@ def gflops(problem: Problem, ms: float) -> float | None:
     return 2 * problem.multiply_adds / ms / 1e6 if ms and problem.alpha else None
 
 
-def launches_for(one_launch_ms: float) -> int:
-    return max(1, min(LAUNCHES, int(LAUNCHES * LONG_LAUNCH_MS / max(one_launch_ms, 1e-6))))
+def launches_for(one_launch_ms: float, brief: bool = False) -> int:
+    trial_ms = BRIEF_TRIAL_MS if brief else LAUNCHES * LONG_LAUNCH_MS
+    return max(1, min(LAUNCHES, int(trial_ms / max(one_launch_ms, 1e-6))))
 
 
 def summarise(samples: list[float]) -> Timing:
@@ -51,14 +53,14 @@ def summarise(samples: list[float]) -> Timing:
     return Timing(min(samples), median, (high - low) / median if median else 0.0, len(samples))
 
 
-def measure(trial: Callable[[], float], least_trials: int) -> Timing:
+def measure(trial: Callable[[], float], least_trials: int, brief: bool = False) -> Timing:
     start = time.monotonic()
     samples = [trial() for _ in range(least_trials)]
     while True:
         timing = summarise(samples)
         # For normal noise the median's standard error is 0.93 interquartile ranges over the root of the count.
         stable = timing.spread / len(samples) ** 0.5 <= STABLE
-        if stable or len(samples) >= MOST_TRIALS or time.monotonic() - start > BUDGET_SECONDS:
+        if brief or stable or len(samples) >= MOST_TRIALS or time.monotonic() - start > BUDGET_SECONDS:
             return timing
         samples.append(trial())
 

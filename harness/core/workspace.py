@@ -12,7 +12,6 @@ from harness.data.plan import Plan
 from harness.data.problem import Problem
 
 BAND_BYTES = 16384
-ALIGNMENT = 256
 
 
 def buffer_sizes(problem: Problem, plan: Plan, method: Method, launches: int) -> dict[tuple[str, int], int]:
@@ -21,7 +20,7 @@ def buffer_sizes(problem: Problem, plan: Plan, method: Method, launches: int) ->
     if problem.beta:  # each launch must start from the same C
         copies["C"] = launches
     sizes = {
-        (name, copy): 4 * layout.span
+        (name, copy): problem.element_bytes * layout.span
         for name, layout in problem.layouts.items()
         for copy in range(0 if name == "C" and not problem.beta else -1, copies[name])
     }
@@ -66,7 +65,7 @@ class Workspace:
         """C's storage from the first launch, and from any other that wrote different bits."""
         first, *others = self._copies("C")
         for buffer in [first, *(other for other in others if not other.equals(first))]:
-            storage = np.empty(buffer.nbytes // 4, np.float32)
+            storage = np.empty(self._inputs.problem.c.span, self._inputs.problem.dtype)
             buffer.read(storage)
             yield storage
 
@@ -80,9 +79,9 @@ class Workspace:
             for start in (offset + nbytes, offset - BAND_BYTES):
                 self._arena.slice(start, BAND_BYTES).read(band)
                 if len(written := np.flatnonzero(band != POISON)):
-                    if start > offset:
-                        return f"the kernel wrote past the end of {name}, at element {nbytes // 4 + written[0]:,}"
-                    return f"the kernel wrote before the start of {name}, at element {written[-1] - len(band):,}"
+                    side, word = ("past the end", written[0]) if start > offset else ("before the start", written[-1])
+                    element = (start - offset + 4 * word) // self._inputs.problem.element_bytes
+                    return f"the kernel wrote {side} of {name}, at element {element:,}"
         return ""
 
 
@@ -97,9 +96,9 @@ def gap_fault(problem: Problem, storage: np.ndarray) -> str:
 
 @contextmanager
 def workspace(backend: Backend, inputs: Inputs, plan: Plan, method: Method, launches: int) -> Iterator[Workspace]:
-    places, end = {}, 0
+    places, end, shift = {}, 0, inputs.problem.element_bytes * method.misalign
     for (name, copy), nbytes in buffer_sizes(inputs.problem, plan, method, launches).items():
-        offset = end + -end % ALIGNMENT + BAND_BYTES + (0 if name in plan.scratch else 4 * method.misalign)
+        offset = end + -end % backend.device.alignment + BAND_BYTES + (0 if name in plan.scratch else shift)
         places[name, copy], end = (offset, nbytes), offset + nbytes + BAND_BYTES
     with backend.allocate(end) as arena:
         yield Workspace(arena, places, inputs, launches)

@@ -6,6 +6,7 @@ from typing import Literal
 
 import numpy as np
 
+from harness.data.algebra import Algebra
 from harness.errors import BadInput
 
 Operation = Literal["gemm", "gemv"]
@@ -68,6 +69,8 @@ class Problem:
     ldb: int | None = None
     ldc: int | None = None
     op: Operation = "gemm"
+    dtype: str = "float32"
+    semiring: str = "plus-times"
 
     def __post_init__(self) -> None:
         for size in (self.m, self.n, self.k):
@@ -78,6 +81,7 @@ class Problem:
         for name, value in (("alpha", self.alpha), ("beta", self.beta)):
             if not abs(value) <= LARGEST_FLOAT32:
                 raise BadInput(f"{name} must be a finite float32, not {value}")
+        self.algebra.require_scalars(self.alpha, self.beta)
         for name, leading, least in (
             ("lda", self.lda, self.m if self.trans_a else self.k),
             ("ldb", self.ldb, self.k if self.trans_b else self.n),
@@ -85,6 +89,14 @@ class Problem:
         ):
             if leading is not None and leading < least:
                 raise BadInput(f"{name} is {leading}, but a stored row has {least} elements")
+
+    @property
+    def algebra(self) -> Algebra:
+        return Algebra(self.dtype, self.semiring)
+
+    @property
+    def element_bytes(self) -> int:
+        return np.dtype(self.dtype).itemsize
 
     @property
     def a(self) -> Layout:
@@ -110,7 +122,7 @@ class Problem:
     @property
     def least_bytes(self) -> int:
         """Each input read once, and C written once."""
-        return 4 * (self.m * self.k + self.k * self.n + self.m * self.n * (2 if self.beta else 1))
+        return self.element_bytes * (self.m * self.k + self.k * self.n + self.m * self.n * (2 if self.beta else 1))
 
     @property
     def size(self) -> str:
@@ -122,7 +134,7 @@ class Problem:
 
     def __str__(self) -> str:
         layout = f" {'NT'[self.trans_a]}{'NT'[self.trans_b]}" if self.trans_a or self.trans_b else ""
-        return self.size + layout
+        return self.size + layout + ("" if self.algebra.is_ordinary else f" {self.algebra}")
 
 
 def parse_sizes(text: str, op: Operation = "gemm") -> list[Problem]:

@@ -34,6 +34,8 @@ class Result:
     reason: str = ""
     params: Mapping[str, str] = field(default_factory=dict)
     op: Operation = "gemm"
+    dtype: str = "float32"
+    semiring: str = "plus-times"
     alpha: float = 1.0
     beta: float = 0.0
     trans_a: bool = False
@@ -71,6 +73,7 @@ class Result:
     def of(
         cls, kernel: Kernel, problem: Problem, method: Method, device: str, status: Status, **fields: Any
     ) -> "Result":
+        ceiling = kernel.ceiling if problem.algebra.is_ordinary else ""
         return cls(
             kernel.name,
             problem.m,
@@ -79,6 +82,8 @@ class Result:
             status,
             params=dict(kernel.params),
             op=problem.op,
+            dtype=problem.dtype,
+            semiring=problem.semiring,
             alpha=problem.alpha,
             beta=problem.beta,
             trans_a=problem.trans_a,
@@ -89,13 +94,14 @@ class Result:
             device=device,
             place=kernel.place,
             tensor_cores=kernel.tensor_cores,
-            ceiling="read" if problem.op == "gemv" and kernel.ceiling else kernel.ceiling,
+            ceiling="read" if problem.op == "gemv" and ceiling else ceiling,
             **fields,
         )
 
     @property
     def problem(self) -> Problem:
-        return Problem(self.m, self.n, self.k, self.alpha, self.beta, self.trans_a, self.trans_b, op=self.op)
+        call = (self.m, self.n, self.k, self.alpha, self.beta, self.trans_a, self.trans_b)
+        return Problem(*call, op=self.op, dtype=self.dtype, semiring=self.semiring)
 
     @property
     def setting(self) -> tuple[Problem, str, bool, int | None]:
