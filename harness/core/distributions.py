@@ -16,11 +16,15 @@ class Distribution:
     summary: str
     a: Draw
     b: Draw
+    either_order: bool = False  # every element is drawn alike, so columns may be drawn in place of rows
 
 
 def uniform(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
     """Drawn in float64, so that small values have full mantissas too."""
-    return rng.uniform(-1, 1, shape)
+    values = rng.random(shape)  # and two passes in place, which is quicker than rng.uniform
+    values *= 2
+    values -= 1
+    return values
 
 
 def _normal(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
@@ -72,7 +76,7 @@ def _with_non_finite(rng: np.random.Generator, shape: tuple[int, int]) -> np.nda
 
 
 DISTRIBUTIONS = {
-    "uniform": Distribution("uniform in [-1, 1]", uniform, uniform),
+    "uniform": Distribution("uniform in [-1, 1]", uniform, uniform, either_order=True),
     "normal": Distribution("standard normal", _normal, _normal),
     "relu": Distribution("A is normal with its negative half zeroed; B is normal", _relu, _normal),
     "positive": Distribution("uniform in [0, 1]", _positive, _positive),

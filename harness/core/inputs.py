@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from harness.core.distributions import Distribution, Draw, uniform
+from harness.core.heap import expect_arrays
 from harness.core.threads import chunks, in_parallel
 from harness.data.problem import Layout, Operation, Problem
 from harness.errors import BadInput
@@ -45,8 +46,10 @@ def _storage_for(layout: Layout) -> np.ndarray:
     return storage
 
 
-def _draw(layout: Layout, draw: Draw, seed: tuple[int, ...]) -> np.ndarray:
+def _draw(layout: Layout, draw: Draw, seed: tuple[int, ...], either_order: bool) -> np.ndarray:
     """Each chunk has its own generator, so the values do not depend on the number of threads."""
+    if either_order and layout.col_stride > layout.row_stride:
+        layout = layout.transposed()
     storage = _storage_for(layout)
     matrix = layout.view(storage)
 
@@ -59,7 +62,10 @@ def _draw(layout: Layout, draw: Draw, seed: tuple[int, ...]) -> np.ndarray:
 
 def random_inputs(problem: Problem, data: Distribution, seed: int, c: Draw = uniform) -> Inputs:
     draws = {"A": data.a, "B": data.b, **({"C": c} if problem.beta else {})}
-    return Inputs(problem, {name: _draw(problem.layouts[name], draws[name], (seed, ord(name))) for name in draws})
+    layouts = problem.layouts
+    expect_arrays(sum(4 * layout.span for layout in layouts.values()))
+    storage = {name: _draw(layouts[name], draws[name], (seed, ord(name)), data.either_order) for name in draws}
+    return Inputs(problem, storage)
 
 
 def read_arrays(path: Path, op: Operation) -> dict[str, np.ndarray]:

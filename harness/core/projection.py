@@ -17,7 +17,9 @@ from harness.data.problem import Problem
 
 def _small_integers(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
     """-3, -1, 1 or 3: no zeros, so that every dropped term shows."""
-    return (rng.integers(0, 256, shape, np.uint8).view(np.int8) >> 6) * 2 + 1
+    count = shape[0] * shape[1]
+    random_bytes = rng.bit_generator.random_raw(count // 8 + 1).view(np.int8)[:count]
+    return (random_bytes.reshape(shape) >> 6) * 2 + 1
 
 
 def _times(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
@@ -32,7 +34,7 @@ class Projection:
     def __init__(self, problem: Problem, seed: int) -> None:
         """Takes the problem's shape and layout. Its alpha and beta become integers, and stay zero if they are."""
         whole = replace(problem, alpha=2.0 if problem.alpha else 0.0, beta=-1.0 if problem.beta else 0.0)
-        integers = Distribution("small integers", _small_integers, _small_integers)
+        integers = Distribution("small integers", _small_integers, _small_integers, either_order=True)
         self.inputs: Inputs = random_inputs(whole, integers, seed, c=_small_integers)
         self._vector = np.random.default_rng(seed).integers(1, 1024, problem.n).astype(np.float64)
 

@@ -1,8 +1,10 @@
 """The float64 answer, and how far an element may be from it."""
 
+import functools
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 from harness.core.inputs import Inputs
 from harness.core.threads import CORES, chunks, in_parallel
@@ -77,7 +79,12 @@ def _sample(count: int, rng: np.random.Generator) -> np.ndarray:
 
 def _spread(count: int, other: int) -> list[slice]:
     """Pieces of one side of C, which give patches of a handy size and work for every core."""
-    return chunks(count, min(2**18 // max(other, 1), max(64, count // CORES)))
+    return chunks(count, min(2**18 // max(other, 1), max(32, count // CORES)))
+
+
+@functools.cache
+def _thread_pools() -> ThreadpoolController:
+    return ThreadpoolController()
 
 
 def reference(inputs: Inputs, seed: int) -> list[Patch]:
@@ -92,4 +99,5 @@ def reference(inputs: Inputs, seed: int) -> list[Patch]:
         places = [(part, across) for part in _spread(m, min(n, 1024)) for across in chunks(n, 1024)]
     else:
         places = [(down, part) for down in chunks(m, 1024) for part in _spread(n, min(m, 1024))]
-    return in_parallel(lambda place: _patch(inputs, *place), places)
+    with _thread_pools().limit(limits=1, user_api="blas"):  # else each of our threads would queue for all of BLAS's
+        return in_parallel(lambda place: _patch(inputs, *place), places)
