@@ -1,0 +1,147 @@
+"""Measures `harness.gemm` on PyTorch tensors: its speed beside torch.mm, its host time, and its memory.
+
+python -m results.measure_library --out results/h100-library.json
+"""
+
+import argparse
+import gc
+import statistics
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import psutil
+import torch
+
+import harness
+from harness.backends.cuda.context import primary_context
+from harness.backends.cuda.sensors import Sensors
+from harness.backends.nvcc import find_nvcc
+from harness.core import timing
+from harness.core.case import case_for
+from harness.core.inputs import Inputs
+from harness.data.catalog import CUBLAS
+from harness.data.kernel import Kernel
+from harness.data.method import Method
+from harness.data.problem import Problem
+from harness.data.product import rung_named
+from harness.data.result import Result
+from harness.data.source import CompilerOptions
+from harness.output.bench import bench_text
+from harness.workflows.environment import make_record
+
+Multiply = Callable[[Any, Any], Any]
+
+METHOD = Method(seed=1)
+SIZES = (256, 1024, 4096)
+CALLS, ROUNDS = 10_000, 3
+
+
+def tensors(inputs: Inputs) -> list[Any]:
+    return [torch.from_numpy(inputs.matrix(name)).cuda() for name in "AB"]
+
+
+def host_microseconds(multiply: Multiply, a: Any, b: Any) -> float:
+    """The median of 500 warm calls, in batches too short to fill the driver's queue."""
+    samples = []
+    for _ in range(25):
+        torch.cuda.synchronize()
+        for _ in range(20):
+            start = time.perf_counter()
+            multiply(a, b)
+            samples.append(time.perf_counter() - start)
+    return 1e6 * statistics.median(samples)
+
+
+def measure(kernel: Kernel, multiply: Multiply, problem: Problem, sensors: Sensors) -> Result:
+    """Device events around a Python loop, as a caller would see it. Each call has its own inputs, and a cold L2."""
+    case = case_for(problem, METHOD.data, None, METHOD.seed)
+    operands = [tensors(case.inputs) for _ in range(timing.LAUNCHES)]
+    larger_than_cache = torch.zeros(2**26, device="cuda")
+    outputs: list[Any] = []
+
+    def trial() -> float:
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        for output in outputs:
+            output.fill_(float("nan"))  # the next calls are given this memory again
+        outputs.clear()
+        larger_than_cache.sum()
+        start.record()
+        outputs.extend(multiply(a, b) for a, b in operands)
+        end.record()
+        end.synchronize()
+        return float(start.elapsed_time(end)) / len(operands)
+
+    trial()
+    sensors.settle()
+    speed = {
+        **timing.measure(trial, METHOD.reps).fields(problem),
+        "launches": len(operands),
+        "conditions": sensors.read(),
+    }
+    speed["details"] = {"library": {"host_us": host_microseconds(multiply, *operands[0])}}
+    verdict = case.judge(outputs[0].cpu().numpy())
+    if not all(torch.equal(output, outputs[0]) for output in outputs):
+        verdict = replace(verdict, fault="the same input gave different bits")
+    if verdict.sampled and not verdict.fault:  # the projection's alpha is 2
+        doubled = 2 * multiply(*tensors(case.projection.inputs)).cpu().numpy()
+        verdict = replace(verdict, fault=case.projection.fault(doubled))
+    return verdict.as_result(kernel, problem, METHOD, torch.cuda.get_device_name(), speed)
+
+
+def memory_rounds(multiply: Multiply) -> list[dict[str, float]]:
+    """Memory in use after each round of calls. Every call has a new shape, and half of them a transposed A."""
+    rng, whole = np.random.default_rng(METHOD.seed), torch.rand(2048, 2048, device="cuda") * 2 - 1
+    rounds = []
+    for _ in range(ROUNDS):
+        start = time.perf_counter()
+        for call, (m, n, k) in enumerate((2 ** rng.uniform(0, 11, (CALLS, 3))).astype(int).tolist()):
+            multiply(whole[:k, :m].T if call % 2 else whole[:m, :k], whole[:k, :n])
+        torch.cuda.synchronize()
+        seconds = time.perf_counter() - start
+        gc.collect()
+        free, total = torch.cuda.mem_get_info()
+        rounds.append(
+            {
+                "calls": CALLS,
+                "us_a_call": 1e6 * seconds / CALLS,
+                "device_bytes": total - free,
+                "tensor_bytes": torch.cuda.memory_allocated(),
+                "host_bytes": psutil.Process().memory_info().rss,
+            }
+        )
+    return rounds
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, required=True)
+    parser.add_argument("--kernel", default="auto")
+    arguments = parser.parse_args()
+    torch.backends.cuda.matmul.allow_tf32 = False
+    ours, card = partial(harness.gemm, kernel=arguments.kernel), torch.cuda.get_device_properties(0)
+    sensors = Sensors(f"{card.pci_domain_id:04x}:{card.pci_bus_id:02x}:{card.pci_device_id:02x}.0")
+
+    rounds = memory_rounds(ours)  # first, before larger products have filled PyTorch's cache of memory
+    results = []
+    for problem in (Problem(size, size, size) for size in SIZES):
+        theirs = measure(replace(CUBLAS, name="torch.mm"), torch.mm, problem, sensors)
+        mine = measure(rung_named(arguments.kernel), ours, problem, sensors)
+        share = theirs.median_ms / mine.median_ms if theirs.median_ms and mine.median_ms else None
+        results += [replace(mine, vs_cublas=share), theirs]
+
+    versions = {"driver": sensors.driver_version, "toolkit": find_nvcc().version, "torch": torch.__version__}
+    device = replace(primary_context(0).device, versions=versions)
+    command = f"python -m results.measure_library --kernel {arguments.kernel}"
+    record = make_record(results, device, CompilerOptions(), METHOD.seed, command=command, memory_rounds=rounds)
+    record.save(arguments.out)
+    print(bench_text(record), *(f"{r.kernel} at {r.m}: {r.details}" for r in results), *rounds, sep="\n")
+    raise SystemExit(any(result.status != "pass" for result in results))
+
+
+if __name__ == "__main__":
+    main()

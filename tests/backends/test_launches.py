@@ -1,0 +1,26 @@
+import ctypes
+
+import numpy as np
+
+from harness.backends.cuda.launches import Launches
+from harness.data.plan import Entry, Pass, Plan, Pointer, pack_arguments
+
+ENTRY = Entry(None, "kernel", (32, 8), (1, 1), shared_bytes=64)
+
+
+def test_the_driver_is_given_the_arguments_that_the_harness_would_pack():
+    steps = (
+        Pass(ENTRY, (5,), ((Pointer("B", 12), np.int64(-3), 7), 1.5, Pointer("second", 4), 9)),
+        Pass(ENTRY, (2, 3), (3, Pointer("first"), Pointer("C"), Pointer("A"))),
+    )
+    launches = Launches(Plan(steps, {"first": 300, "second": 4}), {ENTRY: "function"})
+    assert launches.scratch_bytes == 768
+    for base in (2**40, 2**41):
+        addresses = {"A": base + 4, "B": base + 8, "C": base + 12, "first": 2 * base, "second": 2 * base + 512}
+        calls = launches.at([addresses[name] for name in "ABC"], 2 * base)
+        for step, (shape, extra) in zip(steps, calls, strict=True):
+            assert shape == ("function", *step.grid3, 32, 8, 1, 64)
+            buffer_tag, buffer, size_tag, size, end = (ctypes.c_uint64 * 5).from_address(extra)
+            assert (buffer_tag, size_tag, end) == (1, 2, 0)
+            packed = ctypes.string_at(buffer, ctypes.c_uint64.from_address(size).value)
+            assert packed == pack_arguments(step.arguments, addresses)
