@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, NoReturn
@@ -15,6 +15,7 @@ from rich.console import Console
 from harness.data.device import Device
 from harness.data.record import Record, require_writable
 from harness.data.source import CompilerOptions
+from harness.errors import BadInput
 from harness.output.bench import banner
 from harness.workflows.environment import environment
 from harness.workflows.progress import Progress
@@ -22,6 +23,15 @@ from harness.workflows.progress import Progress
 
 def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
+
+
+def _require_no_other_content(path: Path) -> None:
+    """A slip of the shell's completion must not replace a kernel, a table or an .npz file."""
+    with suppress(OSError):
+        if path.is_file() and path.suffix.lower() != ".json":
+            with path.open("rb") as file:
+                if file.read(1) not in (b"", b"{"):
+                    raise BadInput(f"--out would replace {path}, which is not a record: choose another name")
 
 
 @dataclass(frozen=True)
@@ -32,6 +42,7 @@ class OutputFlags:
     def __post_init__(self) -> None:
         if self.out is not None:
             require_writable(self.out)
+            _require_no_other_content(self.out)
 
     def announce(self, device: Device) -> None:
         """Says which device runs the kernels, and why if the user may have hoped for another."""
@@ -42,10 +53,12 @@ class OutputFlags:
         print(*lines, "", sep="\n", file=sys.stderr if self.json else sys.stdout, flush=True)
 
     def finish(self, record: Record, text: str, status: int) -> NoReturn:
-        print(record.to_json().rstrip() if self.json else text, flush=True)
-        if self.out is not None:
-            record.save(self.out)
-            say(f"Saved {self.out}")
+        try:
+            print(record.to_json().rstrip() if self.json else text, flush=True)
+        finally:  # `| head` may have closed the pipe
+            if self.out is not None:
+                record.save(self.out)
+                say(f"Saved {self.out}")
         raise typer.Exit(status)
 
 

@@ -3,17 +3,34 @@
 import importlib
 import pkgutil
 import sys
+from typing import Annotated
 
 import typer
 
 from harness.cli import commands
 from harness.cli.groups import with_option_groups
 from harness.errors import LadderError
+from harness.workflows.environment import version
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"gemm-ladder {version() or '(not installed)'}")
+        raise typer.Exit
+
+
+def _before_any_command(
+    _: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    pass
 
 
 def make_app() -> typer.Typer:
     app = typer.Typer(
         help="Learn, check and speed up GPU matrix multiplication, with or without a GPU.",
+        callback=_before_any_command,
         no_args_is_help=True,
         add_completion=False,
         pretty_exceptions_enable=False,

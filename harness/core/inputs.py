@@ -15,20 +15,21 @@ from harness.data.problem import Layout, Operation, Problem
 from harness.errors import BadInput
 
 # A NaN that no arithmetic produces. It fills whatever a kernel must not read, or must not leave as it is.
-POISON = 0x7FC5A5A5
+# Two of them make a float64 NaN.
+POISON = 0x7FFDA5A5
 
 
 @dataclass(frozen=True)
 class Inputs:
     problem: Problem
-    storage: Mapping[str, np.ndarray]  # flat float32, gaps included. A matrix that is absent is all POISON
+    storage: Mapping[str, np.ndarray]  # flat, gaps included. A matrix that is absent is all POISON
 
     @classmethod
     def of(cls, problem: Problem, a: np.ndarray, b: np.ndarray, c: np.ndarray | None = None) -> "Inputs":
         storage = {}
         for name, matrix in zip("ABC", (a, b, c if problem.beta else None), strict=True):
             if matrix is not None:
-                storage[name] = _storage_for(problem.layouts[name])
+                storage[name] = _storage_for(problem.layouts[name], problem.dtype)
                 problem.layouts[name].view(storage[name])[:] = matrix
         return cls(problem, storage)
 
@@ -39,8 +40,8 @@ class Inputs:
         return replace(self, storage={name: array for name, array in self.storage.items() if name not in names})
 
 
-def _storage_for(layout: Layout) -> np.ndarray:
-    storage = np.empty(layout.span, np.float32)
+def _storage_for(layout: Layout, dtype: str = "float32") -> np.ndarray:
+    storage = np.empty(layout.span, dtype)
     if layout.span > layout.rows * layout.cols:
         storage.view(np.uint32).fill(POISON)
     return storage
@@ -68,22 +69,24 @@ def random_inputs(problem: Problem, data: Distribution, seed: int, c: Draw = uni
     return Inputs(problem, storage)
 
 
-def read_arrays(path: Path, op: Operation) -> dict[str, np.ndarray]:
-    """`a`, `b` and perhaps `c` from an .npz file, as float32 matrices that fit together."""
+def read_arrays(path: Path, op: Operation, dtype: str = "float32") -> dict[str, np.ndarray]:
+    """`a`, `b` and perhaps `c` from an .npz file, as matrices of that type which fit together."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             found = list(archive.files)
             arrays = {name.lower(): archive[name] for name in found if name.lower() in ("a", "b", "c")}
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror or error}") from None
-    except (ValueError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+    except MemoryError:
+        raise BadInput(f"the arrays in {path} are too large for this machine's memory") from None
+    except (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
         raise BadInput(f"{path} is not an .npz file of numbers, as np.savez(path, a=a, b=b) writes: {error}") from None
     if not {"a", "b"} <= set(arrays):
         raise BadInput(f"{path} must hold arrays named a and b; it has {', '.join(found) or 'none'}")
     for name, array in arrays.items():
-        if not isinstance(array, np.ndarray) or array.dtype.newbyteorder("=") != np.float32:
+        if not isinstance(array, np.ndarray) or array.dtype.newbyteorder("=") != dtype:
             kind = getattr(array, "dtype", "no array")
-            raise BadInput(f"{name} in {path} is {kind}; save it as float32, with .astype(np.float32)")
+            raise BadInput(f"{name} in {path} is {kind}; save it as {dtype}, with .astype(np.{dtype})")
         if op == "gemv" and name != "a" and array.ndim == 1:
             arrays[name] = array = array[:, None]
         if array.ndim != 2:
@@ -96,13 +99,13 @@ def read_arrays(path: Path, op: Operation) -> dict[str, np.ndarray]:
     return arrays
 
 
-def problem_in_file(path: Path, op: Operation, alpha: float, beta: float) -> Problem:
-    arrays = read_arrays(path, op)
+def problem_in_file(path: Path, op: Operation, alpha: float, beta: float, dtype: str = "float32") -> Problem:
+    arrays = read_arrays(path, op, dtype)
     if beta != 0 and "c" not in arrays:
         raise BadInput(f"beta is {beta}, but {path} holds no c")
     (m, k), n = arrays["a"].shape, arrays["b"].shape[1]
-    return Problem(m, n, k, alpha, beta, op=op)
+    return Problem(m, n, k, alpha, beta, op=op, dtype=dtype)
 
 
 def file_inputs(problem: Problem, path: Path) -> Inputs:
-    return Inputs.of(problem, **read_arrays(path, problem.op))
+    return Inputs.of(problem, **read_arrays(path, problem.op, problem.dtype))

@@ -4,18 +4,19 @@ import statistics
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from harness.backends.overlap import Slice, Stages
-from harness.backends.protocol import Backend
+from harness.backends.protocol import Backend, Buffer
 from harness.core import timing
 from harness.core.case import case_for
 from harness.core.inputs import POISON, Inputs
 from harness.core.threads import chunks
 from harness.core.verify import Verdict
 from harness.core.worker import time_limit
+from harness.core.workspace import BAND_BYTES
 from harness.data.kernel import Kernel
 from harness.data.method import Method
 from harness.data.plan import ceil_div
@@ -31,29 +32,44 @@ def row_slices(m: int, streams: int) -> list[slice]:
     return chunks(m, ceil_div(rows, WHOLE_TILES) * WHOLE_TILES if rows > 2 * WHOLE_TILES else rows)
 
 
+class _Pipeline(NamedTuple):
+    run: Callable[[], Stages]
+    got: np.ndarray  # the C that a run fills
+    trespass: Callable[[], str]  # what the last run wrote that it should not have
+
+
+def _holds(buffer: Buffer, words: np.ndarray | int) -> bool:
+    found = np.empty(buffer.nbytes // 4, np.uint32)
+    buffer.read(found)
+    return bool((found == words).all())
+
+
 @contextmanager
-def _pipeline(
-    backend: Backend, kernel: Kernel, inputs: Inputs, method: Method
-) -> Iterator[tuple[Callable[[], Stages], np.ndarray]]:
-    """Gives a function that runs it once, and the C that this fills."""
+def _pipeline(backend: Backend, kernel: Kernel, inputs: Inputs, method: Method) -> Iterator[_Pipeline]:
     problem = inputs.problem
     assert problem.a.is_packed and problem.c.is_packed and method.streams
-    host = {name: backend.pinned(len(array)) for name, array in inputs.storage.items()}
+    host = {name: backend.pinned(array.nbytes // 4).view(array.dtype) for name, array in inputs.storage.items()}
     for name, array in inputs.storage.items():
         host[name][:] = array
-    got = backend.pinned(problem.c.span)
+    got = backend.pinned(problem.c.span * problem.element_bytes // 4).view(problem.dtype)
+
+    bands: list[tuple[str, Buffer]] = []
 
     with ExitStack() as stack:
 
-        def allocate(nbytes: int) -> Any:
-            return stack.enter_context(backend.allocate(nbytes + -nbytes % 4))
+        def allocate(name: str, nbytes: int) -> Buffer:
+            nbytes += -nbytes % 4
+            whole = stack.enter_context(backend.allocate(nbytes + 2 * BAND_BYTES))
+            whole.fill(POISON)
+            bands.extend((name, whole.slice(start, BAND_BYTES)) for start in (0, BAND_BYTES + nbytes))
+            return whole.slice(BAND_BYTES, nbytes)
 
-        b, slices = allocate(host["B"].nbytes), []
+        b, slices = allocate("B", host["B"].nbytes), []
         for rows in row_slices(problem.m if problem.n else 0, method.streams):
             plan = kernel.plan(replace(problem, m=rows.stop - rows.start), backend.device, backend.load)
             of_a, of_c = (slice(rows.start * width, rows.stop * width) for width in (problem.k, problem.n))
-            buffers = {"A": allocate(host["A"][of_a].nbytes), "B": b, "C": allocate(got[of_c].nbytes)}
-            buffers |= {name: allocate(nbytes) for name, nbytes in plan.scratch.items()}
+            buffers = {"A": allocate("A", host["A"][of_a].nbytes), "B": b, "C": allocate("C", got[of_c].nbytes)}
+            buffers |= {name: allocate(name, nbytes) for name, nbytes in plan.scratch.items()}
             uploads = [(buffers[name], host[name][part]) for name, part in (("A", of_a), ("C", of_c)) if name in host]
             slices.append(Slice(uploads, plan, buffers, (buffers["C"], got[of_c])))
 
@@ -65,7 +81,13 @@ def _pipeline(
             with time_limit(method.time_limit(problem, backend.device)):
                 return backend.overlap((b, host["B"]), slices)
 
-        yield run, problem.c.view(got)
+        def trespass() -> str:
+            for name, (buffer, array) in [("B", (b, host["B"])), *(("A", part.uploads[0]) for part in slices)]:
+                if not _holds(buffer, array.view(np.uint32)):
+                    return f"the kernel overwrote its input {name}"
+            return next((f"the kernel wrote outside {name}" for name, band in bands if not _holds(band, POISON)), "")
+
+        yield _Pipeline(run, problem.c.view(got), trespass)
 
 
 def _time(run: Callable[[], Stages], problem: Problem, method: Method) -> dict[str, Any]:
@@ -86,12 +108,15 @@ def _time(run: Callable[[], Stages], problem: Problem, method: Method) -> dict[s
 def run_streamed(backend: Backend, kernel: Kernel, problem: Problem, method: Method) -> Result:
     """Verified as run_benchmark verifies, on the C that arrives on the host."""
     case = case_for(problem, method.data, method.inputs, method.seed)
-    with _pipeline(backend, kernel, case.inputs, method) as (run, got):
+    with _pipeline(backend, kernel, case.inputs, method) as (run, got, trespass):
         backend.settle()
         speed = _time(run, problem, method) if run().total else {}
-        verdict = case.judge(got) if method.verify else Verdict()
+        verdict = Verdict()
+        if method.verify:
+            verdict = case.judge(got)
+            verdict = replace(verdict, fault=trespass() or verdict.fault)
     if verdict.sampled and not verdict.fault:
-        with _pipeline(backend, kernel, case.projection.inputs, method) as (run, got):
+        with _pipeline(backend, kernel, case.projection.inputs, method) as (run, got, _):
             run()
             verdict = replace(verdict, fault=case.projection.fault(got))
     return verdict.as_result(kernel, problem, method, backend.device.name, speed)

@@ -32,8 +32,11 @@ class Verdict:
     def as_result(
         self, kernel: Kernel, problem: Problem, method: Method, device: str, speed: Mapping[str, Any]
     ) -> Result:
-        """A kernel that is wrong gets no speed."""
+        """A kernel that is wrong gets no speed. A library's reduced precision is there to compare, and keeps it."""
         errors = {name: value for name, value in asdict(self).items() if name != "fault"}
+        if kernel.path is None and kernel.tensor_cores and (self.error_limit or 0) < (self.error_ratio or 0):
+            reason = f"for comparison only: it is not FP32, and misses the error limit of {self.error_limit:.3g}"
+            return Result.of(kernel, problem, method, device, "unverified", reason=reason, **errors, **speed)
         if self.fault:
             return Result.of(kernel, problem, method, device, "fail", reason=self.fault, **errors)
         return Result.of(kernel, problem, method, device, "pass" if method.verify else "unverified", **errors, **speed)

@@ -41,7 +41,7 @@ def through_copies(inner: Plan, problem: Problem, layouts: Mapping[str, Layout],
     read = [name for name in layouts if (problem.beta if name == "C" else problem.alpha) != 0]
     before = [copy(name, layouts[name], copies[name], packed[name]) for name in read]
     after = [copy(copies["C"], packed["C"], "C", layouts["C"])] if "C" in copies else []
-    scratch = {copies[name]: 4 * packed[name].span for name in layouts}
+    scratch = {copies[name]: problem.element_bytes * packed[name].span for name in layouts}
     return replace(inner, steps=(*before, *renamed(inner, copies).steps, *after), scratch={**inner.scratch, **scratch})
 
 

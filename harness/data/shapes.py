@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from decimal import Decimal
 from pathlib import Path
 
 from harness.data.problem import Problem
@@ -12,11 +13,14 @@ from harness.errors import BadInput
 LARGEST_FILE = 2**24  # bytes
 SIZES, FLAGS = ("m", "n", "k"), ("transa", "transb")
 
-_YES, _NO = ("t", "true", "1", "1.0", "yes", "y"), ("n", "f", "false", "0", "0.0", "no", "")
+_SYNONYMS = {form.format(x): f"trans{x}" for x in "ab" for form in ("transpose{}", "{}transpose", "{}trans")}
+_TOTAL = r"(grand |sub)?totals?:?"
+_YES, _NO = ("t", "c", "true", "1", "1.0", "yes", "y"), ("n", "f", "false", "0", "0.0", "no", "")
 
 
 def _key(heading: str) -> str:
-    return re.sub(r"[\s_\-\ufeff\u200b]", "", heading).lower()
+    key = re.sub(r"[\s_\-\ufeff\u200b]", "", heading).lower().removeprefix("#")  # as np.savetxt writes a header
+    return _SYNONYMS.get(key, key)
 
 
 def _rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
@@ -35,7 +39,21 @@ def _from_header_on(path: Path, text: str) -> list[tuple[int, list[str]]]:
     raise BadInput(f"{path} has no header row with the columns m, n and k, separated by commas, semicolons or tabs")
 
 
+def _from_exponent(name: str, text: str) -> int:
+    """1.024e+03 and 5e+05 are exact, but a spreadsheet writes 1.02E+03 for 1024."""
+    value = Decimal(text)
+    if value != int(value):
+        raise BadInput(f"{name} is '{text}', which is not a whole number")
+    if "." in text and int(value.as_tuple().exponent) > 0:
+        raise BadInput(f"{name} is '{text}', which may have been rounded: write all its digits")
+    return int(value)
+
+
 def _size(name: str, text: str) -> int:
+    if re.fullmatch(r"[0-9](\.[0-9]{1,30})?[eE]\+?[0-9]{1,2}", text):
+        return _from_exponent(name, text)
+    if re.fullmatch(r"0[0-9]{2}", text):
+        raise BadInput(f"{name} is '{text}', which looks like the end of a number such as 1,{text}: put that in quotes")
     if re.fullmatch(r"[1-9][0-9]{0,2}\.[0-9]{3}", text):
         raise BadInput(f"{name} is '{text}', where the point may mark thousands or decimals: write digits only")
     if re.fullmatch(r"[1-9][0-9]{0,2}([,'\s][0-9]{3})+(\.0*)?", text):
@@ -64,6 +82,17 @@ def _problem(header: list[str], cells: list[str], column_major: bool) -> Problem
     return Problem(m, n, k, trans_a=trans_a, trans_b=trans_b)
 
 
+def _is_no_shape(cells: list[str], headings: list[str]) -> bool:
+    """A repeated header, a comment, a code fence or a spreadsheet's total."""
+    alone = not any(cells[1:])
+    total = re.fullmatch(_TOTAL, next(filter(None, cells)), re.IGNORECASE)
+    return (
+        list(map(_key, cells)) == list(map(_key, headings))
+        or (alone and cells[0].startswith(("#", "```")))
+        or total is not None
+    )
+
+
 def read_shapes(path: Path, column_major: bool = False) -> list[Problem]:
     """The distinct rows, in order. With `column_major`, each is read as the arguments of a BLAS call."""
     try:
@@ -75,13 +104,13 @@ def read_shapes(path: Path, column_major: bool = False) -> list[Problem]:
     except csv.Error as error:
         raise BadInput(f"{path} is not a text table: {error}") from None
     header = [_key(heading) for heading in headings]
-    while not header[-1]:
+    while not headings[len(header) - 1]:
         header.pop()
     if twice := [name for name in SIZES + FLAGS if header.count(name) > 1]:
         raise BadInput(f"{path}, line {header_line}: two columns are named {twice[0]}")
     problems = []
     for line, cells in rows:
-        if cells == headings or (cells[0].startswith("#") and not any(cells[1:])):
+        if _is_no_shape(cells, headings):
             continue
         try:
             problems.append(_problem(header, cells, column_major))

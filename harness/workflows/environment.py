@@ -36,14 +36,19 @@ def _commit() -> str | None:
     return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
 
 
-def _version() -> str | None:
+def version() -> str | None:
     try:
         return metadata.version("gemm-ladder")
     except metadata.PackageNotFoundError:
         return None
 
 
-def _command() -> str:
+def _command() -> str | None:
+    """None in a program that uses the harness as a library: its arguments are its own."""
+    program = Path(sys.argv[0])
+    if program.stem != "ladder" and program.resolve() != PACKAGE / "__main__.py":
+        return None
+
     def shorten(word: str) -> str:
         flag, value = re.fullmatch(r"(-[A-Z]|--[\w-]+=|)(.*)", word, re.DOTALL).groups()  # type: ignore[union-attr]
         return flag + (portable(Path(value)) if Path(value).is_absolute() else value)
@@ -63,7 +68,7 @@ def environment(device: Device, options: CompilerOptions, seed: int | None) -> d
         "seed": seed,
         "command": _command(),
         "commit": _commit(),
-        "version": _version(),
+        "version": version(),
         "python": platform.python_version(),
         "date": datetime.date.today().isoformat(),
     }

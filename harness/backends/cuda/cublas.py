@@ -9,13 +9,17 @@ from collections.abc import Mapping
 from typing import Any
 from unittest import mock
 
+from cuda.bindings import driver
 from cuda.pathfinder import load_nvidia_dynamic_lib
 
+from harness.backends.cuda.calls import checked
 from harness.data.plan import Call
 from harness.errors import Unavailable
 
 # cublasMath_t. The default mode keeps FP32 throughout.
 MATH_MODES = {"cublas": 0, "cublas_tf32": 3}
+
+WORKSPACE_BYTES = 2**25  # what NVIDIA recommends for Hopper; earlier cards ask for less
 
 
 def _import_cublas() -> Any:
@@ -43,13 +47,24 @@ class Cublas:
         except (ImportError, OSError, RuntimeError) as error:
             raise Unavailable(f"cuBLAS cannot be loaded: {str(error).splitlines()[0]}") from None
         self._handle = self._api.cublasCreate()
+        self._workspaces: dict[int, int] = {}
         number = int(self._api.cublasGetVersion(self._handle))
         self.version = f"{number // 10000}.{number // 100 % 100}.{number % 100}"
+
+    def _use_stream(self, stream_handle: int) -> None:
+        """Without a workspace of ours, cuBLAS would put allocations into the graph, and they would be timed."""
+        if stream_handle not in self._workspaces:
+            self._workspaces[stream_handle] = int(checked(driver.cuMemAlloc(WORKSPACE_BYTES)))
+        self._api.cublasSetStream(self._handle, stream_handle)  # which drops the workspace
+        workspace = ctypes.c_void_p(self._workspaces[stream_handle]), ctypes.c_size_t(WORKSPACE_BYTES)
+        self._api.cublasCheckStatus(
+            self._api._libcublas.cublasSetWorkspace_v2(ctypes.c_void_p(self._handle), *workspace)
+        )
 
     def run(self, call: Call, addresses: Mapping[str, int], stream_handle: int) -> None:
         """cuBLAS is column-major, so it is asked for the transpose: C' = B' * A'."""
         api, handle, problem = self._api, self._handle, call.problem
-        api.cublasSetStream(handle, stream_handle)
+        self._use_stream(stream_handle)
         api.cublasCheckStatus(api._libcublas.cublasSetMathMode(ctypes.c_void_p(handle), MATH_MODES[call.routine]))
         a, b, c = (addresses[name] for name in "ABC")
         m, n, k, alpha, beta = problem.m, problem.n, problem.k, problem.alpha, problem.beta
