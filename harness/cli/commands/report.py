@@ -1,0 +1,107 @@
+import codecs
+import importlib.util
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any, cast
+
+from typer import Argument, Option
+
+from harness.cli.console import say
+from harness.data.paths import portable
+from harness.data.record import Record, load_record, require_writable, write_atomically
+from harness.errors import BadInput, Unavailable
+from harness.output.report.spreadsheet import spreadsheet
+
+_FORMATS = {".md": "md", ".markdown": "md", ".csv": "csv", ".html": "html", ".htm": "html"}
+
+
+def _format(given: str | None, out: Path | None) -> str:
+    implied = _FORMATS.get(out.suffix.lower()) if out else None
+    if given is not None and given not in _FORMATS.values():
+        raise BadInput(f"--format is md, csv or html, not '{given}'")
+    if given is None and out is not None and out.suffix and implied is None:
+        raise BadInput(f"{out} does not end in .md, .csv or .html: give --format, or --pictures FOLDER for pictures")
+    return given or implied or "md"
+
+
+def _load(paths: list[Path]) -> dict[str, Record]:
+    """By file name, or by as much of the path as tells two apart."""
+    distinct = list({path.resolve(): path for path in paths}.values())
+    for name in (lambda path: path.name, portable):
+        if len(set(map(name, distinct))) == len(distinct):
+            return {name(path): load_record(path) for path in distinct}
+    return {f"{path.name} ({count})": load_record(path) for count, path in enumerate(distinct, start=1)}
+
+
+def _require_safe(out: Path, records: list[Path], writeup: bool) -> None:
+    require_writable(out)
+    if out.exists() and any(path.exists() and out.samefile(path) for path in records):
+        raise BadInput(f"--out {out} would overwrite a record: choose another name")
+    if writeup and out.is_file():
+        raise BadInput(f"{out} exists, and may hold your writing: remove it, or choose another name")
+
+
+def _emit(text: str, form: str, out: Path | None) -> None:
+    # Excel reads a file without a byte order mark in the local code page.
+    data = codecs.BOM_UTF8 * (form == "csv" and not text.isascii()) + text.encode()
+    if out is None:
+        sys.stdout.buffer.write(data)
+        sys.stdout.flush()
+    else:
+        write_atomically(out, data)
+        say(f"Saved {out}")
+
+
+def command(
+    records: Annotated[list[Path], Argument(metavar="RECORD.json...", help="As any command's --out saves them.")],
+    form: Annotated[
+        str | None, Option("--format", metavar="md|csv|html", help="Default: as --out ends, else md.")
+    ] = None,
+    out: Annotated[Path | None, Option(metavar="FILE", help="Default: standard output.")] = None,
+    pictures: Annotated[
+        Path | None, Option(metavar="FOLDER", help="Save the pictures here. For NAME.md the default is NAME-pictures.")
+    ] = None,
+    picture_format: Annotated[str, Option(metavar="svg|png", help="Of the files in --pictures.")] = "svg",
+    writeup: Annotated[
+        str | None, Option(metavar="KERNEL", help="Start a Markdown write-up of this kernel: a name or a file.")
+    ] = None,
+    before: Annotated[
+        str | None, Option(metavar="KERNEL", help="What --writeup improves on. Default: the kernel before it.")
+    ] = None,
+) -> None:
+    """Turn records into Markdown, CSV or one HTML page, with pictures."""
+    form = _format(form, out)
+    if picture_format not in ("svg", "png"):
+        raise BadInput(f"--picture-format is svg or png, not '{picture_format}'")
+    if writeup is not None and form != "md":
+        raise BadInput(f"--writeup writes Markdown, not {form}")
+    if before is not None and writeup is None:
+        raise BadInput("--before says what --writeup improves on, so give that too")
+    if out is not None:
+        _require_safe(out, records, writeup is not None)
+        if pictures is None and form == "md" and (out.is_file() or not out.exists()):
+            pictures = out.with_name(f"{out.stem}-pictures")
+    if pictures is not None:
+        require_writable(pictures / f"ladder.{picture_format}")
+    loaded = _load(records)
+    if form == "csv" and pictures is None:
+        return _emit(spreadsheet(loaded), form, out)
+
+    if missing := [name for name in ("jinja2", "matplotlib") if importlib.util.find_spec(name) is None]:
+        raise Unavailable(f"this needs {' and '.join(missing)}: install gemm-ladder with its `report` extra")
+    from harness.workflows import report  # late: its packages are optional, and slow to import
+
+    seen_from = out.parent if out else Path(os.curdir)
+    gallery = report.Gallery(pictures, cast(Any, picture_format), seen_from) if pictures else None
+    if writeup is not None:
+        made = report.writeup(list(loaded.values()), writeup, before, gallery)
+    elif form == "csv":
+        made = report.Report(spreadsheet(loaded), report.picture_files(list(loaded.values()), gallery))
+    else:
+        made = (report.page if form == "html" else report.markdown)(loaded, gallery)
+    for path, picture in made.files.items():
+        write_atomically(path, picture)
+    if pictures is not None:
+        say(f"Saved {len(made.files)} pictures in {pictures}" if made.files else "No pictures: they need timed results")
+    _emit(made.text, form, out)

@@ -1,0 +1,1 @@
+"""`ladder report`: records as Markdown, a spreadsheet, a page and pictures."""

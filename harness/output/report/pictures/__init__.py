@@ -1,0 +1,32 @@
+"""Each kind of picture is a function from results to charts: none where there is no data for it."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from harness.data.record import Record
+from harness.output.report.pictures import planes, rungs, sweeps
+from harness.output.report.pictures.charts import Chart
+from harness.output.report.pictures.pool import Pool
+
+KINDS: dict[str, Callable[[Pool], Iterator[Chart]]] = {
+    "ladder": rungs.ladder,
+    "roofline": planes.roofline,
+    "error": planes.speed_against_error,
+    "best": sweeps.best_configurations,
+    "configurations": sweeps.all_configurations,
+    "scaling": planes.scaling,
+    "speed-up": rungs.speed_up,
+    "steps": rungs.step_by_step,
+    "sensitivity": sweeps.sensitivity,
+    "shapes": planes.shapes,
+    "streams": rungs.streams,
+}
+
+
+def charts_of(records: Sequence[Record]) -> dict[str, Chart]:
+    """By file name, which holds nothing from the records: `ladder`, `ladder-2`, `roofline`..."""
+    pool = Pool.of(records)
+    return {
+        kind if count == 1 else f"{kind}-{count}": chart
+        for kind, charts in KINDS.items()
+        for count, chart in enumerate(charts(pool), start=1)
+    }

@@ -1,0 +1,64 @@
+"""What a picture shows, as plain data. draw.py turns it into SVG or PNG."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Axis:
+    label: str
+    log: bool = False
+
+
+@dataclass(frozen=True)
+class Row:
+    """A bar for one value; a dot each for several."""
+
+    kernel: str  # picks the colour
+    label: str
+    values: tuple[float, ...]
+    remark: str
+
+
+@dataclass(frozen=True)
+class Mark:
+    """A line across the rows."""
+
+    label: str
+    value: float
+
+
+@dataclass(frozen=True)
+class Rows:
+    x: Axis
+    rows: tuple[Row, ...]
+    marks: tuple[Mark, ...] = ()
+    origin: float = 0  # where the bars start
+
+
+@dataclass(frozen=True)
+class Series:
+    kernel: str  # picks the colour; empty for a guide
+    label: str
+    points: tuple[tuple[float, float], ...]
+    form: Literal["dots", "line", "guide"] = "dots"
+
+
+@dataclass(frozen=True)
+class Plane:
+    x: Axis
+    y: Axis
+    series: tuple[Series, ...]
+    x_ticks: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    subtitle: str
+    body: Rows | Plane
+    notes: tuple[str, ...] = ()
+
+    @property
+    def description(self) -> str:
+        return f"{self.title}: {self.subtitle}"

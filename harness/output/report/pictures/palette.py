@@ -1,0 +1,36 @@
+"""One colour and one marker a kernel. Every mark is also named in words, so colour is never the only cue."""
+
+import itertools
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from harness.data.catalog import BASELINE
+from harness.data.result import Result
+
+# Searched for the largest least distance in CAM02-UCS, in normal vision and with each kind of cone missing.
+# There any two are 9 apart, and neighbours 33.
+_COLOURS = (
+    *("663333", "88CCEE", "D55E00", "4477AA", "EE8866", "77AADD", "332288"),
+    *("009988", "BBCC33", "7B3FE4", "8A4B08", "FFAABB", "AA3377", "AAAA00"),
+)
+_MARKERS = "os^DvPX<>hp"  # a count with no factor in common with that of the colours
+
+
+@dataclass(frozen=True)
+class Style:
+    colour: str
+    marker: str
+
+
+def styles_for(results: Iterable[Result]) -> dict[str, Style]:
+    """A rung's follows from its place, so that it is the same in every report, unless another has taken it."""
+    places = {result.kernel: result.place for result in results if result.kernel != BASELINE}
+    slots: dict[str, int] = {}
+    for kernel in sorted(places, key=lambda kernel: places[kernel] is None):
+        wanted = (places[kernel] or len(_COLOURS)) - 1
+        slots[kernel] = next(slot for slot in itertools.count(wanted) if slot not in slots.values())
+    styles = {
+        kernel: Style(f"#{_COLOURS[slot % len(_COLOURS)]}", _MARKERS[slot % len(_MARKERS)])
+        for kernel, slot in slots.items()
+    }
+    return {**styles, BASELINE: Style("#555555", "*")}

@@ -1,0 +1,116 @@
+"""Pictures with two measured axes."""
+
+import itertools
+import statistics
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal
+
+from harness.data.catalog import BASELINE
+from harness.data.result import Result
+from harness.output.bench import MANY_PROBLEMS
+from harness.output.report.pictures.charts import Axis, Chart, Plane, Series
+from harness.output.report.pictures.pool import (
+    CEILING_NAMES,
+    Pool,
+    Speed,
+    conditions,
+    fastest,
+    grouped,
+    in_ladder_order,
+    name_of,
+    size_of,
+    tensor_note,
+    where,
+)
+from harness.output.table import significant
+
+Point = tuple[float, float]
+
+
+def _series(
+    results: Sequence[Result], point: Callable[[Result], Point], form: Literal["dots", "line"] = "dots"
+) -> list[Series]:
+    """One a kernel, from its fastest configuration in each setting."""
+    by_kernel = grouped(results, lambda result: result.kernel)
+    series = []
+    for first in in_ladder_order(results):
+        best = map(fastest, grouped(by_kernel[first.kernel], lambda result: result.setting).values())
+        series.append(Series(first.kernel, name_of(first), tuple(sorted(map(point, best))), form))
+    return series
+
+
+def _intensity(result: Result) -> float:
+    return 2 * result.problem.multiply_adds / result.problem.least_bytes
+
+
+def roofline(pool: Pool) -> Iterator[Chart]:
+    """Shows the settings of the ladder pictures, GEMV beside GEMM."""
+    for device, results in grouped((r for group in pool.ladders() for r in group), lambda r: r.device).items():
+        measured = pool.ceilings.get(device, {})
+        if min(measured.get("read", 0), measured.get("fp32", 0)) <= 0:
+            continue
+        speed, read = Speed.for_flops(results), measured["read"]
+        roofs = {name: rate for name, rate in pool.ceilings_over(results).items() if name != "read"}
+        roofs["fp32"] = measured["fp32"]
+        left = min(*map(_intensity, results), roofs["fp32"] / read / 2) / 2
+        right = max(*map(_intensity, results), max(roofs.values()) / read) * 2
+        series = _series(results, lambda r: (_intensity(r), speed.of(r)))  # noqa: B023
+        for name, rate in roofs.items():
+            corners = ((left, left * read), (rate / read, rate), (right, rate))
+            points = tuple((x, y / speed.divisor) for x, y in corners)
+            series.append(Series("", f"{CEILING_NAMES[name]}: {significant(rate / speed.divisor, 3)}", points, "guide"))
+        sizes = ", ".join(dict.fromkeys(map(size_of, results)))
+        body = Plane(Axis("FLOPs a byte of memory traffic", log=True), Axis(speed.unit, log=True), tuple(series))
+        notes = (
+            f"The slope is the measured read rate, {read:,.0f} GB/s. Bytes are the fewest possible: each matrix once.",
+        )
+        yield Chart("The roofline", f"{device}; size {sizes}", body, notes + tensor_note(results))
+
+
+def speed_against_error(pool: Pool) -> Iterator[Chart]:
+    """On the first ladder of each device and operation."""
+    for first, *_ in grouped((group[0] for group in pool.ladders()), lambda r: (r.device, r.op)).values():
+        results = [r for r in pool.on_device if where(r) == where(first) and (r.norm_error or 0) > 0]
+        if not results:
+            continue
+        speed = Speed.natural(results)
+        series = _series(results, lambda r: (r.norm_error or 0, speed.of(r)))  # noqa: B023
+        x = Axis("norm-wise error against float64 (left is better)", log=True)
+        body = Plane(x, Axis(speed.unit, log=True), tuple(series))
+        yield Chart("Speed against error", where(first), body, tensor_note(results))
+
+
+def _side(result: Result) -> int | None:
+    """Of a square problem."""
+    square = result.m == result.k and (result.op == "gemv" or result.n == result.k)
+    return result.k if square and not (result.trans_a or result.trans_b) else None
+
+
+def scaling(pool: Pool) -> Iterator[Chart]:
+    for family in pool.families():
+        squares = [result for result in family if _side(result)]
+        sides = sorted({_side(result) or 0 for result in squares})
+        if len(sides) < 2:
+            continue
+        series = _series(squares, lambda r: (_side(r) or 0, r.median_ms or 0), "line")
+        doubling = all(larger >= 1.25 * smaller for smaller, larger in itertools.pairwise(sides))
+        ticks = tuple(sides) if doubling and len(sides) <= 8 else ()
+        body = Plane(Axis("side of the matrices", log=True), Axis("ms", log=True), tuple(series), ticks)
+        yield Chart("Time against size", f"{family[0].device}; {conditions(family[0])}", body, tensor_note(squares))
+
+
+def shapes(pool: Pool) -> Iterator[Chart]:
+    for family in pool.families():
+        by_kernel = grouped((r for r in family if r.kernel != BASELINE and (r.vs_cublas or 0) > 0), lambda r: r.kernel)
+        results = [r for own in by_kernel.values() if len({r.problem for r in own}) >= MANY_PROBLEMS for r in own]
+        if not results:
+            continue
+        series = []
+        for own in _series(results, lambda r: (_intensity(r), r.vs_cublas or 0)):
+            mean = statistics.geometric_mean(share for _, share in own.points)
+            series.append(Series(own.kernel, f"{own.label}: geometric mean {significant(mean, 3)}", own.points))
+        ends = min(map(_intensity, results)) / 1.3, max(map(_intensity, results)) * 1.3
+        series.append(Series("", "cuBLAS", tuple((x, 1) for x in ends), "guide"))
+        x = Axis("FLOPs a byte, each matrix moved once (skinny shapes are on the left)", log=True)
+        body = Plane(x, Axis("times cuBLAS", log=True), tuple(series))
+        yield Chart("Shape by shape", f"{family[0].device}; {conditions(family[0])}", body, tensor_note(results))

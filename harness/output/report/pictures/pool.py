@@ -1,0 +1,138 @@
+"""The results that pictures may show, and the ways in which they are grouped and named."""
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TypeVar
+
+from harness.data.catalog import BASELINE
+from harness.data.record import Record
+from harness.data.result import Result
+from harness.output.bench import MANY_PROBLEMS, heading
+from harness.output.words import label
+
+Key = TypeVar("Key", bound=Hashable)
+
+MOST_LADDERS = 3  # for one device and operation
+
+CEILING_NAMES = {
+    "fp32": "FP32 FMA ceiling",
+    "split_mma": "mma.sync FP16 ceiling / 3",
+    "split_wgmma": "wgmma FP16 ceiling / 3",
+    "read": "read ceiling",
+}
+
+
+def grouped(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key, list[Result]]:
+    groups: dict[Key, list[Result]] = {}
+    for result in results:
+        groups.setdefault(key(result), []).append(result)
+    return groups
+
+
+def time_of(result: Result) -> float:
+    assert result.median_ms
+    return result.median_ms
+
+
+def is_winner(result: Result) -> bool:
+    sweep = result.details.get("tune")
+    return isinstance(sweep, Mapping) and bool(sweep.get("winner"))
+
+
+def fastest(results: Iterable[Result]) -> Result:
+    """A sweep's winner was timed again, so it counts before another's lucky sample."""
+    return min(results, key=lambda result: (not is_winner(result), result.median_ms or math.inf))
+
+
+def in_ladder_order(results: Iterable[Result]) -> list[Result]:
+    """Each kernel's fastest: rungs from the bottom up, then the others, then cuBLAS."""
+    best = [fastest(group) for group in grouped(results, lambda result: result.kernel).values()]
+    return sorted(best, key=lambda result: (result.kernel == BASELINE, result.place is None, result.place or 0))
+
+
+@dataclass(frozen=True)
+class Pool:
+    timed: tuple[Result, ...]  # verified, and with a speed
+    ceilings: Mapping[str, Mapping[str, float]]  # by device
+
+    @classmethod
+    def of(cls, records: Sequence[Record]) -> "Pool":
+        """Where two records hold the same run, the later one counts, even if it failed."""
+        latest = {(r.device, r.setting, label(r)): r for record in records for r in record.results}
+        timed = (r for r in latest.values() if r.status == "pass" and min(r.median_ms or 0, r.gflops or 0) > 0)
+        ceilings: dict[str, dict[str, float]] = {}
+        for record in records:
+            for device in {result.device for result in record.results if result.ceiling}:
+                ceilings.setdefault(device, {}).update(record.environment.get("ceilings") or {})
+        return cls(tuple(timed), ceilings)
+
+    @property
+    def on_device(self) -> list[Result]:
+        """Without the runs that were timed from host to host."""
+        return [result for result in self.timed if not result.streams]
+
+    def families(self) -> list[list[Result]]:
+        """Results that differ only in kernel, parameters and size."""
+        return list(grouped(self.on_device, lambda r: (r.device, r.warm, conditions(r))).values())
+
+    def ladders(self) -> list[list[Result]]:
+        """For each device and operation, the settings with the most kernels; of those the plainest and largest."""
+        chosen = []
+        for results in grouped(self.on_device, lambda r: (r.device, r.op)).values():
+            groups = [in_ladder_order(group) for group in grouped(results, lambda r: r.setting).values()]
+            groups.sort(key=lambda g: (-len(g), g[0].data != "uniform", g[0].warm, -g[0].problem.multiply_adds))
+            first = groups[0]
+            peers = [g for g in groups if len(g) == len(first) and conditions(g[0]) == conditions(first[0])]
+            if len(first) > 2 or len(peers) < MANY_PROBLEMS:  # one kernel on many shapes is no ladder
+                chosen += peers[:MOST_LADDERS]
+        return chosen
+
+    def ceilings_over(self, results: Sequence[Result]) -> dict[str, float]:
+        """Those that bound any of these results, which are all from one device."""
+        measured, used = self.ceilings.get(results[0].device, {}), {result.ceiling for result in results}
+        return {name: measured[name] for name in CEILING_NAMES if name in used and measured.get(name, 0) > 0}
+
+
+@dataclass(frozen=True)
+class Speed:
+    """The unit in which a group's speeds read best."""
+
+    unit: str
+    divisor: float
+
+    @classmethod
+    def for_flops(cls, results: Sequence[Result]) -> "Speed":
+        return cls("TFLOP/s", 1000) if max(result.gflops or 0 for result in results) >= 2000 else cls("GFLOP/s", 1)
+
+    @classmethod
+    def natural(cls, results: Sequence[Result]) -> "Speed":
+        """A GEMV is bound by memory, so its speed is in bytes."""
+        return cls("GB/s", 1) if all(r.op == "gemv" and r.gb_per_s for r in results) else cls.for_flops(results)
+
+    def of(self, result: Result) -> float:
+        return ((result.gb_per_s if self.unit == "GB/s" else result.gflops) or 0) / self.divisor
+
+
+def name_of(result: Result) -> str:
+    return result.kernel + " *" * result.tensor_cores
+
+
+def size_of(result: Result) -> str:
+    """As short as --size takes it."""
+    square = result.m == result.k and (result.op == "gemv" or result.n == result.k)
+    return str(result.problem).replace(result.problem.size, str(result.k)) if square else str(result.problem)
+
+
+def conditions(result: Result) -> str:
+    """A table's heading without the size."""
+    return heading([replace(result, trans_a=False, trans_b=False)]).replace(f" {result.problem.size}", "", 1)
+
+
+def where(result: Result) -> str:
+    return f"{result.device}; {heading([result])}"
+
+
+def tensor_note(results: Iterable[Result]) -> tuple[str, ...]:
+    note = "* Uses tensor cores, which cuBLAS's FP32 mode does not."
+    return (note,) if any(result.tensor_cores for result in results) else ()

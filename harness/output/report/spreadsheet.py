@@ -1,0 +1,45 @@
+"""Records as CSV: one row a result, with every number in full."""
+
+import csv
+import io
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, fields
+from typing import Any
+
+from harness.data.record import Record
+from harness.data.result import Result
+from harness.output.report.text import in_spreadsheet
+
+_SPREAD_OUT = ("conditions", "details")  # into a column for each value within
+
+
+def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """Lists of tables, such as a profile's source lines, stay in the record."""
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            yield from _leaves(f"{name}.{key}", item)
+    elif not isinstance(value, list | tuple):
+        yield name, value
+    elif not any(isinstance(item, Mapping | list | tuple) for item in value):
+        yield name, " ".join(map(str, value))
+
+
+def _row(name: str, result: Result) -> dict[str, Any]:
+    row = {"record": name, **asdict(result)}
+    row["params"] = " ".join(f"{macro}={value}" for macro, value in result.params.items())
+    row["diagnostics"] = " ".join(diagnostic.id for diagnostic in result.diagnostics)
+    for key in _SPREAD_OUT:
+        row.update(_leaves(key, row.pop(key)))
+    return row
+
+
+def spreadsheet(records: Mapping[str, Record]) -> str:
+    rows = [_row(name, result) for name, record in records.items() for result in record.results]
+    fixed = ["record", *(field.name for field in fields(Result) if field.name not in _SPREAD_OUT)]
+    headings = list(dict.fromkeys([*fixed, *(key for row in rows for key in row)]))
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    lines: list[list[Any]] = [headings, *([row.get(heading) for heading in headings] for row in rows)]
+    for cells in lines:
+        writer.writerow(in_spreadsheet(cell) if isinstance(cell, str) else cell for cell in cells)
+    return text.getvalue()

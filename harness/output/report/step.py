@@ -1,0 +1,73 @@
+"""One kernel beside the one before it: the measured part of a write-up."""
+
+import difflib
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from harness.data.catalog import BASELINE
+from harness.data.record import Record
+from harness.data.result import Result
+from harness.errors import BadInput
+from harness.output.bench import rung_before, share_of_ceiling, speed_up
+from harness.output.report.pictures.pool import Speed, fastest, grouped, name_of, size_of
+from harness.output.report.sections import Table, ceilings_of
+from harness.output.table import Column, number, significant
+from harness.output.words import verdict
+
+
+def require_kernel(kernel: str, results: Sequence[Result]) -> None:
+    names = list(dict.fromkeys(result.kernel for result in results))
+    if kernel not in names:
+        nearest = "".join(f". Did you mean '{name}'?" for name in difflib.get_close_matches(kernel, names, 1, 0))
+        raise BadInput(f"there is no result for '{kernel}'{nearest}")
+
+
+def kernel_before(kernel: str, results: Sequence[Result]) -> str | None:
+    """The rung below; for a file without a place, or a copy that kept its rung's, the kernel that ran before it."""
+    others = [result for result in results if result.kernel != BASELINE]
+    own = next((result for result in others if result.kernel == kernel), None)
+    if own is None:
+        return None
+    earlier = others[: others.index(own)]
+    copied = next((result for result in reversed(earlier) if result.place == own.place), None)
+    before = copied or (rung_before(own, others) if own.place else next(reversed(earlier), None))
+    return before.kernel if before else None
+
+
+@dataclass(frozen=True)
+class _Line:
+    result: Result
+    before: Result | None
+    share_of_ceiling: float | None
+
+
+def step_table(records: Sequence[Record], kernel: str, before: str | None) -> Table:
+    """Both kernels and cuBLAS, in every setting where `kernel` ran. A gain is always from within one record."""
+    lines = []
+    for record in records:
+        for group in grouped(record.results, lambda result: (result.device, result.setting)).values():
+            best = {name: fastest(own) for name, own in grouped(group, lambda result: result.kernel).items()}
+            for name in dict.fromkeys([before, kernel, BASELINE]) if kernel in best else ():
+                if name in best:
+                    previous = best.get(before or "") if name == kernel else None
+                    lines.append(_Line(best[name], previous, share_of_ceiling(best[name], ceilings_of(record))))
+    results = [line.result for line in lines]
+    speed = Speed.natural(results)
+
+    def if_it_varies(name: str) -> Column[_Line]:
+        varies = len({getattr(result, name) for result in results}) > 1
+        return Column(name, lambda line: str(getattr(line.result, name)) * varies, "left")
+
+    listed: list[Column[_Line]] = [
+        Column("size", lambda line: size_of(line.result), "left"),
+        *map(if_it_varies, ("device", "data", "warm", "streams")),
+        Column("kernel", lambda line: name_of(line.result), "left"),
+        Column("ms", lambda line: significant(line.result.median_ms, 3)),
+        Column(speed.unit, lambda line: significant(speed.of(line.result) or None, 3)),
+        Column("gain", lambda line: speed_up(line.result, line.before)),
+        Column("vs cuBLAS", lambda line: significant(line.result.vs_cublas, 3)),
+        Column("of ceiling", lambda line: number(line.share_of_ceiling, ".1%")),
+        Column("error ratio", lambda line: number(line.result.error_ratio, ".3g")),
+        Column("verdict", lambda line: verdict(line.result), "left"),
+    ]
+    return Table("Measured", lines, listed)

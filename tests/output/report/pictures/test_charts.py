@@ -1,0 +1,86 @@
+from dataclasses import replace
+
+import pytest
+
+from harness.data.record import Record
+from harness.output.report.pictures import charts_of
+from harness.output.report.pictures.palette import styles_for
+
+
+def bars(chart):
+    return {row.label: pytest.approx(row.values[0]) for row in chart.body.rows}
+
+
+def changed(record, kernel, **fields):
+    return replace(record, results=tuple(replace(r, **fields) if r.kernel == kernel else r for r in record.results))
+
+
+def test_a_picture_with_no_data_is_left_out(ladder_record, sweep_record):
+    def kinds(*records):
+        return {name.rstrip("-0123456789") for name in charts_of(records)}
+
+    assert kinds(ladder_record) == {"ladder", "roofline", "error", "scaling", "speed-up", "steps"}
+    assert kinds(ladder_record, sweep_record) - kinds(ladder_record) == {"best", "configurations", "sensitivity"}
+    assert "roofline" not in kinds(replace(ladder_record, environment={}))
+    untimed = tuple(replace(result, median_ms=None, gflops=None) for result in ladder_record.results)
+    assert kinds(Record({}, untimed)) == kinds(Record({}, ())) == set()
+
+
+def test_the_ladder_marks_cublas_the_ceilings_and_the_tensor_cores(ladder_record):
+    chart = charts_of([ladder_record])["ladder"]
+    assert "4096x4096x4096" in chart.subtitle
+    assert list(bars(chart).items()) == [
+        ("first", 0.5),
+        ("second", 5),
+        ("third", 40),
+        ("tensor *", 200),
+        ("cublas", 50),
+    ]
+    assert sorted(mark.value for mark in chart.body.marks) == [50, 60, 240]
+    assert "cuBLAS's FP32 mode does not" in chart.notes[0]
+
+
+def test_speed_ups(ladder_record):
+    charts = charts_of([ladder_record])
+    assert bars(charts["speed-up"]) == {"first": 1, "second": 10, "third": 80, "tensor *": 400}
+    assert bars(charts["steps"]) == {"second": 10, "third": 8, "tensor *": 5}
+
+
+def test_the_roofline_bends_where_the_ceiling_meets_the_read_rate(ladder_record):
+    series = {series.label: series.points for series in charts_of([ladder_record])["roofline"].body.series}
+    assert series["FP32 FMA ceiling: 60.0"][1] == (20, 60)
+    assert series["third"][-1] == pytest.approx((4096 / 6, 40))
+
+
+@pytest.mark.parametrize("status", ["fail", "unverified"])
+def test_only_a_verified_speed_is_drawn(ladder_record, status):
+    doubtful = changed(ladder_record, "third", status=status)
+    assert "third" not in repr(charts_of([doubtful]))
+    assert "third" not in repr(charts_of([ladder_record, doubtful])), "the later record counts"
+
+
+def test_sweeps_are_drawn_for_each_device(sweep_record):
+    charts = charts_of([sweep_record])
+    assert [charts[name].subtitle[:3] for name in ("best", "best-2")] == ["One", "Two"]
+    assert [row.remark for row in charts["best"].body.rows] == ["3.20: TILE=32"] * 2
+    assert charts["configurations"].body.rows[0].values == (0.8, 3.2, 1.6)
+    assert bars(charts["sensitivity"]) == {"tiled at 256": 4, "tiled at 512": 4}
+
+
+def test_the_winner_of_a_sweep_counts_before_a_lucky_sample(sweep_record):
+    results = (replace(r, details={"tune": {"winner": r.params["TILE"] == "16"}}) for r in sweep_record.results)
+    assert charts_of([Record({}, tuple(results))])["best"].body.rows[0].remark == "1,600: TILE=16"
+
+
+def test_one_kernel_on_many_shapes_is_a_cloud_and_no_ladder(timed):
+    results = [timed("auto", (64, 2**i, 512), 100, vs_cublas=4.0 if i % 2 else 1.0) for i in range(8)]
+    charts = charts_of([Record({}, tuple(results))])
+    assert list(charts) == ["shapes"]
+    assert charts["shapes"].body.series[0].label == "auto: geometric mean 2.00"
+
+
+def test_a_rung_keeps_its_colour_and_no_two_kernels_look_alike(ladder_record, timed):
+    alone = styles_for([timed("third", 64, 1, place=3)])
+    crowd = styles_for([*(timed(f"mine{i}", 64, 1) for i in range(40)), *ladder_record.results])
+    assert crowd["third"] == alone["third"]
+    assert len(set(crowd.values())) == 45
