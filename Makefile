@@ -2,7 +2,8 @@
 #   make bench KERNEL=warp_tiled_padded ARGS='--size 4096'
 #   make build SM=89 DEBUG=1
 
-SESSIONS := list doctor bench check new sanitize mutate profile optimize compare tune report build test lint clean
+SESSIONS := list doctor bench check new sanitize mutate profile optimize compare tune report build
+SESSIONS += sweep results documents test lint clean
 
 PYTHON ?= python3
 NOX ?= .venv/bin/nox

@@ -54,6 +54,28 @@ for command, needs in COMMANDS.items():
 
 
 @nox.session
+def sweep(session: nox.Session) -> None:
+    """Tune the portable family on every device."""
+    install(session, *GPU, "opencl")
+    standard = ["k[0-4]", "--size", "256,512,1024,2048", "--device", "all"]
+    session.run("python", "-m", "harness", "tune", *standard, *session.posargs)
+
+
+@nox.session
+def results(session: nox.Session) -> None:
+    """Repeat the published measurements: `-- PART...`, or `-- --list`."""
+    install(session, *GPU, "opencl")
+    session.run("python", "-m", "results.measure", *session.posargs)
+
+
+@nox.session
+def documents(session: nox.Session) -> None:
+    """Fill the documents' tables and pictures from results/. `-- --check` fails if they are stale."""
+    install(session, "report")
+    session.run("python", "-m", "documents.tools", *session.posargs)
+
+
+@nox.session
 def test(session: nox.Session) -> None:
     """Run the tests. Those that need a GPU skip without one."""
     install(session, "test", "report", *GPU, *COMMANDS["build"])

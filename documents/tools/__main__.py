@@ -1,0 +1,60 @@
+"""Fills the marked blocks of every page and draws its pictures. With --check, only says what is stale."""
+
+import argparse
+import functools
+import inspect
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from documents.tools import excerpts, figures, pictures, tables
+from documents.tools.blocks import fill
+from harness.data.record import write_atomically
+from harness.data.source import read_text
+
+
+def vocabulary() -> dict[str, Callable[..., Any]]:
+    """Every public function of these modules may be called from a page."""
+    return {
+        name: function
+        for module in (figures, tables, excerpts)
+        for name, function in vars(module).items()
+        if callable(function) and inspect.getmodule(function) is module and not name.startswith("_")
+    }
+
+
+def pages(root: Path) -> list[Path]:
+    return sorted([*root.glob("*.md"), *root.glob("documents/**/*.md"), *root.glob("results/*.md")])
+
+
+def refresh(check: bool) -> list[str]:
+    """What is wrong, a line each."""
+    root, faults = figures.ROOT, []
+    wanted: dict[Path, pictures.Picture] = {}
+    stale: dict[Path, Callable[[], str | bytes] | None] = {}  # None: to be removed
+    for page in pages(root):
+        text = read_text(page)
+        filled, unfilled = fill(text, vocabulary() | {"picture": functools.partial(pictures.picture, wanted, page)})
+        faults += [f"{page.relative_to(root)}:{fault}" for fault in unfilled]
+        if filled != text:
+            stale[page] = functools.partial(str, filled)
+    stale |= {path: picture.svg for path, picture in wanted.items() if not picture.is_in(path)}
+    if not faults:  # else a picture may only seem unused
+        stale |= {path: None for path in pictures.FOLDER.glob("*.svg") if path not in wanted}
+
+    if check:
+        return faults + [f"{path.relative_to(root)} is stale: run `nox -s documents`" for path in stale]
+    for path, content in stale.items():
+        if content is None:
+            path.unlink()
+        else:
+            write_atomically(path, content())
+        print("Removed" if content is None else "Wrote", path.relative_to(root))
+    return faults
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(prog="nox -s documents --", description=__doc__)
+    parser.add_argument("--check", action="store_true", help="change nothing, and fail if anything is stale")
+    sys.exit("\n".join(refresh(parser.parse_args().check)) or None)

@@ -1,0 +1,67 @@
+"""Text that a document takes from elsewhere in the project."""
+
+import re
+import textwrap
+
+from documents.tools.figures import ROOT, record
+from harness.data.source import read_text
+from harness.errors import BadInput
+from harness.output.report.sections import Table
+from harness.output.report.text import fenced
+from harness.output.table import Column, table
+from results.suites import SUITES, Suite
+
+
+def code(file: str, first: str, last: str | None = None, more: int = 0) -> str:
+    """From the line that holds `first` to the next that holds `last`, and `more` lines on. Pragmas are left out."""
+    if not (ROOT / file).is_file():
+        raise BadInput(f"there is no file {file}")
+    lines = read_text(ROOT / file).splitlines()
+
+    def line_with(text: str, start: int) -> int:
+        found = next((index for index in range(start, len(lines)) if text in lines[index]), None)
+        if found is None:
+            raise BadInput(f"{file} no longer has: {text}")
+        return found
+
+    start = line_with(first, 0)
+    kept = [line for line in lines[start : line_with(last or first, start) + more + 1] if "#pragma unroll" not in line]
+    return fenced(textwrap.dedent("\n".join(kept)), "python" if file.endswith(".py") else "cuda")
+
+
+def macro(file: str, name: str) -> int:
+    """The default of a tile size."""
+    match = re.search(rf"(?:#define {name}|constexpr int {name} =) ([0-9]+)\b", read_text(ROOT / file))
+    if match is None:
+        raise BadInput(f"{file} gives {name} no number")
+    return int(match[1])
+
+
+def commands(*names: str) -> str:
+    """That made these records, without the --out that would overwrite them."""
+    return fenced("\n".join(re.sub(r" --out \S+", "", record(name).environment["command"]) for name in names), "sh")
+
+
+def write_ups(folder: str = "") -> str:
+    """A row for each numbered page: its title, and the sentence under it. `folder` leads to them."""
+    rows = []
+    for page in sorted((ROOT / "documents").glob("[0-9][0-9]-*.md")):
+        opening = re.sub(r"<!--.*?-->", "", read_text(page).split("\n\n")[1], flags=re.DOTALL)
+        sentence = re.split(r"(?<=\.) ", " ".join(opening.split()))[0]
+        rows.append((str(int(page.name[:2])), f"[{page.stem[3:]}]({folder}{page.name})", sentence))
+    listed: list[Column[tuple[str, str, str]]] = [
+        Column("", lambda row: row[0]),
+        Column("page", lambda row: row[1], "left"),
+        Column("idea", lambda row: row[2], "left"),
+    ]
+    return table(rows, listed, "pipe")
+
+
+def suites() -> str:
+    listed: list[Column[Suite]] = [
+        Column("record", lambda suite: suite.file_name("CARD"), "left"),
+        Column("part", lambda suite: suite.part, "left"),
+        Column("what it shows", lambda suite: suite.purpose, "left"),
+    ]
+    lines = "\n".join(f"{suite.command} --out results/{suite.file_name('CARD')}" for suite in SUITES)
+    return f"{Table('', SUITES, listed).markdown()}\n\n{fenced(lines, 'sh')}"

@@ -1,0 +1,98 @@
+"""Finds records and single figures in results/."""
+
+import fnmatch
+import functools
+import statistics
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from harness.data.catalog import BASELINE
+from harness.data.record import Record, load_record
+from harness.data.result import Result
+from harness.errors import BadInput
+from harness.output.report.pictures.pool import fastest, size_of
+from harness.output.report.sections import ceilings_of
+from harness.output.report.step import kernel_before
+
+ROOT = Path(__file__).resolve().parents[2]
+CARD = "h100"  # whose records the documents quote
+
+Size = int | str | None
+
+
+@functools.cache
+def record(name: str) -> Record:
+    """`ladder` is results/h100-ladder.json; `pocl-portable` is itself."""
+    whole = ROOT / "results" / f"{name}.json"
+    return load_record(whole if whole.exists() else whole.with_name(f"{CARD}-{name}.json"))
+
+
+def selected(name: str, size: Size = None, kernels: Sequence[str] = ("*",), data: str | None = None) -> Record:
+    """`kernels` are globs. cuBLAS always stays."""
+    results = [
+        result
+        for result in record(name).results
+        if (size is None or str(size) in (size_of(result), str(result.problem)))
+        and data in (None, result.data)
+        and any(fnmatch.fnmatchcase(result.kernel, glob) for glob in (*kernels, BASELINE))
+    ]
+    for glob in kernels:
+        if not fnmatch.filter((result.kernel for result in results), glob):
+            raise BadInput(f"the record {name} has no {glob}{f' at {size}' * (size is not None)}")
+    return replace(record(name), results=tuple(results))
+
+
+def result(name: str, kernel: str, size: Size = None, data: str = "uniform", streams: int | None = None) -> Result:
+    """Of a sweep, the winner."""
+    found = [r for r in selected(name, size, [kernel], data).results if (r.kernel, r.streams) == (kernel, streams)]
+    if len({result.setting for result in found}) != 1:
+        raise BadInput(f"this names {len(found)} results of {name}: give the size, the data or the streams")
+    if (best := fastest(found)).status != "pass":
+        raise BadInput(f"{kernel} did not pass in {name}: {best.reason or best.status}")
+    return best
+
+
+def gain(kernel: str, size: Size = 4096, name: str = "ladder", over: str | None = None) -> float:
+    """How many times as fast as `over`, by default the rung before."""
+    before = over or kernel_before(kernel, record(name).results) or kernel
+    return _median(result(name, before, size)) / _median(result(name, kernel, size))
+
+
+def _median(timed: Result) -> float:
+    if timed.median_ms is None:
+        raise BadInput(f"{timed.kernel} was not timed")
+    return timed.median_ms
+
+
+def ceiling(name: str, which: str) -> float:
+    return ceilings_of(record(name))[which]
+
+
+def shares_of(name: str, kernel: str) -> list[float]:
+    """Its speed over cuBLAS's on every shape. A mean that left out a failure would flatter it."""
+    own = [result for result in selected(name, kernels=[kernel]).results if result.kernel == kernel]
+    if failed := [result for result in own if result.status != "pass" or not result.vs_cublas]:
+        raise BadInput(f"{kernel} has no verified speed at {failed[0].problem} in {name}")
+    return [result.vs_cublas or 0 for result in own]
+
+
+def geomean(name: str, kernel: str) -> float:
+    return statistics.geometric_mean(shares_of(name, kernel))
+
+
+def worst(name: str, kernel: str) -> float:
+    return min(shares_of(name, kernel))
+
+
+def disagreement(name: str, other: str, size: Size = None) -> float:
+    """The largest difference between two runs' times for one kernel, as a share of the shorter."""
+    pairs = [(first, result(other, first.kernel, size_of(first))) for first in selected(name, size).results]
+    return max(max(times) / min(times) - 1 for times in ([*map(_median, pair)] for pair in pairs))
+
+
+def claim(holds: bool) -> str:
+    """Stands beside a sentence that is only true while the measurements say so."""
+    if not holds:
+        raise BadInput("the results no longer bear this out: rewrite the sentence")
+    return ""

@@ -1,0 +1,136 @@
+"""The tables that a document may ask for. Any that shows a kernel on tensor cores says so."""
+
+import statistics
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+from documents.tools.figures import Size, record, selected, shares_of
+from harness.core.distributions import DISTRIBUTIONS
+from harness.data.catalog import BASELINE
+from harness.data.result import Result
+from harness.output import bench as terminal
+from harness.output.report.pictures.pool import Speed, fastest, grouped, in_ladder_order, name_of, size_of, tensor_note
+from harness.output.report.sections import Table, ceilings_of
+from harness.output.report.step import kernel_before, step_table
+from harness.output.report.text import in_markdown
+from harness.output.table import Column, number, significant
+from harness.output.words import verdict
+
+EVERY = ("*",)
+
+
+def noted(table: Table, results: Iterable[Result]) -> str:
+    return "\n\n".join([table.markdown(), *map(in_markdown, tensor_note(results))])
+
+
+def bench(name: str, size: Size = None, kernels: Sequence[str] = EVERY, without: Sequence[str] = ()) -> str:
+    """As `ladder bench` prints it, less the columns named in `without`."""
+    chosen, parts = selected(name, size, kernels), []
+    groups = terminal.by_setting(chosen.results)
+    for group in groups:
+        dropped = {"min ms", "max abs diff", *without}
+        listed = [column for column in terminal.columns(group, ceilings_of(chosen)) if column.heading not in dropped]
+        parts += [f"{in_markdown(terminal.heading(group))}:"] * (len(groups) > 1)
+        parts.append(Table("", group, listed).markdown())
+    return "\n\n".join([*parts, *map(in_markdown, tensor_note(chosen.results))])
+
+
+def step(kernel: str, name: str = "ladder", size: Size = None, before: str | None = None) -> str:
+    chosen = selected(name, size, [kernel, "*"])
+    table = step_table([chosen], kernel, before or kernel_before(kernel, chosen.results))
+    return noted(table, (line.result for line in table.rows))
+
+
+def _crossed(
+    results: Sequence[Result], heading: str, row_of: Callable[[Result], str], cell: Callable[[Result], str]
+) -> Table:
+    """A column a kernel."""
+
+    def column(kernel: Result) -> Column[list[Result]]:
+        def text(row: list[Result]) -> str:
+            own = [result for result in row if result.kernel == kernel.kernel]
+            return cell(fastest(own)) if own else ""
+
+        return Column(name_of(kernel), text)
+
+    first: Column[list[Result]] = Column(heading, lambda row: row_of(row[0]), "left")
+    return Table("", list(grouped(results, row_of).values()), [first, *map(column, in_ladder_order(results))])
+
+
+def shares(name: str, kernels: Sequence[str] = EVERY) -> str:
+    """Sizes by kernels: the speed over cuBLAS's, and the speed itself."""
+    results = selected(name, kernels=kernels).results
+    speed = Speed.natural(results)
+
+    def cell(result: Result) -> str:
+        if result.status != "pass":
+            return verdict(result)
+        rate = significant(speed.of(result), 3)
+        return rate if result.kernel == BASELINE else f"{significant(result.vs_cublas, 3)}x ({rate})"
+
+    table = noted(_crossed(results, "size", size_of, cell), results)
+    return f"Times cuBLAS, and {speed.unit} in brackets:\n\n{table}"
+
+
+def accuracy(name: str = "accuracy") -> str:
+    results = record(name).results
+
+    def kind(result: Result) -> str:
+        return f"{result.data}: {DISTRIBUTIONS[result.data].summary}"
+
+    def error(result: Result) -> str:
+        ratio = significant(result.error_ratio, 2) + ", fails" * (result.status != "pass")
+        return f"{number(result.norm_error, '.1e')} ({ratio})"
+
+    errors = _crossed(results, "data", kind, error)
+    speeds = _crossed(results, "data", lambda r: r.data, lambda r: significant(r.vs_cublas, 3, "x") or "wrong")
+    return (
+        f"Norm-wise error against float64, and the worst element's error ratio in brackets:\n\n{errors.markdown()}\n\n"
+        f"Speed over cuBLAS in FP32. A kernel that fails the limit gets none:\n\n{noted(speeds, results)}"
+    )
+
+
+def held(name: str = "held") -> str:
+    results, ceilings = record(name).results, ceilings_of(record(name))
+    speed = Speed.for_flops(results)
+    listed: list[Column[Result]] = [
+        Column("size", size_of, "left"),
+        Column("kernel", name_of, "left"),
+        Column(f"short, {speed.unit}", lambda r: significant(speed.of(r), 3)),
+        Column("of ceiling", lambda r: number(terminal.share_of_ceiling(r, ceilings), ".0%")),
+        Column(f"held, {speed.unit}", lambda r: significant(speed.of(replace(r, gflops=r.held_gflops)), 3)),
+        Column("of held ceiling", lambda r: number(terminal.share_of_ceiling(r, ceilings, held=True), ".0%")),
+        Column("clock when held, MHz", lambda r: number(r.conditions.get("held", {}).get("sm_mhz"), ",")),
+    ]
+    return noted(Table("", results, listed), results)
+
+
+def shape_classes(name: str, kernel: str) -> str:
+    """By the shorter side of C."""
+    shares_of(name, kernel)  # refuses a record with a failure
+    own = [result for result in record(name).results if result.kernel == kernel]
+    bounds = {"up to 16": (0, 16), "17 to 128": (17, 128), "over 128": (129, 2**31), "all": (0, 2**31)}
+    classes = [
+        (label, sorted(r.vs_cublas or 0 for r in own if low <= min(r.m, r.n) <= high))
+        for label, (low, high) in bounds.items()
+    ]
+    listed: list[Column[tuple[str, list[float]]]] = [
+        Column("shorter side of C", lambda row: row[0], "left"),
+        Column("shapes", lambda row: str(len(row[1]))),
+        Column(
+            f"{name_of(own[0])} over cuBLAS, geometric mean",
+            lambda row: significant(statistics.geometric_mean(row[1]), 3),
+        ),
+        Column("worst", lambda row: significant(row[1][0], 3)),
+        Column("best", lambda row: significant(row[1][-1], 3)),
+    ]
+    return noted(Table("", [row for row in classes if row[1]], listed), own)
+
+
+def card(name: str) -> str:
+    """One line: the device, the versions and the day."""
+    environment = record(name).environment
+    names = {"card": "", "driver": "driver ", "toolkit": "CUDA ", "cublas": "cuBLAS ", "date": ""}
+    return in_markdown(
+        ", ".join(f"{prefix}{environment[key]}" for key, prefix in names.items() if environment.get(key))
+    )

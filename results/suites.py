@@ -1,0 +1,74 @@
+"""Every published record, and the command that makes it."""
+
+from dataclasses import dataclass
+
+SHAPES = "DEEPBENCH.csv --column-major"  # stands for the table, which is not part of this project
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    part: str  # of `nox -s results`
+    purpose: str
+    command: str
+    device: str = ""  # in the file's name, if it is not the GPU
+
+    def file_name(self, card: str) -> str:
+        return f"{self.device or card}-{self.name}.json"
+
+
+_LADDER = "ladder bench --size 1024,4096 --seed 1"
+_FAST = "ladder bench pipelined 'split_fp16_*' --seed 1"
+_PROFILE = "ladder profile --size 4096 --seed 1"
+_PORTABLE = "ladder tune 'k[0-4]' --size 256,512,1024,2048 --fresh --seed 1"
+
+SUITES = (
+    Suite("ladder", "ladder", "Every GEMM rung beside cuBLAS", _LADDER),
+    Suite("ladder-repeat", "ladder", "The same again: how far two runs agree", _LADDER),
+    Suite("fast", "fast", "The top rungs, cold", f"{_FAST} --size 1024,2048,4096,8192,4095x4097x4093"),
+    Suite("fast-warm", "fast", "The top rungs and cuBLAS, warm", f"{_FAST} --size 256,1024,2048,4096 --warm"),
+    Suite("held", "fast", "The rate held for two seconds", f"{_FAST} --size 8192 --hold 2"),
+    Suite(
+        "accuracy",
+        "accuracy",
+        "Error and speed over kinds of data, beside cuBLAS in FP32 and TF32",
+        "ladder bench 'split_fp16_*' cublas_tf32 --seed 1 --size 4096"
+        " --data uniform,normal,relu,positive,lognormal,softmax,wide,huge-meets-zero",
+    ),
+    Suite(
+        "gemv",
+        "gemv",
+        "The GEMV rungs on square, tall, wide and odd shapes",
+        "ladder bench 'gemv_*' --seed 1 --size 8192,16384,1048576x64,64x1048576,8191x8193",
+    ),
+    Suite(
+        "auto-squares",
+        "auto",
+        "auto on small squares",
+        "ladder bench auto --seed 1 --size 128,192,256,384,512,768,1024",
+    ),
+    Suite("deepbench", "deepbench", "auto on DeepBench's shapes", f"ladder bench auto --seed 1 --shapes {SHAPES}"),
+    Suite(
+        "streams",
+        "streams",
+        "Host to host on 1 to 8 streams",
+        "ladder bench warp_tiled_padded split_fp16_wgmma --seed 1 --size 4096 --streams 1,2,4,8",
+    ),
+    Suite("profile", "profile", "ncu's counters for the GEMM rungs", f"{_PROFILE} --counters quick"),
+    Suite(
+        "tune",
+        "tune",
+        "200 configurations of one rung",
+        "ladder tune warp_tiled_padded --size 2048 --configs 200 --fresh --seed 1",
+    ),
+    Suite("portable", "portable", "The portable family's sweep on CUDA", f"{_PORTABLE} --backend cuda"),
+    Suite(
+        "mutants",
+        "mutants",
+        "A sample of the mutants, with compute-sanitizer",
+        "ladder mutate --sample 12 --seed 1 --backend cuda",
+    ),
+    Suite("profile", "emulator", "The emulator's counts", f"{_PROFILE} --backend emulator", "emulator"),
+    Suite("mutants", "all-mutants", "Every mutant", "ladder mutate --seed 1 --backend emulator", "emulator"),
+    Suite("portable", "pocl", "The portable family's sweep on a CPU", f"{_PORTABLE} --backend opencl", "pocl"),
+)
