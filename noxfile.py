@@ -1,6 +1,7 @@
 """`nox -s NAME -- ARGUMENTS`. The Makefile has the same names."""
 
 import hashlib
+import os
 import shutil
 from pathlib import Path
 
@@ -8,6 +9,12 @@ import nox
 
 nox.options.sessions = ["lint", "test"]
 nox.options.reuse_venv = "yes"
+
+# PyCUDA's build looks for nvcc on PATH, and the toolkit's installer does not put it there.
+TOOLKIT = Path(os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/usr/local/cuda", "bin")
+if not shutil.which("nvcc") and TOOLKIT.is_dir():
+    os.environ["PATH"] += f"{os.pathsep}{TOOLKIT}"
+NVCC = shutil.which("nvcc")
 
 # Each command of `ladder`, and the extras it needs beside those for a GPU.
 COMMANDS: dict[str, list[str]] = {
@@ -23,9 +30,9 @@ COMMANDS: dict[str, list[str]] = {
     "compare": [],
     "tune": ["opencl"],
     "report": ["report"],
-    "build": [] if shutil.which("nvcc") else ["nvcc"],
+    "build": [] if NVCC else ["nvcc"],
 }
-GPU = ["cuda"] if shutil.which("nvidia-smi") and shutil.which("nvcc") else []
+GPU = ["cuda"] if shutil.which("nvidia-smi") and NVCC else []
 
 
 def install(session: nox.Session, *extras: str) -> None:

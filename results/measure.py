@@ -49,14 +49,6 @@ def arguments(suite: Suite, out: Path, table: Path | None) -> list[str]:
     return [*(["-m", "harness"] if program == "ladder" else []), *words, "--out", out.as_posix()]
 
 
-def is_sound(status: int, out: Path, started: float) -> bool:
-    """TF32 is in a record to show that it fails the limit. Nothing else may."""
-    if status != 1 or not out.exists() or out.stat().st_mtime < started:
-        return status == 0
-    at_fault = {(r.kernel, r.status) for r in load_record(out).results if r.status in ("fail", "error")}
-    return at_fault == {("cublas_tf32", "fail")}
-
-
 def gpu_name() -> str:
     with Worker(Target("cuda")) as worker:
         return short_name(worker.device.name)
@@ -78,9 +70,9 @@ def measure(options: argparse.Namespace) -> int:
     summary, failed = [], False
     for out, words in jobs:
         print(f"\n$ python {shlex.join(words)}", flush=True)
-        started = time.time()
-        sound = is_sound(subprocess.run([sys.executable, *words]).returncode, out, started)
-        summary.append(f"{out.name:28} {time.time() - started:4.0f} s  {'ok' if sound else 'FAILED'}")
+        started = time.monotonic()
+        sound = subprocess.run([sys.executable, *words]).returncode == 0
+        summary.append(f"{out.name:28} {time.monotonic() - started:4.0f} s  {'ok' if sound else 'FAILED'}")
         print(summary[-1], flush=True)
         failed |= not sound
     print("", *summary, "Now run `nox -s documents`.", sep="\n")

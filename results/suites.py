@@ -54,6 +54,7 @@ SUITES = (
         "Host to host on 1 to 8 streams",
         "ladder bench warp_tiled_padded split_fp16_wgmma --seed 1 --size 4096 --streams 1,2,4,8",
     ),
+    Suite("library", "library", "harness.gemm beside torch.mm; needs PyTorch", "python -m results.measure_library"),
     Suite("profile", "profile", "ncu's counters for the GEMM rungs", f"{_PROFILE} --counters quick"),
     Suite(
         "tune",

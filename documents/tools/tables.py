@@ -79,14 +79,16 @@ def accuracy(name: str = "accuracy") -> str:
         return f"{result.data}: {DISTRIBUTIONS[result.data].summary}"
 
     def error(result: Result) -> str:
-        ratio = significant(result.error_ratio, 2) + ", fails" * (result.status != "pass")
+        ratio = significant(result.error_ratio, 2) + ", over the limit" * (
+            (result.error_ratio or 0) > (result.error_limit or 0)
+        )
         return f"{number(result.norm_error, '.1e')} ({ratio})"
 
     errors = _crossed(results, "data", kind, error)
     speeds = _crossed(results, "data", lambda r: r.data, lambda r: significant(r.vs_cublas, 3, "x") or "wrong")
     return (
         f"Norm-wise error against float64, and the worst element's error ratio in brackets:\n\n{errors.markdown()}\n\n"
-        f"Speed over cuBLAS in FP32. A kernel that fails the limit gets none:\n\n{noted(speeds, results)}"
+        f"Speed over cuBLAS in FP32:\n\n{noted(speeds, results)}"
     )
 
 

@@ -30,11 +30,3 @@ def test_deepbench_is_repeated_from_its_record(tmp_path, monkeypatch):
     Record({}, tuple(results)).save(Path("results/h100-deepbench.json"))
     (table,) = measure.shapes_flags(None)
     assert read_shapes(Path(table)) == [results[0].problem]
-
-
-@pytest.mark.parametrize(("kernel", "sound"), [("cublas_tf32", True), ("pipelined", False)])
-def test_only_tf32_may_fail(tmp_path, kernel, sound):
-    out = tmp_path / "record.json"
-    Record({}, (Result(kernel, 1, 1, 1, "fail"),)).save(out)
-    assert measure.is_sound(1, out, started=0) == sound
-    assert not measure.is_sound(1, out, started=out.stat().st_mtime + 1), "that is the old record"
