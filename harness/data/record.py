@@ -3,10 +3,11 @@
 import json
 import math
 import os
+import sys
 import types
 import typing
 from collections.abc import Mapping
-from dataclasses import MISSING, asdict, dataclass, fields, is_dataclass
+from dataclasses import MISSING, Field, asdict, dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from harness.data.source import read_text
 from harness.errors import BadInput
 
 FORMAT = 1
+LARGEST_FILE = 2**28  # bytes
 
 
 @dataclass(frozen=True)
@@ -69,44 +71,62 @@ def write_atomically(path: Path, content: str | bytes) -> None:
         raise BadInput(f"cannot write {path}: {error.strerror}") from None
 
 
-def _typed(value: Any, kind: Any, where: str) -> Any:
+def _stands_for_default(value: dict[str, Any], field: Field[Any]) -> bool:
+    """Other programs write null for an empty text or list."""
+    return value[field.name] is None and (field.default in ("", ()) or field.default_factory is dict)
+
+
+def typed(value: Any, kind: Any, where: str) -> Any:
     """`value` as a `kind`. Unknown fields are left out, so that a format may gain some."""
     origin, arguments = typing.get_origin(kind), typing.get_args(kind)
     if origin in (types.UnionType, typing.Union):
-        return None if value is None else _typed(value, arguments[0], where)
+        return None if value is None else typed(value, arguments[0], where)
     if isinstance(kind, type) and is_dataclass(kind) and isinstance(value, dict):
         for field in fields(kind):
             if field.name not in value and field.default is MISSING and field.default_factory is MISSING:
                 raise BadInput(f"{where} has no '{field.name}'")
-        known = [field for field in fields(kind) if field.name in value]
-        return kind(**{field.name: _typed(value[field.name], field.type, f"{where}.{field.name}") for field in known})
+        known = [field for field in fields(kind) if field.name in value and not _stands_for_default(value, field)]
+        return kind(**{field.name: typed(value[field.name], field.type, f"{where}.{field.name}") for field in known})
     if origin is tuple and isinstance(value, list):
-        return tuple(_typed(item, arguments[0], f"{where}[{index}]") for index, item in enumerate(value))
-    if kind is float and type(value) in (int, float) and abs(value) < math.inf:
+        return tuple(typed(item, arguments[0], f"{where}[{index}]") for index, item in enumerate(value))
+    if kind is float and type(value) in (int, float) and abs(value) <= sys.float_info.max:
         return value
-    if (origin is Mapping and isinstance(value, dict)) or (origin is typing.Literal and value in arguments):
-        return value
-    if kind is not float and type(value) is kind:
+    if kind is int and type(value) in (int, float) and abs(value) < 2**63 and value == int(value):
+        return int(value)  # 1024.0, from a program that has only floats
+    if origin is Mapping and isinstance(value, dict):
+        return value if arguments[1] in (Any, str) else {key: typed(value[key], arguments[1], where) for key in value}
+    if (kind in (str, bool) and type(value) is kind) or (origin is typing.Literal and value in arguments):
         return value
     raise BadInput(f"{where} cannot be {json.dumps(value)[:40]}")
 
 
+def _require_sense(result: Result, where: str) -> None:
+    _ = result.problem  # checks the sizes
+    for name in ("min_ms", "median_ms", "spread", "trials", "gflops"):
+        if (getattr(result, name) or 0) < 0:
+            raise BadInput(f"{where}.{name} is negative")
+
+
 def load_record(path: Path) -> Record:
     try:
-        content = json.loads(read_text(path))
+        if path.stat().st_size > LARGEST_FILE:
+            raise BadInput(f"{path} is larger than {LARGEST_FILE // 2**20} MiB, the limit for a record")
+        text = read_text(path)
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None
+    try:
+        content = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{path} is not a record: it is not whole JSON ({error})") from None
     version = content.get("format") if isinstance(content, dict) else None
-    if type(version) is not int or version < 1:
+    if not isinstance(version, int | float) or isinstance(version, bool) or not version >= 1:
         raise BadInput(f"{path} is not a record: it has no format number")
     if version > FORMAT:
         raise BadInput(f"{path} has format {version}, and this gemm-ladder reads up to {FORMAT}: upgrade it")
     try:
-        record: Record = _typed(content, Record, "record")
-        for result in record.results:
-            _ = result.problem  # checks the sizes
+        record: Record = typed(content, Record, "record")
+        for index, result in enumerate(record.results):
+            _require_sense(result, f"record.results[{index}]")
     except BadInput as error:
         raise BadInput(f"{path} is damaged: {error}") from None
     return record

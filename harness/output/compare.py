@@ -1,0 +1,42 @@
+"""What `ladder compare` prints."""
+
+from collections import Counter
+
+from harness.data.record import Record
+from harness.data.result import Result
+from harness.output.table import Column, number, significant, table
+from harness.output.words import label, reasons
+from harness.workflows.compare import ALARMS, verdict_of
+
+
+def _setting(result: Result) -> str:
+    """What is not the default."""
+    parts = [f"alpha {result.alpha:g}"] * (result.alpha != 1) + [f"beta {result.beta:g}"] * (result.beta != 0)
+    parts += [result.data] * (result.data != "uniform") + ["warm"] * result.warm
+    return ", ".join(parts + [f"{result.streams} streams"] * bool(result.streams))
+
+
+def _change(result: Result) -> str:
+    ratio = result.details["compare"]["ratio"]
+    return number(ratio and ratio - 1, "+.1%")
+
+
+def compare_text(compared: Record) -> str:
+    results = compared.results
+    several_devices = len({result.device for result in results if verdict_of(result) != "only in old"}) > 1
+    columns: list[Column[Result]] = [
+        Column("kernel", label, "left"),
+        Column("device", lambda r: r.device * several_devices, "left"),
+        Column("problem", lambda r: str(r.problem), "left"),
+        Column("setting", _setting, "left"),
+        Column("old ms", lambda r: significant(r.details["compare"]["old_ms"])),
+        Column("new ms", lambda r: significant(r.details["compare"]["new_ms"])),
+        Column("time", _change),
+        Column("noise", lambda r: number(r.details["compare"]["noise"], ".1%")),
+        Column("verdict", lambda r: verdict_of(r).upper() if verdict_of(r) in ALARMS else verdict_of(r), "left"),
+    ]
+    tally = ", ".join(f"{count} {verdict}" for verdict, count in Counter(map(verdict_of, results)).most_common())
+    lines = [table(results, columns), ""] if results else []
+    lines += reasons([result for result in results if verdict_of(result) == "new failure"], with_problem=True)
+    lines += [f"Warning: {warning}." for warning in compared.environment["compare"]["warnings"]]
+    return "\n".join([*lines, f"{tally or 'No results'}."])
