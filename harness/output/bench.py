@@ -18,7 +18,7 @@ def banner(environment: Mapping[str, Any]) -> str:
     facts = [environment.get("architecture")]
     if environment.get("architecture"):
         facts += [f"{environment['processors']} SMs", f"{environment['memory_bytes'] / 2**30:.0f} GiB free"]
-    labels = {"driver": "driver ", "toolkit": "CUDA ", "cublas": "cuBLAS ", "compiler": ""}
+    labels = {"driver": "driver ", "toolkit": "CUDA ", "cublas": "cuBLAS ", "compiler": "", "opencl": ""}
     facts += [f"{prefix}{environment[key]}" for key, prefix in labels.items() if key in environment]
     return f"On {environment['card']}: {', '.join(filter(None, facts))}"
 

@@ -35,7 +35,8 @@ def bench(
     settings = [(problem, method) for problem in problems for method in methods]
     for problem, method in settings:
         require_feasible(problem, worker.device, method)
-    if BASELINE in worker.device.routines:  # first, before another kernel has heated the card
+    if BASELINE in worker.device.routines and all(problem.algebra.is_ordinary for problem in problems):
+        # First, before another kernel has heated the card.
         kernels = [CUBLAS, *(kernel for kernel in kernels if kernel.name != BASELINE)]
 
     results: list[Result] = []
