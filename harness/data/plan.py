@@ -1,10 +1,12 @@
 """A launch plan: the scratch buffers and the passes that solve one problem. Back ends run it as it stands."""
 
+import functools
+import runpy
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol, Union
+from typing import Any, Protocol, Union
 
 import numpy as np
 
@@ -67,8 +69,8 @@ class Pass:
 
     def require_fit(self, device: Device) -> None:
         name, threads = self.entry.name, self.entry.block[0] * self.entry.block[1]
-        if not 1 <= threads <= 1024:
-            raise LaunchError(f"{name} asks for {threads} threads a block; the range is 1 to 1024")
+        if not 1 <= threads <= device.block_threads:
+            raise LaunchError(f"{name} asks for {threads} threads a block; the range is 1 to {device.block_threads}")
         if self.entry.shared_bytes > device.shared_bytes:
             raise LaunchError(
                 f"{name} asks for {self.entry.shared_bytes:,} bytes of shared memory; "
@@ -106,15 +108,31 @@ class EntryFinder(Protocol):
         """`file` defaults to the kernel's own. The user's -D values win over `defines`."""
 
 
+@functools.cache
+def borrow(path: Path, name: str) -> Callable[..., Any]:
+    """A function of a plan file. Those lie beside their kernels, where `import` does not look."""
+    return runpy.run_path(str(path))[name]
+
+
+Macros = dict[str, Any]  # for an EntryFinder
+
+
 def strided(buffer: str, layout: Layout) -> Argument:
     """struct Strided in strided.cuh."""
     return (Pointer(buffer), np.int64(layout.row_stride), np.int64(layout.col_stride), layout.rows, layout.cols)
 
 
-def output(problem: Problem) -> Argument:
+def operands(problem: Problem) -> tuple[tuple[Argument, Argument], Macros]:
+    """The rows of A and the columns of B as two Strided, and the macros that say which way each is stored."""
+    a, b = problem.a, problem.b.transposed()
+    macros = {"A_IS_ALONG_K": int(a.col_stride == 1), "B_IS_ALONG_K": int(b.col_stride == 1)}
+    return (strided("A", a), strided("B", b)), macros
+
+
+def output(problem: Problem, buffer: str = "C") -> Argument:
     """struct Output in matrix.cuh."""
     alpha, beta = float(problem.alpha), float(problem.beta)
-    return (Pointer("C"), problem.m, problem.n, alpha, beta, np.int64(problem.c.row_stride))
+    return (Pointer(buffer), problem.m, problem.n, alpha, beta, np.int64(problem.c.row_stride))
 
 
 def _scalar(argument: Pointer | int | float | np.generic) -> np.generic:

@@ -15,7 +15,12 @@ void copy_async(uint32_t to, const void* from, int valid_bytes = BYTES) {
         }
         *static_cast<Chunk*>(copy.target) = chunk;
     };
-    emulator::defer(emulator::COPIES, {land, emulator::shared_pointer(to), uintptr_t(from), uint64_t(valid_bytes)});
+    const emulator::Deferred copy = {land, emulator::shared_pointer(to), uintptr_t(from), uint64_t(valid_bytes)};
+#ifdef LADDER_COUNTING  // at once, so that the accesses belong to the line that asked for them
+    land(copy);
+#else
+    emulator::defer(emulator::COPIES, copy);
+#endif
 }
 
 inline void commit_copies() { emulator::commit_group(emulator::COPIES); }

@@ -21,6 +21,9 @@ namespace emulator {
 // PER_WORD values share a register; `unpack` gives them as floats.
 template <int PER_WORD, void (*unpack)(float*, uint32_t)>
 void mma(float (&d)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+#ifdef LADDER_COUNTING  // counts need no sums
+    return;
+#endif
     struct Slot {
         float* d;
         const uint32_t* a;

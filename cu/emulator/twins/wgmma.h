@@ -36,6 +36,9 @@ void run_wgmma(const Deferred& product) {
 
 template <int COUNT>
 void wgmma(float (&d)[COUNT], uint64_t a, uint64_t b, bool accumulate) {
+#ifdef LADDER_COUNTING  // counts need no sums
+    return;
+#endif
     emulator::defer(emulator::PRODUCTS, {emulator::run_wgmma<COUNT>, d, a, b, accumulate});
 }
 

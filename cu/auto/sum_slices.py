@@ -1,0 +1,21 @@
+"""Split-K: each slice of K writes a C of its own, and a second pass adds them up."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+from harness.data.plan import EntryFinder, Pass, Plan, Pointer, ceil_div, output
+from harness.data.problem import Problem
+
+
+def in_slices(product: Callable[[str, Problem], Pass], slices: int, problem: Problem, entry: EntryFinder) -> Plan:
+    """`product` gets the buffer to write, and the problem with the alpha, beta and layout that hold for it."""
+    if slices == 1:
+        return Plan((product("C", problem),))
+    parts = replace(problem, alpha=1.0 if problem.alpha else 0.0, beta=0.0, ldc=None)
+    kernel = entry("sum_slices", Path(__file__).with_suffix(".cu"))
+    elements = problem.m * problem.n
+    team = 1 if slices <= 8 else 4 if slices <= 64 else 32
+    blocks = ceil_div(elements * team, kernel.block[0])
+    total = Pass(kernel, (blocks,), (Pointer("parts"), slices, team, output(problem)))
+    return Plan((product("parts", parts), total), {"parts": 4 * slices * elements})

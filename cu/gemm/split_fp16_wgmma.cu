@@ -1,0 +1,170 @@
+// The same three products on Hopper's wgmma, with a warp that only copies and blocks that stay.
+//
+// In `split_fp16_mma` every operand passes through registers, and the warps that multiply also copy. Here the tensor
+// cores read shared memory themselves. One thread keeps a ring of stages full with bulk copies; two warpgroups
+// multiply, and while one adds up its sums the other keeps the tensor cores busy. A block takes tile after tile, so
+// the next one loads while this one is stored, and the blocks of a cluster share each read of B.
+//
+// ladder: place 13
+// ladder: needs sm_90a
+// ladder: takes strides
+// ladder: uses tensor cores
+// ladder: ceiling split_wgmma
+// ladder: tune BN 64 128
+// ladder: tune CLUSTER 1 2
+// ladder: tune STRIPE 4 8 12 16
+#include "../include/ptx/bulk_copy.cuh"
+#include "../include/ptx/wgmma.cuh"
+#include "../split/guard.cuh"
+
+#ifndef BN
+#define BN 128  // columns of C a block; split_fp16_wgmma.py picks it by the size of the problem
+#endif
+#ifndef CLUSTER
+#define CLUSTER 2  // blocks, one above the other, that share B
+#endif
+#ifndef STRIPE
+#define STRIPE 12  // rows of tiles that are walked together
+#endif
+#ifndef MODE
+#define MODE 0
+#endif
+
+constexpr int MULTIPLIERS = 2, BM = MULTIPLIERS * GRANULE, THREADS = (MULTIPLIERS + 1) * WARPGROUP;
+constexpr int STRIPS = BN / GRANULE, SUMS = STRIPS * STRIP_SUMS;
+constexpr int A_BYTES = MULTIPLIERS * GRANULE_BYTES, STAGE_BYTES = A_BYTES + STRIPS * GRANULE_BYTES;
+constexpr int STAGES = 192 * 1024 / STAGE_BYTES;
+static_assert(BN == 64 || BN == 128, "the widths that wgmma.cuh wraps");
+
+// The stages, and two barriers for each: `full` when its bytes have come, `empty` when the cluster has read them.
+struct Ring {
+    uint32_t start;
+    int index = 0, parity = 0;
+
+    __device__ uint32_t stage() const { return start + index * STAGE_BYTES; }
+    __device__ uint32_t full() const { return start + STAGES * STAGE_BYTES + 16 * index; }
+    __device__ uint32_t empty() const { return full() + 8; }
+    __device__ void advance() {
+        if (++index == STAGES) index = 0, parity ^= 1;
+    }
+};
+
+// Tells the compiler what it cannot see, so that it may keep the value in a uniform register.
+__device__ __forceinline__ uint32_t same_in_warp(uint32_t value) { return __shfl_sync(~0u, value, 0); }
+
+// Calls work(top left element) for each tile of this block.
+template <class Work>
+__device__ __forceinline__ void for_each_tile(const Output& c, Work work) {
+    const int rows = ceil_div(c.rows, CLUSTER * BM), cols = ceil_div(c.cols, BN);
+    for (int index = blockIdx.x / CLUSTER; index < rows * cols; index += gridDim.x / CLUSTER) {
+        const Place tile = tile_in_stripes(index, rows, cols, STRIPE / CLUSTER);
+        work(Place{(tile.row * CLUSTER + int(blockIdx.x % CLUSTER)) * BM, tile.col * BN});
+    }
+}
+
+__device__ __forceinline__ void copy_tile(Ring& ring, const Packed& a, const Packed& b, Place corner) {
+    constexpr int SHARE = GRANULE_BYTES / CLUSTER;  // of each granule of B, which this block fetches for all
+    const int share = blockIdx.x % CLUSTER * SHARE;
+    for (int step = 0; step < a.steps; step++, ring.advance()) {
+        barrier_wait(ring.empty(), ring.parity ^ 1);
+        barrier_expect(ring.full(), STAGE_BYTES);
+        for (int i = 0; i < MULTIPLIERS; i++)
+            bulk_copy(ring.stage() + i * GRANULE_BYTES, a.granule(corner.row / GRANULE + i, step), GRANULE_BYTES,
+                      ring.full());
+        for (int j = 0; j < STRIPS; j++) {
+            const uint32_t to = ring.stage() + A_BYTES + j * GRANULE_BYTES + share;
+            const char* from = b.granule(corner.col / GRANULE + j, step) + share;
+            if (CLUSTER == 1)
+                bulk_copy(to, from, SHARE, ring.full());
+            else
+                bulk_copy_to_all(to, from, SHARE, ring.full(), CLUSTER);
+        }
+    }
+}
+
+// One warpgroup's 64 rows, which are granule `group` of each stage.
+__device__ __forceinline__ void multiply_tile(Ring& ring, const Packed& a, const Packed& b, const Original& original,
+                                              Place corner, int group) {
+    constexpr int SLICES = GRANULE / 16, NEXT_SLICE = 2, TO_LOW = LOW_OFFSET >> 4;  // as a descriptor counts
+    const int lane = threadIdx.x % WARP;
+    const float *a_scales = a.scales_of(corner.row / GRANULE + group), *b_scales[STRIPS];
+    for (int j = 0; j < STRIPS; j++) b_scales[j] = b.scales_of(corner.col / GRANULE + j);
+
+    float sums[SUMS] = {}, cross[SUMS], high[SUMS];
+    Guard guards[STRIPS];
+    float a_scale, b_scale[STRIPS];
+    const auto fetch_scales = [&](int step) {  // a step ahead, so that nothing waits for them
+        if (step >= a.steps) return;
+        a_scale = __ldg(a_scales++);
+        for (int j = 0; j < STRIPS; j++) b_scale[j] = __ldg(b_scales[j]++);
+    };
+    fetch_scales(0);
+    for (int step = 0; step < a.steps; step++, ring.advance()) {
+        const uint32_t stage = same_in_warp(ring.stage());
+        const uint64_t a_high = operand_descriptor(stage + group * GRANULE_BYTES, GROUP_BYTES);
+        const uint64_t b_high = operand_descriptor(stage + A_BYTES, GROUP_BYTES);
+
+        barrier_wait(ring.full(), ring.parity);
+        begin_products();
+#pragma unroll
+        for (int k = 0; k < SLICES * NEXT_SLICE; k += NEXT_SLICE) {
+            wgmma(cross, a_high + TO_LOW + k, b_high + k, k > 0);
+            wgmma(cross, a_high + k, b_high + TO_LOW + k, true);
+        }
+        commit_products();
+#pragma unroll
+        for (int k = 0; k < SLICES * NEXT_SLICE; k += NEXT_SLICE) wgmma(high, a_high + k, b_high + k, k > 0);
+        commit_products();
+        float factors[STRIPS];
+        for (int j = 0; j < STRIPS; j++) factors[j] = guards[j].admit(a_scale, b_scale[j]);
+        fetch_scales(step + 1);
+
+#if MODE == 0
+        wait_for_products<1>();
+        pin(cross);
+#pragma unroll
+        for (int i = 0; i < SUMS; i++) sums[i] += factors[i / STRIP_SUMS] * (1 / LOW_SCALE) * cross[i];
+        pin(sums);
+#endif
+        wait_for_products<0>();
+        pin(high);
+        if (lane < CLUSTER) barrier_arrive(ring.empty(), lane);
+#if MODE == 0
+#pragma unroll
+        for (int i = 0; i < SUMS; i++) sums[i] += factors[i / STRIP_SUMS] * high[i];
+#else
+        pin(cross);
+#pragma unroll
+        for (int i = 0; i < SUMS; i++) sums[i] += factors[i / STRIP_SUMS] * (high[i] + cross[i] * (1 / LOW_SCALE));
+#endif
+    }
+    const int row = corner.row + group * GRANULE + threadIdx.x % WARPGROUP / WARP * STRIP_ROWS;
+#pragma unroll
+    for (int j = 0; j < STRIPS; j++)
+        finish_strip(sums + j * STRIP_SUMS, guards[j], {row, corner.col + j * STRIP_COLS}, original);
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTER, 1, 1)
+    matMult(Packed a, Packed b, Original original) {
+    extern __shared__ char memory[];
+    Ring ring{(shared_address(memory) + 1023) / 1024 * 1024};  // the swizzle repeats every 1024 bytes
+    if (threadIdx.x < STAGES) {
+        const Ring own{ring.start, int(threadIdx.x)};
+        barrier_init(own.full(), 1);
+        barrier_init(own.empty(), CLUSTER * MULTIPLIERS * WARPGROUP / WARP);
+    }
+    sync_cluster();
+
+    const int group = same_in_warp(threadIdx.x / WARPGROUP);
+    if (group == MULTIPLIERS) {
+        shrink_registers<40>();
+        if (threadIdx.x % WARPGROUP == 0)
+            for_each_tile(original.c, [&](Place corner) { copy_tile(ring, a, b, corner); });
+    } else {
+        grow_registers<232>();
+        for_each_tile(original.c, [&](Place corner) { multiply_tile(ring, a, b, original, corner, group); });
+    }
+    if (CLUSTER > 1) sync_cluster();  // a block's barriers must outlive the other block's arrivals
+}
+
+LAUNCH(matMult, Launch().block(THREADS).tile(BM, BN).shared(1024 + STAGES * (STAGE_BYTES + 16)).cluster(CLUSTER));

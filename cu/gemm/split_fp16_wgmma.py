@@ -1,0 +1,29 @@
+"""Pack, multiply with one block a processor, repair."""
+
+from harness.data.device import Device
+from harness.data.paths import CU
+from harness.data.plan import EntryFinder, Macros, Plan, borrow, ceil_div
+from harness.data.problem import Problem
+
+around = borrow(CU / "split" / "passes.py", "around")
+
+# A tile's macros, and the time it takes on an H100 relative to the first.
+TILES: tuple[tuple[Macros, float], ...] = (
+    ({"BN": 128, "CLUSTER": 2}, 1.0),
+    ({"BN": 128, "CLUSTER": 1}, 1.03),
+    ({"BN": 64, "CLUSTER": 1}, 0.65),
+)
+BM = 128
+
+
+def busiest_processor(problem: Problem, device: Device, tile: Macros, time: float) -> float:
+    tiles = ceil_div(problem.m, BM * tile["CLUSTER"]) * ceil_div(problem.n, tile["BN"])
+    return ceil_div(tiles, device.processors // tile["CLUSTER"]) * time
+
+
+def plan(problem: Problem, device: Device, entry: EntryFinder) -> Plan:
+    tile, _ = min(TILES, key=lambda choice: busiest_processor(problem, device, *choice))
+    product = entry("matMult", **tile)
+    cluster = product.cluster_blocks
+    clusters = min(product.tiles(ceil_div(problem.m, cluster), problem.n), device.processors // cluster)
+    return around(product, clusters * cluster, problem, device, entry)

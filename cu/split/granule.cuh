@@ -1,0 +1,38 @@
+// How the split rungs store an operand: the rows of A, or the columns of B, in granules of 64 lines by 64 along K.
+//
+// Each value is scale * (high + low / 2^11), with high and low in FP16 and one power of two a granule for `scale`.
+// High has the first 11 bits and low the next 11 and a sign; scaling low up keeps it out of FP16's subnormals.
+//
+// A granule is stored as shared memory wants it, so that plain copies will do: eight lines of highs (1 KB), their
+// lows (1 KB), the next eight lines, and so on. A line is eight 16-byte chunks, and chunk c of line r lies at
+// c ^ (r % 8), so that eight lines' chunks fall in different banks.
+#pragma once
+#include "../include/rung.cuh"
+
+constexpr int GRANULE = 64;
+constexpr int LOW_OFFSET = 1024, GROUP_BYTES = 2 * LOW_OFFSET, GRANULE_BYTES = GRANULE / 8 * GROUP_BYTES;
+constexpr float LOW_SCALE = 0x1p11f;
+
+// Of eight highs, from the start of a granule, or of several that lie one after the other.
+__device__ __forceinline__ int chunk_offset(int line, int chunk) {
+    return line / 8 * GROUP_BYTES + line % 8 * 128 + (chunk ^ line % 8) * 16;
+}
+
+// A band is 64 lines, and has `steps` granules.
+struct Packed {
+    char* granules;
+    float* scales;  // 0 for a granule of zeros; negative where some value was too small to keep all its bits
+    int bands, steps;
+
+    // A band past the edge repeats the last one; its sums are never stored.
+    __device__ size_t first_of(int band) const { return (size_t)min(band, bands - 1) * steps; }
+    __device__ char* granule(int band, int step) const { return granules + (first_of(band) + step) * GRANULE_BYTES; }
+    __device__ float* scales_of(int band) const { return scales + first_of(band); }
+};
+
+// Walks C in stripes of a few tile rows, so that the tiles in flight share their operands in the L2.
+__device__ __forceinline__ Place tile_in_stripes(int index, int tile_rows, int tile_cols, int stripe) {
+    const int first = index / tile_cols / stripe * stripe, height = min(stripe, tile_rows - first);
+    const int within = index - first * tile_cols;
+    return {first + within % height, within / height};
+}

@@ -1,0 +1,108 @@
+// What makes the split rungs SGEMM: every sum is stored only if it is provably as good as FP32 would have made it.
+//
+// A value far below its granule's largest loses bits. The damage to a sum is at most 2^-14 * scale_a * scale_b for
+// each such granule. That is harmless if it is under 2^-21 of the sum, since |sum| <= sum |a||b|, by which FP32's own
+// error is measured. So a warp adds up the least |sum| that it can trust, and judges each sum at the end.
+#pragma once
+#include <float.h>
+
+#include "../include/strided.cuh"
+#include "granule.cuh"
+
+// The part of C that is judged, stored or given up as one. A lane holds 32 of its sums, as ptx/mma.cuh lays them out.
+constexpr int STRIP_ROWS = 16, STRIP_COLS = GRANULE, STRIP_SUMS = STRIP_ROWS * STRIP_COLS / WARP;
+constexpr int MOST_MENDED = 4;  // doubtful sums a strip that its warp computes again itself
+
+struct Guard {
+    float least_trusted = 0;
+
+    // Takes in one pair of granules, and returns the factor for their product.
+    __device__ __forceinline__ float admit(float a_scale, float b_scale) {
+        const float factor = fabsf(a_scale * b_scale);
+        least_trusted += factor * ((a_scale < 0 ? 0x1p7f : 0.0f) + (b_scale < 0 ? 0x1p7f : 0.0f));
+        // Where the factor underflows, the whole product may be lost: under 2^36 * 2^-115, and 2^21 times that.
+        if (factor < FLT_MIN * LOW_SCALE && a_scale != 0 && b_scale != 0) least_trusted += 0x1p-58f;
+        return factor;
+    }
+
+    __device__ bool trusts(float sum) const { return fabsf(sum) >= least_trusted && fabsf(sum) <= FLT_MAX; }
+};
+
+// The problem as it was given: the rows of A, the columns of B, and C.
+struct Original {
+    Strided a, b;
+    Output c;
+    unsigned char* given_up;  // one a strip: whether the repair pass has to compute it
+
+    __device__ unsigned char& strip_flag(int row, int col) const {
+        return given_up[(size_t)(row / STRIP_ROWS) * ceil_div(c.cols, STRIP_COLS) + col / STRIP_COLS];
+    }
+};
+
+__device__ __forceinline__ Place place_of_sum(Place corner, int lane, int i) {
+    return {corner.row + lane / 4 + i / 2 % 2 * 8, corner.col + i / 4 * 8 + lane % 4 * 2 + i % 2};
+}
+
+// One element in plain FP32, by a whole warp.
+__device__ __forceinline__ float plain_sum(const Original& original, Place place) {
+    float sum = 0;
+#pragma unroll 8
+    for (int k = threadIdx.x % WARP; k < original.a.cols; k += WARP)
+        sum += *original.a.address(place.row, k) * *original.b.address(place.col, k);
+    for (int step = WARP / 2; step > 0; step /= 2) sum += __shfl_xor_sync(~0u, sum, step);
+    return sum;
+}
+
+// Replaces the doubtful sums of a strip, if they are few. Returns whether all can now be trusted.
+__device__ __forceinline__ bool mend(float* sums, const Guard& guard, Place corner, const Original& original) {
+    const int lane = threadIdx.x % WARP;
+    unsigned doubtful = 0;
+#pragma unroll
+    for (int i = 0; i < STRIP_SUMS; i++) {
+        const Place place = place_of_sum(corner, lane, i);
+        if (!guard.trusts(sums[i]) && place.row < original.c.rows && place.col < original.c.cols) doubtful |= 1u << i;
+    }
+    if (__reduce_add_sync(~0u, __popc(doubtful)) > MOST_MENDED) return false;
+    while (const unsigned lanes = __ballot_sync(~0u, doubtful != 0)) {
+        const int owner = __ffs(lanes) - 1, which = __shfl_sync(~0u, __ffs(doubtful) - 1, owner);
+        const float sum = plain_sum(original, place_of_sum(corner, owner, which));
+        if (lane == owner) doubtful &= doubtful - 1;
+#pragma unroll
+        for (int i = 0; i < STRIP_SUMS; i++) sums[i] = lane == owner && i == which ? sum : sums[i];
+    }
+    return true;
+}
+
+// Stores a strip, or leaves C as it is there and flags it for the repair pass. The whole warp calls this.
+__device__ __forceinline__ void finish_strip(float* sums, const Guard& guard, Place corner, const Original& original) {
+    const Output& c = original.c;
+    if (corner.row >= c.rows || corner.col >= c.cols) return;
+    const int lane = threadIdx.x % WARP;
+    bool trusted = true;
+#pragma unroll
+    for (int i = 0; i < STRIP_SUMS; i++) trusted &= guard.trusts(sums[i]);
+    trusted = __all_sync(~0u, trusted) || mend(sums, guard, corner, original);
+    if (lane == 0) original.strip_flag(corner.row, corner.col) = !trusted;
+    if (!trusted) return;
+
+    const bool inside = corner.row + STRIP_ROWS <= c.rows && corner.col + STRIP_COLS <= c.cols;
+    if (inside && c.beta == 0 && c.row_stride % 2 == 0 && is_aligned(c.data, 8)) {
+        const Place first = place_of_sum(corner, lane, 0);
+        float2* rows[2] = {(float2*)c.address(first.row, first.col), (float2*)c.address(first.row + 8, first.col)};
+#pragma unroll
+        for (int i = 0; i < STRIP_SUMS; i += 2) rows[i / 2 % 2][i / 4 * 4] = {c.alpha * sums[i], c.alpha * sums[i + 1]};
+        return;
+    }
+    // All reads of C come before the first write, or each would wait for the write before it.
+    const Strided old{c.data, c.row_stride, 1, c.rows, c.cols};
+#pragma unroll
+    for (int i = 0; i < STRIP_SUMS; i++) {
+        const Place place = place_of_sum(corner, lane, i);
+        sums[i] = c.beta == 0 ? c.alpha * sums[i] : c.alpha * sums[i] + c.beta * old.at(place.row, place.col);
+    }
+#pragma unroll
+    for (int i = 0; i < STRIP_SUMS; i++) {
+        const Place place = place_of_sum(corner, lane, i);
+        if (place.row < c.rows && place.col < c.cols) *c.address(place.row, place.col) = sums[i];
+    }
+}
