@@ -4,7 +4,28 @@
 #pragma once
 #define LADDER_EMULATOR 1
 
+#include <assert.h>
+#include <float.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+// The oldest architecture that CUDA 13 builds for, so that a file takes its path without PTX if it has one.
+#define __CUDACC__ 1
+#define __CUDA_ARCH__ 750
+
+typedef unsigned uint;
+typedef unsigned short ushort;
+typedef struct CUstream_st* cudaStream_t;
+typedef struct CUevent_st* cudaEvent_t;
+typedef struct cublasContext* cublasHandle_t;
+typedef int cudaError_t;
+namespace nvcuda::wmma {}
+
 #define __constant__ __attribute__((visibility("default")))
+#define __managed__ __attribute__((visibility("default")))
+#define __maxnreg__(count)
+#define __builtin_assume(condition) ((void)0)
 #define __grid_constant__
 #define __forceinline__ inline
 #define __launch_bounds__(...)

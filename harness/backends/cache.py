@@ -9,7 +9,9 @@ from pathlib import Path
 from filelock import FileLock
 
 from harness.data.paths import cache_folder
-from harness.errors import Unavailable
+from harness.errors import BadInput, CompileError, LadderError, Unavailable
+
+_ERROR = re.compile(r"\b(error|fatal)\b[^/\\]{0,12}:|undefined reference")
 
 
 @contextmanager
@@ -40,5 +42,13 @@ def cached_file(kind: str, name: str, build: Callable[[Path], object], *key: str
 def first_errors(output: str, most_lines: int = 12) -> str:
     """A compiler's output from its first error on."""
     lines = [line for line in output.splitlines() if line.strip()]
-    start = next((i for i, line in enumerate(lines) if re.search(r"\b(error|fatal|undefined reference)\b", line)), 0)
+    start = next((i for i, line in enumerate(lines) if _ERROR.search(line)), 0)
     return "\n".join(lines[start : start + most_lines])
+
+
+def compile_failure(output: str) -> LadderError:
+    """A launch flag's value is compiled on a line named for the flag: an error there is a bad argument."""
+    errors = first_errors(output)
+    if flag := re.match(r"(?:\S*/)?(--(?:block|tile|shared|entry))[:(].*?error[^:]*: *(.*)", errors):
+        return BadInput(f"{flag[1]} does not compile after the file: {flag[2]}")
+    return CompileError(f"does not compile: {errors}")

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.backends.cache import first_errors
-from harness.errors import CompileError, Unavailable
+from harness.backends.cache import compile_failure
+from harness.errors import Unavailable
 
 HOW_TO_GET = "install g++ (Debian or Ubuntu: `apt install g++`; on Windows, inside WSL), or name a compiler in CXX"
 
@@ -24,7 +24,7 @@ class Cxx:
         environment = {**os.environ, "LC_ALL": "C"}
         done = subprocess.run([self.program, *arguments], input=source, capture_output=True, env=environment)
         if done.returncode != 0:
-            raise CompileError(f"does not compile: {first_errors(done.stderr.decode(errors='replace'))}")
+            raise compile_failure(done.stderr.decode(errors="replace"))
         return done.stdout
 
 

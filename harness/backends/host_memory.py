@@ -1,5 +1,7 @@
 """What the back ends that run on the CPU have in common."""
 
+import ctypes
+import mmap
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +14,8 @@ from harness.backends.overlap import Slice, Stages, Transfer, one_after_another
 from harness.backends.protocol import Buffer, Buffers
 from harness.data.plan import Plan
 
+FENCE_BYTES = 64 << 20
+
 
 @dataclass(frozen=True)
 class HostBuffer:
@@ -21,6 +25,15 @@ class HostBuffer:
     def aligned(cls, nbytes: int) -> "HostBuffer":
         words = np.empty(nbytes // 4 + 64, np.uint32)
         return cls(words).slice(-words.ctypes.data % 256, nbytes)
+
+    @classmethod
+    def fenced(cls, nbytes: int) -> "HostBuffer":
+        """Between stretches of forbidden addresses, so that a wild write crashes the kernel and spoils nothing else."""
+        size = nbytes + -nbytes % mmap.PAGESIZE + 2 * FENCE_BYTES
+        words = np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), np.uint32)
+        for start in (words.ctypes.data, words.ctypes.data + size - FENCE_BYTES):
+            ctypes.CDLL(None).mprotect(ctypes.c_void_p(start), ctypes.c_size_t(FENCE_BYTES), 0)
+        return cls(words).slice(FENCE_BYTES, nbytes)
 
     @property
     def nbytes(self) -> int:

@@ -6,12 +6,13 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.backends.cache import cached_file, first_errors
-from harness.data.source import CompilerOptions, Source
-from harness.errors import CompileError, Unavailable
+from harness.backends.cache import cached_file, compile_failure
+from harness.data.source import WRAPPED, CompilerOptions, Source
+from harness.errors import BadInput, Unavailable
 
 HOW_TO_GET = (
     "install the CUDA toolkit, 12 or later; for `ladder build` alone, `pip install 'gemm-ladder[nvcc]'` will do"
@@ -81,16 +82,28 @@ def compile_offline(source: Source, options: CompilerOptions, arch: int) -> tupl
         unit = cubin.with_name("kernel.cu")
         unit.write_text(source.text(), encoding="utf-8")
         command = [find_nvcc().program, "--cubin", f"-gencode=arch=compute_{target},code=sm_{target}", "-Xptxas=-v"]
-        done = subprocess.run([*command, *flags(options), unit, "-o", cubin], capture_output=True)
+        with tempfile.TemporaryDirectory() as steps:
+            command += ["--keep", "--keep-dir", steps, *flags(options)]
+            done = subprocess.run([*command, unit, "-o", cubin], capture_output=True)
+            for ptx in Path(steps).glob("*.ptx") if source.is_wrapped else ():
+                shutil.move(ptx, cubin.with_name("kernel.ptx"))
         report = (done.stdout + done.stderr).decode(errors="replace")
         if "Unsupported gpu architecture" in report:
             raise Unavailable(f"nvcc {find_nvcc().version} does not know sm_{target}")
         if done.returncode != 0:
-            raise CompileError(f"does not compile: {first_errors(report)}")
+            raise compile_failure(report)
         cubin.with_name("report.txt").write_text(report, encoding="utf-8")
 
     cubin = cached_file("cubin", "kernel.cubin", build, *cache_key(source, options, arch))
     return cubin, parse_report(cubin.with_name("report.txt").read_text(encoding="utf-8"))
+
+
+def wrapped_symbol(cubin: Path) -> str:
+    """The mangled name of the kernel whose address the wrapper took."""
+    found = re.search(rf"{WRAPPED}_address = ([\w$]+)", cubin.with_name("kernel.ptx").read_text(errors="replace"))
+    if found is None:
+        raise BadInput("--entry must name a __global__ function")
+    return found[1]
 
 
 def parse_report(report: str) -> list[Resources]:

@@ -10,6 +10,8 @@ from typer import Argument, Option
 from harness.data.catalog import resolve
 from harness.data.kernel import Kernel
 from harness.data.source import CompilerOptions, Mode
+from harness.data.user_file import with_launch
+from harness.data.wrapped import Geometry
 from harness.errors import BadInput
 
 
@@ -17,12 +19,26 @@ from harness.errors import BadInput
 class KernelFlags:
     names: Annotated[
         list[str] | None,
-        Argument(metavar="[KERNEL]...", help="A rung's name, a glob, or a file's path. None: the GEMM ladder."),
+        Argument(
+            metavar="[KERNEL]...",
+            help="A rung's name, a glob, a file's path, or FILE.py:FUNCTION. None: the GEMM ladder.",
+        ),
     ] = None
     defines: Annotated[list[str] | None, Option("-D", metavar="NAME=VALUE", help="Define a macro.")] = None
     include_folders: Annotated[list[Path] | None, Option("-I", metavar="FOLDER", help="Look for headers here.")] = None
     fast_math: Annotated[bool, Option("--fast-math", help="Pass --use_fast_math to nvcc.")] = False
     ccbin: Annotated[str | None, Option(metavar="PATH", help="The host compiler, such as MSVC's cl.exe.")] = None
+    entry: Annotated[
+        str | None, Option(metavar="NAME", help="Which kernel of your file, with its template arguments.")
+    ] = None
+    block: Annotated[str | None, Option(metavar="X[,Y]", help="Threads in a block of your kernel.")] = None
+    tile: Annotated[str | None, Option(metavar="ROWS,COLS", help="The part of C that one block computes.")] = None
+    row_axis: Annotated[str | None, Option(metavar="x|y", help="The grid axis that walks rows. Default: y.")] = None
+    grid: Annotated[
+        str | None, Option(metavar="X[,Y[,Z]]", help="In place of --tile: blocks, such as 'ceil_div(M*N,256)'.")
+    ] = None
+    shared: Annotated[str | None, Option(metavar="BYTES", help="Dynamic shared memory of a block.")] = None
+    multiple_of: Annotated[str | None, Option(metavar="M,N,K", help="Your kernel is only for such sizes.")] = None
 
     def macros(self) -> dict[str, str]:
         macros = {}
@@ -33,11 +49,13 @@ class KernelFlags:
         return macros
 
     def kernels(self) -> list[Kernel]:
-        return [kernel.with_params(self.macros()) for kernel in resolve(self.names or [])]
+        geometry = Geometry(self.entry, self.block, self.tile, self.row_axis, self.grid, self.shared)
+        kernels = with_launch(resolve(self.names or []), geometry, self.multiple_of, self.options())
+        return [kernel.with_params(self.macros()) for kernel in kernels]
 
     def named(self, kernels: list[Kernel]) -> list[str]:
         """Those that the user asked for one by one, not by a glob or by default."""
-        paths = {Path(name).resolve() for name in self.names or []}
+        paths = {Path(re.sub(r"(?<=\.py):\w+$", "", name)).resolve() for name in self.names or []}
         return [kernel.name for kernel in kernels if kernel.name in (self.names or []) or kernel.path in paths]
 
     def options(self, mode: Mode = "release") -> CompilerOptions:

@@ -39,7 +39,7 @@ def _time(backend: Backend, plan: Plan, space: Workspace, problem: Problem, meth
     seconds = method.time_limit(problem, backend.device)
     backend.settle()
     with backend.record(plan, space.launches[:1]) as replay, time_limit(seconds):
-        space.keep_launches(timing.launches_for(replay()))
+        space.keep_launches(timing.launches_for(replay(), method.brief))
     launches = len(space.launches)
 
     with backend.record(plan, space.launches) as replay:
@@ -55,7 +55,7 @@ def _time(backend: Backend, plan: Plan, space: Workspace, problem: Problem, meth
             return per_launch()
 
         trial()  # the first replay also uploads the graph
-        measured = timing.measure(trial, method.reps)
+        measured = timing.measure(trial, method.reps, method.brief)
         conditions = backend.conditions()
         held_ms = timing.held(per_launch, method.hold) if method.hold else None
         if held_ms:

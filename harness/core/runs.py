@@ -12,19 +12,22 @@ from harness.data.kernel import Kernel
 from harness.data.method import Method
 from harness.data.problem import Problem
 from harness.data.result import Result, status_of
-from harness.errors import KernelError, LadderError, Unavailable
+from harness.errors import KernelError, Unavailable
 
 
 def _plan_all(backend: Backend, jobs: Sequence[tuple[Kernel, Problem]]) -> None:
     def plan(job: tuple[Kernel, Problem]) -> None:
-        with contextlib.suppress(LadderError):
+        with contextlib.suppress(KernelError, Unavailable):
             job[0].plan(job[1], backend.device, backend.load)
 
     in_parallel(plan, jobs)
 
 
 def compile_ahead(worker: Worker, kernels: Sequence[Kernel], problems: Sequence[Problem]) -> None:
-    """Uses every core. A failure is left for the kernel's own run to report."""
+    """Uses every core. A failure is left for the kernel's own run to report; bad input is refused at once."""
+    for kernel in kernels:
+        for problem in problems:
+            kernel.require_claimed(problem)
     with contextlib.suppress(KernelError):
         worker.call(_plan_all, [(kernel, problem) for problem in problems for kernel in kernels])
 

@@ -8,9 +8,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.data.declaration import read_declaration
+from harness.data.function import function_in
 from harness.data.kernel import Kernel, OnePass, PlanFile, Routine
 from harness.data.paths import CU
 from harness.data.problem import Operation
+from harness.data.signature import without_comments
 from harness.data.source import read_text
 from harness.errors import BadInput
 
@@ -47,6 +49,12 @@ def kernel_from_file(path: Path) -> Kernel:
     )
 
 
+def declares_launch(kernel: Kernel) -> bool:
+    if kernel.path is None or not isinstance(kernel.planner, OnePass):
+        return True
+    return bool(re.search(r"\bLAUNCH\(\s*mat(Mult|Vec)\b", without_comments(read_text(kernel.path))))
+
+
 def rungs(ladder: str) -> list[Kernel]:
     """Everything in one ladder's folder, from the bottom up. Files without a place come last."""
     kernels = [kernel_from_file(path) for path in sorted((CU / ladder).glob("*.cu"))]
@@ -60,14 +68,18 @@ def every_kernel() -> list[Kernel]:
 def _find(name: str, known: Sequence[Kernel]) -> list[Kernel]:
     if matches := [kernel for kernel in known if fnmatch.fnmatchcase(kernel.name, name)]:
         return matches
-    path = Path(name)
+    file, _, function = name.rpartition(":")
+    path = Path(file if file.endswith(".py") else name)
     try:
+        if path.suffix == ".py" and path.is_file():
+            planner = function_in(path, function if file.endswith(".py") else "")
+            return [Kernel(f"{path.stem}:{function}", planner, path.resolve(), ceiling="")]
         if path.is_file():
             return [kernel_from_file(path)]
     except OSError as error:
         raise BadInput(f"cannot read {name}: {error.strerror}") from None
     if path.suffix or len(path.parts) > 1:
-        raise BadInput(f"{name} is a folder; name a file in it" if path.is_dir() else f"there is no file {name}")
+        raise BadInput(f"{name} is a folder; name a file in it" if path.is_dir() else f"there is no file {path}")
     nearest = difflib.get_close_matches(name.lower(), [kernel.name for kernel in known], n=1, cutoff=0)
     raise BadInput(f"no kernel is named '{name}'. Did you mean '{nearest[0]}'? `ladder list` shows them all")
 
@@ -83,8 +95,10 @@ def resolve(names: Sequence[str]) -> list[Kernel]:
             clashes = any(
                 other.name == kernel.name and other.path != kernel.path for other in (*found.values(), *known)
             )
-            label = "/".join(kernel.path.parts[-2:]) if clashes and kernel.path else kernel.name
-            found.setdefault(kernel.path or kernel.name, replace(kernel, name=label))
+            label = kernel.name
+            if clashes and kernel.path:
+                label = "/".join(kernel.path.parts[-2:]) + kernel.name.removeprefix(kernel.path.stem)
+            found.setdefault((kernel.path, kernel.name), replace(kernel, name=label))
     return list(found.values())
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
+from harness.data.algebra import is_portable
+from harness.data.claim import Claim
 from harness.data.declaration import read_declaration
 from harness.data.device import Device
 from harness.data.paths import CU
@@ -14,7 +16,8 @@ from harness.data.plan import Call, Entry, EntryFinder, Pass, Plan, Pointer
 from harness.data.problem import Operation, Problem
 from harness.data.repack import with_packed_copies
 from harness.data.source import Source
-from harness.errors import Unavailable
+from harness.data.wrapped import Wrapped
+from harness.errors import BadInput, Unavailable
 
 
 class Planner(Protocol):
@@ -31,7 +34,8 @@ class OnePass:
         gemv = problem.op == "gemv"
         kernel = entry("matVec" if gemv else "matMult")
         sizes = (problem.m, problem.k) if gemv else (problem.m, problem.n, problem.k)
-        arguments = (Pointer("A"), Pointer("B"), Pointer("C"), float(problem.alpha), float(problem.beta))
+        alpha, beta = problem.algebra.element(problem.alpha), problem.algebra.element(problem.beta)
+        arguments = (Pointer("A"), Pointer("B"), Pointer("C"), alpha, beta)
         return Plan((Pass(kernel, (kernel.tiles(problem.m, problem.n),), (*arguments, *sizes)),))
 
 
@@ -77,6 +81,7 @@ class Kernel:
     ceiling: str = "fp32"  # the one in harness.core.ceilings that bounds it, if any
     space: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # macro -> values worth trying
     params: Mapping[str, str] = field(default_factory=dict)  # macros set for this run
+    claim: Claim = field(default_factory=Claim)
 
     @property
     def is_ours(self) -> bool:
@@ -88,18 +93,32 @@ class Kernel:
 
     def source(self) -> Source:
         assert self.path is not None, "a library routine has no source"
-        return Source(self.path, tuple(sorted(self.params.items())), self.needs)
+        around = (self.planner.before, self.planner.after) if isinstance(self.planner, Wrapped) else ()
+        return Source(self.path, tuple(sorted(self.params.items())), self.needs, *around)
+
+    def require_claimed(self, problem: Problem) -> None:
+        if not self.claim.covers(problem):
+            nearest = self.claim.nearest(problem)
+            raise BadInput(
+                f"{self.name} is only for {' and '.join(self.claim.limits(self.op))}: "
+                f"try --size {nearest.size} --alpha {nearest.alpha:g} --beta {nearest.beta:g}"
+            )
 
     def plan(self, problem: Problem, device: Device, load: Callable[[Source, str], Entry]) -> Plan:
         """`load` compiles a source and returns one of its entries."""
         if not device.supports(self.needs):
             raise Unavailable(f"needs {self.needs}, and {device.name} is sm_{device.arch}")
+        if not (problem.algebra.is_ordinary or is_portable(self.path)):
+            raise Unavailable(
+                f"computes float32 plus-times only; {problem.algebra} needs a portable kernel, such as k2"
+            )
+        self.require_claimed(problem)
 
         def entry(
             name: str, file: Path | None = None, *, before: str = "", after: str = "", **defines: int | str
         ) -> Entry:
             path = file or self.source().path
-            macros = {key: str(value) for key, value in defines.items()}
+            macros = problem.algebra.macros() | {key: str(value) for key, value in defines.items()}
             if path == self.path:
                 macros.update(self.params)
             return load(Source(path, tuple(sorted(macros.items())), read_declaration(path).needs, before, after), name)

@@ -12,6 +12,9 @@ from harness.data.paths import INCLUDE, portable
 Mode = Literal["release", "profile", "debug"]
 Defines = tuple[tuple[str, str], ...]
 
+WRAPPED = "ladder_wrapped"  # what the kernel of a file that declares no launch is exported as
+
+_UTF16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _INCLUDE_LINE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 
 
@@ -49,7 +52,15 @@ class Source:
     def text(self) -> str:
         """The file is included by its path, so that messages and profiles carry its true name and lines."""
         macros = "".join(f"#define {name} {value}\n" for name, value in self.defines)
-        return f'{self.before}\n{macros}#include "{self.path.resolve().as_posix()}"\n{self.after}\n'
+        return f"{self.before}\n{macros}{_included(self.path.resolve())}\n{self.after}\n"
+
+    @property
+    def is_wrapped(self) -> bool:
+        return WRAPPED in self.after
+
+    def symbol(self, name: str) -> str:
+        """The stem of the names under which an entry is exported."""
+        return WRAPPED if self.is_wrapped else name
 
     def files(self, options: CompilerOptions) -> Iterator[Path]:
         """The file, and every header that it may reach outside the system's own."""
@@ -66,8 +77,21 @@ class Source:
                     pending.append(header)
 
 
+def _included(path: Path, within: tuple[Path, ...] = ()) -> str:
+    """An #include line; but the text itself where a compiler could not read the file, or its name."""
+    name = path.as_posix()
+    if path in within or not (re.search(r'["\\]', name) or path.read_bytes().startswith(_UTF16)):
+        return f'#include "{name}"' * (path not in within)
+    quoted, lines = re.sub(r'(["\\])', r"\\\1", name), []
+    for number, line in enumerate(read_text(path).split("\n"), start=2):
+        if (header := _INCLUDE_LINE.match(line)) and (beside := path.parent / header[1]).is_file():
+            line = f'{_included(beside.resolve(), (*within, path))}\n#line {number} "{quoted}"'
+        lines.append(line)
+    return "\n".join([f'#line 1 "{quoted}"', *lines])
+
+
 def read_text(path: Path) -> str:
     """A source file as editors save it: with or without a BOM, any line ending, comments in any encoding."""
     data = path.read_bytes()
-    encoding = "utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig"
+    encoding = "utf-16" if data.startswith(_UTF16) else "utf-8-sig"
     return re.sub(r"\r\n?", "\n", data.decode(encoding, errors="replace"))

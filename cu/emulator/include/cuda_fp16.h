@@ -1,6 +1,7 @@
 // Half precision in software: storage, and conversions that round to nearest even.
 #pragma once
 #include "../builtins/arithmetic.h"
+#include "../builtins/memory.h"
 
 namespace emulator {
 
@@ -26,6 +27,7 @@ struct __half {
 
     __half() = default;
     __half(float value) : bits(emulator::float_to_half(value)) {}
+    __half& operator+=(float other) { return *this = float(*this) + other; }
     operator float() const { return emulator::half_to_float(bits); }
 };
 
@@ -36,8 +38,11 @@ struct alignas(4) __half2 {
 using half = __half;
 using half2 = __half2;
 
-__attribute__((always_inline)) inline __half __float2half(float x) { return x; }
-__attribute__((always_inline)) inline __half __float2half_rn(float x) { return x; }
-__attribute__((always_inline)) inline float __half2float(__half x) { return x; }
-__attribute__((always_inline)) inline __half2 __floats2half2_rn(float x, float y) { return {x, y}; }
-__attribute__((always_inline)) inline float2 __half22float2(__half2 pair) { return {pair.x, pair.y}; }
+LADDER_INLINE __half __float2half(float x) { return x; }
+LADDER_INLINE __half __float2half_rn(float x) { return x; }
+LADDER_INLINE float __half2float(__half x) { return x; }
+LADDER_INLINE __half2 __floats2half2_rn(float x, float y) { return {x, y}; }
+LADDER_INLINE float2 __half22float2(__half2 pair) { return {pair.x, pair.y}; }
+LADDER_INLINE __half __hadd(__half a, __half b) { return float(a) + float(b); }
+LADDER_INLINE __half __hmul(__half a, __half b) { return float(a) * float(b); }
+LADDER_INLINE __half __hfma(__half a, __half b, __half c) { return fmaf(a, b, c); }

@@ -12,7 +12,7 @@ import pycuda.driver as cuda
 from cuda.bindings import driver
 
 from harness.backends import Target
-from harness.backends.cuda import streams
+from harness.backends.cuda import functions, replays, streams
 from harness.backends.cuda.calls import checked, driver_errors
 from harness.backends.cuda.cublas import MATH_MODES, Cublas
 from harness.backends.cuda.memory import DeviceBuffer, address_of
@@ -21,7 +21,9 @@ from harness.backends.cuda.sensors import Sensors
 from harness.backends.nvcc import find_nvcc
 from harness.backends.overlap import Slice, Stages, Transfer
 from harness.backends.protocol import Buffers
+from harness.backends.staging import Staging
 from harness.data.device import Device
+from harness.data.function import ROUTINE, FunctionCall
 from harness.data.paths import SUPPORT
 from harness.data.plan import Argument, Call, Entry, Pass, Plan, Pointer, pack_arguments
 from harness.data.source import Source
@@ -40,7 +42,7 @@ def describe(card: Any, free_bytes: int) -> Device:
         processors=card.get_attribute(cuda.device_attribute.MULTIPROCESSOR_COUNT),
         shared_bytes=card.get_attribute(cuda.device_attribute.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
         slowest_rate=1e10,
-        routines=tuple(MATH_MODES),
+        routines=(*MATH_MODES, ROUTINE),
     )
 
 
@@ -52,11 +54,13 @@ class Gpu:
         if not 0 <= target.device < cuda.Device.count():
             raise Unavailable(f"there is no GPU {target.device}; this machine has {cuda.Device.count()}")
         toolkit = find_nvcc().version
+        self._number, self._timed_eagerly = target.device, False
         self.card = cuda.Device(target.device)
         self.context = self.card.retain_primary_context()
         self.context.push()
         self.stream = cuda.Stream()
         self._streams = [self.stream]
+        self.staging = Staging(self.pinned, self.finish)
         self._sensors = Sensors(self.card.pci_bus_id())
         device = describe(self.card, cuda.mem_get_info()[0])
         self.modules = Modules(target.options, device.arch or 0)
@@ -89,7 +93,9 @@ class Gpu:
     def launch(self, plan: Plan, buffers: Buffers, stream: Any = None) -> None:
         addresses = {name: address_of(buffer) for name, buffer in buffers.items()}
         for step in plan.steps:
-            if isinstance(step, Call):
+            if isinstance(step, FunctionCall):
+                functions.call(step, addresses, (stream or self.stream).handle, self._number)
+            elif isinstance(step, Call):
                 self._cublas.run(step, addresses, (stream or self.stream).handle)
             else:
                 arguments, entry = pack_arguments(step.arguments, addresses), step.entry
@@ -100,35 +106,22 @@ class Gpu:
 
     @driver_errors()
     def finish(self) -> None:
-        self.stream.synchronize()
+        self.context.synchronize()  # a Python function may have used other streams
 
     @contextmanager
     def record(self, plan: Plan, launches: Sequence[Buffers]) -> Iterator[Callable[[], float]]:
-        """A CUDA graph: launches from a Python loop would be spaced by more than a small product takes."""
-        stream = driver.CUstream(self.stream.handle)
-        checked(driver.cuStreamBeginCapture(stream, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))
-        try:
+        def launch_all() -> None:
             for buffers in launches:
                 self.launch(plan, buffers)
-        finally:
-            captured = driver.cuStreamEndCapture(stream)
-        graph = checked(captured)
-        executable = checked(driver.cuGraphInstantiate(graph, 0))
-        start, end = cuda.Event(), cuda.Event()
 
-        @driver_errors()
-        def replay() -> float:
-            start.record(self.stream)
-            launched = driver.cuGraphLaunch(executable, stream)
-            end.record(self.stream).synchronize()
-            checked(launched)
-            return float(start.time_till(end))
-
-        try:
-            yield replay
-        finally:
-            driver.cuGraphExecDestroy(executable)
-            driver.cuGraphDestroy(graph)
+        is_function = any(isinstance(step, FunctionCall) for step in plan.steps)
+        graph = replays.capture_if_possible(self, launch_all) if is_function else replays.capture(self, launch_all)
+        self._timed_eagerly = graph is None
+        if graph is None:
+            yield functools.partial(replays.time_eagerly, self, launch_all)
+        else:
+            with replays.replaying(self, graph) as replay:
+                yield replay
 
     def pinned(self, count: int) -> np.ndarray:
         with driver_errors():
@@ -173,7 +166,7 @@ class Gpu:
         self._sensors.settle()
 
     def conditions(self) -> dict[str, Any]:
-        return self._sensors.read()
+        return self._sensors.read() | ({"timer": "events"} if self._timed_eagerly else {})
 
     def close(self) -> None:
         """PyCUDA aborts a process that ends with a context still current."""

@@ -24,15 +24,15 @@ class DeviceBuffer:
 
     @driver_errors()
     def write(self, array: np.ndarray) -> None:
-        if self.nbytes:
-            cuda.memcpy_htod_async(self.address, array, self.gpu.stream)
-            self.gpu.finish()
+        self.gpu.staging.upload(
+            array, lambda part, at: cuda.memcpy_htod_async(self.address + at, part, self.gpu.stream)
+        )
 
     @driver_errors()
     def read(self, array: np.ndarray) -> None:
-        if self.nbytes:
-            cuda.memcpy_dtoh_async(array, self.address, self.gpu.stream)
-        self.gpu.finish()
+        self.gpu.staging.download(
+            array, lambda part, at: cuda.memcpy_dtoh_async(part, self.address + at, self.gpu.stream)
+        )
 
     @driver_errors()
     def fill(self, word: int) -> None:

@@ -7,10 +7,11 @@ import pycuda.driver as cuda
 from pycuda.compiler import SourceModule
 
 from harness.backends import nvcc
-from harness.backends.cache import cache_slot, first_errors
+from harness.backends.cache import cache_slot, compile_failure
 from harness.backends.cuda.calls import driver_errors
 from harness.data.plan import Entry
 from harness.data.source import CompilerOptions, Source
+from harness.data.wrapped import declared_entry
 from harness.errors import CompileError
 
 warnings.filterwarnings("ignore", "The CUDA compiler succeeded")
@@ -22,6 +23,7 @@ class Modules:
     def __init__(self, options: CompilerOptions, arch: int) -> None:
         self._options, self._arch = options, arch
         self._modules: dict[Source, Any] = {}
+        self._wrapped_symbols: dict[Source, str] = {}
         self._entries: dict[tuple[Source, str], Entry] = {}
         self._functions: dict[Entry, Any] = {}
 
@@ -35,6 +37,10 @@ class Modules:
     def _compile(self, source: Source, cache: str) -> Any:
         target = nvcc.architecture(source, self._arch)
         try:
+            if source.is_wrapped:  # its kernel's name is mangled, and SourceModule does not show the PTX that has it
+                cubin, _ = nvcc.compile_offline(source, self._options, self._arch)
+                self._wrapped_symbols[source] = nvcc.wrapped_symbol(cubin)
+                return cuda.module_from_buffer(cubin.read_bytes())
             return SourceModule(
                 source.text(),
                 nvcc=nvcc.find_nvcc().program,
@@ -47,26 +53,26 @@ class Modules:
         except cuda.CompileError as error:
             parts = [part for part in (error.stderr, error.stdout) if part]
             text = "\n".join(part.decode(errors="replace") if isinstance(part, bytes) else part for part in parts)
-            raise CompileError(f"does not compile: {first_errors(text or error.msg)}") from None
+            raise compile_failure(text or error.msg) from None
         except cuda.Error as error:
             raise CompileError(f"does not load: {error}") from None
 
     def entry(self, source: Source, name: str) -> Entry:
         if (source, name) not in self._entries:
             try:
-                address, size = self.module(source).get_global(f"{name}_launch")
+                address, size = self.module(source).get_global(f"{source.symbol(name)}_launch")
             except cuda.LogicError:
                 raise CompileError(f"{source.path.name} has no line LAUNCH({name}, ...)") from None
             declaration = bytearray(size)
             with driver_errors():
                 cuda.memcpy_dtoh(declaration, address)
-            self._entries[source, name] = Entry.declared(source, name, bytes(declaration))
+            self._entries[source, name] = declared_entry(source, name, bytes(declaration))
         return self._entries[source, name]
 
     def function(self, entry: Entry) -> Any:
         if entry not in self._functions:
             try:
-                function = self._modules[entry.source].get_function(entry.name)
+                function = self._modules[entry.source].get_function(self._wrapped_symbols.get(entry.source, entry.name))
             except cuda.LogicError:
                 raise CompileError(f'{entry.source.path.name} has no extern "C" kernel {entry.name}') from None
             if entry.shared_bytes:  # over 48 KB needs asking for

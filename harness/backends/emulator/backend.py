@@ -1,13 +1,16 @@
 """The emulator as a back end: verdicts, never times."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import psutil
 
 from harness.backends import Target
 from harness.backends.cxx import find_cxx
 from harness.backends.emulator.build import Tool, build_library
 from harness.backends.emulator.library import Library
-from harness.backends.host_memory import OnHost, on_host
-from harness.backends.protocol import Buffers
+from harness.backends.host_memory import HostBuffer, OnHost, on_host
+from harness.backends.protocol import Buffer, Buffers
 from harness.data.device import Device
 from harness.data.plan import Entry, Pass, Plan
 from harness.data.source import CompilerOptions, Source
@@ -37,6 +40,10 @@ class Emulator(OnHost):
         if source not in self.libraries:
             self.libraries[source] = Library(source, build_library(self.cxx, source, self.options, self.tool))
         return self.libraries[source].entry(name)
+
+    @contextmanager
+    def allocate(self, nbytes: int) -> Iterator[Buffer]:
+        yield HostBuffer.fenced(nbytes)
 
     def launch(self, plan: Plan, buffers: Buffers) -> None:
         for step in plan.steps:

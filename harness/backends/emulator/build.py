@@ -1,11 +1,15 @@
 """Compiles a kernel's own source into a library that the emulator can run."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.backends.cache import cached_file
 from harness.backends.cxx import Cxx
+from harness.backends.emulator.device_code import device_code
 from harness.backends.emulator.rewrite import rewrite
+from harness.backends.emulator.unsupported import EMPTY_HEADERS, require_known_builtins, require_supported
 from harness.data.paths import CU
 from harness.data.source import CompilerOptions, Source
 from harness.errors import CompileError
@@ -13,7 +17,15 @@ from harness.errors import CompileError
 RUNTIME = CU / "emulator"
 
 _RUNTIME_SOURCES = [RUNTIME / f"{name}.cpp" for name in ("scheduler", "shared_memory", "mbarrier")]
-_LANGUAGE = ("-std=c++17", "-fPIC", "-fvisibility=hidden", "-fno-strict-aliasing", "-fno-threadsafe-statics", "-w")
+_LANGUAGE = (
+    "-std=c++17",
+    "-fPIC",
+    "-fvisibility=hidden",
+    "-fno-strict-aliasing",
+    "-fno-threadsafe-statics",
+    "-w",
+    "-Wno-narrowing",
+)
 
 
 @dataclass(frozen=True)
@@ -41,18 +53,47 @@ def _object(cxx: Cxx, path: Path) -> Path:
     return cached_file("emulator", "runtime.o", lambda out: cxx.run([*flags, path, "-o", out]), *key)
 
 
+def _is_users(file: str) -> bool:
+    return not Path(file).is_relative_to(CU)
+
+
+def _empty_headers() -> Path:
+    def build(folder: Path) -> None:
+        for name in EMPTY_HEADERS:
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).touch()
+
+    return cached_file("emulator", "include", build, *EMPTY_HEADERS)
+
+
+@contextmanager
+def _gaps_as_unavailable() -> Iterator[None]:
+    try:
+        yield
+    except CompileError as error:
+        require_known_builtins(str(error))
+        raise
+
+
 def build_library(cxx: Cxx, source: Source, options: CompilerOptions, tool: Tool) -> Path:
     """The cache's key is the preprocessed text, so it follows every header and macro."""
     flags = [*_LANGUAGE, *tool.kernel_flags]
     if "-fsanitize=thread" in flags and "clang" not in cxx.version:
         flags += ["-fno-tree-sra", "--param=tsan-instrument-func-entry-exit=0"]  # a float4 stays one access
     folders = [f"-I{folder}" for folder in (RUNTIME / "include", *options.search_path)]
+    if is_users := _is_users(str(source.path)):
+        folders.append(f"-I{_empty_headers()}")
     preprocess: list[str | Path] = [*flags, *folders, "-include", RUNTIME / "prelude.h", "-fno-working-directory"]
-    text = cxx.run([*preprocess, "-E", "-x", "c++", "-"], source.text().encode(errors="surrogateescape"))
+    with _gaps_as_unavailable():
+        text = cxx.run([*preprocess, "-E", "-x", "c++", "-"], source.text().encode(errors="surrogateescape"))
     objects = [_object(cxx, path) for path in (*_RUNTIME_SOURCES, *tool.observer)]
 
     def compile_to(kernel: Path, inline: bool) -> None:
-        rewritten = rewrite(text.decode(errors="surrogateescape"), inline).encode(errors="surrogateescape")
+        code = text.decode(errors="surrogateescape")
+        if is_users:
+            code, users_part = device_code(code, _is_users)
+            require_supported(code, users_part)
+        rewritten = rewrite(code, inline).encode(errors="surrogateescape")
         cxx.run([*flags, "-c", "-x", "c++-cpp-output", "-", "-o", kernel], rewritten)
 
     def build(library: Path) -> None:
@@ -68,4 +109,5 @@ def build_library(cxx: Cxx, source: Source, options: CompilerOptions, tool: Tool
         kernel.unlink()
 
     rules = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
-    return cached_file("emulator", "kernel.so", build, cxx.version, *flags, text, *rules, *map(str, objects))
+    with _gaps_as_unavailable():
+        return cached_file("emulator", "kernel.so", build, cxx.version, *flags, text, *rules, *map(str, objects))

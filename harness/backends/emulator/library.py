@@ -8,6 +8,7 @@ from pathlib import Path
 from harness.backends.host_memory import HostBuffer
 from harness.data.plan import Entry, Pass, pack_arguments
 from harness.data.source import Source
+from harness.data.wrapped import declaration_bytes, declared_entry
 from harness.errors import CompileError, Crash
 
 
@@ -44,15 +45,17 @@ class Library:
 
     def entry(self, name: str) -> Entry:
         try:
-            declaration = (ctypes.c_char * Entry.DECLARATION.size).in_dll(self.code, f"{name}_launch")
+            declaration = (ctypes.c_char * declaration_bytes(self.source)).in_dll(
+                self.code, f"{self.source.symbol(name)}_launch"
+            )
         except ValueError:
             raise CompileError(f"{self.source.path.name} has no line LAUNCH({name}, ...)") from None
-        return Entry.declared(self.source, name, declaration.raw)
+        return declared_entry(self.source, name, declaration.raw)
 
     def run(self, step: Pass, buffers: Mapping[str, HostBuffer]) -> None:
         regions = [_Region(name.encode(), buffer.address, buffer.nbytes) for name, buffer in buffers.items()]
         job = _Job(
-            ctypes.cast(self.code[f"{step.entry.name}_entry"], ctypes.c_void_p),
+            ctypes.cast(self.code[f"{self.source.symbol(step.entry.name)}_entry"], ctypes.c_void_p),
             pack_arguments(step.arguments, {name: buffer.address for name, buffer in buffers.items()}),
             step.grid3,
             (*step.entry.block, 1),

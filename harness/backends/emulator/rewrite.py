@@ -10,7 +10,7 @@ _SHARED = re.compile(
     r"""|__attribute__\s*\(\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)\))\s*)*\b__shared__\b[^;]*;)""",
     re.MULTILINE,
 )
-_SPACE = re.compile(r"""^#.*|\b__(?:global|device|host)__\b""", re.MULTILINE)
+_SPACE = re.compile(r"""^#.*|\(\s*__noinline__|\b__(?:global|device|host|noinline)__\b""", re.MULTILINE)
 _LINE_MARKER = re.compile(r"^#.*", re.MULTILINE)
 
 
@@ -45,6 +45,11 @@ def _shared(declaration: str, numbers: Iterator[int]) -> str:
 def rewrite(preprocessed: str, inline: bool = False) -> str:
     """With `inline`, device functions are inlined at any optimisation level."""
     numbers = itertools.count()
-    spaces = {"__global__": "", "__host__": "", "__device__": "__attribute__((always_inline))" * inline}
+    spaces = {
+        "__global__": "",
+        "__host__": "",
+        "__noinline__": "",
+        "__device__": "__attribute__((always_inline))" * inline,
+    }
     text = _SHARED.sub(lambda match: _shared(match[0], numbers) if match["declaration"] else match[0], preprocessed)
     return _SPACE.sub(lambda match: spaces.get(match[0], match[0]), text)

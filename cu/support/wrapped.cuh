@@ -1,0 +1,52 @@
+// Comes before a file that declares no launch. Every name here starts with "ladder", so that it meets none of the
+// file's. harness/data/wrapped.py writes the text that follows the file.
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+
+#include <type_traits>
+
+struct LadderPair {
+    int ladder_first, ladder_second;
+};
+
+constexpr LadderPair ladder_pair(long long first, long long second = 1) { return {int(first), int(second)}; }
+
+// The six integers of struct Launch in rung.cuh, then a letter for the type of each parameter.
+struct LadderDeclaration {
+    int launch[6];
+    char kinds[16];
+};
+
+template <class T>
+constexpr char ladder_kind() {
+    if constexpr (std::is_convertible_v<T, const volatile float*>) return 'p';
+    if constexpr (std::is_floating_point_v<T>) return sizeof(T) == 4 ? 'f' : 'd';
+    if constexpr (std::is_integral_v<T> && sizeof(T) == 4) return std::is_signed_v<T> ? 'i' : 'u';
+    if constexpr (std::is_integral_v<T> && sizeof(T) == 8) return std::is_signed_v<T> ? 'l' : 'L';
+    return '?';
+}
+
+template <class... Parameters>
+constexpr LadderDeclaration ladder_declare(void (*)(Parameters...), LadderPair block, LadderPair tile, int shared) {
+    return {{block.ladder_first, block.ladder_second, tile.ladder_first, tile.ladder_second, shared, 1},
+            {ladder_kind<Parameters>()...}};
+}
+
+// Under nvcc the address instantiates the kernel, and puts its mangled name where the harness finds it in the PTX.
+#ifdef LADDER_EMULATOR
+#define LADDER_EXPORT(name, ...) EXPORT_TO_EMULATOR(name, &__VA_ARGS__)
+#else
+#define LADDER_EXPORT(name, ...)                           \
+    extern "C" {                                           \
+    __device__ void* name##_address = (void*)&__VA_ARGS__; \
+    }
+#endif
+
+#define LADDER_WRAP(name, ...)                                                  \
+    LADDER_EXPORT(name, __VA_ARGS__)                                            \
+    constexpr LadderDeclaration name##_declared =                               \
+        ladder_declare(&__VA_ARGS__, ladder_block, ladder_tile, ladder_shared); \
+    extern "C" {                                                                \
+    __constant__ LadderDeclaration name##_launch = name##_declared;             \
+    }
