@@ -15,6 +15,9 @@ MOST_MULTIPLY_ADDS = 2**33
 MOST_ELEMENTS = 2**24
 SAMPLED_LINES = 24
 
+SIDE = 512  # of a patch, unless the problem is thin
+PIECE = SIDE * SIDE  # elements of A or B that are widened at a time, so that they stay in the cache
+
 Lines = slice | np.ndarray  # rows or columns; of a patch's two, at most one is an array
 
 
@@ -46,16 +49,24 @@ def finite_magnitudes(values: np.ndarray) -> np.ndarray:
     return magnitudes
 
 
-def _patch(inputs: Inputs, rows: Lines, cols: Lines) -> Patch:
+def _sums(inputs: Inputs, rows: Lines, cols: Lines, depths: slice) -> np.ndarray:
+    """Of a*b and of |a||b| over some of k, stacked. The second leaves out what is not finite."""
+    left, right = inputs.matrix("A")[:, depths], inputs.matrix("B")[depths]
+    sums = np.zeros((2, len(left[rows, :0]), right[:0, cols].shape[1]))
+    with np.errstate(all="ignore"):
+        for depth in chunks(len(right), PIECE // max(sums.shape[1:])):
+            a, b = left[rows, depth].astype(float), right[depth, cols].astype(float)
+            sums[0] += a @ b
+            magnitude = np.abs(a, out=a) @ np.abs(b, out=b)
+            sums[1] += magnitude if np.isfinite(magnitude.max()) else finite_magnitudes(a) @ finite_magnitudes(b)
+    return sums
+
+
+def _patch(inputs: Inputs, rows: Lines, cols: Lines, sums: list[np.ndarray]) -> Patch:
     problem = inputs.problem
     alpha, beta = float(np.float32(problem.alpha)), float(np.float32(problem.beta))
-    shape = np.broadcast_to(0, (problem.m, problem.n))[rows, cols].shape
-    total, magnitude = np.zeros(shape), np.zeros(shape)
     with np.errstate(all="ignore"):
-        for depth in chunks(problem.k if alpha else 0, 2**19 // max(shape)):
-            a, b = inputs.matrix("A")[rows, depth].astype(float), inputs.matrix("B")[depth, cols].astype(float)
-            total += a @ b
-            magnitude += finite_magnitudes(a) @ finite_magnitudes(b)
+        total, magnitude = functools.reduce(np.add, sums)
         expected, scale = alpha * total, abs(alpha) * magnitude
         if beta:
             c = inputs.matrix("C")[rows, cols].astype(float)
@@ -77,9 +88,17 @@ def _sample(count: int, rng: np.random.Generator) -> np.ndarray:
     return np.unique(np.concatenate([[0, count - 2, count - 1], rng.integers(count, size=SAMPLED_LINES - 3)]))
 
 
-def _spread(count: int, other: int) -> list[slice]:
-    """Pieces of one side of C, which give patches of a handy size and work for every core."""
-    return chunks(count, min(2**18 // max(other, 1), max(32, count // CORES)))
+def _places(inputs: Inputs, seed: int) -> list[tuple[Lines, Lines]]:
+    m, n, k = inputs.problem.m, inputs.problem.n, inputs.problem.k
+
+    def cut(count: int, other: int) -> list[slice]:
+        return chunks(count, max(SIDE, PIECE // max(other, k, 1)))
+
+    if not is_sampled(inputs):
+        return [(down, across) for down in cut(m, n) for across in cut(n, m)]
+    rng = np.random.default_rng(seed)
+    rows, cols = _sample(m, rng), _sample(n, rng)
+    return [*((rows, part) for part in cut(n, SAMPLED_LINES)), *((part, cols) for part in cut(m, SAMPLED_LINES))]
 
 
 @functools.cache
@@ -88,16 +107,10 @@ def _thread_pools() -> ThreadpoolController:
 
 
 def reference(inputs: Inputs, seed: int) -> list[Patch]:
-    m, n = inputs.problem.m, inputs.problem.n
-    places: list[tuple[Lines, Lines]]
-    if is_sampled(inputs):
-        rng = np.random.default_rng(seed)
-        rows, cols = _sample(m, rng), _sample(n, rng)
-        places = [(rows, part) for part in _spread(n, 256)]
-        places += [(part, cols) for part in _spread(m, 256)]
-    elif m >= n:
-        places = [(part, across) for part in _spread(m, min(n, 1024)) for across in chunks(n, 1024)]
-    else:
-        places = [(down, part) for down in chunks(m, 1024) for part in _spread(n, min(m, 1024))]
+    """Where there are too few patches to keep the cores busy, they share out k as well."""
+    places, k = _places(inputs, seed), inputs.problem.k if np.float32(inputs.problem.alpha) else 0
+    depths = chunks(k, max(SIDE // 2, 1 + k * len(places) // (3 * CORES))) or [slice(0, 0)]
     with _thread_pools().limit(limits=1, user_api="blas"):  # else each of our threads would queue for all of BLAS's
-        return in_parallel(lambda place: _patch(inputs, *place), places)
+        sums = in_parallel(lambda task: _sums(inputs, *task), [(*place, depth) for place in places for depth in depths])
+    own_sums = (sums[part] for part in chunks(len(sums), len(depths)))
+    return in_parallel(lambda task: _patch(inputs, *task[0], task[1]), zip(places, own_sums, strict=True))

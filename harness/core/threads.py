@@ -1,8 +1,10 @@
 """NumPy and the compilers release the GIL, so plain threads spread their work over the cores."""
 
+import functools
 import os
+import threading
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
 import numpy as np
@@ -11,14 +13,25 @@ Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 
 CORES = min(32, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
+_POOL_NAME = "in_parallel"
+
+
+@functools.cache
+def _pool(process: int) -> ThreadPoolExecutor:
+    """Kept, since starting threads takes longer than verifying a small product. A forked child gets its own."""
+    return ThreadPoolExecutor(CORES, _POOL_NAME)
 
 
 def in_parallel(function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
+    """A call from within `function` runs on its own thread alone: the other cores are busy already."""
     items = list(items)
-    if len(items) <= 1:
+    if len(items) <= 1 or threading.current_thread().name.startswith(_POOL_NAME):
         return [function(item) for item in items]
-    with ThreadPoolExecutor(CORES) as pool:
-        return list(pool.map(function, items))
+    futures = [_pool(os.getpid()).submit(function, item) for item in items]
+    try:
+        return [future.result() for future in futures]
+    finally:  # after a failure, nothing may run on
+        wait([future for future in futures if not future.cancel()])
 
 
 def chunks(count: int, size: int) -> list[slice]:

@@ -69,31 +69,31 @@ class Judge:
             ratios[patch.rows, patch.cols] = error_ratios(got[patch.rows, patch.cols], patch.expected, patch.unit)
         return ratios
 
-    def _sequential_score(self, patch: Patch) -> float:
-        """What a plain FP32 loop over k scores; on a large problem, on a sample, which can only lower the limit."""
+    def _sequential_score(self, patch: Patch, picked: np.ndarray) -> float:
+        """What a plain FP32 loop over k scores, on some elements of a patch."""
         problem, inputs = self.inputs.problem, self.inputs
-        share = max(1, SEQUENTIAL_MULTIPLY_ADDS // max(problem.k, 1) // len(self.patches))
-        picked = np.random.default_rng(self.seed).permutation(patch.expected.size)[:share]
-        rows, cols = self._places(patch)
-        score = 0.0
-        for part in chunks(len(picked), 2**20 // max(problem.k, 1)):
-            i, j = np.unravel_index(picked[part], patch.expected.shape)
-            with np.errstate(all="ignore"):
-                sums = np.zeros(len(i), np.float32)
-                if problem.alpha and problem.k:
-                    products = inputs.matrix("A")[rows[i]] * inputs.matrix("B").T[cols[j]]
-                    sums = np.float32(problem.alpha) * np.cumsum(products, axis=1)[:, -1]
-                if problem.beta:
-                    sums += np.float32(problem.beta) * inputs.matrix("C")[rows[i], cols[j]]
-            ratios = error_ratios(sums, patch.expected[i, j], patch.unit[i, j])
-            score = max(score, ratios[np.isfinite(ratios)].max(initial=0))
-        return float(score)
+        (rows, cols), (i, j) = self._places(patch), np.unravel_index(picked, patch.expected.shape)
+        with np.errstate(all="ignore"):
+            sums = np.zeros(len(i), np.float32)
+            if problem.alpha and problem.k:
+                products = inputs.matrix("A")[rows[i]] * inputs.matrix("B").T[cols[j]]
+                sums = np.float32(problem.alpha) * np.cumsum(products, axis=1)[:, -1]
+            if problem.beta:
+                sums += np.float32(problem.beta) * inputs.matrix("C")[rows[i], cols[j]]
+        ratios = error_ratios(sums, patch.expected[i, j], patch.unit[i, j])
+        return float(ratios[np.isfinite(ratios)].max(initial=0))
 
     @functools.cached_property
     def limit(self) -> float:
+        """On a large problem the loop is scored on a sample, which can only lower the limit."""
         if self.signed_uniform:
             return LIMIT
-        return max([LIMIT, *(SEQUENTIAL_MARGIN * score for score in in_parallel(self._sequential_score, self.patches))])
+        k, rng = max(self.inputs.problem.k, 1), np.random.default_rng(self.seed)
+        share = max(1, SEQUENTIAL_MULTIPLY_ADDS // k // max(len(self.patches), 1))
+        samples = [(patch, rng.permutation(patch.expected.size)[:share]) for patch in self.patches]
+        tasks = [(patch, picked[part]) for patch, picked in samples for part in chunks(len(picked), 2**20 // k)]
+        scores = in_parallel(lambda task: self._sequential_score(*task), tasks)
+        return max(LIMIT, SEQUENTIAL_MARGIN * max(scores, default=0))
 
     def _first_wrong(self, got: np.ndarray, limit: float) -> str:
         wrong, count = [], 0

@@ -52,7 +52,7 @@ class Cublas:
         self.version = f"{number // 10000}.{number // 100 % 100}.{number % 100}"
 
     def _use_stream(self, stream_handle: int) -> None:
-        """Without a workspace of ours, cuBLAS would put allocations into the graph, and they would be timed."""
+        """Without a workspace of ours, cuBLAS may put allocations into the graph, where they would be timed."""
         if stream_handle not in self._workspaces:
             self._workspaces[stream_handle] = int(checked(driver.cuMemAlloc(WORKSPACE_BYTES)))
         self._api.cublasSetStream(self._handle, stream_handle)  # which drops the workspace
