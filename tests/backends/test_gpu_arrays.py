@@ -81,7 +81,7 @@ def test_autograd_is_never_silently_wrong(torch):
     a, b, expected = operands(torch, 8)
     weights = b.clone().requires_grad_()
     with pytest.raises(harness.BadInput, match="b requires a gradient"):
-        harness.gemm(a, weights)
+        harness.gemm(a, weights, kernel=KERNEL)
     with torch.inference_mode():
         assert torch.equal(harness.gemm(a, weights, kernel=KERNEL), expected)
     loss = (weights * expected).sum()
@@ -98,4 +98,4 @@ def test_a_tensor_elsewhere_is_refused(torch):
         (b.to_sparse(), "sparse"),
     ):
         with pytest.raises(harness.BadInput, match=words):
-            harness.gemm(a, other)
+            harness.gemm(a, other, kernel=KERNEL)

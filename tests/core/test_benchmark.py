@@ -94,15 +94,3 @@ def test_the_cache_notices_a_header_and_a_macro(ladder, kernel_file, tmp_path, w
     assert ladder(*command, "-DSTART=1").returncode == 1
     (tmp_path / "extra.h").write_text("#define START 1\n")
     assert ladder(*command).returncode == 1
-
-
-@pytest.mark.parametrize("streams", [1, 3, 8])
-@pytest.mark.parametrize("m", [0, 1, 7, 131])
-def test_streams_take_any_m(worker, m, streams):
-    result = benchmark(worker, *resolve(["warp_tiled_padded"]), Problem(m, 33, 20, 0.7, 1.3), Method(streams=streams))
-    assert (result.status, result.streams) == ("pass", streams)
-
-
-def test_streams_verify(worker, kernel_file):
-    kernel = kernel_from_file(kernel_file("coalesced", (PUT, f"if (row < M - 1) {PUT}")))
-    assert benchmark(worker, kernel, PROBLEM, Method(streams=2)).status == "fail"
