@@ -1,22 +1,26 @@
 // Copies a matrix from one layout to another, for kernels that cannot take it as it lies. Row-major targets are
 // fastest.
-#include "../include/strided.cuh"
+#include "../include/portable.cuh"
 
-constexpr int SIDE = 32, ROWS_AT_ONCE = 8;
+#define SIDE 32
+#define ROWS_AT_ONCE 8
 
-extern "C" __global__ void copy_matrix(Strided from, float* to, long long row_stride, long long col_stride) {
-    __shared__ float tile[SIDE][SIDE + 1];
-    const Place corner = block_corner<SIDE, SIDE>(from.cols);
-    const bool by_rows = from.col_stride == 1;  // lanes walk the direction in which elements are neighbours
+// The first five parameters are the members of struct Strided.
+KERNEL(SIDE, ROWS_AT_ONCE)
+copy_matrix(GLOBAL const Element* from, Offset row_stride, Offset col_stride, int rows, int cols, GLOBAL Element* to,
+            Offset to_row_stride, Offset to_col_stride) {
+    __shared__ Element tile[SIDE][SIDE + 1];
+    const int top = first_row(SIDE, cols), left = first_col(SIDE, cols), lane = threadIdx.x;
+    const bool by_rows = col_stride == 1;  // lanes walk the direction in which elements are neighbours
     for (int i = threadIdx.y; i < SIDE; i += ROWS_AT_ONCE) {
-        const int row = by_rows ? i : threadIdx.x, col = by_rows ? threadIdx.x : i;
-        tile[row][col] = from.at(corner.row + row, corner.col + col);
+        const int row = top + (by_rows ? i : lane), col = left + (by_rows ? lane : i);
+        if (row < rows && col < cols) tile[row - top][col - left] = from[row * row_stride + col * col_stride];
     }
     __syncthreads();
     for (int i = threadIdx.y; i < SIDE; i += ROWS_AT_ONCE) {
-        const int row = corner.row + i, col = corner.col + threadIdx.x;
-        if (row < from.rows && col < from.cols) to[row * row_stride + col * col_stride] = tile[i][threadIdx.x];
+        const int row = top + i, col = left + lane;
+        if (row < rows && col < cols) to[row * to_row_stride + col * to_col_stride] = tile[i][lane];
     }
 }
 
-LAUNCH(copy_matrix, Launch().block(SIDE, ROWS_AT_ONCE).tile(SIDE, SIDE));
+LAUNCH(copy_matrix, GROUP_AND_TILE(SIDE, ROWS_AT_ONCE, SIDE, SIDE));

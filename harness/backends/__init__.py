@@ -11,8 +11,10 @@ from harness.errors import BadInput, Unavailable
 _MODULES = {
     "cuda": "harness.backends.cuda.backend",
     "emulator": "harness.backends.emulator.backend",
+    "opencl": "harness.backends.opencl.backend",
     "host": "harness.backends.host",
 }
+TIMED_BACKENDS = ("cuda", "opencl")  # those whose devices time a kernel's source
 
 
 @dataclass(frozen=True)

@@ -12,35 +12,58 @@ from typer import Option
 from harness.backends import Target
 from harness.core.distributions import DISTRIBUTIONS, distribution
 from harness.core.inputs import problem_in_file
+from harness.data.algebra import C_TYPES, SEMIRINGS, Algebra
 from harness.data.method import Method
 from harness.data.problem import Operation, Problem, parse_sizes
 from harness.data.shapes import read_shapes
 from harness.data.source import CompilerOptions
 from harness.errors import BadInput
+from harness.workflows.devices import every_target
 
 LONGEST_WAIT = 1e6  # seconds
 MOST_STREAMS = 64
 
 
 @dataclass(frozen=True)
-class DeviceFlags:
+class _BackendFlags:
     backend: Annotated[
         str, Option(metavar="auto|cuda|emulator|opencl", help="auto: the GPU if there is one, else the emulator.")
     ] = "auto"
-    device: Annotated[int, Option(min=0, metavar="N", help="Which of the back end's devices.")] = 0
     timeout: Annotated[
         float | None, Option(metavar="SECONDS", help="End a launch after this long. Default: 10, and more if large.")
     ] = None
     seed: Annotated[int | None, Option(min=0, metavar="N", help="Of the random data. Default: a fresh one.")] = None
-
-    def target(self, options: CompilerOptions) -> Target:
-        return Target(self.backend, self.device, options)
 
     def method(self) -> Method:
         """Each call draws its own seed, if none was given."""
         if self.timeout is not None and not 0 < self.timeout <= LONGEST_WAIT:
             raise BadInput(f"--timeout must be above 0 and at most {LONGEST_WAIT:,.0f} seconds, not {self.timeout}")
         return Method(seed=secrets.randbelow(10**6) if self.seed is None else self.seed, timeout=self.timeout)
+
+
+@dataclass(frozen=True)
+class DeviceFlags(_BackendFlags):
+    device: Annotated[int, Option(min=0, metavar="N", help="Which of the back end's devices.")] = 0
+
+    def target(self, options: CompilerOptions) -> Target:
+        return Target(self.backend, self.device, options)
+
+
+@dataclass(frozen=True)
+class DevicesFlags(_BackendFlags):
+    """For a command that takes several."""
+
+    device: Annotated[
+        str, Option(metavar="0,1|all", help="Which of the back end's devices. With auto, all is CUDA's and OpenCL's.")
+    ] = "0"
+
+    def targets(self, options: CompilerOptions) -> list[Target]:
+        if self.device.strip().lower() == "all":
+            return every_target(Target(self.backend, 0, options))
+        words = [word.strip() for word in self.device.split(",")]
+        if not all(re.fullmatch(r"[0-9]{1,4}", word) for word in words):
+            raise BadInput(f"--device takes numbers such as 0,1, or all, not '{self.device}'")
+        return [Target(self.backend, index, options) for index in dict.fromkeys(map(int, words))]
 
 
 @dataclass(frozen=True)
@@ -55,6 +78,16 @@ class ProblemFlags:
     inputs: Annotated[
         Path | None, Option(metavar="FILE.npz", help="Your own a, b and optionally c, in place of random data.")
     ] = None
+    dtype: Annotated[str, Option(metavar="|".join(C_TYPES), help="The elements, for portable kernels.")] = "float32"
+    semiring: Annotated[
+        str, Option(metavar="|".join(SEMIRINGS), help="What stands for + and *, for portable kernels.")
+    ] = "plus-times"
+
+    def __post_init__(self) -> None:
+        self.algebra().require_scalars(self.alpha, self.beta)
+
+    def algebra(self) -> Algebra:
+        return Algebra(self.dtype, self.semiring)
 
     def problems(self, op: Operation, default: Callable[[], str]) -> list[Problem]:
         """`default` gives the sizes to use if none are given; it may open a device."""
@@ -63,12 +96,17 @@ class ProblemFlags:
         if self.column_major and self.shapes is None:
             raise BadInput("--column-major says how to read --shapes, so give that too")
         if self.inputs is not None:
-            return [problem_in_file(self.inputs, op, self.alpha, self.beta)]
+            return [
+                replace(problem_in_file(self.inputs, op, self.alpha, self.beta, self.dtype), semiring=self.semiring)
+            ]
         if self.shapes is None:
             problems = parse_sizes(default() if self.size is None else self.size, op)
         else:
             problems = [replace(problem, op=op) for problem in read_shapes(self.shapes, self.column_major)]
-        return [replace(problem, alpha=self.alpha, beta=self.beta) for problem in dict.fromkeys(problems)]
+        return [
+            replace(problem, alpha=self.alpha, beta=self.beta, dtype=self.dtype, semiring=self.semiring)
+            for problem in dict.fromkeys(problems)
+        ]
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import functools
 from pathlib import Path
 
+from harness.core.algebra_case import AlgebraJudge, algebra_inputs
 from harness.core.distributions import distribution
 from harness.core.inputs import Inputs, file_inputs, random_inputs
 from harness.core.projection import Projection
@@ -13,7 +14,8 @@ from harness.data.problem import Problem
 class Case:
     def __init__(self, inputs: Inputs, signed_uniform: bool, seed: int) -> None:
         self.inputs, self.seed = inputs, seed
-        self.judge = Judge(inputs, signed_uniform, seed)
+        ordinary = inputs.problem.algebra.is_ordinary
+        self.judge = Judge(inputs, signed_uniform, seed) if ordinary else AlgebraJudge(inputs, signed_uniform)
 
     @functools.cached_property
     def projection(self) -> Projection:
@@ -27,6 +29,11 @@ def case_for(problem: Problem, data: str, path: Path | None, seed: int) -> Case:
     key = (problem, data, path, path and path.stat().st_mtime_ns, seed)
     if key not in _latest:
         _latest.clear()  # first, since two may not fit the memory
-        inputs = file_inputs(problem, path) if path else random_inputs(problem, distribution(data), seed)
+        if path:
+            inputs = file_inputs(problem, path)
+        elif problem.algebra.is_ordinary:
+            inputs = random_inputs(problem, distribution(data), seed)
+        else:
+            inputs = algebra_inputs(problem, seed)
         _latest[key] = Case(inputs, data == "uniform" and path is None, seed)
     return _latest[key]

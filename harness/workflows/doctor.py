@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from harness.backends import Target, nvcc
 from harness.backends.cxx import find_cxx
-from harness.core.worker import Worker
 from harness.data.paths import cache_folder
 from harness.errors import LadderError, Unavailable
+from harness.workflows.devices import devices_of
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,14 @@ class Finding:
     detail: str  # what was found, or how to get it
 
 
-def _gpu() -> str:
-    with Worker(Target("cuda")) as worker:
-        device = worker.device
-    versions = ", ".join(f"{name} {version}" for name, version in device.versions.items())
-    return f"{device.name}, sm_{device.arch}; {versions}"
+def _devices(backend: str) -> str:
+    """A line each, under the number that --device takes."""
+    lines = []
+    for target, device in devices_of(Target(backend)).items():
+        kind = f"sm_{device.arch}" if device.arch else f"{device.processors} compute units"
+        versions = ", ".join(f"{name} {version}" for name, version in device.versions.items())
+        lines.append(f"{target.device}: {device.name}, {kind}; {versions.removeprefix(f'{backend} ')}")
+    return "\n".join(lines)
 
 
 def _tool(name: str) -> str:
@@ -44,7 +47,8 @@ _PROBES: list[tuple[str, str, Callable[[], str]]] = [
     ("C++ compiler", "the emulator, --cpu", lambda: find_cxx().version),
     ("nvcc", "build, the GPU", lambda: nvcc.find_nvcc().version),
     ("GPU packages", "the GPU", lambda: _packages("cuda", "pycuda", "skcuda", "cuda", "pynvml")),
-    ("NVIDIA GPU", "speed", _gpu),
+    ("NVIDIA GPU", "speed", lambda: _devices("cuda")),
+    ("OpenCL device", "speed of k0 to k4", lambda: _devices("opencl")),
     ("compute-sanitizer", "sanitize on the GPU", lambda: _tool("compute-sanitizer")),
     ("ncu", "profile on the GPU", lambda: _tool("ncu")),
     ("Cache", "compiled kernels", lambda: str(cache_folder())),

@@ -6,6 +6,10 @@ from harness.output.table import Column, table
 from harness.workflows.doctor import Finding, doctor
 
 
+def _wrapped(text: str) -> str:
+    return "\n".join(textwrap.fill(line, 70, break_long_words=False) for line in text.splitlines())
+
+
 def command() -> None:
     """Show what this machine has, what it lacks, and how to get it."""
     findings = doctor()
@@ -13,14 +17,16 @@ def command() -> None:
         Column("part", lambda finding: finding.what, "left"),
         Column("needed for", lambda finding: finding.needed_for, "left"),
         Column("state", lambda finding: "found" if finding.present else "MISSING", "left"),
-        Column("detail", lambda finding: textwrap.fill(finding.detail, 70, break_long_words=False), "left"),
+        Column("detail", lambda finding: _wrapped(finding.detail), "left"),
     ]
-    print(table(findings, columns))
+    print(table(findings, columns), end="\n\n")
     present = {finding.what for finding in findings if finding.present}
     if "NVIDIA GPU" in present:
-        print("\n`ladder bench` will verify and time kernels on the GPU.")
+        print("`ladder bench` will verify and time kernels on the GPU.")
     elif "C++ compiler" in present:
-        print("\n`ladder bench` will verify kernels in the emulator. Speed needs a GPU.")
-    else:
-        print("\nNo kernel can run here: that takes a GPU or a C++ compiler.")
+        print("`ladder bench` will verify kernels in the emulator. Speed needs a GPU.")
+    elif "OpenCL device" not in present:
+        print("No kernel can run here: that takes a GPU, an OpenCL device or a C++ compiler.")
         raise typer.Exit(3)
+    if "OpenCL device" in present:
+        print("`ladder bench --backend opencl` will verify and time the portable kernels.")

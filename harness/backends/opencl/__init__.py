@@ -1,0 +1,1 @@
+"""Any OpenCL device, through pyopencl. It runs the kernels that are written with portable.cuh."""

@@ -1,0 +1,55 @@
+"""Device memory. Everything here is ordered on the device's one queue."""
+
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyopencl as cl
+
+from harness.backends.opencl.calls import opencl_errors
+from harness.errors import Unavailable
+
+if TYPE_CHECKING:
+    from harness.backends.opencl.queue import Queue
+
+
+@dataclass(frozen=True)
+class DeviceBuffer:
+    owner: "Queue"
+    allocation: Any
+    offset: int
+    nbytes: int
+
+    def slice(self, offset: int, nbytes: int) -> "DeviceBuffer":
+        return replace(self, offset=self.offset + offset, nbytes=nbytes)
+
+    def as_argument(self, offset: int) -> Any:
+        """OpenCL has no addresses, so a pointer into an allocation is a sub-buffer. One of no bytes is null."""
+        start, boundary = self.offset + offset, self.owner.card.mem_base_addr_align // 8
+        if start % boundary:
+            raise Unavailable(f"this OpenCL device starts a buffer only at a multiple of {boundary} bytes")
+        return self.allocation.get_sub_region(start, self.nbytes - offset) if self.nbytes > offset else None
+
+    @opencl_errors()
+    def write(self, array: np.ndarray) -> None:
+        if self.nbytes:
+            cl.enqueue_copy(self.owner.queue, self.allocation, array, dst_offset=self.offset)
+
+    @opencl_errors()
+    def read(self, array: np.ndarray) -> None:
+        if self.nbytes:
+            cl.enqueue_copy(self.owner.queue, array, self.allocation, src_offset=self.offset)
+
+    @opencl_errors()
+    def fill(self, word: int) -> None:
+        if self.nbytes:
+            cl.enqueue_fill_buffer(self.owner.queue, self.allocation, np.uint32(word), self.offset, self.nbytes)
+
+    @opencl_errors()
+    def copy_from(self, other: "DeviceBuffer") -> None:
+        if self.nbytes:
+            places = {"src_offset": other.offset, "dst_offset": self.offset, "byte_count": self.nbytes}
+            cl.enqueue_copy(self.owner.queue, self.allocation, other.allocation, **places)
+
+    def equals(self, other: "DeviceBuffer") -> bool:
+        return self.nbytes == 0 or self.owner.compare(self, other)

@@ -1,0 +1,75 @@
+"""Compiles portable sources with the device's own compiler, and keeps their kernels."""
+
+import hashlib
+import threading
+import warnings
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+
+from harness.backends.cache import first_errors
+from harness.backends.opencl.calls import opencl_errors
+from harness.data.algebra import is_portable
+from harness.data.plan import Entry
+from harness.data.source import CompilerOptions, Source
+from harness.errors import CompileError, LaunchError, Unavailable
+
+warnings.filterwarnings("ignore", category=cl.CompilerWarning)
+
+
+def _flags(options: CompilerOptions) -> list[str]:
+    flags = [f'-I "{folder}"' if " " in str(folder) else f"-I {folder}" for folder in options.search_path]
+    return flags + ["-cl-fast-relaxed-math"] * options.fast_math + ["-cl-opt-disable"] * (options.mode == "debug")
+
+
+class Programs:
+    def __init__(self, queue: Any, options: CompilerOptions) -> None:
+        self._queue, self._options = queue, options
+        self._programs: dict[Source, Any] = {}
+        self._entries: dict[tuple[Source, str], Entry] = {}
+        self._lock = threading.Lock()  # pyopencl generates and caches Python code for each kernel
+        self.kernels: dict[Entry, Any] = {}
+
+    def build(self, text: str) -> Any:
+        try:
+            return cl.Program(self._queue.context, text).build(_flags(self._options))
+        except cl.Error as error:
+            log = str(error).partition("Build on")[2].partition("\n")[2].partition("\n(options:")[0]
+            log = "\n".join(line for line in log.splitlines() if "failed to build the program" not in line)
+            raise CompileError(f"does not compile: {first_errors(log or str(error))}") from None
+
+    def _compile(self, source: Source) -> Any:
+        if not is_portable(source.path):
+            raise Unavailable("is CUDA only; OpenCL runs files written with portable.cuh, such as k0 to k4")
+        if ("ELEMENT", "double") in source.defines and "cl_khr_fp64" not in self._queue.device.extensions:
+            raise Unavailable("this device has no float64")
+        # Drivers cache by the text they are given, which must therefore change whenever a file that it includes does.
+        state = hashlib.sha256(b"".join(path.read_bytes() for path in source.files(self._options))).hexdigest()
+        return self.build(f"{source.text()}typedef int sources_{state};\n")
+
+    def entry(self, source: Source, name: str) -> Entry:
+        if (source, name) not in self._entries:
+            if source not in self._programs:
+                self._programs[source] = self._compile(source)
+            with self._lock, opencl_errors():
+                self._entries[source, name] = self._find(source, name)
+        return self._entries[source, name]
+
+    def _find(self, source: Source, name: str) -> Entry:
+        program, device = self._programs[source], self._queue.device
+        if not {name, f"{name}_launch"} <= set(program.kernel_names.split(";")):
+            raise CompileError(f"{source.path.name} has no kernel {name} with a line LAUNCH({name}, ...)")
+        kernel = cl.Kernel(program, name)
+        needed = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, device)
+        if needed > device.local_mem_size:
+            raise LaunchError(
+                f"{name} asks for {needed:,} bytes of local memory; a group here may have {device.local_mem_size:,}"
+            )
+        declaration = np.empty(Entry.DECLARATION.size, np.uint8)
+        written = cl.Buffer(self._queue.context, cl.mem_flags.WRITE_ONLY, declaration.nbytes)
+        cl.Kernel(program, f"{name}_launch")(self._queue, (1,), (1,), written)
+        cl.enqueue_copy(self._queue, declaration, written)
+        entry = Entry.declared(source, name, declaration.tobytes())
+        self.kernels[entry] = kernel
+        return entry
