@@ -11,8 +11,10 @@ from harness.data.problem import Problem
 LAUNCHES = 10
 LONG_LAUNCH_MS = 20
 BRIEF_TRIAL_MS = 2
+LEAST_FOR_SPREAD = 5  # fewer trials cannot show that a median is stable
 MOST_TRIALS = 60
-BUDGET_SECONDS = 0.5  # after the least number of trials
+BUDGET_SECONDS = 0.15  # from the first trial on; the least number of trials is run regardless
+BRIEF_SECONDS = 0.5  # a brief timing ends here, even short of its least number of trials
 STABLE = 0.002  # the median's standard error, as a share of it
 
 
@@ -55,11 +57,13 @@ def summarise(samples: list[float]) -> Timing:
 
 def measure(trial: Callable[[], float], least_trials: int, brief: bool = False) -> Timing:
     start = time.monotonic()
-    samples = [trial() for _ in range(least_trials)]
+    samples = [trial()]
+    while len(samples) < least_trials and not (brief and time.monotonic() - start > BRIEF_SECONDS):
+        samples.append(trial())
     while True:
         timing = summarise(samples)
         # For normal noise the median's standard error is 0.93 interquartile ranges over the root of the count.
-        stable = timing.spread / len(samples) ** 0.5 <= STABLE
+        stable = len(samples) >= LEAST_FOR_SPREAD and timing.spread / len(samples) ** 0.5 <= STABLE
         if brief or stable or len(samples) >= MOST_TRIALS or time.monotonic() - start > BUDGET_SECONDS:
             return timing
         samples.append(trial())

@@ -16,7 +16,7 @@ class Method:
     time: bool = True
     warm: bool = False
     reps: int = 5  # the least number of trials
-    brief: bool = False  # short trials and no more than `reps`: enough to rank the configurations of a sweep
+    brief: bool = False  # short trials, and at most `reps` of them: enough to rank the configurations of a sweep
     hold: float = 0.0  # seconds of back-to-back launches after the trials
     timeout: float | None = None
     streams: int | None = None  # if set, the run is timed from host to host

@@ -1,0 +1,77 @@
+from contextlib import ExitStack
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from harness.cli.console import OutputFlags, progress_bar, say
+from harness.cli.kernel_flags import KernelFlags
+from harness.cli.run_flags import LONGEST_WAIT, DevicesFlags, ProblemFlags, TimingFlags
+from harness.core.worker import Worker
+from harness.data.catalog import operation_of
+from harness.data.journal import FOLDER
+from harness.data.space import parse_axes, spaces
+from harness.errors import BadInput
+from harness.output.tune import tune_text
+from harness.workflows.environment import make_record
+from harness.workflows.sweep import Effort
+from harness.workflows.tune import Tuning, tune, tune_status
+
+INTERRUPTED = 130  # as a shell reports Ctrl-C
+
+
+def _closing_words(tuning: Tuning) -> str:
+    resumed = f" {tuning.resumed} configurations came from {FOLDER}; --fresh measures them again."
+    left = f" The budget left {tuning.left} untried: the same command goes on with them."
+    won = any(result.details.get("tune", {}).get("winner") for result in tuning.results)
+    lines = [f"Took {tuning.seconds:.1f} s.{resumed * bool(tuning.resumed)}{left * bool(tuning.left)}"]
+    return "\n".join(lines + ["`ladder bench --tuned`, run in this folder, uses the winners."] * won)
+
+
+def command(
+    which: KernelFlags,
+    what: ProblemFlags,
+    where: DevicesFlags,
+    output: OutputFlags,
+    param: Annotated[
+        list[str] | None, Option(metavar="BK=8,16,32", help="Sweep this macro, in place of the kernel's own space.")
+    ] = None,
+    quick: Annotated[bool, Option("--quick", help="Only the default and its neighbours.")] = False,
+    budget: Annotated[float | None, Option(metavar="SECONDS", help="Stop after about this long.")] = None,
+    configs: Annotated[
+        int | None, Option(min=1, metavar="N", help="Run at most so many of each kernel at each size.")
+    ] = None,
+    fresh: Annotated[bool, Option("--fresh", help="Measure again what an earlier run has saved.")] = False,
+    reps: Annotated[int, Option(min=1, max=10**5, metavar="N", help="The least number of trials in a final.")] = 5,
+    warm: Annotated[bool, Option("--warm", help="Reuse one set of inputs, and do not flush the L2.")] = False,
+) -> None:
+    """Find the fastest values of a kernel's macros. If it is stopped, the same command resumes."""
+    if not which.names:
+        raise BadInput("name the kernels to tune, as in `ladder tune shared_mem`; `ladder list` shows them all")
+    if budget is not None and not 0 < budget <= LONGEST_WAIT:
+        raise BadInput(f"--budget must be above 0 and at most {LONGEST_WAIT:,.0f} seconds, not {budget}")
+    kernels, options = which.kernels(), which.options()
+    op, swept = operation_of(kernels), spaces(kernels, parse_axes(param or []), options)
+    (method,) = TimingFlags(reps=reps, warm=warm).methods(where.method(), what.inputs)
+    with ExitStack() as stack:
+        opened = [stack.enter_context(Worker(target)) for target in where.targets(options)]
+        problems = what.problems(op, default=lambda: str(min(worker.device.default_sizes[op] for worker in opened)))
+        workers: dict[str, Worker] = {}
+        for worker in opened:
+            if workers.setdefault(worker.device.name, worker) is worker:
+                output.announce(worker.device)
+            else:
+                say(f"Device {worker.target.device} is another {worker.device.name}, and shares its winners.")
+        try:
+            with progress_bar() as progress:
+                tuning = tune(
+                    [*workers.values()], swept, problems, method, Effort(quick, budget, configs, fresh), progress
+                )
+        except KeyboardInterrupt:
+            say(f"Stopped. What was measured is in {FOLDER}: the same command{', without --fresh,' * fresh} resumes.")
+            raise typer.Exit(INTERRUPTED) from None
+        devices = [worker.device for worker in workers.values()]
+    described = [{"card": each.name, "backend": each.backend, **each.versions} for each in devices]
+    more = {"devices": described, "seconds": round(tuning.seconds, 1), "resumed": tuning.resumed}
+    record = make_record(tuning.results, devices[0], options, method.seed, **more)
+    output.finish(record, f"{tune_text(record)}\n\n{_closing_words(tuning)}", tune_status(record.results))

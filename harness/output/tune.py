@@ -1,0 +1,136 @@
+"""What `ladder tune` prints."""
+
+import re
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+from harness.data.record import Record
+from harness.data.result import Result
+from harness.output.bench import speed_up
+from harness.output.table import Column, number, significant, table
+from harness.output.words import label, verdict
+
+MANY_SWEEPS = 4  # from here on, only the winners are shown
+ROWS_SHOWN = 24  # of one sweep
+
+
+def _fact(result: Result, name: str) -> Any:
+    return result.details["tune"].get(name)
+
+
+def sweeps(results: Sequence[Result]) -> list[list[Result]]:
+    """A list for each device, problem and kernel: the winner, the other finalists, then the rest by speed."""
+    groups: dict[object, list[Result]] = {}
+    for result in results:
+        if "tune" in result.details:
+            groups.setdefault((result.device, result.setting, result.kernel), []).append(result)
+
+    def rank(result: Result) -> tuple[object, ...]:
+        return result.status != "pass", result.status == "skipped", not _fact(result, "finalist"), result.median_ms or 0
+
+    return [sorted(group, key=rank) for group in groups.values()]
+
+
+def _marked(group: Sequence[Result], mark: str) -> Result | None:
+    return next((result for result in group if _fact(result, mark)), None)
+
+
+def _verdict(result: Result) -> str:
+    return "NA" if _fact(result, "impossible") else verdict(result)
+
+
+def _params(result: Result) -> str:
+    return " ".join(f"{name}={value}" for name, value in result.params.items()) or "as it stands"
+
+
+def _tally(group: Sequence[Result]) -> str:
+    verdicts = [_verdict(result).removesuffix(" (sampled)") for result in group]
+    counts = [f"{verdicts.count(word)} {word}" for word in dict.fromkeys(verdicts)]
+    return ", ".join(counts + [f"{_fact(group[0], 'untried')} untried"] * bool(_fact(group[0], "untried")))
+
+
+def _sweep_text(group: Sequence[Result], with_device: bool) -> str:
+    first, default = group[0], _marked(group, "default")
+
+    def macro(name: str) -> Column[Result]:
+        return Column(name, lambda r: r.params.get(name, "-"))
+
+    def marks(result: Result) -> str:
+        words = [word for word in ("winner", "finalist", "default") if _fact(result, word)]
+        return ", ".join(word for word in words if word != "finalist" or "winner" not in words)
+
+    columns: list[Column[Result]] = [
+        *map(macro, dict.fromkeys(name for result in group for name in result.params)),
+        Column("median ms", lambda r: significant(r.median_ms)),
+        Column("spread", lambda r: number(r.spread, ".1%")),
+        Column("GFLOP/s", lambda r: significant(r.gflops, 3)),
+        Column("GB/s", lambda r: significant(r.gb_per_s, 3) if r.op == "gemv" else ""),
+        Column("vs cuBLAS", lambda r: significant(r.vs_cublas, 3)),
+        Column("vs default", lambda r: speed_up(r, default)),
+        Column("verdict", _verdict, "left"),
+        Column("", marks, "left"),
+    ]
+    shown = [result for index, result in enumerate(group) if index < ROWS_SHOWN or result is default]
+    lines = [f"{first.kernel} at {first.problem}{f' on {first.device}' * with_device}: {_tally(group)}"]
+    lines.append(table(shown, columns))
+    if len(shown) < len(group):
+        lines.append(f"and {len(group) - len(shown)} more, which --out saves too")
+    return "\n".join(lines)
+
+
+def winners_table(groups: Sequence[Sequence[Result]], style: str = "simple") -> str:
+    def of_winner(heading: str, cell: Any, align: str = "right") -> Column[Sequence[Result]]:
+        return Column(heading, lambda group: cell(group[0], group) if _fact(group[0], "winner") else "", align)
+
+    def worst_over_best(best: Result, group: Sequence[Result]) -> str:
+        return speed_up(best, max(group, key=lambda result: result.median_ms or 0))
+
+    several_devices = len({group[0].device for group in groups}) > 1
+    columns: list[Column[Sequence[Result]]] = [
+        Column("device", lambda group: group[0].device * several_devices, "left"),
+        Column("size", lambda group: str(group[0].problem), "left"),
+        Column("kernel", lambda group: group[0].kernel, "left"),
+        of_winner("winner", lambda best, _: _params(best), "left"),
+        of_winner("median ms", lambda best, _: significant(best.median_ms)),
+        of_winner("GFLOP/s", lambda best, _: significant(best.gflops, 3)),
+        of_winner("vs cuBLAS", lambda best, _: significant(best.vs_cublas, 3)),
+        of_winner("vs default", lambda best, group: speed_up(best, _marked(group, "default"))),
+        of_winner("vs worst", worst_over_best),
+        Column("configurations", _tally, "left"),
+    ]
+    return table(groups, columns, style)
+
+
+def _cause(result: Result) -> str:
+    """Why a configuration is impossible, without the compiler's file, line and excerpt."""
+    first = result.reason.partition("\n")[0]
+    return re.sub(r"^does not compile: .*?\berror\s*: (\S+:[0-9]+:[0-9]+: )?", "does not compile: ", first)
+
+
+def _reasons(results: Sequence[Result]) -> list[str]:
+    """Configurations with one cause share a line. Faults come first."""
+    causes: dict[tuple[str, str, str], list[Result]] = {}
+    for result in sorted((r for r in results if r.reason), key=lambda r: (r.status != "fail", r.status != "error")):
+        cause = _cause(result) if _fact(result, "impossible") else result.reason
+        causes.setdefault((_verdict(result), result.kernel, re.sub(r"-?[0-9][0-9a-fx.,+-]*", "", cause)), []).append(
+            result
+        )
+    lines = []
+    for (word, _, _), (first, *others) in causes.items():
+        cause = (
+            _cause(first) if _fact(first, "impossible") and any(r.status == "pass" for r in results) else first.reason
+        )
+        more = f", and {len(others)} like it" * bool(others)
+        lines.append(f"{word}: {label(first)} at {first.problem}{more}: {textwrap.indent(cause, '    ').lstrip()}")
+    return lines
+
+
+def tune_text(record: Record) -> str:
+    groups = sweeps(record.results)
+    several_devices = len({group[0].device for group in groups}) > 1
+    parts = [_sweep_text(group, several_devices) for group in groups if len(groups) < MANY_SWEEPS]
+    if len(groups) >= MANY_SWEEPS or any(_fact(group[0], "winner") for group in groups):
+        parts.append(winners_table(groups))
+    parts.append("\n".join(_reasons([result for group in groups for result in group])))
+    return "\n\n".join(filter(None, parts))
