@@ -4,14 +4,19 @@ The names in `__all__` are the public interface. Every module below this one may
 """
 
 import importlib
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from harness.errors import BadInput, KernelError, LadderError, Unavailable
+
+if TYPE_CHECKING:
+    from harness.workflows.library import gemm as gemm
+    from harness.workflows.library import gemv as gemv
 
 # Imported when first used, so that the command line does not pay for them.
 _FUNCTIONS = {
     "gemm": "harness.workflows.library",
     "gemv": "harness.workflows.library",
+    "semiring_gemm": "harness.workflows.semiring_gemm",
     "check": "harness.api",
     "bench": "harness.api",
 }

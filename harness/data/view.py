@@ -1,5 +1,6 @@
 """Where a caller's array lies, on the host or on a device."""
 
+import functools
 import math
 from types import SimpleNamespace
 from typing import NamedTuple
@@ -9,6 +10,15 @@ import numpy as np
 from harness.data.problem import Layout
 
 OVERLAP_WORK = 10**6  # candidates that NumPy may try, before two arrays are taken to overlap
+
+
+@functools.lru_cache(1024)
+def _layout(shape: tuple[int, ...], strides: tuple[int, ...]) -> Layout:
+    """A vector is one column. A stride that is never taken becomes that of a packed matrix."""
+    (rows, cols), (down, across) = (*shape, 1)[:2], (*strides, 4)[:2]
+    if rows == 0 or cols == 0:
+        return Layout(rows, cols, cols, 1)
+    return Layout(rows, cols, down // 4 if rows > 1 else cols, across // 4 if cols > 1 else 1)
 
 
 class View(NamedTuple):
@@ -21,11 +31,7 @@ class View(NamedTuple):
 
     @property
     def layout(self) -> Layout:
-        """A vector is one column. A stride that is never taken becomes that of a packed matrix."""
-        (rows, cols), (down, across) = (*self.shape, 1)[:2], (*self.strides, 4)[:2]
-        if rows == 0 or cols == 0:
-            return Layout(rows, cols, cols, 1)
-        return Layout(rows, cols, down // 4 if rows > 1 else cols, across // 4 if cols > 1 else 1)
+        return _layout(self.shape, self.strides)
 
     @property
     def is_aligned(self) -> bool:

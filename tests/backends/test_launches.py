@@ -11,7 +11,7 @@ ENTRY = Entry(None, "kernel", (32, 8), (1, 1), shared_bytes=64)
 def test_the_driver_is_given_the_arguments_that_the_harness_would_pack():
     steps = (
         Pass(ENTRY, (5,), ((Pointer("B", 12), np.int64(-3), 7), 1.5, Pointer("second", 4), 9)),
-        Pass(ENTRY, (2, 3), (3, Pointer("first"), Pointer("C"), Pointer("A"))),
+        Pass(ENTRY, (2, 3), (3, Pointer("first"), Pointer("C"), (1, (2.5, Pointer("A"), 3), np.int16(4)), 5)),
     )
     launches = Launches(Plan(steps, {"first": 300, "second": 4}), {ENTRY: "function"})
     assert launches.scratch_bytes == 768
