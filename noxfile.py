@@ -85,7 +85,8 @@ def documents(session: nox.Session) -> None:
 @nox.session
 def test(session: nox.Session) -> None:
     """Run the tests. Those that need a GPU skip without one."""
-    install(session, "test", "report", *GPU, *COMMANDS["build"])
+    install(session, "test", "report", "opencl", *GPU, *COMMANDS["build"])
+    session.run("python", "tests/pocl.py")
     session.run("python", "-m", "pytest", "-n", "auto", *session.posargs)
 
 
