@@ -24,6 +24,7 @@ from harness.backends.nvcc import find_nvcc
 from harness.core import timing
 from harness.core.case import case_for
 from harness.core.inputs import Inputs
+from harness.core.threads import in_parallel
 from harness.data.catalog import CUBLAS
 from harness.data.kernel import Kernel
 from harness.data.method import Method
@@ -38,7 +39,7 @@ Multiply = Callable[[Any, Any], Any]
 
 METHOD = Method(seed=1)
 SIZES = (256, 1024, 4096)
-CALLS, ROUNDS = 10_000, 3
+CALLS, ROUNDS = 10_000, 2
 
 
 def tensors(inputs: Inputs) -> list[Any]:
@@ -94,13 +95,23 @@ def measure(kernel: Kernel, multiply: Multiply, problem: Problem, sensors: Senso
 
 
 def memory_rounds(multiply: Multiply) -> list[dict[str, float]]:
-    """Memory in use after each round of calls. Every call has a new shape, and half of them a transposed A."""
+    """Memory in use after each round of calls on random shapes, half of them with a transposed A.
+
+    The first round loads the kernels and fills the cache of plans. It starts on every core, since it may have to compile.
+    """
     rng, whole = np.random.default_rng(METHOD.seed), torch.rand(2048, 2048, device="cuda") * 2 - 1
+
+    def call(shape: list[int]) -> None:
+        m, n, k = shape
+        multiply(whole[:k, :m].T if k % 2 else whole[:m, :k], whole[:k, :n])
+
     rounds = []
-    for _ in range(ROUNDS):
-        start = time.perf_counter()
-        for call, (m, n, k) in enumerate((2 ** rng.uniform(0, 11, (CALLS, 3))).astype(int).tolist()):
-            multiply(whole[:k, :m].T if call % 2 else whole[:m, :k], whole[:k, :n])
+    for number in range(ROUNDS):
+        start, shapes = time.perf_counter(), (2 ** rng.uniform(0, 11, (CALLS, 3))).astype(int).tolist()
+        side_by_side = 0 if number else CALLS // 20
+        in_parallel(call, shapes[:side_by_side])
+        for shape in shapes[side_by_side:]:
+            call(shape)
         torch.cuda.synchronize()
         seconds = time.perf_counter() - start
         gc.collect()

@@ -70,9 +70,9 @@ class Context:
     def _load(self, source: Source, name: str) -> Entry:
         if (source, name) in self._entries:
             return self._entries[source, name]
+        cubin, _ = compile_offline(source, CompilerOptions(), self.device.arch or 0)  # threads may do this side by side
         with self._loading, self:
             if source not in self._modules:
-                cubin, _ = compile_offline(source, CompilerOptions(), self.device.arch or 0)
                 self._modules[source] = checked(driver.cuModuleLoadData(cubin.read_bytes()))
             module, declared = self._modules[source], np.empty(Entry.DECLARATION.size, np.uint8)
             address = checked(driver.cuModuleGetGlobal(module, f"{name}_launch".encode()))
