@@ -1,21 +1,23 @@
 """What a sweep asks of a worker: compile many configurations at once, and give one of them a brief turn."""
 
+import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
 from harness.backends.protocol import Backend
 from harness.core.benchmark import run_benchmark
 from harness.core.threads import in_parallel
-from harness.data.kernel import Kernel
+from harness.core.worker import Worker
+from harness.data.kernel import Kernel, PlanFile
 from harness.data.method import Method
 from harness.data.problem import Problem
 from harness.data.result import Result
-from harness.errors import BadInput, CompileError, LadderError, LaunchError, Unavailable
+from harness.errors import BadInput, CompileError, KernelError, LadderError, LaunchError, Unavailable
 
 BRIEF_TRIALS = 3
 
 
-def refusals(backend: Backend, kernels: Sequence[Kernel], problem: Problem) -> list[LadderError | None]:
+def find_refusals(backend: Backend, kernels: Sequence[Kernel], problem: Problem) -> list[LadderError | None]:
     """Compiles on every core. For each kernel: why it cannot be run, if that shows already."""
 
     def refusal(kernel: Kernel) -> LadderError | None:
@@ -26,6 +28,26 @@ def refusals(backend: Backend, kernels: Sequence[Kernel], problem: Problem) -> l
         return None
 
     return in_parallel(refusal, kernels)
+
+
+class Builds:
+    """Remembers what did not compile, so that the next size need not find it out again."""
+
+    def __init__(self, worker: Worker) -> None:
+        self.worker = worker
+        self._failures: dict[object, LadderError] = {}
+
+    def refusals(self, kernels: Sequence[Kernel], problem: Problem) -> list[LadderError | None]:
+        def build(kernel: Kernel) -> object:
+            """A plan may compile other code for each problem."""
+            return kernel.name, *kernel.params.items(), isinstance(kernel.planner, PlanFile) and problem
+
+        unknown = [kernel for kernel in kernels if build(kernel) not in self._failures]
+        found: dict[object, LadderError | None] = {}
+        with contextlib.suppress(KernelError):  # a compiler crashed the worker: each one's own run will show which
+            found = dict(zip(map(build, unknown), self.worker.call(find_refusals, unknown, problem), strict=True))
+        self._failures |= {name: error for name, error in found.items() if isinstance(error, CompileError)}
+        return [self._failures.get(name) or found.get(name) for name in map(build, kernels)]
 
 
 def screen(backend: Backend, kernel: Kernel, problem: Problem, method: Method) -> Result:

@@ -2,13 +2,12 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from harness.core.benchmark import run_benchmark
-from harness.core.screening import refusals, screen
+from harness.core.screening import Builds, screen
 from harness.core.threads import CORES
-from harness.core.worker import Worker
 from harness.data.journal import Attempt, Journal, Key, key, setting_of, standing, winner
 from harness.data.kernel import Kernel
 from harness.data.method import Method
@@ -33,7 +32,8 @@ class Effort:
 
 
 class Sweep:
-    def __init__(self, worker: Worker, space: Space, problem: Problem, method: Method, effort: Effort) -> None:
+    def __init__(self, builds: Builds, space: Space, problem: Problem, method: Method, effort: Effort) -> None:
+        self._builds, worker = builds, builds.worker
         self.worker, self.space, self.problem, self.method, self.effort = worker, space, problem, method, effort
         points = [c for c in space.configurations() if not effort.quick or space.steps(c, space.start) <= 1]
         self._points: dict[Key, Configuration] = {key(self._kernel(point).params): point for point in points}
@@ -91,9 +91,9 @@ class Sweep:
     def _sweep_ms(self, params: Key) -> float:
         return self._histories[params][0].result.median_ms or math.inf
 
-    def _next(self, count: int) -> list[Kernel]:
+    def batch(self) -> list[Kernel]:
         """The default and its neighbours come first, and then whatever is nearest to the fastest so far."""
-        space = self.space
+        space, count = self.space, min(self.left, CORES if self.effort.budget else 3 * CORES)
         leaders = [self._points[params] for params in self._ranking()[:LEADERS]]
 
         def priority(point: Configuration) -> tuple[int, ...]:
@@ -110,15 +110,6 @@ class Sweep:
         close = ranking[:1] + [k for k in ranking[1:FINALISTS] if self._sweep_ms(k) <= CLOSE * fastest]
         return close + [params for params in ranking if params == self._default and params not in close]
 
-    def _refusals(self, batch: Sequence[Kernel]) -> Sequence[LadderError | None]:
-        try:
-            found = self.worker.call(refusals, batch, self.problem)
-        except KernelError:  # a compiler crashed the worker: each one's own run will show which
-            return [None] * len(batch)
-        if not self.tried and all(isinstance(refusal, BadInput) for refusal in found):
-            raise BadInput(str(found[0]))  # launch flags that suit no configuration are a bad argument
-        return found
-
     def search(self, deadline: float, doing: Callable[[str], None]) -> None:
         """Tries at least one. Compiling never overlaps timing, which it would disturb on a CPU device."""
         before = self.tried
@@ -128,9 +119,12 @@ class Sweep:
             return self.tried == before or time.monotonic() + reserve < deadline
 
         while self.left and has_time():
-            batch = self._next(min(self.left, CORES if self.effort.budget else 3 * CORES))
+            batch = self.batch()
             doing(f"compiling {len(batch)}")
-            for kernel, refusal in zip(batch, self._refusals(batch), strict=True):
+            refusals = self._builds.refusals(batch, self.problem)
+            if not self.tried and all(isinstance(refusal, BadInput) for refusal in refusals):
+                raise BadInput(str(refusals[0]))  # launch flags that suit no configuration are a bad argument
+            for kernel, refusal in zip(batch, refusals, strict=True):
                 if refusal:
                     self._keep(kernel, refusal)
                 elif has_time():

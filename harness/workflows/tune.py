@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from harness.core.limits import require_feasible
 from harness.core.runs import benchmark
+from harness.core.screening import Builds
 from harness.core.worker import Worker
 from harness.data.catalog import BASELINE, CUBLAS
 from harness.data.method import Method
@@ -23,7 +24,6 @@ class Tuning:
     results: list[Result]
     resumed: int  # configurations that an earlier run had measured
     left: int  # that the budget left untried
-    seconds: float
 
 
 def _beside_baseline(worker: Worker, problem: Problem, method: Method, results: list[Result]) -> list[Result]:
@@ -43,14 +43,16 @@ def tune(
     progress: Progress = silent,
 ) -> Tuning:
     """Each sweep gets an equal share of the time that is left, so what one does not need goes to the later ones."""
-    start = time.monotonic()
-    end = start + (effort.budget or math.inf)
+    end = time.monotonic() + (effort.budget or math.inf)
     settings = [(worker, problem) for worker in workers for problem in problems]
     for worker, problem in settings:
         require_feasible(problem, worker.device, method)
         for space in spaces:
             space.kernel.require_claimed(problem)
-    groups = [[Sweep(worker, space, problem, method, effort) for space in spaces] for worker, problem in settings]
+    builds = {worker: Builds(worker) for worker in workers}
+    groups = [
+        [Sweep(builds[worker], space, problem, method, effort) for space in spaces] for worker, problem in settings
+    ]
     sweeps = [sweep for group in groups for sweep in group]
 
     def doing(sweep: Sweep, what: str) -> None:
@@ -60,6 +62,9 @@ def tune(
 
     results: list[Result] = []
     for (worker, problem), group in zip(settings, groups, strict=True):
+        if len(group) > 1 and not effort.budget:  # one kernel's first batch may not fill the cores
+            doing(group[0], "compiling")
+            builds[worker].refusals([kernel for sweep in group for kernel in sweep.batch()], problem)
         for sweep in group:
             now, sharing = time.monotonic(), sum(each.left > 0 for each in sweeps[sweeps.index(sweep) :])
             if now < end or all(each.tried == each.resumed for each in sweeps):  # every run gets somewhere
@@ -68,7 +73,7 @@ def tune(
                 sweep.finals(deadline, functools.partial(doing, sweep))
         results += _beside_baseline(worker, problem, method, [each for sweep in group for each in sweep.results()])
     resumed, left = sum(sweep.resumed for sweep in sweeps), sum(sweep.left for sweep in sweeps)
-    return Tuning(results, resumed, left, time.monotonic() - start)
+    return Tuning(results, resumed, left)
 
 
 def tune_status(results: Iterable[Result]) -> int:

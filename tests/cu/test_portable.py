@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from harness.core.runs import benchmark, compile_ahead
-from harness.core.screening import refusals
+from harness.core.screening import find_refusals
 from harness.data.algebra import C_TYPES, SEMIRINGS, Algebra
 from harness.data.catalog import rungs
 from harness.data.method import Method
@@ -68,5 +68,5 @@ def test_the_ends_of_the_tuning_space(emulator, index, params):
 def test_the_limit_on_a_group_is_the_devices_own(opencl):
     fits, too_large = (KERNELS[1].with_params({"SIDE": side}) for side in ("64", "128"))
     assert_right(opencl, fits, [Problem(67, 70, 5)])
-    (refusal,) = opencl.call(refusals, [too_large], Problem(67, 70, 5))
+    (refusal,) = opencl.call(find_refusals, [too_large], Problem(67, 70, 5))
     assert "16384 threads" in str(refusal)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 from harness.backends import Target
-from harness.core.screening import refusals, screen
+from harness.core.screening import find_refusals, screen
 from harness.data.catalog import kernel_from_file, resolve
 from harness.data.device import Device
 from harness.data.journal import FOLDER, tuned
@@ -44,7 +44,7 @@ class Card:
         self.odd, self.device, self.runs = dict(odd), Device("cuda", name, 2**33), []
 
     def call(self, function, kernel, problem, method=None):
-        if function is refusals:
+        if function is find_refusals:
             return [CompileError("too wide") if point(each) == (256, 1) else None for each in kernel]
         turn = (point(kernel), function is not screen)
         outcome = self.odd.get(turn) or bowl(*turn[0], *[1] * (2 - len(turn[0])))
@@ -118,9 +118,9 @@ def test_a_limited_search_walks_towards_the_fastest():
 
 
 def test_a_budget_is_kept_and_shared_and_the_next_run_goes_on():
-    problems = [PROBLEM, Problem(32, 32, 32)]
+    problems, start = [PROBLEM, Problem(32, 32, 32)], Card.now
     tuning = run(first := Card(), problems=problems, budget=40)
-    assert tuning.seconds <= 40 + 6  # a round of finals is finished once begun
+    assert Card.now - start <= 40 + 6  # a round of finals is finished once begun
     assert (first.swept[0], set(first.swept[1:5])) == ((64, 4), NEIGHBOURS)
     assert tuning.left > 0
     assert len(marked(tuning, "winner")) == 2

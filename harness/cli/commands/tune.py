@@ -1,3 +1,4 @@
+import time
 from contextlib import ExitStack
 from typing import Annotated
 
@@ -20,11 +21,11 @@ from harness.workflows.tune import Tuning, tune, tune_status
 INTERRUPTED = 130  # as a shell reports Ctrl-C
 
 
-def _closing_words(tuning: Tuning) -> str:
+def _closing_words(tuning: Tuning, seconds: float) -> str:
     resumed = f" {tuning.resumed} configurations came from {FOLDER}; --fresh measures them again."
     left = f" The budget left {tuning.left} untried: the same command goes on with them."
     won = any(result.details.get("tune", {}).get("winner") for result in tuning.results)
-    lines = [f"Took {tuning.seconds:.1f} s.{resumed * bool(tuning.resumed)}{left * bool(tuning.left)}"]
+    lines = [f"Took {seconds:.1f} s.{resumed * bool(tuning.resumed)}{left * bool(tuning.left)}"]
     return "\n".join(lines + ["`ladder bench --tuned`, run in this folder, uses the winners."] * won)
 
 
@@ -46,6 +47,7 @@ def command(
     warm: Annotated[bool, Option("--warm", help="Reuse one set of inputs, and do not flush the L2.")] = False,
 ) -> None:
     """Find the fastest values of a kernel's macros. If it is stopped, the same command resumes."""
+    start = time.monotonic()
     if not which.names:
         raise BadInput("name the kernels to tune, as in `ladder tune shared_mem`; `ladder list` shows them all")
     if budget is not None and not 0 < budget <= LONGEST_WAIT:
@@ -71,7 +73,8 @@ def command(
             say(f"Stopped. What was measured is in {FOLDER}: the same command{', without --fresh,' * fresh} resumes.")
             raise typer.Exit(INTERRUPTED) from None
         devices = [worker.device for worker in workers.values()]
+    seconds = round(time.monotonic() - start, 1)
     described = [{"card": each.name, "backend": each.backend, **each.versions} for each in devices]
-    more = {"devices": described, "seconds": round(tuning.seconds, 1), "resumed": tuning.resumed}
+    more = {"devices": described, "seconds": seconds, "resumed": tuning.resumed}
     record = make_record(tuning.results, devices[0], options, method.seed, **more)
-    output.finish(record, f"{tune_text(record)}\n\n{_closing_words(tuning)}", tune_status(record.results))
+    output.finish(record, f"{tune_text(record)}\n\n{_closing_words(tuning, seconds)}", tune_status(record.results))
