@@ -56,7 +56,12 @@ SUITES = (
     ),
     Suite("library", "library", "harness.gemm beside torch.mm; needs PyTorch", "python -m results.measure_library"),
     Suite("profile", "profile", "ncu's counters for the GEMM rungs", f"{_PROFILE} --counters quick"),
-    Suite("gemv-profile", "profile", "The same for the GEMV rungs", "ladder profile 'gemv_*' --size 8192 --seed 1 --counters quick"),
+    Suite(
+        "gemv-profile",
+        "profile",
+        "The same for the GEMV rungs",
+        "ladder profile 'gemv_*' --size 8192 --seed 1 --counters quick",
+    ),
     Suite(
         "tune",
         "tune",

@@ -50,8 +50,13 @@ def _tally(group: Sequence[Result]) -> str:
     return ", ".join(counts + [f"{_fact(group[0], 'untried')} untried"] * bool(_fact(group[0], "untried")))
 
 
-def _sweep_text(group: Sequence[Result], with_device: bool) -> str:
-    first, default = group[0], _marked(group, "default")
+def sweep_heading(group: Sequence[Result], with_device: bool) -> str:
+    first = group[0]
+    return f"{first.kernel} at {first.problem}{f' on {first.device}' * with_device}: {_tally(group)}"
+
+
+def sweep_columns(group: Sequence[Result]) -> list[Column[Result]]:
+    default = _marked(group, "default")
 
     def macro(name: str) -> Column[Result]:
         return Column(name, lambda r: r.params.get(name, "-"))
@@ -60,7 +65,7 @@ def _sweep_text(group: Sequence[Result], with_device: bool) -> str:
         words = [word for word in ("winner", "finalist", "default") if _fact(result, word)]
         return ", ".join(word for word in words if word != "finalist" or "winner" not in words)
 
-    columns: list[Column[Result]] = [
+    return [
         *map(macro, dict.fromkeys(name for result in group for name in result.params)),
         Column("median ms", lambda r: significant(r.median_ms)),
         Column("spread", lambda r: number(r.spread, ".1%")),
@@ -71,15 +76,17 @@ def _sweep_text(group: Sequence[Result], with_device: bool) -> str:
         Column("verdict", _verdict, "left"),
         Column("", marks, "left"),
     ]
-    shown = [result for index, result in enumerate(group) if index < ROWS_SHOWN or result is default]
-    lines = [f"{first.kernel} at {first.problem}{f' on {first.device}' * with_device}: {_tally(group)}"]
-    lines.append(table(shown, columns))
+
+
+def _sweep_text(group: Sequence[Result], with_device: bool) -> str:
+    shown = [result for index, result in enumerate(group) if index < ROWS_SHOWN or _fact(result, "default")]
+    lines = [sweep_heading(group, with_device), table(shown, sweep_columns(group))]
     if len(shown) < len(group):
         lines.append(f"and {len(group) - len(shown)} more, which --out saves too")
     return "\n".join(lines)
 
 
-def winners_table(groups: Sequence[Sequence[Result]], style: str = "simple") -> str:
+def winner_columns(groups: Sequence[Sequence[Result]]) -> list[Column[Sequence[Result]]]:
     def of_winner(heading: str, cell: Any, align: str = "right") -> Column[Sequence[Result]]:
         return Column(heading, lambda group: cell(group[0], group) if _fact(group[0], "winner") else "", align)
 
@@ -87,7 +94,7 @@ def winners_table(groups: Sequence[Sequence[Result]], style: str = "simple") -> 
         return speed_up(best, max(group, key=lambda result: result.median_ms or 0))
 
     several_devices = len({group[0].device for group in groups}) > 1
-    columns: list[Column[Sequence[Result]]] = [
+    return [
         Column("device", lambda group: group[0].device * several_devices, "left"),
         Column("size", lambda group: str(group[0].problem), "left"),
         Column("kernel", lambda group: group[0].kernel, "left"),
@@ -99,7 +106,10 @@ def winners_table(groups: Sequence[Sequence[Result]], style: str = "simple") -> 
         of_winner("vs worst", worst_over_best),
         Column("configurations", _tally, "left"),
     ]
-    return table(groups, columns, style)
+
+
+def winners_table(groups: Sequence[Sequence[Result]], style: str = "simple") -> str:
+    return table(groups, winner_columns(groups), style)
 
 
 def _cause(result: Result) -> str:
@@ -108,7 +118,7 @@ def _cause(result: Result) -> str:
     return re.sub(r"^does not compile: .*?\berror\s*: (\S+:[0-9]+:[0-9]+: )?", "does not compile: ", first)
 
 
-def _reasons(results: Sequence[Result]) -> list[str]:
+def sweep_reasons(results: Sequence[Result]) -> list[str]:
     """Configurations with one cause share a line. Faults come first."""
     causes: dict[tuple[str, str, str], list[Result]] = {}
     for result in sorted((r for r in results if r.reason), key=lambda r: (r.status != "fail", r.status != "error")):
@@ -132,5 +142,5 @@ def tune_text(record: Record) -> str:
     parts = [_sweep_text(group, several_devices) for group in groups if len(groups) < MANY_SWEEPS]
     if len(groups) >= MANY_SWEEPS or any(_fact(group[0], "winner") for group in groups):
         parts.append(winners_table(groups))
-    parts.append("\n".join(_reasons([result for group in groups for result in group])))
+    parts.append("\n".join(sweep_reasons([result for group in groups for result in group])))
     return "\n\n".join(filter(None, parts))
