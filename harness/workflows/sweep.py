@@ -19,6 +19,7 @@ from harness.errors import BadInput, CompileError, KernelError, LadderError, Lau
 FINALISTS = 5
 CLOSE = 1.25  # a configuration that took longer than this times the fastest is no finalist
 ROUNDS = 3
+LONG_FINAL = 10  # seconds. One that takes longer is no brief stroke of luck, and is not repeated
 LEADERS = 3  # the search goes on around this many of the fastest
 FINAL_COST = 2  # about how long a round of a final takes, in turns of the sweep
 
@@ -134,7 +135,8 @@ class Sweep:
     def finals(self, deadline: float, doing: Callable[[str], None]) -> None:
         """The finalists take turns, so that a drifting clock favours none. The first round is always held."""
         for round_ in range(1 if self.effort.quick else ROUNDS):
-            if round_ and time.monotonic() > deadline:
+            taken = [attempt.seconds for k in self._finalists() for attempt in self._histories[k] if attempt.final]
+            if round_ and (time.monotonic() > deadline or min(taken, default=0) > LONG_FINAL):
                 return
             while due := [k for k in self._finalists() if sum(a.final for a in self._histories[k]) <= round_]:
                 doing(f"finals, round {round_ + 1}")
