@@ -21,10 +21,10 @@
 #define BN 128  // columns of C a block
 #endif
 #ifndef BK
-#define BK 8  // depth of one step along K
+#define BK 16  // depth of one step along K
 #endif
 #ifndef WM
-#define WM 32  // rows of C a warp
+#define WM 64  // rows of C a warp
 #endif
 #ifndef WN
 #define WN 64  // columns of C a warp

@@ -6,6 +6,7 @@
 //
 // ladder: place 11
 // ladder: needs sm_80
+// ladder: takes strides
 // ladder: tune BM 64 128 256
 // ladder: tune BN 64 128 256
 // ladder: tune BK 8 16
@@ -30,13 +31,13 @@
 #define TN 8  // columns of C a thread
 #endif
 #ifndef STAGES
-#define STAGES 4
+#define STAGES 3
 #endif
 #ifndef ORDER
 #define ORDER 0
 #endif
 #ifndef SPREAD
-#define SPREAD 1
+#define SPREAD 4
 #endif
 #ifndef FIRST
 #define FIRST 1
@@ -61,23 +62,13 @@ __device__ __forceinline__ Place place_in_tile() {
 
 // To and fro, so that each FMA shares an operand with the one before, and finds it in the reuse cache.
 __device__ __forceinline__ void add_outer_product(float (&sums)[TM][TN], const float* a_values, const float* b_values) {
-#if ORDER < 2
 #pragma unroll
     for (int i = 0; i < TM; i++)
 #pragma unroll
         for (int turn = 0; turn < TN; turn++) {
-            const int j = (i % 2 == ORDER) ? TN - 1 - turn : turn;
+            const int j = i % 2 == ORDER ? TN - 1 - turn : turn;
             sums[i][j] += a_values[i] * b_values[j];
         }
-#else
-#pragma unroll
-    for (int j = 0; j < TN; j++)
-#pragma unroll
-        for (int turn = 0; turn < TM; turn++) {
-            const int i = (j % 2 == ORDER - 2) ? TM - 1 - turn : turn;
-            sums[i][j] += a_values[i] * b_values[j];
-        }
-#endif
 }
 
 // `a` holds the rows of A and `b` the columns of B, each K long.
@@ -159,7 +150,16 @@ __device__ __forceinline__ void compute_tile(const Strided& a, const Strided& b,
 
 constexpr Launch TILE_LAUNCH = Launch().block(THREADS).tile(BM, BN).shared(STAGES * STAGE_FLOATS * sizeof(float));
 
-#ifndef ONLY_COMPUTE_TILE  // the split rungs' repair pass has a kernel of its own around it
+#if defined(A_IS_ALONG_K) && !defined(ONLY_COMPUTE_TILE)
+// For any layout, which the two macros give.
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) matMultStrided(Strided a, Strided b, Output c) {
+    if (c.alpha == 0) a.cols = 0;  // A and B must not be read
+    compute_tile<A_IS_ALONG_K, B_IS_ALONG_K>(a, b, block_corner<BM, BN>(c.cols),
+                                             [&](int row, int col, const float* sums) { c.put_quad(row, col, sums); });
+}
+
+LAUNCH(matMultStrided, TILE_LAUNCH);
+#elif !defined(ONLY_COMPUTE_TILE)  // the split rungs' repair pass has a kernel of its own around it
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
     matMult(const float* A, const float* B, float* C, float alpha, float beta, int M, int N, int K) {
     const int depth = alpha == 0 ? 0 : K;  // A and B must not be read

@@ -16,64 +16,61 @@
 // ladder: tune STAGES 2 3
 #include "../include/ptx/async_copy.cuh"
 #include "../include/ptx/mma.cuh"
-#include "../split/guard.cuh"
+#include "../split/sums.cuh"
 
 #ifndef BM
 #define BM 128  // rows of C a block; split_fp16_mma.py picks what fits the card
 #endif
 #ifndef BN
-#define BN 64  // columns of C a block
+#define BN 128  // columns of C a block
 #endif
 #ifndef STAGES
-#define STAGES 2
+#define STAGES 3
 #endif
-#ifndef STRIPS
-#define STRIPS 2  // a warp, one above the other
+#ifndef STAGGER
+#define STAGGER 1
 #endif
 #ifndef STRIPE
 #define STRIPE 12  // rows of tiles that are walked together
 #endif
 
-constexpr int WM = STRIPS * STRIP_ROWS, THREADS = (BM / WM) * (BN / STRIP_COLS) * WARP;
+constexpr int STRIPS = 2, WM = STRIPS * STRIP_ROWS;  // a warp's strips lie one above the other
+constexpr int THREADS = (BM / WM) * (BN / STRIP_COLS) * WARP;
 constexpr int A_GRANULES = BM / GRANULE, GRANULES = A_GRANULES + BN / GRANULE, STAGE_BYTES = GRANULES * GRANULE_BYTES;
-constexpr int COPIES = STAGE_BYTES / 16 / THREADS;  // a thread and stage
-constexpr int SLICES = GRANULE / 16;                // one mma is 16 deep
-static_assert(BM % GRANULE == 0 && BN % GRANULE == 0 && GRANULE % WM == 0, "a warp's tile lies within one granule");
+constexpr int SLICES = HIGH_DEPTH / 16;  // one mma is 16 deep
+constexpr int FIRST_VERDICT = 2;         // steps
+static_assert(BM % GRANULE == 0 && BN % GRANULE == 0, "a tile is whole granules");
 
-// Adds a granule of A times one of B to a warp's sums. `meanwhile(j)` runs between the products.
-template <class Work>
-__device__ __forceinline__ void multiply_granules(float (&sums)[STRIPS][STRIP_SUMS], uint32_t a, uint32_t b,
-                                                  float factor, Work meanwhile) {
+// Adds HIGH_DEPTH steps along K, from 16-byte chunk `first`, of a granule of A times one of B.
+__device__ __forceinline__ void multiply_part(Sums<STRIPS>& sums, uint32_t a, uint32_t b, int first) {
     const int lane = threadIdx.x % WARP;
     uint32_t a_high[STRIPS][SLICES][4], a_low[STRIPS][SLICES][4];
 #pragma unroll
     for (int k = 0; k < SLICES; k++)
 #pragma unroll
         for (int i = 0; i < STRIPS; i++) {
-            const uint32_t chunk = a + i * 2 * GROUP_BYTES + chunk_offset(lane % 16, 2 * k + lane / 16);
+            const uint32_t chunk = a + chunk_offset(lane % 16, first + 2 * k + lane / 16) + i * 2 * GROUP_BYTES;
             load_matrices(a_high[i][k], chunk);
             load_matrices(a_low[i][k], chunk + LOW_OFFSET);
         }
 #pragma unroll
     for (int j = 0; j < STRIP_COLS / 8; j++) {
-        float high[STRIPS][4] = {}, cross[STRIPS][4] = {};
+        float high[STRIPS][4] = {};
 #pragma unroll
         for (int k = 0; k < SLICES; k++) {
             uint32_t b_halves[4];  // two registers of highs, then two of lows
-            load_matrices(b_halves,
-                          b + j * GROUP_BYTES + lane / 16 * LOW_OFFSET + chunk_offset(lane % 8, 2 * k + lane / 8 % 2));
+            const uint32_t chunk = b + chunk_offset(lane % 8, first + 2 * k + lane / 8 % 2) + lane / 16 * LOW_OFFSET;
+            load_matrices(b_halves, chunk + j * GROUP_BYTES);
 #pragma unroll
             for (int i = 0; i < STRIPS; i++) {
-                mma_fp16(cross[i], a_low[i][k], b_halves[0], b_halves[1]);
+                float* cross = &sums.cross[i * STRIP_SUMS + 4 * j];
+                mma_fp16(cross, a_low[i][k], b_halves[0], b_halves[1]);
                 mma_fp16(high[i], a_high[i][k], b_halves[0], b_halves[1]);
-                mma_fp16(cross[i], a_high[i][k], b_halves[2], b_halves[3]);
+                mma_fp16(cross, a_high[i][k], b_halves[2], b_halves[3]);
             }
         }
-        meanwhile(j);
 #pragma unroll
-        for (int i = 0; i < STRIPS; i++)
-#pragma unroll
-            for (int e = 0; e < 4; e++) sums[i][4 * j + e] += factor * (high[i][e] + cross[i][e] * (1 / LOW_SCALE));
+        for (int e = 0; e < STRIPS * 4; e++) sums.add_high(e / 4 * STRIP_SUMS + 4 * j + e % 4, high[e / 4][e % 4]);
     }
 }
 
@@ -86,38 +83,45 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) matMult(Packed a, Packe
     const int row_in_tile = warp % (BM / WM) * WM, col_in_tile = warp / (BM / WM) * STRIP_COLS;
     const Place corner = {tile.row * BM + row_in_tile, tile.col * BN + col_in_tile};
 
-    // Granules are stored as shared memory wants them, so a stage is a few flat copies. They start in eight parts.
-    const auto start_copies = [&](int step, int part) {
-        if (step >= a.steps) return;
+    // Granules are stored as shared memory wants them, so a few warps copy each, flat.
+    constexpr int COPIERS = THREADS / (GRANULES > 2 ? 4 : 2);
+    const int granule = threadIdx.x / COPIERS, offset = threadIdx.x % COPIERS * 16;
+    const char* from = granule < A_GRANULES ? a.granule(tile.row * A_GRANULES + granule, 0)
+                                            : b.granule(tile.col * (BN / GRANULE) + granule - A_GRANULES, 0);
+    const auto start_copies = [&](int step) {
+        if (step < a.steps && granule < GRANULES) {
+            const uint32_t to = stages + step % STAGES * STAGE_BYTES + granule * GRANULE_BYTES;
 #pragma unroll
-        for (int copy = part * COPIES / 8; copy < (part + 1) * COPIES / 8; copy++) {
-            const int g = copy * 16 * THREADS / GRANULE_BYTES,
-                      offset = copy * 16 * THREADS % GRANULE_BYTES + 16 * threadIdx.x;
-            const char* granule = g < A_GRANULES ? a.granule(tile.row * A_GRANULES + g, step)
-                                                 : b.granule(tile.col * (BN / GRANULE) + g - A_GRANULES, step);
-            copy_async<16>(stages + step % STAGES * STAGE_BYTES + g * GRANULE_BYTES + offset, granule + offset);
+            for (int i = 0; i < GRANULE_BYTES; i += COPIERS * 16)
+                copy_async<16>(to + offset + i, from + (size_t)step * GRANULE_BYTES + offset + i);
         }
-    };
-    for (int step = 0; step < STAGES - 1; step++) {
-#pragma unroll
-        for (int part = 0; part < 8; part++) start_copies(step, part);
         commit_copies();
-    }
+    };
+    for (int step = 0; step < STAGES - 1; step++) start_copies(step);
 
-    const float *a_scales = a.scales_of(corner.row / GRANULE), *b_scales = b.scales_of(corner.col / GRANULE);
-    float sums[STRIPS][STRIP_SUMS] = {};
-    Guard guard;
+    Scales<1> scales(a, corner.row / GRANULE, b, corner.col / GRANULE);
+    Sums<STRIPS> sums;
     for (int step = 0; step < a.steps; step++) {
-        const float a_scale = __ldg(a_scales + step), b_scale = __ldg(b_scales + step);
+        // Where no thread trusts its first sum, the repair pass will do this tile anyway.
+        if (step == FIRST_VERDICT && __syncthreads_and(!sums.guards[0].trusts(sums.totals[0]))) {
+            for (Guard& guard : sums.guards) guard.give_up();
+            break;
+        }
+        sums.begin_step(step, scales.of_a, {scales.of_b[0], scales.of_b[0]});
+        scales.fetch(step + 1);
         wait_for_copies<STAGES - 2>();
         __syncthreads();
         const uint32_t stage = stages + step % STAGES * STAGE_BYTES;
-        multiply_granules(sums, stage + row_in_tile / 8 * GROUP_BYTES, stage + (BM + col_in_tile) / 8 * GROUP_BYTES,
-                          guard.admit(a_scale, b_scale), [&](int part) { start_copies(step + STAGES - 1, part); });
-        commit_copies();
-    }
 #pragma unroll
-    for (int i = 0; i < STRIPS; i++) finish_strip(sums[i], guard, {corner.row + i * STRIP_ROWS, corner.col}, original);
+        for (int part = 0; part < GRANULE / HIGH_DEPTH; part++) {
+            // The two warps of a scheduler copy at different times, so that one of them is always multiplying.
+            if (part == (STAGGER ? warp / 4 : 0)) start_copies(step + STAGES - 1);
+            multiply_part(sums, stage + row_in_tile / 8 * GROUP_BYTES, stage + (BM + col_in_tile) / 8 * GROUP_BYTES,
+                          part * HIGH_DEPTH / 8);
+        }
+    }
+    wait_for_copies<0>();
+    sums.finish(corner, {STRIP_ROWS, 0}, original);
 }
 
-LAUNCH(matMult, Launch().block(THREADS).tile(BM, BN).shared(STAGES* STAGE_BYTES));
+LAUNCH(matMult, Launch().block(THREADS).tile(BM, BN).shared(STAGE_BYTES* STAGES));

@@ -15,7 +15,7 @@
 // ladder: tune STRIPE 4 8 12 16
 #include "../include/ptx/bulk_copy.cuh"
 #include "../include/ptx/wgmma.cuh"
-#include "../split/guard.cuh"
+#include "../split/sums.cuh"
 
 #ifndef BN
 #define BN 128  // columns of C a block; split_fp16_wgmma.py picks it by the size of the problem
@@ -26,12 +26,9 @@
 #ifndef STRIPE
 #define STRIPE 12  // rows of tiles that are walked together
 #endif
-#ifndef MODE
-#define MODE 0
-#endif
 
 constexpr int MULTIPLIERS = 2, BM = MULTIPLIERS * GRANULE, THREADS = (MULTIPLIERS + 1) * WARPGROUP;
-constexpr int STRIPS = BN / GRANULE, SUMS = STRIPS * STRIP_SUMS;
+constexpr int STRIPS = BN / GRANULE;
 constexpr int A_BYTES = MULTIPLIERS * GRANULE_BYTES, STAGE_BYTES = A_BYTES + STRIPS * GRANULE_BYTES;
 constexpr int STAGES = 192 * 1024 / STAGE_BYTES;
 static_assert(BN == 64 || BN == 128, "the widths that wgmma.cuh wraps");
@@ -48,9 +45,6 @@ struct Ring {
         if (++index == STAGES) index = 0, parity ^= 1;
     }
 };
-
-// Tells the compiler what it cannot see, so that it may keep the value in a uniform register.
-__device__ __forceinline__ uint32_t same_in_warp(uint32_t value) { return __shfl_sync(~0u, value, 0); }
 
 // Calls work(top left element) for each tile of this block.
 template <class Work>
@@ -82,66 +76,50 @@ __device__ __forceinline__ void copy_tile(Ring& ring, const Packed& a, const Pac
     }
 }
 
+// Adds a granule of A times BN lines of B to the sums. The cross products run while the high ones are added up.
+__device__ __forceinline__ void multiply_stage(Sums<STRIPS>& sums, uint32_t a, uint32_t b) {
+    constexpr int SLICE = 2, PART = HIGH_DEPTH / 16 * SLICE, LOW = LOW_OFFSET >> 4;  // as a descriptor counts
+    const uint64_t a_high = operand_descriptor(a, GROUP_BYTES), b_high = operand_descriptor(b, GROUP_BYTES);
+    float high[Sums<STRIPS>::COUNT];
+    pin(sums.cross);
+#pragma unroll
+    for (int first = 0; first < GRANULE / HIGH_DEPTH * PART; first += PART) {
+        begin_products();
+#pragma unroll
+        for (int k = first; k < first + PART; k += SLICE) wgmma(high, a_high + k, b_high + k, k > first);
+        commit_products();
+#pragma unroll
+        for (int k = first; k < first + PART; k += SLICE) {
+            wgmma(sums.cross, a_high + LOW + k, b_high + k, true);
+            wgmma(sums.cross, a_high + k, b_high + LOW + k, true);
+        }
+        commit_products();
+        wait_for_products<1>();
+        pin(high);
+#pragma unroll
+        for (int i = 0; i < Sums<STRIPS>::COUNT; i++) sums.add_high(i, high[i]);
+        pin(sums.totals);
+    }
+    wait_for_products<0>();
+    pin(sums.cross);
+}
+
 // One warpgroup's 64 rows, which are granule `group` of each stage.
 __device__ __forceinline__ void multiply_tile(Ring& ring, const Packed& a, const Packed& b, const Original& original,
                                               Place corner, int group) {
-    constexpr int SLICES = GRANULE / 16, NEXT_SLICE = 2, TO_LOW = LOW_OFFSET >> 4;  // as a descriptor counts
     const int lane = threadIdx.x % WARP;
-    const float *a_scales = a.scales_of(corner.row / GRANULE + group), *b_scales[STRIPS];
-    for (int j = 0; j < STRIPS; j++) b_scales[j] = b.scales_of(corner.col / GRANULE + j);
-
-    float sums[SUMS] = {}, cross[SUMS], high[SUMS];
-    Guard guards[STRIPS];
-    float a_scale, b_scale[STRIPS];
-    const auto fetch_scales = [&](int step) {  // a step ahead, so that nothing waits for them
-        if (step >= a.steps) return;
-        a_scale = __ldg(a_scales++);
-        for (int j = 0; j < STRIPS; j++) b_scale[j] = __ldg(b_scales[j]++);
-    };
-    fetch_scales(0);
+    Scales<STRIPS> scales(a, corner.row / GRANULE + group, b, corner.col / GRANULE);
+    Sums<STRIPS> sums;
     for (int step = 0; step < a.steps; step++, ring.advance()) {
+        sums.begin_step(step, scales.of_a, scales.of_b);
+        scales.fetch(step + 1);
         const uint32_t stage = same_in_warp(ring.stage());
-        const uint64_t a_high = operand_descriptor(stage + group * GRANULE_BYTES, GROUP_BYTES);
-        const uint64_t b_high = operand_descriptor(stage + A_BYTES, GROUP_BYTES);
-
         barrier_wait(ring.full(), ring.parity);
-        begin_products();
-#pragma unroll
-        for (int k = 0; k < SLICES * NEXT_SLICE; k += NEXT_SLICE) {
-            wgmma(cross, a_high + TO_LOW + k, b_high + k, k > 0);
-            wgmma(cross, a_high + k, b_high + TO_LOW + k, true);
-        }
-        commit_products();
-#pragma unroll
-        for (int k = 0; k < SLICES * NEXT_SLICE; k += NEXT_SLICE) wgmma(high, a_high + k, b_high + k, k > 0);
-        commit_products();
-        float factors[STRIPS];
-        for (int j = 0; j < STRIPS; j++) factors[j] = guards[j].admit(a_scale, b_scale[j]);
-        fetch_scales(step + 1);
-
-#if MODE == 0
-        wait_for_products<1>();
-        pin(cross);
-#pragma unroll
-        for (int i = 0; i < SUMS; i++) sums[i] += factors[i / STRIP_SUMS] * (1 / LOW_SCALE) * cross[i];
-        pin(sums);
-#endif
-        wait_for_products<0>();
-        pin(high);
+        multiply_stage(sums, stage + group * GRANULE_BYTES, stage + A_BYTES);
         if (lane < CLUSTER) barrier_arrive(ring.empty(), lane);
-#if MODE == 0
-#pragma unroll
-        for (int i = 0; i < SUMS; i++) sums[i] += factors[i / STRIP_SUMS] * high[i];
-#else
-        pin(cross);
-#pragma unroll
-        for (int i = 0; i < SUMS; i++) sums[i] += factors[i / STRIP_SUMS] * (high[i] + cross[i] * (1 / LOW_SCALE));
-#endif
     }
     const int row = corner.row + group * GRANULE + threadIdx.x % WARPGROUP / WARP * STRIP_ROWS;
-#pragma unroll
-    for (int j = 0; j < STRIPS; j++)
-        finish_strip(sums + j * STRIP_SUMS, guards[j], {row, corner.col + j * STRIP_COLS}, original);
+    sums.finish({row, corner.col}, {0, STRIP_COLS}, original);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTER, 1, 1)

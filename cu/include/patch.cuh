@@ -1,45 +1,49 @@
-// A few lines by four steps along K of an operand, read straight into one thread's registers.
+// Four lines by four steps along K of an operand, read straight into one thread's registers.
 //
-// An operand is a set of lines that run along K: the rows of A, or the columns of B. A square patch takes four 16-byte
-// loads whichever way the matrix is stored, so transposing it costs nothing.
+// An operand is a set of lines that run along K: the rows of A, or the columns of B. A patch takes four 16-byte loads
+// whichever way the matrix is stored, so transposing it costs nothing. Outside the matrix it holds zeros.
 #pragma once
 #include "strided.cuh"
 
-template <int LINES>
+// ALONG_K: neighbours in memory are neighbours along K. `line` and `k` are multiples of 4.
+template <bool ALONG_K>
 struct Patch {
-    static_assert(LINES == 2 || LINES == 4, "a load is a float2 or a float4");
-    float values[LINES][4];
+    float values[4][4];  // [line][k]
 
-    // `line` is a multiple of LINES and `k` of 4. ALONG_K: neighbours in memory are neighbours along K.
-    template <bool ALONG_K>
-    __device__ __forceinline__ void load(const Strided& operand, int line, int k) {
-        const long long line_stride = ALONG_K ? operand.row_stride : 1, k_stride = ALONG_K ? 1 : operand.col_stride;
-        const float* first = operand.data + line * line_stride + k * k_stride;
-        const bool aligned = (ALONG_K ? line_stride : k_stride) % 4 == 0 && is_aligned(operand.data, 16);
-        if (aligned && k + 4 <= operand.cols && line + LINES <= operand.rows) {
-#pragma unroll
-            for (int i = 0; i < (ALONG_K ? LINES : 4); i++) {
-                if constexpr (ALONG_K) {
-                    const float4 quad = __ldg((const float4*)(first + i * line_stride));
-                    values[i][0] = quad.x, values[i][1] = quad.y, values[i][2] = quad.z, values[i][3] = quad.w;
-                } else if constexpr (LINES == 4) {
-                    const float4 quad = __ldg((const float4*)(first + i * k_stride));
-                    values[0][i] = quad.x, values[1][i] = quad.y, values[2][i] = quad.z, values[3][i] = quad.w;
-                } else {
-                    const float2 pair = __ldg((const float2*)(first + i * k_stride));
-                    values[0][i] = pair.x, values[1][i] = pair.y;
-                }
-            }
-            return;
-        }
-#pragma unroll
-        for (int i = 0; i < LINES; i++)
-#pragma unroll
-            for (int j = 0; j < 4; j++)
-                values[i][j] = line + i < operand.rows && k + j < operand.cols
-                                   ? __ldg(first + i * line_stride + j * k_stride)
-                                   : 0.0f;
+    // Whether these four lines exist, and their quads are aligned.
+    __device__ static bool is_wide(const Strided& operand, int line) {
+        return stride(operand) % 4 == 0 && is_aligned(operand.data, 16) && line + 4 <= operand.rows;
     }
+
+    __device__ __forceinline__ void load_wide(const Strided& operand, int line, int k) {
+#pragma unroll
+        for (int run = 0; run < 4; run++) {
+            const float4 quad = __ldg(&quad_at(start_of(operand, line, k, run)));
+            value(run, 0) = quad.x, value(run, 1) = quad.y;
+            value(run, 2) = quad.z, value(run, 3) = quad.w;
+        }
+    }
+
+    __device__ __forceinline__ void load(const Strided& operand, int line, int k) {
+        const int lines_left = operand.rows - line, k_left = operand.cols - k;
+        if (is_wide(operand, line) && k_left >= 4) return load_wide(operand, line, k);
+#pragma unroll
+        for (int run = 0; run < 4; run++)
+#pragma unroll
+            for (int i = 0; i < 4; i++) {
+                const bool inside = (ALONG_K ? run : i) < lines_left && (ALONG_K ? i : run) < k_left;
+                value(run, i) = inside ? __ldg(start_of(operand, line, k, run) + i) : 0.0f;
+            }
+    }
+
+    // A run is four neighbours in memory.
+    __device__ static long long stride(const Strided& operand) {
+        return ALONG_K ? operand.row_stride : operand.col_stride;
+    }
+    __device__ static const float* start_of(const Strided& operand, int line, int k, int run) {
+        return operand.data + ((ALONG_K ? line : k) + run) * stride(operand) + (ALONG_K ? k : line);
+    }
+    __device__ float& value(int run, int i) { return ALONG_K ? values[run][i] : values[i][run]; }
 };
 
 // Orders magnitudes with zero last: the least of these belongs to the smallest value that is not zero.

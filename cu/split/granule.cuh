@@ -30,6 +30,26 @@ struct Packed {
     __device__ float* scales_of(int band) const { return scales + first_of(band); }
 };
 
+// The scales of one band of A and a few of B. They are fetched a step ahead, so that nothing waits for them.
+template <int BANDS>
+struct Scales {
+    const float *all_of_a, *all_of_b[BANDS];
+    int steps;
+    float of_a, of_b[BANDS];
+
+    __device__ __forceinline__ Scales(const Packed& a, int a_band, const Packed& b, int first_b_band) : steps(a.steps) {
+        all_of_a = a.scales_of(a_band);
+        for (int j = 0; j < BANDS; j++) all_of_b[j] = b.scales_of(first_b_band + j);
+        fetch(0);
+    }
+
+    __device__ __forceinline__ void fetch(int step) {
+        if (step >= steps) return;
+        of_a = __ldg(all_of_a + step);
+        for (int j = 0; j < BANDS; j++) of_b[j] = __ldg(all_of_b[j] + step);
+    }
+};
+
 // Walks C in stripes of a few tile rows, so that the tiles in flight share their operands in the L2.
 __device__ __forceinline__ Place tile_in_stripes(int index, int tile_rows, int tile_cols, int stripe) {
     const int first = index / tile_cols / stripe * stripe, height = min(stripe, tile_rows - first);

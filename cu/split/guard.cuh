@@ -5,6 +5,7 @@
 // error is measured. So a warp adds up the least |sum| that it can trust, and judges each sum at the end.
 #pragma once
 #include <float.h>
+#include <math.h>
 
 #include "../include/strided.cuh"
 #include "granule.cuh"
@@ -25,6 +26,7 @@ struct Guard {
         return factor;
     }
 
+    __device__ void give_up() { least_trusted = INFINITY; }
     __device__ bool trusts(float sum) const { return fabsf(sum) >= least_trusted && fabsf(sum) <= FLT_MAX; }
 };
 

@@ -19,10 +19,9 @@ __device__ __forceinline__ void pack_granule(const Strided& operand, const Packe
     const int band = ALONG_K ? index / packed.steps : index % packed.bands;
     const int step = ALONG_K ? index % packed.steps : index / packed.bands;
     const int line = threadIdx.x / 8 * 4, chunk = threadIdx.x % 8;
-    Patch<4> patches[2];
+    Patch<ALONG_K> patches[2];
 #pragma unroll
-    for (int p = 0; p < 2; p++)
-        patches[p].load<ALONG_K>(operand, band * GRANULE + line, step * GRANULE + chunk * 8 + p * 4);
+    for (int p = 0; p < 2; p++) patches[p].load(operand, band * GRANULE + line, step * GRANULE + chunk * 8 + p * 4);
 
     uint32_t largest = 0, smallest = ~0u;
 #pragma unroll
@@ -37,8 +36,9 @@ __device__ __forceinline__ void pack_granule(const Strided& operand, const Packe
     for (int warp = 0; warp < THREADS / WARP; warp++)
         largest = max(largest, extremes[warp].x), smallest = min(smallest, extremes[warp].y);
 
-    // Brings the largest value into [2^14, 2^15). An Inf or a NaN leaves a NaN in its low half, which the guard sees.
-    const int exponent = max(int(largest >> 23) - 14, 1);
+    // Brings the largest value into [2^13, 2^15). With only every other power of two to choose from, granules of like
+    // data mostly share one. An Inf or a NaN leaves a NaN in its low half, which the guard sees.
+    const int exponent = max(int(largest >> 23) - 14, 1) | 1;
     const float scale = __int_as_float(exponent << 23), inverse = __int_as_float((254 - exponent) << 23);
     if (threadIdx.x == 0) {
         const bool lossy = smallest < nonzero_rank(scale * SMALLEST_WHOLE);

@@ -28,4 +28,6 @@ inline void bulk_copy_to_all(uint32_t to, const void* from, int bytes, uint32_t 
                                  emulator::shared_pointer(barrier, rank));
 }
 
+inline void prefetch(const void*) {}
+
 using emulator::sync_cluster;

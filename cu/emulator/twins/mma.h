@@ -20,7 +20,7 @@ namespace emulator {
 
 // PER_WORD values share a register; `unpack` gives them as floats.
 template <int PER_WORD, void (*unpack)(float*, uint32_t)>
-void mma(float (&d)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+void mma(float* d, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
 #ifdef LADDER_COUNTING  // counts need no sums
     return;
 #endif
@@ -45,14 +45,12 @@ void mma(float (&d)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
     });
 }
 
-inline void unpack_tf32(float* to, uint32_t bits) { *to = __uint_as_float(bits & 0xffffe000); }
-
 }  // namespace emulator
 
-inline void mma_fp16(float (&d)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+inline void mma_fp16(float* d, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
     emulator::mma<2, emulator::unpack_halves>(d, a, b0, b1);
 }
 
-inline void mma_tf32(float (&d)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+inline void mma_tf32(float* d, const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
     emulator::mma<1, emulator::unpack_tf32>(d, a, b0, b1);
 }

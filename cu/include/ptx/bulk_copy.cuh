@@ -57,6 +57,11 @@ __device__ __forceinline__ void bulk_copy_to_all(uint32_t to, const void* from, 
         : "memory");
 }
 
+// Asks the L2 for the 128 bytes around an address.
+__device__ __forceinline__ void prefetch(const void* address) {
+    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
 // A barrier for every thread of the cluster.
 __device__ __forceinline__ void sync_cluster() {
     asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");

@@ -1,0 +1,79 @@
+// What `direct` and `narrow` share: FP32 as a high and a low TF32, which have FP32's range and so need no scale, and
+// the end of a block whose warps have shared K.
+#pragma once
+#include <float.h>
+
+#include "../include/patch.cuh"
+#include "../include/ptx/pin.cuh"
+
+struct Splitter {
+    static constexpr float SMALLEST_WHOLE = 0x1p-100f;  // under this, a low half may be subnormal and lose bits
+    uint32_t smallest = ~0u;
+
+    // Veltkamp's split: adding 2^13 times the value rounds it to 11 bits. Past 2^114 that overflows, and gives NaN.
+    __device__ __forceinline__ void split(float value, uint32_t& high, uint32_t& low) {
+        const float rounded = fmaf(value, -0x1p13f, fmaf(value, 0x1p13f, value));
+        high = __float_as_uint(rounded), low = __float_as_uint(value - rounded);
+        smallest = min(smallest, nonzero_rank(value));
+        // A warp that waits for one load waits for all later ones too, so this must stay ahead of the next loads.
+        pin(high), pin(low);
+    }
+
+    __device__ bool kept_every_bit() const { return smallest >= nonzero_rank(SMALLEST_WHOLE); }
+};
+
+// The part of K that falls to one of a block's SHARES: warps and slices take turns, so that the steps in flight
+// together are neighbours in memory.
+template <int DEPTH, int SHARES>
+struct Turns {
+    int first, step;
+    __device__ explicit Turns(int share)
+        : first((blockIdx.y * SHARES + share) * DEPTH), step(gridDim.y * SHARES * DEPTH) {}
+};
+
+// Adds up the shares' sums in a fixed order, through `quads`, and stores them. `place_of(i, j)` is where sums[i][j]
+// belongs; four neighbours in j are neighbours in C. A block that met a value which the split cannot hold first
+// computes its sums again in plain FP32. With gridDim.y > 1, each slice of K writes a C of its own.
+template <int TILE_WARPS, int DEPTH, int SHARES, int TM, int TN, class PlaceOf>
+__device__ __forceinline__ void finish_block(float (&sums)[TM][TN], const Splitter& splitter,
+                                             Turns<DEPTH, SHARES> turns, const Strided& a, const Strided& b, Output c,
+                                             float4* quads, PlaceOf place_of) {
+    bool trusted = splitter.kept_every_bit();
+#pragma unroll
+    for (int e = 0; e < TM * TN; e++) trusted &= fabsf(sums[e / TN][e % TN]) <= FLT_MAX;
+    if (!__syncthreads_and(trusted)) {
+#pragma unroll
+        for (int e = 0; e < TM * TN; e++) sums[e / TN][e % TN] = 0;
+        for (int k0 = turns.first; k0 < a.cols; k0 += turns.step)
+#pragma unroll 1
+            for (int k = k0; k < min(k0 + DEPTH, a.cols); k++) {
+                float a_values[TM], b_values[TN];
+#pragma unroll
+                for (int i = 0; i < TM; i++) a_values[i] = a.at(place_of(i, 0).row, k);
+#pragma unroll
+                for (int j = 0; j < TN; j++) b_values[j] = b.at(place_of(0, j).col, k);
+#pragma unroll
+                for (int e = 0; e < TM * TN; e++) sums[e / TN][e % TN] += a_values[e / TN] * b_values[e % TN];
+            }
+    }
+
+    constexpr int QUADS = TM * TN / 4;
+    const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
+#pragma unroll
+    for (int q = 0; q < QUADS; q++) {
+        const float* quad = &sums[4 * q / TN][4 * q % TN];
+        quads[(warp * QUADS + q) * WARP + lane] = {quad[0], quad[1], quad[2], quad[3]};
+    }
+    __syncthreads();
+    c.data += (size_t)blockIdx.y * c.rows * c.cols;
+    for (int q = warp / TILE_WARPS; q < QUADS; q += SHARES) {
+        float total[4] = {};
+#pragma unroll
+        for (int share = 0; share < SHARES; share++) {
+            const float4 quad = quads[((share * TILE_WARPS + warp % TILE_WARPS) * QUADS + q) * WARP + lane];
+            total[0] += quad.x, total[1] += quad.y, total[2] += quad.z, total[3] += quad.w;
+        }
+        const Place place = place_of(4 * q / TN, 4 * q % TN);
+        c.put_quad(place.row, place.col, total);
+    }
+}
