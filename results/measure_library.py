@@ -97,7 +97,7 @@ def measure(kernel: Kernel, multiply: Multiply, problem: Problem, sensors: Senso
 def memory_rounds(multiply: Multiply) -> list[dict[str, float]]:
     """Memory in use after each round of calls on random shapes, half of them with a transposed A.
 
-    The first round loads the kernels and fills the cache of plans. It starts on every core, since it may have to compile.
+    The first round loads the kernels and fills the cache of plans. It starts on every core, as it may compile.
     """
     rng, whole = np.random.default_rng(METHOD.seed), torch.rand(2048, 2048, device="cuda") * 2 - 1
 
