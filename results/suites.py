@@ -20,7 +20,7 @@ class Suite:
 _LADDER = "ladder bench --size 1024,4096 --seed 1"
 _FAST = "ladder bench pipelined 'split_fp16_*' --seed 1"
 _PROFILE = "ladder profile --size 4096 --seed 1"
-_PORTABLE = "ladder tune 'k[0-4]' --size 256,512,1024,2048 --fresh --seed 1"
+_PORTABLE = "ladder tune 'k[0-4]' --fresh --seed 1"
 
 SUITES = (
     Suite("ladder", "ladder", "Every GEMM rung beside cuBLAS", _LADDER),
@@ -68,7 +68,12 @@ SUITES = (
         "200 configurations of one rung",
         "ladder tune warp_tiled_padded --size 2048 --configs 200 --fresh --seed 1",
     ),
-    Suite("portable", "portable", "The portable family's sweep on CUDA", f"{_PORTABLE} --backend cuda"),
+    Suite(
+        "portable",
+        "portable",
+        "The portable family's sweep on CUDA",
+        f"{_PORTABLE} --size 256,512,1024,2048 --backend cuda",
+    ),
     Suite(
         "mutants",
         "mutants",
@@ -77,5 +82,11 @@ SUITES = (
     ),
     Suite("profile", "emulator", "The emulator's counts", f"{_PROFILE} --backend emulator", "emulator"),
     Suite("mutants", "all-mutants", "Every mutant", "ladder mutate --seed 1 --backend emulator", "emulator"),
-    Suite("portable", "pocl", "The portable family's sweep on a CPU", f"{_PORTABLE} --backend opencl", "pocl"),
+    Suite(
+        "portable",
+        "pocl",
+        "The portable family's sweep on a CPU",
+        f"{_PORTABLE} --size 256,512 --backend opencl",
+        "pocl",
+    ),
 )
