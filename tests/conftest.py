@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 
 from harness.backends import Target
+from harness.cli.kernel_flags import KernelFlags
 from harness.core.worker import Worker
 from harness.errors import Unavailable
 
@@ -79,5 +80,26 @@ def kernel_file(tmp_path):
             text = text.replace(old, new)
         (tmp_path / name).write_text(text)
         return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def launched():
+    """The kernel in a file with no LAUNCH line, as the launch flags make it."""
+    return lambda path, **flags: KernelFlags([str(path)], **flags).kernels()[0]
+
+
+@pytest.fixture
+def textbook(tmp_path, launched):
+    """The same for a copy of tests/kernels/textbook.cu with some of its text replaced."""
+
+    def write(*replacements, name="mine.cu", **flags):
+        text = (ROOT / "tests" / "kernels" / "textbook.cu").read_text()
+        for old, new in replacements:
+            assert old in text, f"textbook.cu no longer has: {old}"
+            text = text.replace(old, new)
+        (tmp_path / name).write_text(text)
+        return launched(tmp_path / name, **{"block": "TILE,TILE", "tile": "TILE,TILE", "row_axis": "x", **flags})
 
     return write

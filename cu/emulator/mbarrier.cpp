@@ -29,9 +29,9 @@ State& state_of(const void* barrier) {
     return found->second;
 }
 
-void end_phase_if_complete(State& state) {
+void end_phase_if_complete(const void* barrier, State& state) {
     if (state.missing_arrivals == 0 && state.missing_bytes == 0)
-        state.missing_arrivals = state.arrivals, state.parity ^= 1;
+        state.missing_arrivals = state.arrivals, state.parity ^= 1, observer::mbarrier_phase_ended(barrier);
     note_progress();
 }
 
@@ -44,7 +44,7 @@ void arrive(const void* barrier, int expected_bytes) {
     if (state.missing_arrivals == 0) fail("more arrivals at an mbarrier than it was set up for");
     observer::mbarrier_arrived(barrier);
     state.missing_arrivals--, state.missing_bytes += expected_bytes;
-    end_phase_if_complete(state);
+    end_phase_if_complete(barrier, state);
 }
 
 void copy(void* to, const void* from, int bytes, const void* barrier) {
@@ -62,7 +62,7 @@ void wait(const void* barrier, int parity) {
             for (const Copy& copy : state.copies)
                 memcpy(copy.to, copy.from, copy.bytes), state.missing_bytes -= copy.bytes;
             state.copies.clear();
-            end_phase_if_complete(state);
+            end_phase_if_complete(barrier, state);
         }
         return state.parity != parity;
     });

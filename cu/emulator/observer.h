@@ -46,9 +46,10 @@ void mbarrier_passed(const void* barrier);
 void bulk_copy_started(void* to, const void* from, int bytes, const void* barrier, const void* site);
 
 // The running thread starts a cp.async, whose accesses come at the wait; or it calls __threadfence().
-// A tool need not define these two.
+// Or a phase of an mbarrier ends. A tool need not define these three.
 void async_copy_started(void* to, size_t bytes, const void* site);
 void fenced();
+void mbarrier_phase_ended(const void* barrier);
 
 }  // namespace observer
 }  // namespace emulator

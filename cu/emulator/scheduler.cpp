@@ -180,6 +180,7 @@ void meet_in_warp(unsigned mask, void* slot, void (*combine)(void* const*)) {
 
 __attribute__((weak)) void observer::async_copy_started(void*, size_t, const void*) {}
 __attribute__((weak)) void observer::fenced() {}
+__attribute__((weak)) void observer::mbarrier_phase_ended(const void*) {}
 
 void fence() { observer::fenced(); }
 

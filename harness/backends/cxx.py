@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 import shutil
 import subprocess
 from collections.abc import Sequence
@@ -35,4 +36,6 @@ def find_cxx(ccbin: str | None = None) -> Cxx:
     if program is None:
         raise Unavailable(f"the C++ compiler '{chosen}' was not found" if chosen else f"no C++ compiler: {HOW_TO_GET}")
     banner = subprocess.run([program, "--version"], capture_output=True, text=True, errors="replace").stdout
+    if not re.search(r"\+\+|clang|GCC|Free Software", banner):
+        raise Unavailable(f"'{program}' is not g++ or clang++: {HOW_TO_GET}")
     return Cxx(program, banner.partition("\n")[0])

@@ -1,5 +1,6 @@
 """run_benchmark: the one path by which any kernel is run, timed and verified."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -9,11 +10,12 @@ import numpy as np
 from harness.backends.protocol import Backend
 from harness.core import timing
 from harness.core.case import Case, case_for
-from harness.core.inputs import Inputs
+from harness.core.inputs import POISON, Inputs
 from harness.core.limits import USABLE_SHARE, device_bytes
 from harness.core.verify import Verdict
 from harness.core.worker import time_limit
 from harness.core.workspace import Workspace, gap_fault, workspace
+from harness.data.function import FunctionCall
 from harness.data.kernel import Kernel
 from harness.data.method import Method
 from harness.data.plan import Plan
@@ -23,8 +25,23 @@ from harness.data.result import Result
 
 def _launch_once(backend: Backend, plan: Plan, space: Workspace, seconds: float) -> None:
     with time_limit(seconds):
+        backend.finish()
         backend.launch(plan, space.launches[0])
         backend.finish()
+
+
+def _launch_on_decoys(backend: Backend, plan: Plan, space: Workspace, seconds: float) -> None:
+    """Every set of buffers first holds another A, so that an answer which is kept from call to call is wrong."""
+    for buffers in space.launches:
+        with backend.allocate(buffers["A"].nbytes) as true_a, time_limit(seconds):
+            true_a.copy_from(buffers["A"])
+            buffers["A"].fill(0)
+            backend.finish()
+            backend.launch(plan, buffers)
+            backend.finish()
+            buffers["A"].copy_from(true_a)
+            backend.finish()
+    space.reset_outputs()
 
 
 def _launch_count(backend: Backend, plan: Plan, inputs: Inputs, method: Method) -> int:
@@ -86,9 +103,10 @@ def _projection_fault(backend: Backend, kernel: Kernel, case: Case, method: Meth
 
 
 def run_benchmark(
-    backend: Backend, kernel: Kernel, problem: Problem, method: Method, case: Case | None = None
+    backend: Backend, kernel: Kernel, problem: Problem, method: Method, case: Case | None = None, blank: int = POISON
 ) -> Result:
-    """Allocates, copies, warms up, times and verifies. `case` replaces the inputs that `method` describes.
+    """Allocates, copies, warms up, times and verifies. `case` replaces the inputs that `method` describes, and
+    `blank` is the word that C holds before the first launch if beta is 0.
 
     Raises KernelError or Unavailable where there is nothing to judge; runs.benchmark makes those results too.
     """
@@ -100,11 +118,19 @@ def run_benchmark(
     with workspace(
         backend, inputs, plan, method, _launch_count(backend, plan, inputs, method) if timed else 1
     ) as space:
+        if blank != POISON and not problem.beta:
+            space.launches[0]["C"].fill(blank)
+        if timed and any(isinstance(step, FunctionCall) for step in plan.steps):
+            _launch_on_decoys(backend, plan, space, method.time_limit(problem, backend.device))
         _launch_once(backend, plan, space, method.time_limit(problem, backend.device))
         speed = _time(backend, plan, space, problem, method) if timed else {}
         verdict = _judge(space, problem, case.judge) if method.verify else Verdict()
     if verdict.sampled and not verdict.fault:
         verdict = replace(verdict, fault=_projection_fault(backend, kernel, case, method))
+    if not (kernel.is_ours or problem.beta) and blank == POISON and re.search(r"is (nan|never written)", verdict.fault):
+        verdict = replace(
+            verdict, fault=f"{verdict.fault} (with beta 0, C starts as NaN: `ladder check` tells if it is read)"
+        )
 
     result = verdict.as_result(kernel, problem, method, backend.device.name, speed)
     return replace(result, scratch_bytes=plan.scratch_bytes)

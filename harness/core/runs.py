@@ -32,6 +32,12 @@ def compile_ahead(worker: Worker, kernels: Sequence[Kernel], problems: Sequence[
         worker.call(_plan_all, [(kernel, problem) for problem in problems for kernel in kernels])
 
 
+def compile_usual(worker: Worker, kernels: Sequence[Kernel]) -> None:
+    """The same, for kernels that share no problem."""
+    with contextlib.suppress(KernelError):
+        worker.call(_plan_all, [(kernel, kernel.usual_problem) for kernel in kernels])
+
+
 def benchmark(worker: Worker, kernel: Kernel, problem: Problem, method: Method) -> Result:
     device = worker.device
     try:

@@ -4,6 +4,7 @@ The parent never opens a device. It sends a module-level function, which the chi
 """
 
 import contextlib
+import math
 import os
 import signal
 import subprocess
@@ -90,9 +91,12 @@ def _signal_name(status: int) -> str:
 class Worker:
     """Starts at the first call, and again after a crash or a hang."""
 
-    def __init__(self, target: Target, under: Sequence[str] = ()) -> None:
-        """`under` is a command that runs the process, such as compute-sanitizer with its options."""
-        self.target, self._under = target, under
+    def __init__(self, target: Target, under: Sequence[str] = (), cancel: threading.Event | None = None) -> None:
+        """`under` is a command that runs the process, such as compute-sanitizer with its options.
+
+        Once another thread sets `cancel`, a call ends as a hang would.
+        """
+        self.target, self._under, self._cancel = target, under, cancel
         self._process: subprocess.Popen[bytes] | None = None
         self._connection: Connection | None = None
         self._device: Device | None = None
@@ -145,6 +149,15 @@ class Worker:
         process.kill()
         return process.wait()
 
+    def _wait(self, connection: Connection, seconds: float | None) -> bool:
+        if self._cancel is None:
+            return connection.poll(seconds)
+        end = time.monotonic() + (math.inf if seconds is None else seconds)
+        while not self._cancel.is_set() and time.monotonic() < end:
+            if connection.poll(0.05):
+                return True
+        return False
+
     def call(
         self,
         function: Callable[Concatenate[Backend, Arguments], Outcome],
@@ -157,9 +170,9 @@ class Worker:
         try:
             connection.send((self.target, function, arguments, keywords))
             while kind == "limit":
-                if not connection.poll(value):
+                if not self._wait(connection, value):
                     self.stop(gently=False)
-                    raise Hang(f"hung: still running after {value:.3g} s (--timeout sets the limit)")
+                    raise Hang(f"hung: still running after {value or 0:.3g} s (--timeout sets the limit)")
                 kind, value = connection.recv()
         except (EOFError, OSError):
             raise Crash(f"crashed: {_signal_name(self.stop())}") from None

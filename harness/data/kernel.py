@@ -67,6 +67,12 @@ class Routine:
         return Plan((Call(self.name, problem),))
 
 
+@functools.cache
+def _needs(path: Path) -> str:
+    """Read once, as a back end compiles a source once."""
+    return read_declaration(path).needs
+
+
 @dataclass(frozen=True)
 class Kernel:
     name: str
@@ -87,6 +93,10 @@ class Kernel:
     def is_ours(self) -> bool:
         """A rung or a library routine, as opposed to a user's file."""
         return self.path is None or self.path.is_relative_to(CU)
+
+    @property
+    def usual_problem(self) -> Problem:
+        return self.claim.nearest(Problem(128, 1 if self.op == "gemv" else 128, 128, op=self.op))
 
     def with_params(self, params: Mapping[str, str]) -> "Kernel":
         return replace(self, params={**self.params, **params}) if self.path else self
@@ -121,7 +131,7 @@ class Kernel:
             macros = problem.algebra.macros() | {key: str(value) for key, value in defines.items()}
             if path == self.path:
                 macros.update(self.params)
-            return load(Source(path, tuple(sorted(macros.items())), read_declaration(path).needs, before, after), name)
+            return load(Source(path, tuple(sorted(macros.items())), _needs(path), before, after), name)
 
         if problem.m == 0 or problem.n == 0:
             self.planner(replace(problem.packed(), m=1, n=1), device, entry)  # it still has to compile

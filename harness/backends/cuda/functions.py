@@ -46,7 +46,8 @@ def _library(function: Callable[..., Any], names: Mapping[str, Any]) -> str | No
     with contextlib.suppress(TypeError, ValueError, StopIteration):
         hint = str(next(iter(inspect.signature(function).parameters.values())).annotation)
     origins = (
-        value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", "") for value in names.values()
+        value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", "")
+        for value in [*names.values(), *getattr(function, "__globals__", {}).values()]
     )
     used = {str(origin).partition(".")[0].replace("triton", "torch") for origin in origins}
     return next((name for where in (hint, used, sys.modules) for name in ("torch", "cupy") if name in where), None)

@@ -42,7 +42,7 @@ def instrumented(*observer: Path, level: str, flags: tuple[str, ...] = ()) -> To
 
     g++ reports no access for a struct that a call takes or returns by value, so calls are inlined.
     """
-    stream = ("-g", "-fsanitize=thread", "-DLADDER_INSTRUMENTED")
+    stream = ("-gdwarf-4", "-fsanitize=thread", "-DLADDER_INSTRUMENTED")  # addr2line 2.40 misnames a file in DWARF 5
     return Tool((*observer, RUNTIME / "access_stream.cpp"), (level, *stream, *flags), inline=True)
 
 

@@ -1,0 +1,47 @@
+// For each 4-byte word that a kernel may write: the accesses that a later one could still race with.
+#pragma once
+#include <array>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "../observer.h"
+
+namespace emulator::checker {
+
+struct Mark {
+    const void* site;
+    uint64_t block;  // the first of its cluster
+    uint32_t time;
+    uint16_t actor;
+    uint8_t bytes;  // a bit for each byte of the word
+    uint8_t kind;
+};
+
+struct Word {
+    std::vector<Mark> writes, reads;  // atomics count as writes
+    uint64_t block = ~uint64_t{0};    // to which the marks of a shared word belong
+    uint8_t written = 0;
+};
+
+class Shadow {
+    using Page = std::array<Word, 1024>;
+    std::unordered_map<uintptr_t, std::unique_ptr<Page>> pages;
+    std::array<std::pair<uintptr_t, Page*>, 256> recent = {};
+
+  public:
+    void clear() { pages.clear(), recent = {}; }
+
+    Word& at(uintptr_t address) {
+        const uintptr_t number = address / 4096;
+        auto& [cached, page] = recent[number % recent.size()];
+        if (cached != number) {
+            auto& owner = pages[number];
+            if (!owner) owner = std::make_unique<Page>();
+            cached = number, page = owner.get();
+        }
+        return (*page)[address % 4096 / 4];
+    }
+};
+
+}  // namespace emulator::checker

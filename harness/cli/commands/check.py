@@ -1,0 +1,34 @@
+from typing import Annotated
+
+from typer import Option
+
+from harness.cli.console import OutputFlags, progress_bar
+from harness.cli.kernel_flags import KernelFlags
+from harness.cli.run_flags import DeviceFlags
+from harness.core.worker import Worker
+from harness.data.catalog import operation_of
+from harness.data.problem import parse_sizes
+from harness.data.result import exit_status
+from harness.data.verdicts import scope_of
+from harness.output.check import check_text
+from harness.workflows.check import check_all
+from harness.workflows.environment import make_record
+
+
+def command(
+    which: KernelFlags,
+    where: DeviceFlags,
+    output: OutputFlags,
+    skip: Annotated[list[str] | None, Option(metavar="PROPERTY,...", help="Leave these out of the claim.")] = None,
+    only: Annotated[list[str] | None, Option(metavar="PROPERTY,...", help="Test these alone.")] = None,
+    size: Annotated[str | None, Option(metavar="35x79x19,...", help="In place of the built-in sizes.")] = None,
+) -> None:
+    """Say, property by property, whether a kernel is right. This runs the file's device code: it is no sandbox."""
+    kernels, options, method = which.kernels(), which.options(), where.method()
+    scope = scope_of(skip or [], only or [], [] if size is None else parse_sizes(size, operation_of(kernels)))
+    with Worker(where.target(options)) as worker:
+        output.announce(worker.device)
+        with progress_bar() as progress:
+            results = check_all(worker, kernels, method, scope, progress)
+        record = make_record(results, worker.device, options, method.seed)
+    output.finish(record, check_text(record.results), exit_status(results, which.named(kernels)))

@@ -1,0 +1,33 @@
+from typing import Annotated
+
+from typer import Option
+
+from harness.cli.console import OutputFlags, progress_bar
+from harness.cli.kernel_flags import KernelFlags
+from harness.cli.run_flags import DeviceFlags
+from harness.core.worker import Worker
+from harness.data.catalog import operation_of, rungs
+from harness.data.problem import parse_sizes
+from harness.data.result import exit_status
+from harness.output.sanitize import sanitize_text
+from harness.workflows.environment import make_record
+from harness.workflows.sanitize import sanitize
+
+
+def command(
+    which: KernelFlags,
+    where: DeviceFlags,
+    output: OutputFlags,
+    size: Annotated[str | None, Option(metavar="35x79x19,...", help="In place of the built-in odd shapes.")] = None,
+) -> None:
+    """Find overruns, races, uninitialised reads and divergent barriers. No KERNEL: the GEMM and GEMV rungs."""
+    kernels, options, method = which.kernels(), which.options("profile"), where.method()
+    if not which.names and size is None:
+        kernels += [kernel.with_params(which.macros()) for kernel in rungs("gemv")]
+    sizes = [] if size is None else parse_sizes(size, operation_of(kernels))
+    with Worker(where.target(options)) as worker:
+        output.announce(worker.device)
+        with progress_bar() as progress:
+            results = sanitize(worker, kernels, sizes, method, progress)
+        record = make_record(results, worker.device, options, method.seed)
+    output.finish(record, sanitize_text(record), exit_status(results, which.named(kernels)))

@@ -1,0 +1,211 @@
+"""Tests the properties that C's values show, and pins each failure on the one property that explains it."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from harness.core import large
+from harness.core.probes import Outcome, run_on_busy_stream, run_probe, run_repeatedly
+from harness.core.worker import Worker
+from harness.data.function import Function
+from harness.data.kernel import Kernel
+from harness.data.method import Method
+from harness.data.probe import Probe, Probes, Shape, smaller
+from harness.data.properties import PROPERTIES, State
+from harness.data.verdicts import Judgement, Scope
+from harness.errors import Crash, Hang, LaunchError, Unavailable
+
+Runner = Callable[..., Any]
+
+BY_SIZE = ("squares", "rectangles", "edges")
+BY_DATA = ("precision", "scalars", "beta-zero", "alpha-zero", "range", "non-finite", "empty")
+
+
+class Settled(Exception):
+    """No more runs: the kernel hangs, or one fault was all that was asked for."""
+
+
+class Inquiry:
+    def __init__(self, worker: Worker, kernel: Kernel, probes: Probes, method: Method, scope: Scope) -> None:
+        self.worker, self.kernel, self.probes, self.method, self.scope = worker, kernel, probes, method, scope
+        self.judged: dict[str, Judgement] = {name: Judgement("skipped") for name in scope.skip}
+        self.error_ratio: float | None = None
+        self.runs, self._imprecise = 0, False
+
+    def failed(self, name: str) -> bool:
+        return name in self.judged and self.judged[name].state == "fail"
+
+    def _note(self, name: str, state: State, note: str = "") -> None:
+        self.judged.setdefault(name, Judgement(state, note))
+
+    def _blame(self, name: str, probe: Probe, message: str, cause: str = "", picture: Sequence[str] = ()) -> None:
+        if name in self.scope.skip or self.failed(name):
+            return
+        advice = name == "alpha-zero" and not self.probes.as_rung
+        cause = cause or PROPERTIES[name].usual_cause
+        where = {"at": str(probe), "size": probe.problem.size, "message": message, "cause": cause}
+        self.judged[name] = Judgement("advice" if advice else "fail", map=tuple(picture), **where)  # type: ignore[arg-type]
+        if self.scope.eager and not advice:
+            raise Settled
+
+    def _run(self, probe: Probe, runner: Runner = run_probe) -> Any:
+        """A crash counts as a wrong C too."""
+        self.runs += 1
+        try:
+            outcome = self.worker.call(runner, self.kernel, probe, self.method)
+        except Hang as hang:
+            self.judged["finishes"] = Judgement("not checked")  # it cannot be skipped, since nothing else can be tested
+            self.scope = replace(self.scope, skip=self.scope.skip - {"finishes"})
+            self._blame("finishes", probe, str(hang))
+            raise Settled from None
+        except (Crash, LaunchError) as crash:
+            if runner is not large.run_large:
+                self._blame(
+                    "finishes", probe, str(crash), "an address far outside a buffer, or a launch that is refused"
+                )
+            return Outcome(str(crash))
+        if outcome and outcome.trespass:
+            self._blame("inputs" if "its input" in outcome.trespass else "bounds", probe, outcome.trespass)
+        return outcome
+
+    def _exact(self, probe: Probe) -> Probe:
+        return replace(probe, data="integer") if probe.data == "uniform" else probe
+
+    def _try(self, probe: Probe) -> tuple[Probe, Outcome]:
+        """What is wrong on real numbers and right on small integers is a matter of precision alone."""
+        if self._imprecise:
+            return self._exact(probe), self._run(self._exact(probe))
+        outcome = self._run(probe)
+        if probe.data == "uniform" and outcome.wrong and math.isfinite(outcome.error_ratio or math.inf):
+            if not (exact := self._run(self._exact(probe))).wrong:
+                self._imprecise = True
+                self._blame(
+                    "precision",
+                    probe,
+                    f"the error ratio is {outcome.error_ratio:,.0f}, and FP32 stays under 16; {outcome.wrong}",
+                )
+                return self._exact(probe), exact
+        elif probe.data == "uniform" and not outcome.wrong:
+            self.error_ratio = max(self.error_ratio or 0, outcome.error_ratio or 0)
+        return probe, outcome
+
+    def _shrunk(self, name: str, probe: Probe, outcome: Outcome) -> tuple[Probe, Outcome]:
+        """Keeps to sizes at which no other known fault would take over. After a crash, each try costs a new process."""
+        claim, tile = self.kernel.claim, self.probes.tile
+        any_size = name in ("edges", "empty") or (name in BY_DATA and self.judged["edges"].state == "pass")
+        whole = math.lcm(*tile, 4)
+        steps = [math.lcm(multiple, 1 if any_size else whole) for multiple in claim.multiple_of]
+        if self.scope.eager or self.scope.sizes or name == "rectangles":
+            return probe, outcome
+        if name == "squares" or claim.square or outcome.wrong.startswith("crashed"):
+            least = replace(
+                probe,
+                problem=claim.nearest(
+                    probe.at([steps[0], min(probe.problem.n, steps[1]), min(probe.problem.k, steps[2])]).problem
+                ),
+            )
+            found = self._run(least) if least.problem.multiply_adds < probe.problem.multiply_adds else Outcome()
+            return (least, found) if found.wrong else (probe, outcome)
+        for axis in range(3):
+            for candidate in smaller(probe, axis, steps[axis], (*tile, 32)[axis]):
+                if (found := self._run(candidate)).wrong:
+                    probe, outcome = candidate, found
+                    break
+        return probe, outcome
+
+    def _test(self, name: str, probes: Sequence[Probe]) -> list[Shape]:
+        """Returns the shapes that were right."""
+        right: list[Shape] = []
+        for planned in () if name in self.judged else probes:
+            probe, first = self._try(planned)
+            if first.wrong:
+                least, outcome = self._shrunk(name, probe, first)
+                picture = (f"C at {probe.problem.size}:", *first.picture) if first.picture else ()
+                specific = name not in ("beta-zero", "alpha-zero", "range", "non-finite")
+                self._blame(name, least, outcome.wrong, first.cause * specific, picture)
+                return right
+            right.append(probe.shape)
+        runs = f"{len(probes)} run{'s' * (len(probes) > 1)}"
+        self._note(name, "pass" if probes else "not claimed", runs * bool(probes))
+        return right
+
+    def _test_repeat(self) -> None:
+        """First of all, since a kernel may be right on its first call only."""
+        if "repeat" not in self.judged:
+            probe = self._exact(self.probes.squares()[0])
+            outcome = self._run(probe, run_repeatedly)
+            if outcome is None or outcome.wrong.startswith(("crashed", "cannot be launched")):
+                self._note("repeat", "not checked", "even the first call is wrong")
+            elif outcome.wrong:
+                self._blame("repeat", probe, outcome.wrong, picture=(f"C at {probe.problem.size}:", *outcome.picture))
+            self._note("repeat", "pass", "3 calls")
+
+    def _test_sizes(self) -> list[Shape]:
+        """Returns shapes to test the other properties on: whole tiles, and odd sizes if those are right."""
+        shapes: list[Shape] = []
+        for name in BY_SIZE:
+            if blocker := next(filter(self.failed, ("repeat", "squares", "rectangles")), None):
+                self._note(name, "not checked", f"{blocker} fails")
+            elif name == "rectangles" and self.kernel.claim.square:
+                self._note(name, "not claimed")
+            else:
+                right = self._test(name, getattr(self.probes, name)())
+                passed = self.judged[name].state == "pass"
+                shapes += (
+                    right[:1] if name == "squares" else right[:1] + right[9:13:3] if name == "edges" and passed else []
+                )
+        return shapes or ([self.probes.squares()[0].shape] if "squares" in self.scope.skip else [])
+
+    def _test_data(self, shapes: Sequence[Shape]) -> None:
+        for name in BY_DATA:
+            if not shapes or self.failed("repeat"):
+                self._note(name, "not checked", "no size is right")
+            elif name in ("range", "non-finite") and self._imprecise:
+                self._note(name, "not checked", "it needs precision")
+            elif name in ("alpha-zero", "non-finite", "empty") and self.failed("scalars"):
+                self._note(name, "not checked", "scalars fails")
+            elif name == "empty" and (blocker := next(filter(self.failed, BY_SIZE), None)):
+                self._note(name, "not checked", f"{blocker} fails")
+            else:
+                probes = self.probes.on(name, shapes)
+                if self.failed("scalars"):
+                    probes = [probe for probe in probes if probe.problem.alpha == 1]
+                if self.failed("rectangles"):
+                    probes = [probe for probe in probes if probe.shape in shapes]
+                self._test(name, probes)
+
+    def _test_once(self, name: str, probes: Sequence[Probe], runner: Runner) -> None:
+        try:
+            for probe in () if name in self.judged else probes:
+                if wrong := self._run(probe, runner).wrong:
+                    return self._blame(name, probe, wrong)
+        except Unavailable as reason:
+            self._note(name, "not checked", str(reason))
+        self._note(name, "pass" if probes else "not claimed", ", ".join(probe.problem.size for probe in probes))
+
+    def test_values(self, doing: Callable[[str], None]) -> None:
+        doing("sizes")
+        self._test_repeat()
+        shapes = self._test_sizes()
+        doing("data")
+        self._test_data(shapes)
+        for probe in self.probes.watched() if {"finishes", "inputs", "bounds"} - self.scope.skip else ():
+            if not self.failed("finishes"):
+                self._run(probe)
+        if not isinstance(self.kernel.planner, Function):
+            self._note("stream", "pass", "the harness launches it")
+        doing("large sizes")
+        tests = {
+            "stream": (self.probes.make([(2048, 2048, 1024)], data="integer"), run_on_busy_stream),
+            "large-index": (large.past_int_range(self.probes), large.run_large),
+            "large-grid": (large.past_grid_limit(self.probes), large.run_large),
+        }
+        for name, (probes, runner) in tests.items():
+            if not self.worker.device.arch:
+                self._note(name, "not checked", "needs an NVIDIA GPU")
+            elif blocker := next(filter(self.failed, ("repeat", *BY_SIZE[:2], *["edges"] * (name != "stream"))), None):
+                self._note(name, "not checked", f"{blocker} fails")
+            self._test_once(name, probes, runner)
+        self._note("finishes", "pass", f"{self.runs} runs")
+        self._note("inputs", "pass", f"{self.runs} runs")

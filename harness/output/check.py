@@ -1,0 +1,71 @@
+"""What `ladder check` prints."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+
+from harness.data.properties import PROPERTIES
+from harness.data.result import Result
+from harness.data.verdicts import Judgement, judgements
+from harness.output.table import Column, table
+from harness.output.words import label, reasons, verdict
+
+Row = tuple[str, Judgement]
+
+_COLUMNS: list[Column[Row]] = [
+    Column("property", lambda row: row[0], "left"),
+    Column("claim", lambda row: PROPERTIES[row[0]].claim, "left"),
+    Column("verdict", lambda row: "FAIL" if row[1].state == "fail" else row[1].state, "left"),
+    Column("evidence", lambda row: _evidence(row[1]), "left"),
+]
+
+
+def _evidence(judgement: Judgement) -> str:
+    text = "; ".join(filter(None, [judgement.size and f"at {judgement.size}", judgement.note]))
+    return textwrap.shorten(text, 70, placeholder=" ...")
+
+
+def _failure(names: Sequence[str], found: Judgement) -> str:
+    place = f"{found.file}:{found.line}: " if found.file else ""
+    lines = [place + found.message, *found.map[:1], *(f"  {line}" for line in found.map[1:])]
+    lines += [f"Likely cause: {found.cause}.", f"Repeat: {found.repeat}"]
+    heading = f"FAIL {', '.join(names)}" + f" at {found.at}" * bool(found.at)
+    return "\n".join([heading, textwrap.indent("\n".join(lines), "  ")])
+
+
+def _failures(judged: Mapping[str, Judgement]) -> list[str]:
+    """Properties that one run broke share an entry."""
+    groups: dict[tuple[str, str], list[str]] = {}
+    for name, judgement in judged.items():
+        if judgement.state == "fail":
+            groups.setdefault((judgement.at, judgement.message), []).append(name)
+    return [_failure(names, judged[names[0]]) for names in groups.values()]
+
+
+def _conclusion(result: Result, judged: Mapping[str, Judgement]) -> str:
+    about = result.details["check"]
+    word = "NO VERDICT" if result.status == "skipped" else verdict(result).upper()
+    lines = [f"{word}: {label(result)}{': ' * bool(result.reason)}{result.reason} (seed {about['seed']})"]
+    if about["only_for"]:
+        lines.append(f"Only for {' and '.join(about['only_for'])}.")
+    for state in ("skipped", "not checked"):
+        if names := [name for name, judgement in judged.items() if judgement.state == state]:
+            lines.append(f"{state.capitalize()}: {', '.join(names)}.")
+    lines += [f"Advice, on {name}: {found.cause}." for name, found in judged.items() if found.state == "advice"]
+    return "\n".join(lines)
+
+
+def _report(result: Result) -> str:
+    if not (judged := judgements(result)):
+        return f"{'NO VERDICT' if result.status == 'skipped' else 'ERROR'}: {reasons([result])[0]}"
+    rows = [row for row in judged.items() if row[1].state != "skipped"]
+    return "\n\n".join([table(rows, _COLUMNS), *_failures(judged), _conclusion(result, judged)])
+
+
+def check_text(results: Sequence[Result]) -> str:
+    """One kernel gets its whole table. Of several, those that pass get only their conclusion."""
+    if len(results) == 1:
+        return _report(results[0])
+    return "\n\n".join(
+        _conclusion(result, judgements(result)) if result.status == "pass" else f"{label(result)}\n{_report(result)}"
+        for result in results
+    )

@@ -1,0 +1,58 @@
+"""What `ladder mutate` prints."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from harness.data.record import Record
+from harness.output.table import Column, table
+
+OUTCOMES = ("caught", "same machine code", "argued harmless", "survived", "not a kernel")
+
+Mutant = Mapping[str, Any]
+
+
+def mutants_in(record: Record) -> list[Mutant]:
+    return [result.details["mutant"] for result in record.results]
+
+
+def outcomes_table(mutants: Sequence[Mutant], style: str = "simple") -> str:
+    counts = Counter((row, mutant["outcome"]) for mutant in mutants for row in (mutant["operator"], "all"))
+
+    def column(outcome: str) -> Column[str]:
+        return Column(outcome, lambda row: str(counts[row, outcome]))
+
+    rows = [*sorted({mutant["operator"] for mutant in mutants}), "all"]
+    return table(rows, [Column("mutation", str, "left"), *map(column, OUTCOMES)], style)
+
+
+def sanitizers_table(mutants: Sequence[Mutant], style: str = "simple") -> str:
+    def column(tool: str) -> Column[Mutant]:
+        return Column(tool, lambda mutant: ", ".join(mutant["sanitizers"][tool]) or "clean", "left")
+
+    columns: list[Column[Mutant]] = [
+        Column("mutant", lambda mutant: f"{mutant['file'].rpartition('/')[2]}:{mutant['line']}", "left"),
+        Column("mutation", lambda mutant: mutant["operator"], "left"),
+        Column("outcome", lambda mutant: mutant["outcome"], "left"),
+    ]
+    compared = [mutant for mutant in mutants if "sanitizers" in mutant]
+    return table(compared, [*columns, column("emulator"), column("compute-sanitizer")], style) if compared else ""
+
+
+def mutants_text(record: Record) -> str:
+    mutants = mutants_in(record)
+    caught = Counter(mutant["why"].partition(",")[0] for mutant in mutants if mutant["outcome"] == "caught")
+    survivors = [
+        f"SURVIVED {mutant['file']}:{mutant['line']}\n  - {mutant['before']}\n  + {mutant['after']}"
+        for mutant in mutants
+        if mutant["outcome"] == "survived"
+    ]
+    if survivors:
+        survivors.append(
+            "Each is a gap in the checker, or harmless: nvcc shows the same machine code, or an argument must."
+        )
+    first_by = f"Caught first by: {', '.join(f'{name} {count}' for name, count in caught.most_common())}." * bool(
+        caught
+    )
+    parts = [outcomes_table(mutants), sanitizers_table(mutants), first_by, "\n".join(survivors)]
+    return "\n\n".join([*filter(None, parts), f"Seed {record.environment['seed']}."])

@@ -1,0 +1,65 @@
+"""`my.py:function` as a kernel."""
+
+import importlib.util
+from pathlib import Path
+
+import pytest
+
+from harness.core.runs import benchmark
+from harness.data.catalog import resolve
+from harness.data.method import Method
+from harness.data.problem import Problem
+from harness.data.verdicts import judgements, scope_of
+from harness.errors import BadInput
+from harness.workflows.check import check
+
+FUNCTIONS = Path(__file__).parent.parent / "kernels" / "functions.py"
+VALUES = scope_of(["bounds,alignment,races,barriers,uninitialised,large-index,large-grid"], [])
+
+needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
+
+
+def function(name):
+    return resolve([f"{FUNCTIONS}:{name}"])[0]
+
+
+def test_without_a_gpu_there_is_no_verdict(ladder):
+    done = ladder("check", f"{FUNCTIONS}:honest", "--backend", "emulator")
+    assert done.returncode == 3 and "needs an NVIDIA GPU" in done.stdout
+
+
+@pytest.mark.parametrize("suffix", ["", ":", ":missing"])
+def test_a_missing_function_lists_those_there_are(suffix):
+    with pytest.raises(BadInput, match="it has honest, waits"):
+        resolve([f"{FUNCTIONS}{suffix}"])
+
+
+@pytest.mark.gpu
+@needs_torch
+@pytest.mark.parametrize(
+    ("name", "fault"),
+    [
+        ("honest", None),
+        ("tf32", "precision"),
+        ("cached", "repeat"),
+        ("never_joined", "stream"),
+        ("never_waits", "stream"),
+    ],
+)
+def test_a_function_gets_the_same_verdict(gpu, name, fault):
+    result = check(gpu, function(name), Method(seed=1), VALUES)
+    failed = [name for name, judgement in judgements(result).items() if judgement.state == "fail"]
+    assert (result.status, failed) == (("fail", [fault]) if fault else ("pass", []))
+
+
+@pytest.mark.gpu
+@needs_torch
+def test_timing_says_how_and_trusts_no_kept_answer(gpu):
+    names = ("honest", "waits", "never_waits", "cached")
+    honest, waits, elsewhere, cached = (
+        benchmark(gpu, function(name), Problem(512, 512, 512), Method()) for name in names
+    )
+    assert (honest.status, honest.conditions.get("timer")) == ("pass", None)
+    assert (waits.status, waits.conditions.get("timer")) == ("pass", "events")
+    assert elsewhere.conditions.get("timer") == "events"
+    assert (cached.status, cached.median_ms) == ("fail", None)
