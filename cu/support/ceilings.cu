@@ -45,6 +45,11 @@ extern "C" __global__ void __launch_bounds__(THREADS) read_rate(float4* data, in
 
 LAUNCH(read_rate, Launch().block(THREADS).tile(THREADS, 16));
 
+// What a launch costs when there is nothing to do.
+extern "C" __global__ void nothing(int) {}
+
+LAUNCH(nothing, Launch().block(WARP));
+
 #if __CUDA_ARCH__ >= 800
 #include "../include/ptx/mma.cuh"
 

@@ -59,3 +59,11 @@ def measure_ceilings(backend: Backend, hold: float = 0) -> dict[str, float]:
     probes = {name: probe for name, probe in _PROBES.items() if backend.device.supports(probe.needs)}
     in_parallel(lambda probe: backend.load(probe.source, probe.entry), probes.values())
     return {key: rate for name in probes for key, rate in _rates(backend, name, hold).items()}
+
+
+def measure_launch(backend: Backend) -> float:
+    """Milliseconds that an empty kernel takes, timed as every kernel is: in a graph of launches."""
+    plan = Plan((Pass(backend.load(_ANY_CARD, "nothing"), (1,), (0,)),))
+    with backend.record(plan, [{}] * timing.LAUNCHES) as replay:
+        replay()
+        return timing.measure(replay, 5).median / timing.LAUNCHES

@@ -87,7 +87,7 @@ def typed(value: Any, kind: Any, where: str) -> Any:
                 raise BadInput(f"{where} has no '{field.name}'")
         known = [field for field in fields(kind) if field.name in value and not _stands_for_default(value, field)]
         return kind(**{field.name: typed(value[field.name], field.type, f"{where}.{field.name}") for field in known})
-    if origin is tuple and isinstance(value, list):
+    if origin is tuple and isinstance(value, list | tuple):
         return tuple(typed(item, arguments[0], f"{where}[{index}]") for index, item in enumerate(value))
     if kind is float and type(value) in (int, float) and abs(value) <= sys.float_info.max:
         return value

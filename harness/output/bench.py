@@ -5,13 +5,16 @@ from typing import Any
 
 from harness.data.record import Record
 from harness.data.result import Result
+from harness.output.counters import CEILING_NAMES, count_columns
 from harness.output.shapes import shapes_summary, shapes_table
 from harness.output.table import Column, byte_count, number, significant, table
 from harness.output.words import label, reasons, verdict
+from harness.workflows.bench import MANY_PROBLEMS as MANY_PROBLEMS
 
-MANY_PROBLEMS = 6  # from here on, one table holds them all
-
-_CEILING_NAMES = {"fp32": "FP32 FMA", "split_mma": "mma.sync FP16 / 3", "split_wgmma": "wgmma FP16 / 3", "read": "read"}
+_COUNTS = (
+    "Counts, not times; less is better. sectors/least: global sectors touched, over those that would hold the data.\n"
+    "requests/kFMA: a warp's loads and stores for 1,000 multiply-adds. `ladder profile KERNEL` gives them line by line."
+)
 
 
 def banner(environment: Mapping[str, Any]) -> str:
@@ -103,21 +106,27 @@ def columns(group: Sequence[Result], ceilings: Mapping[str, float]) -> list[Colu
         Column("median ms", lambda r: significant(r.median_ms)),
         Column("spread", lambda r: number(r.spread, ".1%")),
         *(_stream_columns(group) if group[0].streams else _speed_columns(group, ceilings)),
+        *([] if any(result.median_ms for result in group) else count_columns()),
         Column("error ratio", lambda r: number(r.error_ratio, ".3g")),
         Column("max abs diff", lambda r: number(r.max_abs_diff, ".1e")),
         Column("verdict", verdict, "left"),
     ]
 
 
+def ceilings_note(ceilings: Mapping[str, float], used: set[str]) -> str:
+    names = [name for name in CEILING_NAMES if name in ceilings and name in used]
+    rates = [f"{CEILING_NAMES[name]} {ceilings[name]:,.0f} {'GB/s' if name == 'read' else 'GFLOP/s'}" for name in names]
+    return f"Ceilings measured in this run: {'; '.join(rates)}." if rates else ""
+
+
 def footnotes(results: Sequence[Result], ceilings: Mapping[str, float]) -> list[str]:
     notes = []
     if tensor := dict.fromkeys(result.kernel for result in results if result.tensor_cores and result.median_ms):
         notes.append(f"* On tensor cores, which cuBLAS's FP32 mode does not use: {', '.join(tensor)}.")
-    if used := [name for name in _CEILING_NAMES if name in ceilings and any(r.ceiling == name for r in results)]:
-        rates = (
-            f"{_CEILING_NAMES[name]} {ceilings[name]:,.0f} {'GB/s' if name == 'read' else 'GFLOP/s'}" for name in used
-        )
-        notes.append(f"Ceilings measured in this run: {'; '.join(rates)}.")
+    if note := ceilings_note(ceilings, {result.ceiling for result in results}):
+        notes.append(note)
+    if any("profile" in result.details and not result.median_ms for result in results):
+        notes.append(_COUNTS)
     if any(result.sampled for result in results):
         notes.append("Sampled: some rows and columns were compared in float64, and all of C exactly on small integers.")
     if throttled := sorted({result.kernel for result in results if result.conditions.get("throttled")}):

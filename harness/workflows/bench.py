@@ -14,7 +14,10 @@ from harness.data.method import Method
 from harness.data.problem import Problem
 from harness.data.result import Result
 from harness.errors import KernelError, Unavailable
+from harness.workflows.counts import compile_both, with_counts
 from harness.workflows.progress import Progress, silent
+
+MANY_PROBLEMS = 6  # from here on, one table holds them all
 
 
 def _beside_baseline(results: list[Result]) -> list[Result]:
@@ -32,6 +35,8 @@ def bench(
     cpu: bool = False,
     progress: Progress = silent,
 ) -> list[Result]:
+    """In the emulator, which has no times to show, a few problems get counts instead."""
+    counts = not worker.device.timed and len(problems) < MANY_PROBLEMS and not any(m.streams for m in methods)
     settings = [(problem, method) for problem in problems for method in methods]
     for problem, method in settings:
         require_feasible(problem, worker.device, method)
@@ -44,12 +49,18 @@ def bench(
         jobs = [(host, kernel) for kernel in CPU_ROWS if cpu] + [(worker, kernel) for kernel in kernels]
         total = len(settings) * len(jobs)
         progress(0, total, "compiling")
-        compile_ahead(worker, kernels, problems)
+        if counts:
+            pairs = [(kernel, problem) for problem in problems for kernel in kernels]
+            compile_both(worker, pairs, pairs)
+        else:
+            compile_ahead(worker, kernels, problems)
         for problem, method in settings:
             group: list[Result] = []
             for runner, kernel in jobs:
                 progress(len(results) + len(group), total, f"{kernel.name} at {problem}")
-                group.append(benchmark(runner, kernel, problem, replace(method, reps=1) if runner is host else method))
+                result = benchmark(runner, kernel, problem, replace(method, reps=1) if runner is host else method)
+                counted = counts and runner is worker
+                group.append(with_counts(worker, result, kernel, problem, method) if counted else result)
             results += _beside_baseline(group)
     return results
 

@@ -1,0 +1,108 @@
+"""The emulator as a counter of memory requests. It runs a sample of the blocks, so it computes no whole C."""
+
+import ctypes
+import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
+from math import prod
+
+from harness.backends.emulator.backend import Emulator
+from harness.backends.emulator.build import RUNTIME, instrumented
+from harness.backends.emulator.library import Library
+from harness.backends.emulator.lines import source_lines
+from harness.backends.emulator.requests import Addresses, sectors, wavefronts
+from harness.backends.protocol import Buffers
+from harness.data.plan import Pass, Plan, ceil_div
+from harness.data.profile import BULK, LANES, SECTOR_BYTES, Access, PassProfile, Traffic, by_line, total
+from harness.data.source import CompilerOptions
+
+LEAST_SAMPLE, LARGEST_SAMPLE = 2, 256  # blocks, or clusters
+
+# Twins and lambdas are inlined too: a call would hide whose line an access is, and put the sums in memory.
+_FLAGS = ("-DLADDER_COUNTING", "-D__global__=__attribute__((flatten)) __global__")
+_ABSENT = -(2**63)
+_SHARED, _STORE, _BULK = 1, 2, 4
+
+
+class _CountedShape(ctypes.Structure):
+    """CountedShape in cu/emulator/counter/counter.cpp."""
+
+    _fields_ = (
+        ("site", ctypes.c_int64),
+        ("flags", ctypes.c_int64),
+        ("bytes", ctypes.c_int64),
+        ("offsets", ctypes.c_int64 * LANES),
+        ("count", ctypes.c_int64),
+    )
+
+
+def spread_order(count: int) -> Iterator[int]:
+    """Each number below `count` once, in steps of the golden ratio: any first few lie evenly, and in no pattern."""
+    seen: set[int] = set()
+    for step in itertools.count():
+        if len(seen) == count:
+            return
+        if (number := int((0.2 + step * 0.6180339887498949) % 1 * count)) not in seen:
+            seen.add(number)
+            yield number
+
+
+@functools.lru_cache(maxsize=2**14)
+def _one_request(addresses: Addresses, width: int, flags: int) -> Traffic:
+    if flags & _BULK:
+        return Traffic(1, LANES, width, ceil_div(width, SECTOR_BYTES), ceil_div(width, SECTOR_BYTES))
+    lanes = LANES - addresses.count(None)
+    costs = wavefronts(addresses, width, bool(flags & _STORE)) if flags & _SHARED else sectors(addresses, width)
+    return Traffic(1, lanes, lanes * width, *costs)
+
+
+class Counter(Emulator):
+    def __init__(self, options: CompilerOptions) -> None:
+        tool = instrumented(RUNTIME / "counter" / "counter.cpp", level="-O1", flags=_FLAGS)
+        super().__init__(options, tool)
+        self.device = replace(self.device, largest_problem=None)
+
+    def _run(self, step: Pass, buffers: Buffers, clusters: list[int]) -> Iterator[_CountedShape]:
+        code = self.libraries[step.entry.source].code
+        blocks = sorted(cluster * step.entry.cluster_blocks for cluster in clusters)
+        code.ladder_sample((ctypes.c_uint64 * len(blocks))(*blocks), ctypes.c_uint64(len(blocks)))
+        self.launch(Plan((step,)), buffers)
+        code.ladder_collect.restype = ctypes.POINTER(_CountedShape)
+        count = ctypes.c_uint64()
+        shapes = code.ladder_collect(ctypes.byref(count))
+        return (shapes[index] for index in range(count.value))
+
+    def count(self, step: Pass, buffers: Buffers, accesses: int) -> PassProfile:
+        """Runs more blocks until they have made about so many accesses, and scales their counts up to the grid."""
+        blocks, in_cluster = prod(step.grid), step.entry.cluster_blocks
+        order = itertools.islice(spread_order(blocks // in_cluster), LARGEST_SAMPLE)
+        sites: dict[tuple[int, int, int], Traffic] = defaultdict(Traffic)
+        sampled, more = 0, LEAST_SAMPLE
+        while clusters := list(itertools.islice(order, more)):
+            for shape in self._run(step, buffers, clusters):
+                addresses = tuple(None if offset == _ABSENT else offset for offset in shape.offsets)
+                key = (shape.site, shape.flags, BULK if shape.flags & _BULK else shape.bytes)
+                sites[key] += _one_request(addresses, shape.bytes, shape.flags).times(shape.count)
+            sampled += len(clusters)
+            made = sum(traffic.nbytes // 16 if key[1] & _BULK else traffic.lanes for key, traffic in sites.items())
+            more = max(0, min(sampled, accesses * sampled // max(made, 1) - sampled))
+
+        lines = by_line(_accesses(self.libraries[step.entry.source], sites, blocks / (sampled * in_cluster)))
+        every = total(lines)
+        active_lanes = every.lanes / every.requests if every.requests else None
+        return PassProfile(step.entry.name, blocks, prod(step.entry.block), lines, sampled * in_cluster, active_lanes)
+
+
+def _accesses(library: Library, sites: dict[tuple[int, int, int], Traffic], scale: float) -> Iterator[Access]:
+    places = source_lines(library, (site for site, _, _ in sites))
+    for (site, flags, width), traffic in sites.items():
+        frames = [(line.path, line.number) for line in places[site]]
+        yield (
+            frames,
+            "shared" if flags & _SHARED else "global",
+            "store" if flags & _STORE else "load",
+            width,
+            traffic.times(scale),
+        )

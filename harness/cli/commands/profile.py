@@ -1,0 +1,52 @@
+from dataclasses import replace
+from pathlib import Path
+from typing import Annotated, cast, get_args
+
+from typer import Option
+
+from harness.cli.console import OutputFlags, progress_bar
+from harness.cli.kernel_flags import KernelFlags
+from harness.cli.run_flags import MOST_STREAMS, DeviceFlags, ProblemFlags
+from harness.core.worker import Worker
+from harness.data.catalog import operation_of
+from harness.data.paths import CASUAL_OUTPUT
+from harness.data.record import require_writable
+from harness.data.result import exit_status
+from harness.errors import BadInput, Unavailable
+from harness.output.profile import profile_text
+from harness.workflows.bench import ceilings_for
+from harness.workflows.environment import make_record
+from harness.workflows.profile import DEFAULT_SIZES, Counters, Depth, profile, was_refused
+
+
+def command(
+    which: KernelFlags,
+    what: ProblemFlags,
+    where: DeviceFlags,
+    output: OutputFlags,
+    counters: Annotated[
+        str, Option(metavar="full|quick|none", help="ncu's full set; only what the screen shows; or no ncu.")
+    ] = "full",
+    keep: Annotated[Path, Option(metavar="FOLDER", help="Where the .ncu-rep goes.")] = CASUAL_OUTPUT,
+    streams: Annotated[
+        int | None, Option(min=1, max=MOST_STREAMS, metavar="N", help="Also time it from host to host.")
+    ] = None,
+    no_verify: Annotated[bool, Option("--no-verify", help="Profile it even if it is wrong.")] = False,
+) -> None:
+    """Say why a kernel is slow, and on which line: from ncu on a GPU, and from the emulator's counts without one."""
+    if counters not in get_args(Counters):
+        raise BadInput(f"--counters is one of {', '.join(get_args(Counters))}, not '{counters}'")
+    kernels, options = which.kernels(), which.options("profile")
+    op, method = operation_of(kernels), replace(where.method(), inputs=what.inputs, verify=not no_verify)
+    problems = what.problems(op, default=lambda: str(DEFAULT_SIZES[op]))
+    with Worker(where.target(options)) as worker:
+        if worker.device.timed and counters != "none":
+            require_writable(keep / "report.ncu-rep")
+        output.announce(worker.device)
+        with progress_bar() as progress:
+            results = profile(
+                worker, kernels, problems, method, Depth(cast(Counters, counters), keep, streams), progress
+            )
+        record = make_record(results, worker.device, options, method.seed, ceilings=ceilings_for(worker, method))
+    status = exit_status(results, which.named(kernels)) or Unavailable.exit_status * any(map(was_refused, results))
+    output.finish(record, profile_text(record), status)

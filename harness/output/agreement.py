@@ -1,0 +1,81 @@
+"""The emulator's counts beside ncu's, with the reason for each difference."""
+
+from dataclasses import dataclass
+
+from harness.backends.ncu.report import SECTOR_COUNTERS
+from harness.data.profile import BULK, Direction, Profile, total
+from harness.data.record import Record
+from harness.data.result import Result
+from harness.output.counters import large
+from harness.output.profile import profiled
+from harness.output.table import Column, table
+
+SLIGHT = 0.01
+
+
+@dataclass(frozen=True)
+class Agreement:
+    result: Result
+    ncu: Profile
+    emulator: Profile
+
+    def sectors(self, direction: Direction) -> tuple[int, int]:
+        """The hardware's own counter, and the emulator's count. Neither takes in bulk copies."""
+        counted = total(line for line in self.emulator.lines("global", direction) if line.width != BULK)
+        return sum(each.counters.get(SECTOR_COUNTERS[direction], 0) for each in self.ncu.passes), counted.transactions
+
+    def gap(self, direction: Direction) -> float:
+        measured, counted = self.sectors(direction)
+        return (counted - measured) / max(measured, 1)
+
+    @property
+    def conflicts(self) -> tuple[int, int]:
+        return self.ncu.total("shared").excess, self.emulator.total("shared").excess
+
+    @property
+    def reason(self) -> str:
+        def width(profile: Profile, space: str, direction: Direction) -> float:
+            traffic = total(line for line in profile.lines(None, direction) if line.space == space and line.width)
+            return traffic.nbytes / max(traffic.lanes, 1)
+
+        def is_merged(space: str, direction: Direction) -> bool:
+            return width(self.ncu, space, direction) > 1.2 * width(self.emulator, space, direction)
+
+        reasons = []
+        if abs(self.conflicts[1] - self.conflicts[0]) > SLIGHT * max(self.conflicts):
+            if is_merged("shared", "load"):
+                reasons.append("nvcc merges 4-byte shared loads that g++ keeps apart")
+            elif self.ncu.total("shared", "copy").excess:
+                reasons.append("ncu counts extra wavefronts for `cp.async`, which the emulator takes for a plain store")
+            else:
+                reasons.append("the conflicts are unexplained")
+        for direction in ("load", "store"):
+            if abs(self.gap(direction)) > SLIGHT:
+                merged = f"nvcc merges global {direction}s that g++ keeps apart"
+                reasons.append(merged if is_merged("global", direction) else f"the {direction}s are unexplained")
+        return "; ".join(reasons)
+
+
+def agreements(ncu: Record, emulator: Record) -> list[Agreement]:
+    """For each kernel and problem that both have counted."""
+    counted = {(row.result.kernel, row.result.problem): row.profile for row in profiled(emulator.results)}
+    return [
+        Agreement(row.result, row.profile, counted[key])
+        for row in profiled(ncu.results)
+        if row.profile.counted_by == "ncu" and (key := (row.result.kernel, row.result.problem)) in counted
+    ]
+
+
+def agreement_table(ncu: Record, emulator: Record, style: str = "pipe") -> str:
+    columns: list[Column[Agreement]] = [
+        Column("rung", lambda a: a.result.kernel, "left"),
+        Column("size", lambda a: str(a.result.m if a.result.m == a.result.n == a.result.k else a.result.problem)),
+        Column("load sectors, ncu", lambda a: large(a.sectors("load")[0])),
+        Column("emulator", lambda a: f"{a.gap('load'):+.1%}"),
+        Column("store sectors, ncu", lambda a: large(a.sectors("store")[0])),
+        Column("emulator", lambda a: f"{a.gap('store'):+.1%}"),
+        Column("conflicts, ncu", lambda a: large(a.conflicts[0])),
+        Column("emulator", lambda a: large(a.conflicts[1])),
+        Column("why they differ", lambda a: a.reason, "left"),
+    ]
+    return table(agreements(ncu, emulator), columns, style)

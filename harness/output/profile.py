@@ -1,0 +1,122 @@
+"""What `ladder profile` prints."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from pathlib import PurePath
+
+from harness.core.diagnostics.evidence import cost
+from harness.core.threads import chunks
+from harness.data.profile import BULK, SECTOR_BYTES, Line, PassProfile, Profile
+from harness.data.record import Record
+from harness.data.result import Diagnostic, Result
+from harness.output.bench import by_setting, ceilings_note, heading
+from harness.output.counters import Profiled, counter_columns, large
+from harness.output.table import Column, byte_count, number, significant, table
+from harness.output.words import label, reasons, verdict
+
+SIDE_BY_SIDE, MOST_LINES, MOST_PASSES = 3, 8, 8
+WIDTH = 118
+
+
+def profiled(results: Sequence[Result]) -> list[Profiled]:
+    return [Profiled(result, found) for result in results if (found := Profile.of(result)) and found.passes]
+
+
+def counter_rows(rows: Sequence[Profiled], ceilings: Mapping[str, float]) -> list[list[str]]:
+    """A figure's name, then a cell for each kernel. A figure that no kernel has is left out."""
+    lines = [[column.heading, *map(column.cell, rows)] for column in counter_columns(ceilings)]
+    return [line for line in lines if any(line[1:])]
+
+
+def side_by_side(rows: Sequence[Profiled], ceilings: Mapping[str, float]) -> str:
+    def column(index: int, name: str) -> Column[list[str]]:
+        return Column(name, lambda line: line[index], "left")
+
+    names = ["", *(label(row.result) for row in rows)]
+    lines = [["verdict", *(verdict(row.result) for row in rows)], *counter_rows(rows, ceilings)]
+    return table(lines, [column(*each) for each in enumerate(names)])
+
+
+def place(file: str | None, line: int | None) -> str:
+    return f"{file}:{line}" if file and line else ""
+
+
+def _shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 3]}..."
+
+
+def _lines_table(row: Profiled) -> str:
+    def bytes_a_flop(line: Line) -> str:
+        nbytes = line.traffic.nbytes if line.space == "shared" else SECTOR_BYTES * line.traffic.transactions
+        return f"{nbytes / row.flops:.3f}"
+
+    every = row.profile.lines()
+    heaviest = sorted(every, key=lambda line: -(cost(line) or line.traffic.transactions))[:MOST_LINES]
+    files = {line.file for line in heaviest if line.file}
+    columns: list[Column[Line]] = [
+        Column("file", lambda x: PurePath(x.file or "").name * (len(files) > 1), "left"),
+        Column("line", lambda x: number(x.line, "d")),
+        Column("access", lambda x: f"{x.space} {x.direction}, {'bulk' if x.width == BULK else f'{x.width} B'}", "left"),
+        Column("requests", lambda x: large(x.traffic.requests)),
+        Column("sectors/req", lambda x: number(x.traffic.per_request if x.space != "shared" else None, ".3g")),
+        Column(
+            "conflict",
+            lambda x: f"{x.traffic.ways:.3g}-way" if x.space == "shared" and (x.traffic.ways or 0) > 1.01 else "",
+        ),
+        Column("B/FLOP", bytes_a_flop),
+        Column("source", lambda x: _shortened(x.code, 44 if len(files) <= 1 else 24), "left"),
+    ]
+    rest = f"\n(and {len(every) - MOST_LINES} lighter lines, in --json)" * (len(every) > MOST_LINES)
+    return table([line for line in every if line in heaviest][:MOST_LINES], columns) + rest if every else ""
+
+
+def _passes_table(passes: Sequence[PassProfile]) -> str:
+    columns: list[Column[PassProfile]] = [
+        Column("pass", lambda p: p.entry[:48], "left"),
+        Column("blocks", lambda p: f"{p.blocks:,}"),
+        Column("threads", lambda p: str(p.threads)),
+        Column("ms under ncu", lambda p: significant(p.ms, 3)),
+        Column("DRAM", lambda p: byte_count(p.dram_bytes)),
+        Column("registers", lambda p: number(p.registers, "d")),
+        Column("spilled B", lambda p: number(p.spill_bytes, ",")),
+    ]
+    rest = f"\n(and {len(passes) - MOST_PASSES} more passes)" * (len(passes) > MOST_PASSES)
+    return table(passes[:MOST_PASSES], columns) + rest if len(passes) > 1 else ""
+
+
+def diagnostics_text(diagnostics: Sequence[Diagnostic]) -> str:
+    def indented(text: str) -> str:
+        return textwrap.fill(text, WIDTH, initial_indent="   ", subsequent_indent="   ")
+
+    lines = []
+    for rank, found in enumerate(diagnostics, start=1):
+        lines += [f"{rank}. {found.id}  {place(found.file, found.line)}".rstrip(), indented(found.message)]
+        lines.append(indented(f"Fix: {found.advice}" + f" The rung {found.rung} shows how." * bool(found.rung)))
+    return "\n".join(lines) or "No diagnostic is raised."
+
+
+def _kernel_text(row: Profiled) -> str:
+    parts = (_passes_table(row.profile.passes), _lines_table(row), diagnostics_text(row.result.diagnostics))
+    return f"== {label(row.result)}\n" + "\n\n".join(filter(None, parts))
+
+
+def _notes(rows: Sequence[Profiled]) -> list[str]:
+    notes = [f"No hardware counters: {row.profile.note}." for row in rows if row.profile.note]
+    if any(row.profile.counted_by == "emulator" for row in rows):
+        notes.append(
+            "Requests, sectors and conflicts are counts, not times: the emulator's, scaled up from sampled blocks."
+        )
+    notes += [f"For ncu-ui: {row.profile.report}" for row in rows if row.profile.report]
+    return list(dict.fromkeys(notes))
+
+
+def profile_text(record: Record) -> str:
+    ceilings, parts = record.environment.get("ceilings") or {}, []
+    for group in by_setting(record.results):
+        rows = profiled(group)
+        tables = [side_by_side(rows[some], ceilings) for some in chunks(len(rows), SIDE_BY_SIDE)]
+        parts.append("\n".join(filter(None, [heading(group), "\n\n".join(tables), *reasons(group)])))
+        parts += map(_kernel_text, rows)
+    notes = [ceilings_note(ceilings, {"read", *(result.ceiling for result in record.results)})]
+    parts.append("\n".join(filter(None, notes + _notes(profiled(record.results)))))
+    return "\n\n".join(filter(None, parts))

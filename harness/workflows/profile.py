@@ -1,0 +1,190 @@
+"""`ladder profile`: times a kernel, reads its counters, and says why it is slow."""
+
+import contextlib
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from math import prod
+from pathlib import Path
+from typing import Literal
+
+from harness.backends import Target
+from harness.backends.listing import Listing, listing
+from harness.core.ceilings import measure_launch
+from harness.core.counting import count_in_emulator, plan_of, require_countable
+from harness.core.limits import require_feasible
+from harness.core.runs import benchmark, compile_ahead
+from harness.core.threads import CORES
+from harness.core.under_ncu import Subject, batches, collect, passes_of
+from harness.core.worker import Worker
+from harness.data.device import Device
+from harness.data.kernel import Kernel
+from harness.data.method import Method
+from harness.data.occupancy import occupancy
+from harness.data.paths import CASUAL_OUTPUT, portable
+from harness.data.plan import Entry, Pass
+from harness.data.problem import Problem
+from harness.data.profile import PassProfile, Profile
+from harness.data.result import Result
+from harness.errors import BadInput, LadderError, Unavailable
+from harness.workflows.counts import count, with_profile
+from harness.workflows.environment import without_paths
+from harness.workflows.progress import Progress, silent
+
+Counters = Literal["full", "quick", "none"]
+
+# Large enough that a 128 x 128 tile fills any card; small enough that ncu replays `naive` in seconds.
+DEFAULT_SIZES = {"gemm": 2048, "gemv": 8192}
+
+
+@dataclass(frozen=True)
+class Depth:
+    """How much a GPU is asked."""
+
+    counters: Counters = "full"
+    folder: Path = CASUAL_OUTPUT  # for the .ncu-rep
+    streams: int | None = None  # also time it from host to host
+
+
+def report_name(batch: Sequence[Subject]) -> str:
+    names = list(dict.fromkeys(subject.kernel.name for subject in batch))
+    stem = "+".join(names) if len(names) <= 3 else f"{names[0]}+{len(names) - 1}-more"
+    return re.sub(r"[^\w+-]", "_", f"{stem[:120]}-{batch[0].problem}") + ".ncu-rep"
+
+
+def _from_compiler(step: Pass, compiled: Listing, device: Device) -> PassProfile:
+    threads, resources = prod(step.entry.block), compiled.resources
+    shared_bytes = resources.shared_bytes + step.entry.shared_bytes
+    share, limited_by = occupancy(device, threads, resources.registers, shared_bytes)
+    return PassProfile(
+        step.entry.name,
+        prod(step.grid),
+        threads,
+        registers=resources.registers,
+        shared_bytes=shared_bytes,
+        stack_bytes=resources.stack_bytes,
+        spill_bytes=resources.spill_bytes,
+        occupancy=share,
+        limited_by=limited_by,
+    )
+
+
+def without_counters(
+    subject: Subject, listings: Mapping[Entry, Listing], device: Device, target: Target, method: Method
+) -> Profile:
+    """The compiler's report; and the emulator's counts, where it can run the kernel."""
+    steps = [step for step in subject.plan.steps if isinstance(step, Pass)]
+    passes = tuple(_from_compiler(step, listings[step.entry], device) for step in steps)
+    with contextlib.suppress(LadderError), Worker(Target("emulator", options=target.options)) as emulator:
+        require_countable(subject.problem)
+        job = (subject.kernel, subject.problem, method, target.options)
+        counted = emulator.call(count_in_emulator, *job, processors=device.processors).passes
+        if [(each.entry, each.blocks) for each in counted] == [(each.entry, each.blocks) for each in passes]:
+            merged = (
+                replace(own, lines=other.lines, sampled_blocks=other.sampled_blocks, active_lanes=other.active_lanes)
+                for own, other in zip(passes, counted, strict=True)
+            )
+            return Profile("emulator", device.processors, tuple(merged))
+    return Profile("", device.processors, passes)
+
+
+def _profiles(
+    worker: Worker, subjects: Sequence[Subject], method: Method, depth: Depth, progress: Progress
+) -> Iterator[tuple[Subject, Profile]]:
+    device, target = worker.device, worker.target
+    entries = list(dict.fromkeys(entry for subject in subjects for entry in subject.entries or ()))
+    compiling = ThreadPoolExecutor(CORES)  # while ncu runs
+    compiled = {entry: compiling.submit(listing, entry, target.options, device.arch or 0) for entry in entries}
+    compiling.shutdown(wait=False)
+
+    def listings() -> dict[Entry, Listing]:
+        return {entry: future.result() for entry, future in compiled.items()}
+
+    def starting(subject: Subject) -> None:
+        progress(subjects.index(subject), len(subjects), f"ncu replays {subject.kernel.name}")
+
+    for batch in batches(subjects):
+        report, note = depth.folder / report_name(batch), ""
+        if depth.counters != "none":
+            try:
+                launches = collect(target, batch, method, report, depth.counters == "full", starting)
+                counted = passes_of(batch, launches, listings())
+            except Unavailable as cause:
+                note = without_paths(str(cause))
+            else:
+                for subject, passes in zip(batch, counted, strict=True):
+                    yield subject, Profile("ncu", device.processors, passes, report=portable(report))
+                continue
+        for subject in batch:
+            yield subject, replace(without_counters(subject, listings(), device, target, method), note=note)
+
+
+def add_profiles(
+    worker: Worker,
+    timed: Sequence[tuple[Kernel, Problem, Result]],
+    method: Method,
+    depth: Depth,
+    progress: Progress = silent,
+) -> list[Result]:
+    """On a GPU. A result that has no time, being wrong or empty, stays as it is."""
+    results = [result for _, _, result in timed]
+    subjects = {
+        index: Subject(kernel, problem, worker.call(plan_of, kernel, problem), result.median_ms)
+        for index, (kernel, problem, result) in enumerate(timed)
+        if result.median_ms
+    }
+    launch_ms = worker.call(measure_launch)
+    for subject, profile in _profiles(worker, list(subjects.values()), method, depth, progress):
+        index = next(index for index, other in subjects.items() if other is subject)
+        profile = replace(profile, launch_ms=launch_ms)
+        if depth.streams:
+            streamed = benchmark(worker, subject.kernel, subject.problem, replace(method, streams=depth.streams))
+            if not streamed.median_ms:
+                results[index] = streamed
+                continue
+            profile = replace(profile, streams=depth.streams, host_to_host_ms=streamed.median_ms)
+        results[index] = with_profile(results[index], profile)
+    return results
+
+
+def has_counters(device: Device) -> bool:
+    """Whether it is a CUDA card, as opposed to the emulator."""
+    if device.timed and device.arch is None:
+        raise Unavailable(f"{device.name} has no counters to read: use a CUDA card, or --backend emulator")
+    return device.timed
+
+
+def profile(
+    worker: Worker,
+    kernels: Sequence[Kernel],
+    problems: Sequence[Problem],
+    method: Method,
+    depth: Depth,
+    progress: Progress = silent,
+) -> list[Result]:
+    """The worker's target must be in profile mode, which keeps the lines of source."""
+    if empty := [problem for problem in problems if not (problem.multiply_adds and problem.alpha)]:
+        raise BadInput(
+            f"at {empty[0]} with alpha {empty[0].alpha:g} nothing is multiplied, so there is nothing to profile"
+        )
+    if not has_counters(worker.device):
+        if depth.streams:
+            raise Unavailable("--streams times the copies to and from a GPU, and there is none")
+        return count(worker, kernels, problems, method, progress)
+    for problem in problems:
+        require_feasible(problem, worker.device, replace(method, streams=depth.streams))
+    jobs = [(kernel, problem) for problem in problems for kernel in kernels]
+    progress(0, len(jobs), "compiling")
+    compile_ahead(worker, kernels, problems)
+    timed = []
+    for done, (kernel, problem) in enumerate(jobs):
+        progress(done, len(jobs), f"timing {kernel.name} at {problem}")
+        timed.append((kernel, problem, benchmark(worker, kernel, problem, method)))
+    return add_profiles(worker, timed, method, depth, progress)
+
+
+def was_refused(result: Result) -> bool:
+    """Whether counters were asked for, and could not be read."""
+    found = Profile.of(result)
+    return bool(found and found.note)
