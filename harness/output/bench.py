@@ -129,6 +129,9 @@ def footnotes(results: Sequence[Result], ceilings: Mapping[str, float]) -> list[
         notes.append(_COUNTS)
     if any(result.sampled for result in results):
         notes.append("Sampled: some rows and columns were compared in float64, and all of C exactly on small integers.")
+    if eager := sorted({result.kernel for result in results if result.conditions.get("timer") == "events"}):
+        names = ", ".join(eager)
+        notes.append(f"Timed with plain events, Python's overhead included, as no CUDA graph can hold it: {names}.")
     if throttled := sorted({result.kernel for result in results if result.conditions.get("throttled")}):
         notes.append(f"The card throttled while timing {', '.join(throttled)}.")
     return notes
