@@ -21,13 +21,15 @@ typedef struct CUevent_st* cudaEvent_t;
 typedef struct cublasContext* cublasHandle_t;
 typedef int cudaError_t;
 namespace nvcuda::wmma {}
+namespace cub {}
+namespace thrust {}
 
 #define __constant__ __attribute__((visibility("default")))
 #define __managed__ __attribute__((visibility("default")))
 #define __maxnreg__(count)
 #define __builtin_assume(condition) ((void)0)
 #define __grid_constant__
-#define __forceinline__ inline
+#define __forceinline__
 #define __launch_bounds__(...)
 #define __cluster_dims__(...)
 #define __align__(bytes) __attribute__((aligned(bytes)))

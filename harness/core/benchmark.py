@@ -15,7 +15,7 @@ from harness.core.limits import USABLE_SHARE, device_bytes
 from harness.core.verify import Verdict
 from harness.core.worker import time_limit
 from harness.core.workspace import Workspace, gap_fault, workspace
-from harness.data.function import FunctionCall
+from harness.data.function import FUNCTION_TIMEOUT, Function
 from harness.data.kernel import Kernel
 from harness.data.method import Method
 from harness.data.plan import Plan
@@ -111,6 +111,8 @@ def run_benchmark(
     Raises KernelError or Unavailable where there is nothing to judge; runs.benchmark makes those results too.
     """
     plan = kernel.plan(problem, backend.device, backend.load)
+    if is_function := isinstance(kernel.planner, Function):
+        method = replace(method, timeout=method.timeout or FUNCTION_TIMEOUT)
     case = case or case_for(problem, method.data, method.inputs, method.seed)
     inputs = case.inputs.without("A", "B") if problem.alpha == 0 and kernel.is_ours else case.inputs
     timed = method.time and backend.device.timed and bool(plan.steps)
@@ -120,7 +122,7 @@ def run_benchmark(
     ) as space:
         if blank != POISON and not problem.beta:
             space.launches[0]["C"].fill(blank)
-        if timed and any(isinstance(step, FunctionCall) for step in plan.steps):
+        if timed and is_function:
             _launch_on_decoys(backend, plan, space, method.time_limit(problem, backend.device))
         _launch_once(backend, plan, space, method.time_limit(problem, backend.device))
         speed = _time(backend, plan, space, problem, method) if timed else {}

@@ -10,6 +10,7 @@ from harness.data.problem import Problem
 from harness.errors import BadInput, Unavailable
 
 ROUTINE = "python"  # in Device.routines
+FUNCTION_TIMEOUT = 60.0  # seconds, unless the user says: a first call may compile
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Function:
     def __call__(self, problem: Problem, device: Device, entry: EntryFinder) -> Plan:
         if ROUTINE not in device.routines:
             raise Unavailable(f"a Python function needs an NVIDIA GPU, and this is {device.name}")
+        entry(self.name)  # imports the file, outside any launch's time limit
         return Plan((FunctionCall(ROUTINE, problem, self),))
 
 

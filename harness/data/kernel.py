@@ -103,6 +103,8 @@ class Kernel:
 
     def source(self) -> Source:
         assert self.path is not None, "a library routine has no source"
+        if self.path.suffix == ".py":
+            raise Unavailable("a Python function has no CUDA source")
         around = (self.planner.before, self.planner.after) if isinstance(self.planner, Wrapped) else ()
         return Source(self.path, tuple(sorted(self.params.items())), self.needs, *around)
 
@@ -127,7 +129,8 @@ class Kernel:
         def entry(
             name: str, file: Path | None = None, *, before: str = "", after: str = "", **defines: int | str
         ) -> Entry:
-            path = file or self.source().path
+            path = file or self.path
+            assert path is not None, "a library routine has no source"
             macros = problem.algebra.macros() | {key: str(value) for key, value in defines.items()}
             if path == self.path:
                 macros.update(self.params)

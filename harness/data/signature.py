@@ -99,13 +99,14 @@ def _namespaces(code: str) -> list[str]:
 
 def signatures(text: str) -> Iterator[Signature]:
     code = re.sub(r"^[ \t]*#(?:\\\n|.)*", "", without_comments(text), flags=re.MULTILINE)
-    for match in re.finditer(r"([^;{}]*?)\b__global__\b([^;{}]*)\{", code):
-        head = re.sub(rf"\b__\w+__\s*{_PARENTHESES}", " ", match[2])
+    for match in re.finditer(r"\b__global__\b([^;{}]*)\{", code):
+        head = re.sub(rf"\b__\w+__\s*{_PARENTHESES}", " ", match[1])
         if not (call := re.search(rf"([\w:]+)\s*({_PARENTHESES})[^()]*$", head)):
             continue
-        template = re.search(r"\btemplate\s*<(.*)>", match[1], re.DOTALL)
+        start = max(code.rfind(mark, 0, match.start()) for mark in ";{}") + 1
+        template = re.search(r"\btemplate\s*<(.*)>", code[start : match.start()], re.DOTALL)
         yield Signature(
-            "::".join([*_namespaces(code[: match.start(2)]), call[1]]),
+            "::".join([*_namespaces(code[:start]), call[1]]),
             tuple(split_arguments(template[1])) if template else None,
             tuple(part for part in split_arguments(call[2][1:-1]) if part != "void"),
         )

@@ -80,10 +80,11 @@ def _wrapped(kernel: Kernel, flags: Geometry, options: CompilerOptions) -> Kerne
     if flags.tile and signature.op == "gemm" and "," not in flags.tile:
         raise BadInput(f"--tile takes ROWS,COLS, not '{flags.tile}'")
     entry = signature.name + (bracket + arguments or "<>" * (signature.template is not None))
+    block = re.sub(r"^([^,]*,[^,]*),\s*1\s*$", r"\1", flags.block)  # as in dim3(16, 16, 1)
     square = len({"M", "N", "K"} & set(roles)) == 1
     return replace(
         kernel,
-        planner=Wrapped(signature.plain_name, roles, replace(flags, entry=entry)),
+        planner=Wrapped(signature.plain_name, roles, replace(flags, entry=entry, block=block)),
         op=signature.op,
         takes_strides=False,
         claim=Claim(square=square, has_alpha="alpha" in roles, has_beta="beta" in roles),

@@ -1,6 +1,7 @@
 """`ladder check`: a verdict on each property of a kernel."""
 
 import itertools
+import os
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -16,10 +17,9 @@ from harness.core.probes import tile_of
 from harness.core.runs import compile_usual
 from harness.core.watch import EMULATOR_WATCHES, Watch, in_emulator, lanes, on_gpu, with_lines
 from harness.core.worker import Worker
-from harness.data.function import Function
+from harness.data.function import FUNCTION_TIMEOUT, Function
 from harness.data.kernel import Kernel
 from harness.data.method import Method
-from harness.data.paths import portable
 from harness.data.probe import Probes
 from harness.data.problem import Problem, parse_sizes
 from harness.data.properties import PROPERTIES
@@ -29,7 +29,6 @@ from harness.data.wrapped import Wrapped
 from harness.errors import KernelError, Unavailable
 from harness.workflows.progress import Progress, silent
 
-FUNCTION_TIMEOUT = 60.0  # a first call may compile
 EVERYTHING = Scope()
 GPU_TOOLS = {"memcheck": {"bounds", "alignment"}, "racecheck": {"races"}, "synccheck": {"barriers"}}
 
@@ -78,7 +77,9 @@ def _with_watches(judged: Mapping[str, Judgement], watches: Sequence[Watch]) -> 
 
 
 def _as_typed(path: Path) -> str:
-    return portable(path) if path.resolve().is_relative_to(Path.cwd()) else str(path)
+    with suppress(ValueError):  # on another drive
+        return os.path.relpath(path)
+    return str(path)
 
 
 def _command(kernel: Kernel, target: Target, backend: str, method: Method) -> list[str]:

@@ -22,7 +22,7 @@ class DeviceArray:
 
     address: int
     layout: Layout
-    stream: int
+    stream: int | None  # that a reader must wait for
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -54,8 +54,8 @@ def _library(function: Callable[..., Any], names: Mapping[str, Any]) -> str | No
 
 
 @functools.cache
-def _load(function: Function, saved: int) -> tuple[Callable[..., Any], str | None]:
-    """`saved` is the file's time, so that a changed file is read again."""
+def load(function: Function) -> tuple[Callable[..., Any], str | None]:
+    """The function, and the library whose arrays it takes."""
     sys.path.append(str(function.path.parent))
     try:
         spec = importlib.util.spec_from_file_location(f"ladder_user_{len(sys.modules)}", function.path)
@@ -69,15 +69,12 @@ def _load(function: Function, saved: int) -> tuple[Callable[..., Any], str | Non
         raise CompileError(f"does not load: {_described(error, function.path)}") from None
 
 
-def load(function: Function) -> tuple[Callable[..., Any], str | None]:
-    return _load(function, function.path.stat().st_mtime_ns)
-
-
 def call(step: FunctionCall, addresses: Mapping[str, int], stream: int, device: int) -> None:
     """The function writes into c, or returns an array, which is then copied there."""
     function, library = load(step.function)
     problem = step.problem
-    arrays: list[Any] = [DeviceArray(addresses[name], layout, stream) for name, layout in problem.layouts.items()]
+    foreign = None if library else stream  # a library that we know is put on our stream, and need not wait
+    arrays: list[Any] = [DeviceArray(addresses[name], layout, foreign) for name, layout in problem.layouts.items()]
     try:
         with contextlib.ExitStack() as scope:
             if library:

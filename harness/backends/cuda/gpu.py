@@ -23,7 +23,7 @@ from harness.backends.overlap import Slice, Stages, Transfer
 from harness.backends.protocol import Buffers
 from harness.backends.staging import Staging
 from harness.data.device import Device
-from harness.data.function import ROUTINE, FunctionCall
+from harness.data.function import ROUTINE, Function, FunctionCall
 from harness.data.paths import SUPPORT
 from harness.data.plan import Argument, Call, Entry, Pass, Plan, Pointer, pack_arguments
 from harness.data.source import Source
@@ -76,6 +76,9 @@ class Gpu:
     def load(self, source: Source, name: str) -> Entry:
         self.context.push()  # this may be another thread
         try:
+            if source.path.suffix == ".py":
+                functions.load(Function(source.path, name))
+                return Entry(source, name, (1, 1), (1, 1))
             return self.modules.entry(source, name)
         finally:
             self.context.pop()

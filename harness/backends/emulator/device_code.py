@@ -25,6 +25,8 @@ class _Declaration:
 
     @property
     def is_function(self) -> bool:
+        if re.match(r"[^(]*\bconst\b[^(]*\(\s*[0-9]", self.head):  # const int TILE(16);
+            return False
         return bool(re.match(r"[^=]*(\boperator\b|\()", self.head)) and not re.match(r"\s*(typedef|using)\b", self.head)
 
     @property
@@ -71,7 +73,7 @@ def _names(found: _Declaration, code: str) -> set[str] | None:
     text = code[found.start : found.end]
     if found.is_type:
         return set(_WORD.findall(text if "enum" in found.head else found.head + text.rpartition("}")[2])) - _KEYWORDS
-    return set(re.findall(r"(\w+)\s*(?:[=,;{\[<]|__attribute__)", text))
+    return set(re.findall(r"(\w+)\s*(?:[=,;{\[<(]|__attribute__)", text))
 
 
 _KEYWORDS = {

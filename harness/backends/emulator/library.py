@@ -5,6 +5,7 @@ import threading
 from collections.abc import Mapping
 from pathlib import Path
 
+from harness.backends.emulator.unsupported import require_known_builtins
 from harness.backends.host_memory import HostBuffer
 from harness.data.plan import Entry, Pass, pack_arguments
 from harness.data.source import Source
@@ -40,6 +41,7 @@ class Library:
         try:
             self.code = ctypes.CDLL(str(path))
         except OSError as error:
+            require_known_builtins(str(error))
             raise CompileError(f"does not link: {str(error).removeprefix(f'{path}: ')}") from None
         self.code.ladder_launch.restype = ctypes.c_char_p
 

@@ -14,7 +14,7 @@ _CONSTRUCTS = {
     r"<<<": "a launch from device code",
 }
 _UNKNOWN_BUILTIN = re.compile(
-    r"'(__\w+|atomic[A-Z]\w*)' (?:was not declared|does not name|that depend)|identifier '(__\w+)'"
+    r"'(__\w+|atomic[A-Z]\w*)' (?:was not declared|does not name|that depend)|(?:identifier '|symbol: )(__\w+)"
 )
 _NEXT_STEP = "it needs a GPU"
 
