@@ -1,44 +1,30 @@
 // A one-pass product for skinny and small shapes, where an operand is used too few times to be worth packing.
 //
-// Each warp reads its operands straight into registers and splits them there into a high and a low TF32.
-// The warps of a block may share K instead of C, which fills the card even when C
-// is small; they add up their sums through shared memory, in a fixed order.
+// Each warp reads its operands straight into registers, and splits them there into a high and a low TF32. The warps of
+// a block share K instead of C, which fills the card even when C is small.
 //
 // ladder: needs sm_80
 #include "../include/ptx/mma.cuh"
 #include "in_registers.cuh"
 #include "panel.cuh"
 
-#ifndef WM
-#define WM 32  // rows of C a warp: 16, 32 or 64
+#ifndef BM
+#define BM 32  // rows of C a block: 16, 32 or 64
 #endif
-#ifndef WN
-#define WN 32  // columns of C a warp: 16, 32 or 64
+#ifndef BN
+#define BN 32  // columns of C a block: 16, 32 or 64
 #endif
-#ifndef WARPS_M
-#define WARPS_M 1  // how a block's warps are laid out
-#endif
-#ifndef WARPS_N
-#define WARPS_N 1
-#endif
-#ifndef WARPS_K
-#define WARPS_K 8
+#ifndef WARPS
+#define WARPS 8
 #endif
 #ifndef MIN_BLOCKS
 #define MIN_BLOCKS 1
 #endif
-#ifndef A_IS_ALONG_K
-#define A_IS_ALONG_K 1  // the layout; see panel.cuh
-#endif
-#ifndef B_IS_ALONG_K
-#define B_IS_ALONG_K 0
-#endif
 
-constexpr int BM = WM * WARPS_M, BN = WN * WARPS_N, TILE_WARPS = WARPS_M * WARPS_N,
-              THREADS = TILE_WARPS * WARPS_K * WARP;
+constexpr int THREADS = WARPS * WARP;
 
-using ReaderA = PanelReader<WM, A_IS_ALONG_K>;
-using ReaderB = PanelReader<WN, B_IS_ALONG_K>;
+using ReaderA = PanelReader<BM, A_IS_ALONG_K>;
+using ReaderB = PanelReader<BN, B_IS_ALONG_K>;
 constexpr int TM = ReaderA::SLOTS, TN = 2 * ReaderB::SLOTS, RUN = ReaderB::RUN;  // a lane's sums
 
 template <int SLOTS>
@@ -76,10 +62,9 @@ __device__ __forceinline__ void multiply(float (&sums)[TM][TN], const Halves<TM>
 // `a` holds the rows of A and `b` the columns of B.
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) direct(Strided a, Strided b, Output c) {
     if (c.alpha == 0) a.cols = 0;  // A and B must not be read
-    const Place tile = block_corner<BM, BN>(c.cols);
+    const Place corner = block_corner<BM, BN>(c.cols);
     const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
-    const Place corner = {tile.row + warp % TILE_WARPS / WARPS_N * WM, tile.col + warp % WARPS_N * WN};
-    const Turns<STEP, WARPS_K> turns(warp / TILE_WARPS);
+    const Turns<STEP, WARPS> turns(warp);
 
     ReaderA a_reader(a, corner.row, turns.first);
     ReaderB b_reader(b, corner.col, turns.first);
@@ -101,10 +86,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) direct(Strided
         multiply(sums, a_halves, b_halves);
     }
     extern __shared__ float4 quads[];
-    finish_block<TILE_WARPS>(sums, splitter, turns, a, b, c, quads, [&](int i, int j) {
+    finish_block<1>(sums, splitter, turns, a, b, c, quads, [&](int i, int j) {
         const int col = ReaderB::line(lane % 4 * 2 + j / RUN % 2, j / RUN / 2 * RUN + j % RUN);
         return Place{corner.row + ReaderA::line(lane / 4, i), corner.col + col};
     });
 }
 
-LAUNCH(direct, Launch().block(THREADS).tile(BM, BN).shared(sizeof(float) * BM * BN * WARPS_K));
+LAUNCH(direct, Launch().block(THREADS).tile(BM, BN).shared(sizeof(float) * BM * BN * WARPS));

@@ -3,6 +3,7 @@
 #pragma once
 #include <float.h>
 
+#include "../include/layout.cuh"
 #include "../include/patch.cuh"
 #include "../include/ptx/pin.cuh"
 

@@ -16,20 +16,9 @@
 #ifndef LARGE_IS_A
 #define LARGE_IS_A 0
 #endif
-#ifndef A_IS_ALONG_K
-#define A_IS_ALONG_K 1  // the layout; see panel.cuh
-#endif
-#ifndef B_IS_ALONG_K
-#define B_IS_ALONG_K 0
-#endif
-#ifndef GROUPS
-#define GROUPS 2
-#endif
-#ifndef AHEAD
-#define AHEAD 0
-#endif
 
-constexpr int LARGE = 128, THREADS = GROUPS * WARPGROUP, GROUP_WARPS = WARPGROUP / WARP;
+constexpr int AHEAD = 2;  // turns by which the L2 is asked earlier than the registers
+constexpr int LARGE = 128, GROUPS = 2, THREADS = GROUPS * WARPGROUP, GROUP_WARPS = WARPGROUP / WARP;
 constexpr int TURN = 2 * STEP;                            // 32 floats, the 128 bytes of a swizzled line
 constexpr int SMALL_PANELS = SMALL / 32;                  // that a warp splits each turn
 constexpr int HALF_BYTES = SMALL * TURN * sizeof(float);  // the small operand's highs, or its lows
@@ -95,11 +84,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) narrow(Strided a, Strid
         if (k_left <= 0) return;
         large_reader.read(large_panels, k_left, turns.step);
         small_reader.read(small_panels, k_left - small_half * STEP, turns.step);
-#if AHEAD
         const int k = a.cols - k_left + AHEAD * turns.step + (LARGE_ALONG_K ? 0 : lane);
         const int line = first_large + (LARGE_ALONG_K ? lane : 0);
         if (k < a.cols && line < large.rows) prefetch(large.address(line, k));
-#endif
     };
     read(a.cols - turns.first);
     __syncthreads();

@@ -1,6 +1,7 @@
 // A product in which one operand has only a few lines: plain FMAs, at the speed at which memory delivers the other.
 //
 // A block takes a few lines of the large operand and all its threads share K, so that even a small C fills the card.
+#include "../include/layout.cuh"
 #include "../include/patch.cuh"
 
 #ifndef FEW
@@ -12,14 +13,14 @@
 #ifndef THREADS
 #define THREADS 512
 #endif
-#ifndef LARGE_IS_ALONG_K
-#define LARGE_IS_ALONG_K 0  // the layout; see patch.cuh
+#ifndef LARGE_IS_A
+#define LARGE_IS_A 0
 #endif
 
 constexpr int LINES = 4 * GROUPS, TEAM = THREADS / GROUPS, WARPS = THREADS / WARP;
 static_assert(WARP % GROUPS == 0, "a warp holds the same number of members of each group");
 
-using LargePatch = Patch<LARGE_IS_ALONG_K>;
+using LargePatch = Patch<LARGE_IS_A ? A_IS_ALONG_K : B_IS_ALONG_K>;
 
 __device__ __forceinline__ void add_products(float (&sums)[4], const LargePatch& patch, float4 factors) {
 #pragma unroll
@@ -29,10 +30,9 @@ __device__ __forceinline__ void add_products(float (&sums)[4], const LargePatch&
     }
 }
 
-// The large operand's lines are C's rows if `large_is_a`, and else its columns. With gridDim.y > 1, each slice of K
-// writes a C of its own.
-extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS)
-    thin(Strided large, Strided small, int large_is_a, Output c) {
+// `a` holds the rows of A and `b` the columns of B. With gridDim.y > 1, each slice of K writes a C of its own.
+extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS) thin(Strided a, Strided b, Output c) {
+    const Strided large = LARGE_IS_A ? a : b, small = LARGE_IS_A ? b : a;
     const int K = c.alpha == 0 ? 0 : large.cols;  // A and B must not be read
     const int first_line = blockIdx.x * LINES, line = threadIdx.x % GROUPS * 4, k_step = gridDim.y * TEAM * 4;
 
@@ -69,8 +69,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS)
 #pragma unroll
         for (int warp = 0; warp < WARPS; warp++) sum += warp_sums[warp][e];
         const int of_large = first_line + e % LINES, of_small = e / LINES;
-        c.put(large_is_a ? of_large : of_small, large_is_a ? of_small : of_large, sum);
+        c.put(LARGE_IS_A ? of_large : of_small, LARGE_IS_A ? of_small : of_large, sum);
     }
 }
 
-LAUNCH(thin, Launch().block(THREADS).tile(LINES, FEW));
+LAUNCH(thin, Launch().block(THREADS).tile(LARGE_IS_A ? LINES : FEW, LARGE_IS_A ? FEW : LINES));

@@ -33,22 +33,11 @@
 #ifndef STAGES
 #define STAGES 3
 #endif
-#ifndef ORDER
-#define ORDER 0
-#endif
-#ifndef SPREAD
-#define SPREAD 4
-#endif
-#ifndef FIRST
-#define FIRST 1
-#endif
-#ifndef MIN_BLOCKS
-#define MIN_BLOCKS 1
-#endif
 
 constexpr int LANE_ROWS = 4, LANE_COLS = 8, WM = TM * LANE_ROWS, WN = TN * LANE_COLS;
 constexpr int THREADS = (BM / WM) * (BN / WN) * WARP;
-constexpr int STAGE_FLOATS = BK * (BM + 4 + BN + 4);
+constexpr int COPY_PARTS = 4;  // spread over as many k: all at once would fill the queue, and stall the warp
+constexpr int STAGE_FLOATS = BK * (BM + 4 + BN + 4), BACK_TO_FIRST = -(STAGES - 1) * STAGE_FLOATS;
 static_assert(BM % WM == 0 && BN % WN == 0, "warps must cover the tile");
 static_assert(BK % 2 == 0 && STAGES >= 2, "fragments and stages both alternate");
 
@@ -66,7 +55,7 @@ __device__ __forceinline__ void add_outer_product(float (&sums)[TM][TN], const f
     for (int i = 0; i < TM; i++)
 #pragma unroll
         for (int turn = 0; turn < TN; turn++) {
-            const int j = i % 2 == ORDER ? TN - 1 - turn : turn;
+            const int j = i % 2 == 0 ? TN - 1 - turn : turn;
             sums[i][j] += a_values[i] * b_values[j];
         }
 }
@@ -93,7 +82,6 @@ __device__ __forceinline__ void multiply(float (&sums)[TM][TN], const Strided& a
     const Place place = place_in_tile();
     const float *a_line = stages + place.row, *b_line = stages + CopierA::FLOATS + place.col;
     float a_values[2][TM] = {}, b_values[2][TN] = {};
-    int hop = STAGE_FLOATS;  // from the stage before this one
 #pragma unroll 1
     for (int left = steps, stage = 0; left > 0; left--) {
         wait_for_copies<STAGES - 2>();
@@ -106,17 +94,17 @@ __device__ __forceinline__ void multiply(float (&sums)[TM][TN], const Strided& a
 #pragma unroll
             for (int j = 0; j < TN; j += 4)
                 read_quads<4>(&b_values[k % 2][j], b_line + k * CopierB::STRIDE + j * LANE_COLS);
-            if (k >= FIRST) {
-                a_copier.template start_part<SPREAD>(
-                    k - FIRST, stage == 1 ? -(STAGES - 1) * STAGE_FLOATS : STAGE_FLOATS, left >= STAGES);
-                b_copier.template start_part<SPREAD>(
-                    k - FIRST, stage == 1 ? -(STAGES - 1) * STAGE_FLOATS : STAGE_FLOATS, left >= STAGES);
+            if (k > 0) {  // into the stage before this one
+                a_copier.template start_part<COPY_PARTS>(k - 1, stage == 1 ? BACK_TO_FIRST : STAGE_FLOATS,
+                                                         left >= STAGES);
+                b_copier.template start_part<COPY_PARTS>(k - 1, stage == 1 ? BACK_TO_FIRST : STAGE_FLOATS,
+                                                         left >= STAGES);
             }
             add_outer_product(sums, a_values[1 - k % 2], b_values[1 - k % 2]);  // those of the k before
         }
         commit_copies();
         stage = stage == STAGES - 1 ? 0 : stage + 1;
-        hop = stage == 0 ? -(STAGES - 1) * STAGE_FLOATS : STAGE_FLOATS;
+        const int hop = stage == 0 ? BACK_TO_FIRST : STAGE_FLOATS;
         a_line += hop, b_line += hop;
     }
     add_outer_product(sums, a_values[1], b_values[1]);
@@ -152,7 +140,7 @@ constexpr Launch TILE_LAUNCH = Launch().block(THREADS).tile(BM, BN).shared(STAGE
 
 #if defined(A_IS_ALONG_K) && !defined(ONLY_COMPUTE_TILE)
 // For any layout, which the two macros give.
-extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) matMultStrided(Strided a, Strided b, Output c) {
+extern "C" __global__ void __launch_bounds__(THREADS, 1) matMultStrided(Strided a, Strided b, Output c) {
     if (c.alpha == 0) a.cols = 0;  // A and B must not be read
     compute_tile<A_IS_ALONG_K, B_IS_ALONG_K>(a, b, block_corner<BM, BN>(c.cols),
                                              [&](int row, int col, const float* sums) { c.put_quad(row, col, sums); });
@@ -160,7 +148,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) matMultStrided
 
 LAUNCH(matMultStrided, TILE_LAUNCH);
 #elif !defined(ONLY_COMPUTE_TILE)  // the split rungs' repair pass has a kernel of its own around it
-extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
     matMult(const float* A, const float* B, float* C, float alpha, float beta, int M, int N, int K) {
     const int depth = alpha == 0 ? 0 : K;  // A and B must not be read
     const Output c{C, M, N, alpha, beta};

@@ -2,17 +2,19 @@
 
 from harness.data.device import Device
 from harness.data.paths import SUPPORT
-from harness.data.plan import EntryFinder, Macros, Pass, Plan, Pointer, ceil_div, output, strided
+from harness.data.plan import EntryFinder, Macros, Pass, Plan, Pointer, ceil_div, operands, output, strided
 from harness.data.problem import Layout, Problem
 
 # A tile's macros, and its relative speed on a busy H100.
+SMALL: Macros = {"BM": 64, "BN": 128, "TM": 8, "TN": 8}
 TILES: tuple[tuple[Macros, float], ...] = (
     ({"BM": 128, "BN": 256, "TM": 16, "TN": 8}, 1.0),
     ({"BM": 256, "BN": 128, "TM": 16, "TN": 8}, 0.97),
-    ({"BM": 64, "BN": 128, "TM": 8, "TN": 8}, 0.91),
+    (SMALL, 0.91),
 )
+SHORT_K = 256  # up to here storing C takes much of the time, and only small tiles overlap that with the loop
 
-# Unaligned rows slow the copies by a fifth. From this size up, an aligned copy of A and B costs less.
+# Unaligned rows slow the copies by a fifth. With both sides of C this long, aligned copies of A and B cost less.
 LEAST_TO_ALIGN = 1024
 
 
@@ -21,35 +23,32 @@ def best_tile(problem: Problem, device: Device) -> Macros:
         tiles = ceil_div(problem.m, tile["BM"]) * ceil_div(problem.n, tile["BN"])
         return ceil_div(tiles, device.processors) * tile["BM"] * tile["BN"] / speed
 
-    return min(TILES, key=lambda choice: busiest_processor(*choice))[0]
+    return SMALL if problem.k <= SHORT_K else min(TILES, key=lambda choice: busiest_processor(*choice))[0]
 
 
-def from_aligned_copies(problem: Problem, tile: Macros, entry: EntryFinder, names: str = "AB") -> Plan:
+def _from_aligned_copies(problem: Problem, tile: Macros, entry: EntryFinder) -> Plan:
     align = entry("align", SUPPORT / "align.cu")
-    passes, scratch, lines = [], {}, []
-    layouts: Macros = {}
-    for name, layout in (("A", problem.a), ("B", problem.b.transposed())):
-        buffer = name
-        if name in names:
-            buffer, stride = f"aligned {name}", 4 * ceil_div(layout.rows, 4)
-            passes.append(
-                Pass(align, (align.tiles(layout.rows, layout.cols),), (strided(name, layout), Pointer(buffer), stride))
-            )
-            layout = Layout(stride, problem.k, 1, stride)
-            scratch[buffer] = 4 * layout.span
-        lines.append(strided(buffer, layout))
-        layouts[f"{name}_IS_ALONG_K"] = int(layout.col_stride == 1)
-    kernel = entry("matMultStrided", **tile, **layouts)
-    return Plan((*passes, Pass(kernel, (kernel.tiles(problem.m, problem.n),), (*lines, output(problem)))), scratch)
+    passes, scratch, copies = [], {}, []
+    for name, lines in (("A", problem.a), ("B", problem.b.transposed())):
+        buffer, stride = f"aligned {name}", 4 * ceil_div(lines.rows, 4)
+        arguments = (strided(name, lines), Pointer(buffer), stride)
+        passes.append(Pass(align, (align.tiles(lines.rows, lines.cols),), arguments))
+        copies.append(strided(buffer, Layout(stride, problem.k, 1, stride)))
+        scratch[buffer] = 4 * stride * problem.k
+    kernel = entry("matMultStrided", **tile, A_IS_ALONG_K=0, B_IS_ALONG_K=0)
+    return Plan((*passes, Pass(kernel, (kernel.tiles(problem.m, problem.n),), (*copies, output(problem)))), scratch)
 
 
 def plan(problem: Problem, device: Device, entry: EntryFinder) -> Plan:
     tile = best_tile(problem, device)
     is_unaligned = any(max(layout.row_stride, layout.col_stride) % 4 for layout in (problem.a, problem.b))
-    if is_unaligned and problem.alpha and min(problem.m, problem.n) >= LEAST_TO_ALIGN:
-        return from_aligned_copies(problem, tile, entry)
-    if problem != problem.packed():
-        return from_aligned_copies(problem, tile, entry, "")
-    kernel = entry("matMult", **tile)
-    arguments = (Pointer("A"), Pointer("B"), Pointer("C"), float(problem.alpha), float(problem.beta))
-    return Plan((Pass(kernel, (kernel.tiles(problem.m, problem.n),), (*arguments, problem.m, problem.n, problem.k)),))
+    if is_unaligned and problem.alpha and min(problem.m, problem.n) >= LEAST_TO_ALIGN and problem.k > SHORT_K:
+        return _from_aligned_copies(problem, tile, entry)
+    if all(layout.is_packed for layout in problem.layouts.values()):
+        kernel = entry("matMult", **tile)
+        buffers, sizes = (Pointer("A"), Pointer("B"), Pointer("C")), (problem.m, problem.n, problem.k)
+        arguments = (*buffers, float(problem.alpha), float(problem.beta), *sizes)
+        return Plan((Pass(kernel, (kernel.tiles(problem.m, problem.n),), arguments),))
+    lines, layout = operands(problem)
+    kernel = entry("matMultStrided", **tile, **layout)
+    return Plan((Pass(kernel, (kernel.tiles(problem.m, problem.n),), (*lines, output(problem))),))

@@ -3,7 +3,7 @@
 // `pipelined` is near the limit of the CUDA cores, and the tensor cores are ten times faster, but take FP16. So a
 // first pass writes each value as two halves (split/granule.cuh), and three products stand for one:
 //     a * b = high_a * high_b + (high_a * low_b + low_a * high_b) / 2^11,    but for 2^-22 of it.
-// Tensor cores truncate as they add, so their sums restart at every granule, and the CUDA cores add those up. Where
+// Tensor cores truncate as they add, so their sums are kept short, and the CUDA cores add those up. Where
 // two halves cannot hold the data, split/guard.cuh notices, and a last pass computes that part in plain FP32.
 //
 // ladder: place 12
@@ -27,9 +27,6 @@
 #ifndef STAGES
 #define STAGES 3
 #endif
-#ifndef STAGGER
-#define STAGGER 1
-#endif
 #ifndef STRIPE
 #define STRIPE 12  // rows of tiles that are walked together
 #endif
@@ -37,6 +34,7 @@
 constexpr int STRIPS = 2, WM = STRIPS * STRIP_ROWS;  // a warp's strips lie one above the other
 constexpr int THREADS = (BM / WM) * (BN / STRIP_COLS) * WARP;
 constexpr int A_GRANULES = BM / GRANULE, GRANULES = A_GRANULES + BN / GRANULE, STAGE_BYTES = GRANULES * GRANULE_BYTES;
+constexpr int HIGH_DEPTH = GRANULE / 2;  // terms after which the high products are added up
 constexpr int SLICES = HIGH_DEPTH / 16;  // one mma is 16 deep
 constexpr int FIRST_VERDICT = 2;         // steps
 static_assert(BM % GRANULE == 0 && BN % GRANULE == 0, "a tile is whole granules");
@@ -115,7 +113,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) matMult(Packed a, Packe
 #pragma unroll
         for (int part = 0; part < GRANULE / HIGH_DEPTH; part++) {
             // The two warps of a scheduler copy at different times, so that one of them is always multiplying.
-            if (part == (STAGGER ? warp / 4 : 0)) start_copies(step + STAGES - 1);
+            if (part == warp / 4) start_copies(step + STAGES - 1);
             multiply_part(sums, stage + row_in_tile / 8 * GROUP_BYTES, stage + (BM + col_in_tile) / 8 * GROUP_BYTES,
                           part * HIGH_DEPTH / 8);
         }

@@ -18,24 +18,33 @@ __device__ __forceinline__ int chunk_offset(int line, int chunk) {
     return line / 8 * GROUP_BYTES + line % 8 * 128 + (chunk ^ line % 8) * 16;
 }
 
+// A granule's power of two, or 0 if it holds only zeros, with two findings in the spare bits.
+struct Scale {
+    static constexpr uint32_t LOSSY = 1;  // some value is too far below the largest to keep all its bits
+    static constexpr uint32_t SPIKY = 2;  // some value is over a quarter of the sum of its line's magnitudes
+    uint32_t bits;
+
+    __device__ float value() const { return __uint_as_float(bits & ~(LOSSY | SPIKY)); }
+};
+
 // A band is 64 lines, and has `steps` granules.
 struct Packed {
     char* granules;
-    float* scales;  // 0 for a granule of zeros; negative where some value was too small to keep all its bits
+    Scale* scales;
     int bands, steps;
 
     // A band past the edge repeats the last one; its sums are never stored.
     __device__ size_t first_of(int band) const { return (size_t)min(band, bands - 1) * steps; }
     __device__ char* granule(int band, int step) const { return granules + (first_of(band) + step) * GRANULE_BYTES; }
-    __device__ float* scales_of(int band) const { return scales + first_of(band); }
+    __device__ Scale* scales_of(int band) const { return scales + first_of(band); }
 };
 
 // The scales of one band of A and a few of B. They are fetched a step ahead, so that nothing waits for them.
 template <int BANDS>
 struct Scales {
-    const float *all_of_a, *all_of_b[BANDS];
+    const Scale *all_of_a, *all_of_b[BANDS];
     int steps;
-    float of_a, of_b[BANDS];
+    Scale of_a, of_b[BANDS];
 
     __device__ __forceinline__ Scales(const Packed& a, int a_band, const Packed& b, int first_b_band) : steps(a.steps) {
         all_of_a = a.scales_of(a_band);
@@ -45,8 +54,14 @@ struct Scales {
 
     __device__ __forceinline__ void fetch(int step) {
         if (step >= steps) return;
-        of_a = __ldg(all_of_a + step);
-        for (int j = 0; j < BANDS; j++) of_b[j] = __ldg(all_of_b[j] + step);
+        of_a = {__ldg(&all_of_a[step].bits)};
+        for (int j = 0; j < BANDS; j++) of_b[j] = {__ldg(&all_of_b[j][step].bits)};
+    }
+
+    __device__ bool any_is_spiky() const {
+        uint32_t bits = of_a.bits;
+        for (int j = 0; j < BANDS; j++) bits |= of_b[j].bits;
+        return bits & Scale::SPIKY;
     }
 };
 

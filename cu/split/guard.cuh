@@ -1,4 +1,4 @@
-// What makes the split rungs SGEMM: every sum is stored only if it is provably as good as FP32 would have made it.
+// What makes the split rungs SGEMM: a sum is stored only if the split cannot have spoiled it.
 //
 // A value far below its granule's largest loses bits. The damage to a sum is at most 2^-14 * scale_a * scale_b for
 // each such granule. That is harmless if it is under 2^-21 of the sum, since |sum| <= sum |a||b|, by which FP32's own
@@ -18,11 +18,11 @@ struct Guard {
     float least_trusted = 0;
 
     // Takes in one pair of granules, and returns the factor for their product.
-    __device__ __forceinline__ float admit(float a_scale, float b_scale) {
-        const float factor = fabsf(a_scale * b_scale);
-        least_trusted += factor * ((a_scale < 0 ? 0x1p7f : 0.0f) + (b_scale < 0 ? 0x1p7f : 0.0f));
+    __device__ __forceinline__ float admit(Scale a, Scale b) {
+        const float factor = a.value() * b.value();
+        least_trusted += factor * ((a.bits & Scale::LOSSY ? 0x1p7f : 0.0f) + (b.bits & Scale::LOSSY ? 0x1p7f : 0.0f));
         // Where the factor underflows, the whole product may be lost: under 2^36 * 2^-115, and 2^21 times that.
-        if (factor < FLT_MIN * LOW_SCALE && a_scale != 0 && b_scale != 0) least_trusted += 0x1p-58f;
+        if (factor < FLT_MIN * LOW_SCALE && a.bits != 0 && b.bits != 0) least_trusted += 0x1p-58f;
         return factor;
     }
 

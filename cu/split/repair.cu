@@ -2,14 +2,8 @@
 // On ordinary data there are none, and every block returns at once.
 #define ONLY_COMPUTE_TILE
 #include "../gemm/pipelined.cu"
+#include "../include/layout.cuh"
 #include "guard.cuh"
-
-#ifndef A_IS_ALONG_K
-#define A_IS_ALONG_K 1  // the layout; see tile_copier.cuh
-#endif
-#ifndef B_IS_ALONG_K
-#define B_IS_ALONG_K 0
-#endif
 
 constexpr int STRIPS_ACROSS = BN / STRIP_COLS, STRIPS = BM / STRIP_ROWS * STRIPS_ACROSS;
 static_assert(BN % STRIP_COLS == 0 && STRIPS <= THREADS, "a thread looks at one strip's flag");

@@ -1,14 +1,11 @@
 // A warp's sums, for STRIPS strips of C, and how the tensor cores' products get into them.
 //
-// Tensor cores cut each term two bits below the last bit of the largest, and truncate the result. Over 64 terms that
-// can pass FP32's error limit; over 32 it cannot. So the high products start again every HIGH_DEPTH terms, and the
-// CUDA cores add them up. The cross products count 2^11 times less, and may run on while the scales stay the same.
+// A tensor core cuts each term off two bits below the last bit of the largest, and truncates the result, so its error
+// grows with every term. The high products therefore start again at each granule, or twice in it, and the CUDA cores
+// add them up. The cross products count 2^11 times less, and may run on for as long as the scales stay the same.
 #pragma once
 #include "guard.cuh"
 
-#ifndef HIGH_DEPTH
-#define HIGH_DEPTH 32
-#endif
 constexpr int LONGEST_CROSS = 16;  // steps
 
 template <int STRIPS>
@@ -19,12 +16,14 @@ struct Sums {
     Guard guards[STRIPS];
 
     // Comes before each step's products, with the scales of the granules that meet in each strip.
-    __device__ __forceinline__ void begin_step(int step, float a_scale, const float (&b_scales)[STRIPS]) {
+    __device__ __forceinline__ void begin_step(int step, Scale of_a, const Scale (&of_b)[STRIPS]) {
         float next[STRIPS];
-        bool carries_on = step % LONGEST_CROSS != LONGEST_CROSS - 1;
+        bool carries_on = step % LONGEST_CROSS != 0;
 #pragma unroll
-        for (int s = 0; s < STRIPS; s++)
-            next[s] = guards[s].admit(a_scale, b_scales[s]), carries_on &= next[s] == factors[s];
+        for (int s = 0; s < STRIPS; s++) {
+            next[s] = guards[s].admit(of_a, of_b[s]);
+            carries_on &= next[s] == factors[s];
+        }
         if (carries_on) return;
         if (step > 0) take_cross();
 #pragma unroll
@@ -35,7 +34,10 @@ struct Sums {
 
     __device__ __forceinline__ void take_cross() {
 #pragma unroll
-        for (int i = 0; i < COUNT; i++) totals[i] += factors[i / STRIP_SUMS] * (1 / LOW_SCALE) * cross[i], cross[i] = 0;
+        for (int i = 0; i < COUNT; i++) {
+            totals[i] += factors[i / STRIP_SUMS] * (1 / LOW_SCALE) * cross[i];
+            cross[i] = 0;
+        }
     }
 
     // The strips lie `apart` from each other.

@@ -4,7 +4,7 @@ import functools
 import runpy
 import struct
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol, Union
 
@@ -124,7 +124,8 @@ def strided(buffer: str, layout: Layout) -> Argument:
 
 def operands(problem: Problem) -> tuple[tuple[Argument, Argument], Macros]:
     """The rows of A and the columns of B as two Strided, and the macros that say which way each is stored."""
-    a, b = problem.a, problem.b.transposed()
+    # A single line gets a stride of 0, which counts as aligned.
+    a, b = (replace(lines, row_stride=0) if lines.rows == 1 else lines for lines in (problem.a, problem.b.transposed()))
     macros = {"A_IS_ALONG_K": int(a.col_stride == 1), "B_IS_ALONG_K": int(b.col_stride == 1)}
     return (strided("A", a), strided("B", b)), macros
 

@@ -2,7 +2,7 @@
 #pragma once
 
 template <int BYTES>
-void copy_async(uint32_t to, const void* from, int valid_bytes = BYTES) {
+__device__ void copy_async(uint32_t to, const void* from, int valid_bytes = BYTES) {
     if (to % BYTES || (valid_bytes && uintptr_t(from) % BYTES)) emulator::fail("a misaligned %d-byte cp.async", BYTES);
     const auto land = [](const emulator::Deferred& copy) {
         using Chunk = std::conditional_t<BYTES == 16, uint4, unsigned>;

@@ -18,11 +18,11 @@ inline void barrier_wait(uint32_t barrier, int parity) {
     emulator::mbarrier::wait(emulator::shared_pointer(barrier), parity);
 }
 
-inline void bulk_copy(uint32_t to, const void* from, int bytes, uint32_t barrier) {
+__device__ inline void bulk_copy(uint32_t to, const void* from, int bytes, uint32_t barrier) {
     emulator::mbarrier::copy(emulator::shared_pointer(to), from, bytes, emulator::shared_pointer(barrier));
 }
 
-inline void bulk_copy_to_all(uint32_t to, const void* from, int bytes, uint32_t barrier, int blocks) {
+__device__ inline void bulk_copy_to_all(uint32_t to, const void* from, int bytes, uint32_t barrier, int blocks) {
     for (int rank = 0; rank < blocks; rank++)
         emulator::mbarrier::copy(emulator::shared_pointer(to, rank), from, bytes,
                                  emulator::shared_pointer(barrier, rank));

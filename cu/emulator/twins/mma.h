@@ -2,7 +2,7 @@
 #pragma once
 #include "tensor_core.h"
 
-inline void load_matrices(uint32_t (&out)[4], uint32_t row_address) {
+__device__ inline void load_matrices(uint32_t (&out)[4], uint32_t row_address) {
     if (row_address % 16) emulator::fail("a misaligned ldmatrix");
     struct Slot {
         uint4 row;

@@ -1,0 +1,9 @@
+// The fastest of our kernels for the shape, the layout and the card.
+//
+// auto.py predicts the time of each and takes the least. Large products go to a split rung, and those with a tiny K to
+// `pipelined`. The others get a kernel of cu/auto/, which reads its operands once, where they lie: `thin` for up to
+// four rows or columns, `direct` for a few dozen and for small squares, `narrow` for a few hundred.
+//
+// ladder: takes strides
+// ladder: uses tensor cores
+#include "../auto/thin.cu"  // the one that every card can run

@@ -1,0 +1,155 @@
+"""Lists the kernels that can solve a problem on this card, and takes the one that the cost model puts first."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.data.device import Device
+from harness.data.kernel import OnePass
+from harness.data.paths import CU
+from harness.data.plan import Entry, EntryFinder, Macros, Pass, Plan, borrow, ceil_div, operands, output
+from harness.data.problem import Problem
+from harness.data.repack import with_packed_copies
+
+in_slices = borrow(CU / "auto" / "sum_slices.py", "in_slices")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A kernel and its tile. The times are a block's, in microseconds, fitted to runs on an H100."""
+
+    kernel: str
+    macros: Macros
+    tile: tuple[int, int]  # rows and columns of C
+    depth: int  # along K, a turn of its loop
+    setup: float
+    turn: float
+    together: int = 1  # blocks that a processor runs at a time
+    alone: float = 1.0  # how many times longer a block takes without those others to hide its waits
+    tensor_cores: bool = True
+
+
+LAUNCH_US, LATER_PASS_US = 1.5, 2.4
+BYTES_A_US = 22_400  # of memory, for each processor
+PARTS_COST = 1.5  # a slice's C is written and read, mostly in the L2
+LONGEST_STRIDE = 2**25  # panel.cuh keeps offsets within a tile in an int
+
+# How many times longer than on an H100 a processor takes, on its CUDA cores and on its tensor cores. These follow
+# from NVIDIA's peak rates, not from runs. Cards not listed count as GeForce.
+SLOWNESS = {80: (2.0, 1.2), 90: (1.0, 1.0), 100: (1.0, 1.0)}
+GEFORCE = (1.0, 4.0)
+
+
+def _thin(problem: Problem) -> Iterator[Candidate]:
+    few, large = (1 if min(problem.m, problem.n) == 1 else 4), max(problem.m, problem.n)
+    large_is_a = problem.m > problem.n
+    along_k = operands(problem)[1]["A_IS_ALONG_K" if large_is_a else "B_IS_ALONG_K"]
+    for groups, threads, setup, turn, alone in {
+        1: ((2, 256, 0.25, 0.19, 2.6), (8, 512, 0.63, 0.35, 1.3), (32, 256, 0.43, 0.33, 1.5)),
+        4: ((2, 256, 0.64, 0.75, 1.5), (8, 512, 0.30, 0.96, 1.3), (32, 256, 0.27, 0.55, 1.9)),
+    }[few]:
+        depth = 4 * threads // groups
+        # Memory is slow to deliver short runs: a warp's are short along K with many groups, and across it with few.
+        if (groups > 2 and problem.k > depth) if along_k else (groups == 2 and large > 2048):
+            continue
+        macros = {"FEW": few, "GROUPS": groups, "THREADS": threads, "LARGE_IS_A": int(large_is_a)}
+        tile = (4 * groups, few) if large_is_a else (few, 4 * groups)
+        yield Candidate("thin", macros, tile, depth, setup, turn, 1024 // threads, alone, tensor_cores=False)
+
+
+def _direct() -> Iterator[Candidate]:
+    for rows, cols, warps, together, setup, turn in (
+        (16, 16, 16, 1, 0.87, 0.88),
+        (16, 32, 16, 1, 1.41, 1.04),
+        (16, 32, 8, 2, 0.39, 0.48),
+        (32, 16, 16, 1, 1.30, 1.06),
+        (32, 32, 8, 1, 1.08, 0.90),
+        (32, 64, 8, 1, 1.99, 1.41),
+        (64, 32, 8, 1, 1.95, 1.29),
+    ):
+        macros = {"BM": rows, "BN": cols, "WARPS": warps, "MIN_BLOCKS": together}
+        yield Candidate("direct", macros, (rows, cols), 16 * warps, setup, turn, together, 1.7 if together > 1 else 1)
+
+
+def _narrow(problem: Problem) -> Iterator[Candidate]:
+    large_is_a = problem.m > problem.n
+    for small, setup, turn in ((32, 2.1, 1.18), (64, 2.55, 1.7)):
+        tile = (128, small) if large_is_a else (small, 128)
+        yield Candidate("narrow", {"SMALL": small, "LARGE_IS_A": int(large_is_a)}, tile, 64, setup, turn)
+
+
+def candidates(problem: Problem, device: Device) -> Iterator[Candidate]:
+    """Rungs have no macros here: their own plans pick among the tiles listed."""
+    if min(problem.m, problem.n) <= 4:
+        yield from _thin(problem)
+    if not device.supports("sm_80"):
+        yield Candidate("double_buffered", {}, (128, 128), 16, 2.0, 1.4, tensor_cores=False)
+        return
+    yield Candidate("pipelined", {}, (64, 128), 8, 1.0, 0.31, 3, 1.5, tensor_cores=False)
+    is_hopper = device.supports("sm_90a")
+    if is_hopper:
+        yield Candidate("split_fp16_wgmma", {}, (128, 64), 64, 1.9, 0.53)
+        yield Candidate("split_fp16_wgmma", {}, (128, 128), 64, 3.3, 0.94)
+    else:
+        yield Candidate("split_fp16_mma", {}, (128, 128), 64, 4.0, 2.2)
+    if max(max(layout.row_stride, layout.col_stride) for layout in (problem.a, problem.b)) < LONGEST_STRIDE:
+        yield from _direct()
+        yield from _narrow(problem) if is_hopper else ()
+
+
+def _tiles(candidate: Candidate, problem: Problem) -> int:
+    return ceil_div(problem.m, candidate.tile[0]) * ceil_div(problem.n, candidate.tile[1])
+
+
+def slicings(candidate: Candidate, problem: Problem, device: Device) -> set[int]:
+    """K stays whole, or is cut so that each processor gets a block or a few."""
+    blocks = [each * device.processors for each in (1, 2, candidate.together) if candidate.macros]
+    return {1, *(max(1, min(count // _tiles(candidate, problem), problem.k // candidate.depth)) for count in blocks)}
+
+
+def microseconds(candidate: Candidate, slices: int, problem: Problem, device: Device) -> float:
+    blocks = ceil_div(_tiles(candidate, problem) * slices, device.processors)  # on the busiest processor
+    rounds = ceil_div(blocks, candidate.together)
+    load = max(blocks, rounds * candidate.alone)
+    slowness = SLOWNESS.get(device.arch or 90, GEFORCE)[candidate.tensor_cores]
+    work = load * (candidate.setup + ceil_div(problem.k, candidate.depth * slices) * candidate.turn * slowness)
+
+    a_float = 4 / (BYTES_A_US * device.processors)
+    inputs, c = (problem.m + problem.n) * problem.k * a_float, problem.m * problem.n * a_float
+    other_passes = LATER_PASS_US + PARTS_COST * slices * c if slices > 1 else 0
+    if candidate.kernel.startswith("split"):  # pack reads and writes the inputs; repair only starts
+        inputs, other_passes = 0, 2 * inputs + 2 * LATER_PASS_US
+    return LAUNCH_US + (work**4 + (inputs + c) ** 4) ** 0.25 + other_passes  # work and memory mostly overlap
+
+
+def choose(problem: Problem, device: Device) -> tuple[Candidate, int]:
+    """A kernel, and the number of slices of K."""
+    choices = [
+        (one, slices) for one in candidates(problem, device) for slices in sorted(slicings(one, problem, device))
+    ]
+    return min(choices, key=lambda choice: microseconds(choice[0], choice[1], problem, device))
+
+
+def _plan_of_rung(path: Path, problem: Problem, device: Device, entry: EntryFinder) -> Plan:
+    def its_entry(name: str, file: Path | None = None, **defines: Any) -> Entry:
+        return entry(name, file or path, **defines)
+
+    if path.with_suffix(".py").exists():
+        return borrow(path.with_suffix(".py"), "plan")(problem, device, its_entry)
+    return with_packed_copies(problem, entry, lambda packed: OnePass()(packed, device, its_entry))
+
+
+def plan_of(candidate: Candidate, slices: int, problem: Problem, device: Device, entry: EntryFinder) -> Plan:
+    if not candidate.macros:
+        return _plan_of_rung(CU / "gemm" / f"{candidate.kernel}.cu", problem, device, entry)
+    lines, layout = operands(problem)
+    kernel = entry(candidate.kernel, CU / "auto" / f"{candidate.kernel}.cu", **candidate.macros, **layout)
+    grid = (kernel.tiles(problem.m, problem.n), slices)
+    return in_slices(lambda target, part: Pass(kernel, grid, (*lines, output(part, target))), slices, problem, entry)
+
+
+def plan(problem: Problem, device: Device, entry: EntryFinder) -> Plan:
+    if problem.n == 1 and all(layout.is_packed for layout in problem.layouts.values()):
+        return _plan_of_rung(CU / "gemv" / "gemv_vectorized.cu", problem, device, entry)
+    return plan_of(*choose(problem, device), problem, device, entry)

@@ -1,0 +1,19 @@
+import pytest
+
+from harness.core.runs import benchmark
+from harness.data.method import Method
+
+
+@pytest.fixture
+def assert_right():
+    """Runs a kernel, untimed, on each problem, and returns the results. Keywords go to the Method."""
+
+    def check(worker, kernel, problems, **method):
+        if not worker.device.supports(kernel.needs):
+            pytest.skip(f"needs {kernel.needs}")
+        results = [benchmark(worker, kernel, problem, Method(seed=1, time=False, **method)) for problem in problems]
+        for problem, result in zip(problems, results, strict=True):
+            assert result.status == "pass", f"{kernel.name} at {problem!r}: {result.reason}"
+        return results
+
+    return check
