@@ -11,7 +11,7 @@ from harness.data.catalog import BASELINE, every_kernel
 from harness.data.declaration import read_declaration
 from harness.data.record import Record
 from harness.data.source import read_text
-from harness.output.report.counters import counters_table
+from harness.output.report.counters import counters_side_by_side
 from harness.output.report.pictures import charts_of
 from harness.output.report.pictures.charts import Chart
 from harness.output.report.pictures.draw import PictureFormat, draw
@@ -119,7 +119,7 @@ def writeup(records: Sequence[Record], word: str, word_before: str | None, galle
         devices=dict.fromkeys(result.device for result in own),
         measured=step_table(used, kernel, before),
         notes=[*tensor_note(earlier + own), *(() if timed else ["Nothing was timed: speed needs a GPU."])],
-        counters=counters_table(earlier + own),
+        counters=counters_side_by_side(earlier + own),
         limits_before=diagnostics_table(earlier),
         limits_now=diagnostics_table(own),
         commands=dict.fromkeys(str(record.environment.get("command") or "") for record in used),

@@ -8,36 +8,14 @@ from harness.data.catalog import BASELINE
 from harness.data.record import Record
 from harness.data.result import Diagnostic, Result
 from harness.output.bench import MANY_PROBLEMS, by_setting, columns, footnotes, heading
-from harness.output.report.pictures.pool import grouped
-from harness.output.report.text import in_markdown, one_line
+from harness.output.build import build_text
+from harness.output.report.counters import counters_table
+from harness.output.report.pictures.pool import ceilings_of, grouped
+from harness.output.report.tables import Table
 from harness.output.shapes import shapes_summary
-from harness.output.table import Column, number, significant, table
-from harness.output.words import label, verdict
-
-FOLDED_FROM = 40  # rows; a page shows a longer table on a click
-
-
-@dataclass(frozen=True)
-class Table:
-    title: str
-    rows: Sequence[Any]
-    columns: Sequence[Column[Any]]
-
-    @property
-    def is_long(self) -> bool:
-        return len(self.rows) >= FOLDED_FROM
-
-    def markdown(self) -> str:
-        escaped = [
-            Column(in_markdown(c.heading), lambda row, c=c: in_markdown(c.cell(row)), c.align)  # type: ignore[misc]
-            for c in self.columns
-        ]
-        return table(self.rows, escaped, "pipe")
-
-    def html(self) -> str:
-        """tabulate escapes the cells."""
-        plain = [replace(c, cell=lambda row, c=c: one_line(c.cell(row))) for c in self.columns]  # type: ignore[misc]
-        return str(table(self.rows, plain, "html"))
+from harness.output.table import Column, number, significant
+from harness.output.tune import sweep_columns, sweep_heading, sweep_reasons, sweeps, winner_columns
+from harness.output.words import label, reasons, verdict
 
 
 @dataclass(frozen=True)
@@ -47,7 +25,7 @@ class Section:
     command: str
     tables: Sequence[Table]
     notes: Sequence[str]
-    faults: Sequence[tuple[str, str]]  # who, and the reason in full
+    verbatim: str  # such as a compiler's messages
 
 
 def facts_of(environment: Mapping[str, Any]) -> dict[str, str]:
@@ -59,10 +37,6 @@ def facts_of(environment: Mapping[str, Any]) -> dict[str, str]:
         for name, value in values.items()
         if value not in (None, "", [])
     }
-
-
-def ceilings_of(record: Record) -> Mapping[str, float]:
-    return record.environment.get("ceilings") or {}
 
 
 def _shapes_table(results: Sequence[Result]) -> Table:
@@ -97,29 +71,47 @@ def _has_many_shapes(results: Sequence[Result]) -> bool:
     return len({result.problem for result in results}) >= MANY_PROBLEMS and not results[0].streams
 
 
-def _tables(record: Record) -> Iterator[Table]:
-    devices = grouped(record.results, lambda result: result.device)
-    for device, results in devices.items():
+def _bench_tables(results: Sequence[Result], ceilings: Mapping[str, float]) -> Iterator[Table]:
+    devices = grouped(results, lambda result: result.device)
+    for device, own in devices.items():
         suffix = f", on {device}" if len(devices) > 1 else ""
-        if _has_many_shapes(results):
-            yield replace(_shapes_table(results), title=f"Every shape{suffix}")
+        if _has_many_shapes(own):
+            yield replace(_shapes_table(own), title=f"Every shape{suffix}")
         else:
-            for group in by_setting(results):
-                yield Table(heading(group) + suffix, group, columns(group, ceilings_of(record)))
-    yield diagnostics_table(record.results)
+            yield from (Table(heading(group) + suffix, group, columns(group, ceilings)) for group in by_setting(own))
+
+
+def _sweep_tables(groups: Sequence[Sequence[Result]]) -> Iterator[Table]:
+    several_devices = len({group[0].device for group in groups}) > 1
+    yield Table("Winners", groups, winner_columns(groups))
+    for group in groups:
+        yield Table(sweep_heading(group, several_devices), group, sweep_columns(group))
+
+
+def _notes(results: Sequence[Result], ceilings: Mapping[str, float]) -> list[str]:
+    if not any(result.median_ms for result in results):
+        return ["Nothing in this record was timed." if results else "This record holds no results."]
+    return footnotes(results, ceilings)
 
 
 def section_of(name: str, record: Record) -> Section:
-    results = record.results
-    notes = footnotes(results, ceilings_of(record))
-    if _has_many_shapes(results):
-        notes = [*shapes_summary(results).splitlines(), *notes]
-    if not results:
-        notes = ["This record holds no results."]
-    elif not any(result.median_ms for result in results):
-        notes.append("Nothing in this record was timed.")
-    reasons = grouped((result for result in results if result.reason), lambda result: result.reason)
-    faults = [(", ".join(f"{label(r)} at {r.problem}" for r in group), reason) for reason, group in reasons.items()]
-    tables = [table for table in _tables(record) if table.rows]
+    ceilings, swept = ceilings_of(record), sweeps(record.results)
+    in_sweeps = [result for group in swept for result in group]
+    others = [
+        result
+        for result in record.results
+        if "tune" not in result.details and not (swept and result.kernel == BASELINE)
+    ]
+    notes = _notes(record.results, ceilings)
+    if any("build" in result.details for result in others):
+        tables, verbatim = [], [build_text(record)]
+    else:
+        tables = [*_sweep_tables(swept), *_bench_tables(others, ceilings)]
+        tables += [counters_table(others), diagnostics_table(others)]
+        verbatim = [*sweep_reasons(in_sweeps), *reasons(others, with_problem=True)]
+        if _has_many_shapes(others):
+            notes = [*shapes_summary(others).splitlines(), *notes]
     command = str(record.environment.get("command") or "")
-    return Section(name, facts_of(record.environment), command, tables, notes, faults)
+    return Section(
+        name, facts_of(record.environment), command, [t for t in tables if t.rows], notes, "\n".join(verbatim)
+    )

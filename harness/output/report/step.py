@@ -9,8 +9,8 @@ from harness.data.record import Record
 from harness.data.result import Result
 from harness.errors import BadInput
 from harness.output.bench import rung_before, share_of_ceiling, speed_up
-from harness.output.report.pictures.pool import Speed, fastest, grouped, name_of, size_of
-from harness.output.report.sections import Table, ceilings_of
+from harness.output.report.pictures.pool import Speed, ceilings_of, fastest, grouped, name_of, size_of
+from harness.output.report.tables import Table
 from harness.output.table import Column, number, significant
 from harness.output.words import verdict
 

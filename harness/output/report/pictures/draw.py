@@ -56,15 +56,16 @@ def _scale(axes: Axes, which: Literal["x", "y"], axis: Axis, values: Sequence[fl
     axes.set(**{f"{which}label": _short(axis.label)})
     axes.grid(axis=which, color=GRID)
     ruler.set_major_formatter(ticker.FuncFormatter(lambda v, _: f"{v:.2g}" if 0 < v < 1e-3 else f"{v:,.10g}"))
+    round_numbers = ticker.MaxNLocator(6, steps=[1, 2, 5, 10])
     if not axis.log:
         axes.set(**{f"{which}lim": (0, high * 1.04)})
-        ruler.set_major_locator(ticker.MaxNLocator(6, steps=[1, 2, 2.5, 5, 10]))
+        ruler.set_major_locator(round_numbers)
         return
     decades, formatter = math.log10(high / low), ruler.get_major_formatter()
-    room = 10 ** max(0.04 * decades, 0.03)
+    room = 10 ** max(0.04 * decades, 0.15 - decades, 0.02)
     axes.set(**{f"{which}scale": "log", f"{which}lim": (low / room, high * room)})
     steps = (1,) if decades > 2.5 else (1, 2, 5)
-    ruler.set_major_locator(ticker.LogLocator(subs=steps, numticks=12) if decades > 0.7 else ticker.MaxNLocator(5))
+    ruler.set_major_locator(ticker.LogLocator(subs=steps, numticks=12) if decades > 0.7 else round_numbers)
     ruler.set_major_formatter(formatter)
     ruler.set_minor_locator(ticker.NullLocator())
 

@@ -24,11 +24,13 @@ class Style:
 
 def styles_for(results: Iterable[Result]) -> dict[str, Style]:
     """A rung's follows from its place, so that it is the same in every report, unless another has taken it."""
-    places = {result.kernel: result.place for result in results if result.kernel != BASELINE}
+    places = {r.kernel: r.place and r.place + len(_COLOURS) * (r.op == "gemv") for r in results if r.kernel != BASELINE}
     slots: dict[str, int] = {}
-    for kernel in sorted(places, key=lambda kernel: places[kernel] is None):
-        wanted = (places[kernel] or len(_COLOURS)) - 1
-        slots[kernel] = next(slot for slot in itertools.count(wanted) if slot not in slots.values())
+    for kernel, place in places.items():
+        if place and place - 1 not in slots.values():
+            slots[kernel] = place - 1
+    free = (slot for slot in itertools.count(len(_COLOURS) - 1) if slot not in slots.values())
+    slots |= {kernel: next(free) for kernel in places if kernel not in slots}
     styles = {
         kernel: Style(f"#{_COLOURS[slot % len(_COLOURS)]}", _MARKERS[slot % len(_MARKERS)])
         for kernel, slot in slots.items()

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
 from harness.data.catalog import BASELINE
+from harness.data.profile import Profile
 from harness.data.result import Result
 from harness.output.bench import MANY_PROBLEMS
 from harness.output.report.pictures.charts import Axis, Chart, Plane, Series
@@ -43,27 +44,40 @@ def _intensity(result: Result) -> float:
     return 2 * result.problem.multiply_adds / result.problem.least_bytes
 
 
+def _traffic(result: Result) -> int | None:
+    profile = Profile.of(result)
+    return profile.dram_bytes if profile else None
+
+
+def _roofline_x(result: Result) -> float:
+    return 2 * result.problem.multiply_adds / (_traffic(result) or result.problem.least_bytes)
+
+
+def _which_bytes(results: Sequence[Result]) -> str:
+    counted = [bool(_traffic(result)) for result in results]
+    fewest = "the fewest possible: each matrix once"
+    return "DRAM's, counted by ncu" + f"; if not profiled, {fewest}" * (not all(counted)) if any(counted) else fewest
+
+
 def roofline(pool: Pool) -> Iterator[Chart]:
     """Shows the settings of the ladder pictures, GEMV beside GEMM."""
     for device, results in grouped((r for group in pool.ladders() for r in group), lambda r: r.device).items():
         measured = pool.ceilings.get(device, {})
-        if min(measured.get("read", 0), measured.get("fp32", 0)) <= 0:
+        if "read" not in measured or "fp32" not in measured:
             continue
         speed, read = Speed.for_flops(results), measured["read"]
         roofs = {name: rate for name, rate in pool.ceilings_over(results).items() if name != "read"}
         roofs["fp32"] = measured["fp32"]
-        left = min(*map(_intensity, results), roofs["fp32"] / read / 2) / 2
-        right = max(*map(_intensity, results), max(roofs.values()) / read) * 2
-        series = _series(results, lambda r: (_intensity(r), speed.of(r)))  # noqa: B023
+        left = min(*map(_roofline_x, results), roofs["fp32"] / read / 2) / 2
+        right = max(*map(_roofline_x, results), max(roofs.values()) / read) * 2
+        series = _series(results, lambda r: (_roofline_x(r), speed.of(r)))  # noqa: B023
         for name, rate in roofs.items():
             corners = ((left, left * read), (rate / read, rate), (right, rate))
             points = tuple((x, y / speed.divisor) for x, y in corners)
             series.append(Series("", f"{CEILING_NAMES[name]}: {significant(rate / speed.divisor, 3)}", points, "guide"))
         sizes = ", ".join(dict.fromkeys(map(size_of, results)))
         body = Plane(Axis("FLOPs a byte of memory traffic", log=True), Axis(speed.unit, log=True), tuple(series))
-        notes = (
-            f"The slope is the measured read rate, {read:,.0f} GB/s. Bytes are the fewest possible: each matrix once.",
-        )
+        notes = (f"The slope is the measured read rate, {read:,.0f} GB/s.", f"Bytes are {_which_bytes(results)}.")
         yield Chart("The roofline", f"{device}; size {sizes}", body, notes + tensor_note(results))
 
 

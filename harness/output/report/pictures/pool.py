@@ -30,6 +30,12 @@ def grouped(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key
     return groups
 
 
+def ceilings_of(record: Record) -> dict[str, float]:
+    stored = record.environment.get("ceilings")
+    rates = stored.items() if isinstance(stored, Mapping) else ()
+    return {name: rate for name, rate in rates if isinstance(rate, int | float) and 0 < rate < math.inf}
+
+
 def time_of(result: Result) -> float:
     assert result.median_ms
     return result.median_ms
@@ -64,7 +70,7 @@ class Pool:
         ceilings: dict[str, dict[str, float]] = {}
         for record in records:
             for device in {result.device for result in record.results if result.ceiling}:
-                ceilings.setdefault(device, {}).update(record.environment.get("ceilings") or {})
+                ceilings.setdefault(device, {}).update(ceilings_of(record))
         return cls(tuple(timed), ceilings)
 
     @property
@@ -91,7 +97,7 @@ class Pool:
     def ceilings_over(self, results: Sequence[Result]) -> dict[str, float]:
         """Those that bound any of these results, which are all from one device."""
         measured, used = self.ceilings.get(results[0].device, {}), {result.ceiling for result in results}
-        return {name: measured[name] for name in CEILING_NAMES if name in used and measured.get(name, 0) > 0}
+        return {name: measured[name] for name in CEILING_NAMES if name in used and name in measured}
 
 
 @dataclass(frozen=True)

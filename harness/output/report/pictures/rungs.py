@@ -46,7 +46,7 @@ def ladder(pool: Pool) -> Iterator[Chart]:
         for result in group:
             remark = f"{significant(speed.of(result), 3)} {speed.unit}"
             if baseline and result is not baseline:
-                remark += f", {time_of(baseline) / time_of(result):.2f}x cuBLAS"
+                remark += f", {result.vs_cublas or time_of(baseline) / time_of(result):.2f}x cuBLAS"
             rows.append(Row(result.kernel, name_of(result), (speed.of(result),), remark))
         rates = {CEILING_NAMES[name]: rate / speed.divisor for name, rate in pool.ceilings_over(group).items()}
         rates |= {"cuBLAS": speed.of(baseline)} if baseline else {}
