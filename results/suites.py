@@ -19,7 +19,6 @@ class Suite:
 
 _LADDER = "ladder bench --size 1024,4096 --seed 1"
 _FAST = "ladder bench pipelined 'split_fp16_*' --seed 1"
-_PROFILE = "ladder profile --size 4096 --seed 1"
 _PORTABLE = "ladder tune 'k[0-4]' --fresh --seed 1"
 
 SUITES = (
@@ -55,7 +54,12 @@ SUITES = (
         "ladder bench warp_tiled_padded split_fp16_wgmma --seed 1 --size 4096 --streams 1,2,4,8",
     ),
     Suite("library", "library", "harness.gemm beside torch.mm; needs PyTorch", "python -m results.measure_library"),
-    Suite("profile", "profile", "ncu's counters for the GEMM rungs", f"{_PROFILE} --counters quick"),
+    Suite(
+        "profile",
+        "profile",
+        "ncu's counters for the GEMM rungs",
+        "ladder profile --size 4096 --seed 1 --counters quick",
+    ),
     Suite(
         "gemv-profile",
         "profile",
@@ -80,7 +84,13 @@ SUITES = (
         "A sample of the mutants, with compute-sanitizer",
         "ladder mutate --sample 12 --seed 1 --backend cuda",
     ),
-    Suite("profile", "emulator", "The emulator's counts", f"{_PROFILE} --backend emulator", "emulator"),
+    Suite(
+        "profile",
+        "emulator",
+        "The emulator's counts",
+        "ladder profile --size 2048,4096 --seed 1 --backend emulator",
+        "emulator",
+    ),
     Suite("mutants", "all-mutants", "Every mutant", "ladder mutate --seed 1 --backend emulator", "emulator"),
     Suite(
         "portable",

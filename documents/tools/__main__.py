@@ -8,7 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from documents.tools import excerpts, figures, pictures, tables
+from documents.tools import excerpts, figures, models, pictures, tables
 from documents.tools.blocks import fill
 from harness.data.record import write_atomically
 from harness.data.source import read_text
@@ -18,7 +18,7 @@ def vocabulary() -> dict[str, Callable[..., Any]]:
     """Every public function of these modules may be called from a page."""
     return {
         name: function
-        for module in (figures, tables, excerpts)
+        for module in (figures, models, tables, excerpts)
         for name, function in vars(module).items()
         if callable(function) and inspect.getmodule(function) is module and not name.startswith("_")
     }

@@ -42,6 +42,8 @@ def _filled(match: re.Match[str], vocabulary: Mapping[str, Any]) -> str:
         return f"{opening}\n\n{value}\n\n{CLOSE}"
     if re.fullmatch(r"[\s>]*([-*+]|[0-9]+\.)?\s*", before):
         raise BadInput("a figure cannot be first on its line, where Markdown would take the line for HTML")
+    if before.startswith("|") and "|" in match["expression"]:
+        raise BadInput("a filter cannot stand in a table, where its | would end the cell")
     if "\n" in value:
         raise BadInput("a table or an excerpt needs each marker on a line of its own")
     return f"{opening}{value}{CLOSE}"

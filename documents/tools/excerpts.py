@@ -6,17 +6,21 @@ import textwrap
 from documents.tools.figures import ROOT, record
 from harness.data.source import read_text
 from harness.errors import BadInput
-from harness.output.report.sections import Table
+from harness.output.report.tables import Table
 from harness.output.report.text import fenced
 from harness.output.table import Column, table
 from results.suites import SUITES, Suite
 
 
-def code(file: str, first: str, last: str | None = None, more: int = 0) -> str:
-    """From the line that holds `first` to the next that holds `last`, and `more` lines on. Pragmas are left out."""
+def _source(file: str) -> str:
     if not (ROOT / file).is_file():
         raise BadInput(f"there is no file {file}")
-    lines = read_text(ROOT / file).splitlines()
+    return read_text(ROOT / file)
+
+
+def code(file: str, first: str, last: str | None = None, more: int = 0) -> str:
+    """From the line that holds `first` to the next that holds `last`, and `more` lines on. Pragmas are left out."""
+    lines = _source(file).splitlines()
 
     def line_with(text: str, start: int) -> int:
         found = next((index for index in range(start, len(lines)) if text in lines[index]), None)
@@ -31,10 +35,20 @@ def code(file: str, first: str, last: str | None = None, more: int = 0) -> str:
 
 def macro(file: str, name: str) -> int:
     """The default of a tile size."""
-    match = re.search(rf"(?:#define {name}|constexpr int {name} =) ([0-9]+)\b", read_text(ROOT / file))
+    match = re.search(rf"(?:#define {name}|constexpr int {name} =) ([0-9]+)\b", _source(file))
     if match is None:
         raise BadInput(f"{file} gives {name} no number")
     return int(match[1])
+
+
+def assumes(kernel: str, **values: int) -> str:
+    """Stands in a page whose arithmetic is worked for these tile sizes."""
+    file = next((f"cu/{path.parent.name}/{path.name}" for path in ROOT.glob(f"cu/*/{kernel}.cu")), f"{kernel}.cu")
+    if changed := [
+        f"{name} is now {macro(file, name)}" for name, value in values.items() if macro(file, name) != value
+    ]:
+        raise BadInput(f"{', '.join(changed)}: work the page's arithmetic again")
+    return ""
 
 
 def commands(*names: str) -> str:

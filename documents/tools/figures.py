@@ -11,8 +11,8 @@ from harness.data.catalog import BASELINE
 from harness.data.record import Record, load_record
 from harness.data.result import Result
 from harness.errors import BadInput
-from harness.output.report.pictures.pool import fastest, size_of
-from harness.output.report.sections import ceilings_of
+from harness.output.report.counters import Counters
+from harness.output.report.pictures.pool import ceilings_of, fastest, size_of
 from harness.output.report.step import kernel_before
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -63,6 +63,21 @@ def _median(timed: Result) -> float:
     if timed.median_ms is None:
         raise BadInput(f"{timed.kernel} was not timed")
     return timed.median_ms
+
+
+def tflops(kernel: str, size: Size = 4096, name: str = "ladder") -> float:
+    return (result(name, kernel, size).gflops or 0) / 1000
+
+
+def counted(kernel: str, name: str = "profile") -> Counters:
+    if (counters := Counters.of(result(name, kernel))) is None:
+        raise BadInput(f"{name} has no counters for {kernel}")
+    return counters
+
+
+def stage(kernel: str, which: str) -> float:
+    """Milliseconds of copy_in, compute or copy_out, on one stream."""
+    return result("streams", kernel, streams=1).details["stages"][f"{which}_ms"]
 
 
 def ceiling(name: str, which: str) -> float:

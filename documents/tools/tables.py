@@ -9,11 +9,23 @@ from harness.core.distributions import DISTRIBUTIONS
 from harness.data.catalog import BASELINE
 from harness.data.result import Result
 from harness.output import bench as terminal
-from harness.output.report.pictures.pool import Speed, fastest, grouped, in_ladder_order, name_of, size_of, tensor_note
-from harness.output.report.sections import Table, ceilings_of
+from harness.output.agreement import agreement_table
+from harness.output.report.counters import counters_side_by_side
+from harness.output.report.pictures.pool import (
+    Speed,
+    ceilings_of,
+    fastest,
+    grouped,
+    in_ladder_order,
+    name_of,
+    size_of,
+    tensor_note,
+)
 from harness.output.report.step import kernel_before, step_table
+from harness.output.report.tables import Table
 from harness.output.report.text import in_markdown
 from harness.output.table import Column, number, significant
+from harness.output.tune import sweeps, winner_columns
 from harness.output.words import verdict
 
 EVERY = ("*",)
@@ -127,6 +139,33 @@ def shape_classes(name: str, kernel: str) -> str:
         Column("best", lambda row: significant(row[1][-1], 3)),
     ]
     return noted(Table("", [row for row in classes if row[1]], listed), own)
+
+
+def counters(kernels: Sequence[str], name: str = "profile") -> str:
+    results = [result for result in selected(name, kernels=kernels).results if result.kernel != BASELINE]
+    return noted(counters_side_by_side(results), results)
+
+
+def agreement() -> str:
+    return agreement_table(record("profile"), record("emulator-profile"))
+
+
+def winners(name: str) -> str:
+    groups = sweeps(record(name).results)
+    return Table("", groups, winner_columns(groups)).markdown()
+
+
+def library(name: str = "library") -> str:
+    results = record(name).results
+    listed: list[Column[Result]] = [
+        Column("size", size_of, "left"),
+        Column("call", name_of, "left"),
+        Column("ms", lambda r: significant(r.median_ms, 3)),
+        Column("times torch.mm", lambda r: significant(r.vs_cublas, 3)),
+        Column("host time, \N{MICRO SIGN}s", lambda r: significant(r.details.get("library", {}).get("host_us"), 3)),
+        Column("verdict", verdict, "left"),
+    ]
+    return noted(Table("", results, listed), results)
 
 
 def card(name: str) -> str:

@@ -31,6 +31,7 @@ def test_blocks_are_filled_once_and_for_all(page, filled):
         ("a <!--= nothing --><!--/-->", "not measured"),
         ("a <!--= claim(ratio > 2) --><!--/-->", "no longer"),
         ("- <!--= ratio --><!--/--> a", "first on its line"),
+        ("| a | <!--= ratio | percent --><!--/--> |", "end the cell"),
         ("a <!--= table --><!--/-->", "line of its own"),
         ("a <!--= ratio --> and prose that must not be lost <!--= ratio -->1.23<!--/-->", "no partner"),
     ],
