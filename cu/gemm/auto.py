@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from harness.data.declaration import read_declaration
 from harness.data.device import Device
-from harness.data.kernel import OnePass
 from harness.data.paths import CU
 from harness.data.plan import Entry, EntryFinder, Macros, Pass, Plan, borrow, ceil_div, operands, output
 from harness.data.problem import Problem
@@ -33,6 +33,8 @@ class Candidate:
 LAUNCH_US, LATER_PASS_US = 1.5, 2.4
 BYTES_A_US = 22_400  # of memory, for each processor
 PARTS_COST = 1.5  # a slice's C is written and read, mostly in the L2
+SHALLOW_K = 64
+SLICEABLE = ("thin", "direct", "narrow")
 LONGEST_STRIDE = 2**25  # panel.cuh keeps offsets within a tile in an int
 
 # How many times longer than on an H100 a processor takes, on its CUDA cores and on its tensor cores. These follow
@@ -46,8 +48,8 @@ def _thin(problem: Problem) -> Iterator[Candidate]:
     large_is_a = problem.m > problem.n
     along_k = operands(problem)[1]["A_IS_ALONG_K" if large_is_a else "B_IS_ALONG_K"]
     for groups, threads, setup, turn, alone in {
-        1: ((2, 256, 0.25, 0.19, 2.6), (8, 512, 0.63, 0.35, 1.3), (32, 256, 0.43, 0.33, 1.5)),
-        4: ((2, 256, 0.64, 0.75, 1.5), (8, 512, 0.30, 0.96, 1.3), (32, 256, 0.27, 0.55, 1.9)),
+        1: ((2, 256, 0.25, 0.19, 2.6), (2, 1024, 1.1, 0.7, 1), (8, 512, 0.63, 0.35, 1.3), (32, 256, 0.43, 0.33, 1.5)),
+        4: ((2, 256, 0.64, 0.75, 1.5), (2, 1024, 2.0, 2.0, 1), (8, 512, 0.30, 0.96, 1.3), (32, 256, 0.27, 0.55, 1.9)),
     }[few]:
         depth = 4 * threads // groups
         # Memory is slow to deliver short runs: a warp's are short along K with many groups, and across it with few.
@@ -83,10 +85,13 @@ def candidates(problem: Problem, device: Device) -> Iterator[Candidate]:
     """Rungs have no macros here: their own plans pick among the tiles listed."""
     if min(problem.m, problem.n) <= 4:
         yield from _thin(problem)
+    if problem.k <= SHALLOW_K:
+        yield Candidate("shallow", {}, (32, 128), 4, 0.2, 0.11, 6, 3.5, tensor_cores=False)
     if not device.supports("sm_80"):
         yield Candidate("double_buffered", {}, (128, 128), 16, 2.0, 1.4, tensor_cores=False)
         return
-    yield Candidate("pipelined", {}, (64, 128), 8, 1.0, 0.31, 3, 1.5, tensor_cores=False)
+    unaligned_stores = 0.8 if problem.c.row_stride % 4 else 0
+    yield Candidate("pipelined", {}, (64, 128), 8, 1.0 + unaligned_stores, 0.31, 3, 1.5, tensor_cores=False)
     is_hopper = device.supports("sm_90a")
     if is_hopper:
         yield Candidate("split_fp16_wgmma", {}, (128, 64), 64, 1.9, 0.53)
@@ -104,7 +109,7 @@ def _tiles(candidate: Candidate, problem: Problem) -> int:
 
 def slicings(candidate: Candidate, problem: Problem, device: Device) -> set[int]:
     """K stays whole, or is cut so that each processor gets a block or a few."""
-    blocks = [each * device.processors for each in (1, 2, candidate.together) if candidate.macros]
+    blocks = [each * device.processors for each in (1, 2, candidate.together) if candidate.kernel in SLICEABLE]
     return {1, *(max(1, min(count // _tiles(candidate, problem), problem.k // candidate.depth)) for count in blocks)}
 
 
@@ -135,14 +140,15 @@ def _plan_of_rung(path: Path, problem: Problem, device: Device, entry: EntryFind
     def its_entry(name: str, file: Path | None = None, **defines: Any) -> Entry:
         return entry(name, file or path, **defines)
 
-    if path.with_suffix(".py").exists():
-        return borrow(path.with_suffix(".py"), "plan")(problem, device, its_entry)
-    return with_packed_copies(problem, entry, lambda packed: OnePass()(packed, device, its_entry))
+    its_plan = borrow(path.with_suffix(".py"), "plan")
+    if read_declaration(path).takes_strides:
+        return its_plan(problem, device, its_entry)
+    return with_packed_copies(problem, entry, lambda packed: its_plan(packed, device, its_entry))
 
 
 def plan_of(candidate: Candidate, slices: int, problem: Problem, device: Device, entry: EntryFinder) -> Plan:
-    if not candidate.macros:
-        return _plan_of_rung(CU / "gemm" / f"{candidate.kernel}.cu", problem, device, entry)
+    if (rung := CU / "gemm" / f"{candidate.kernel}.cu").exists():
+        return _plan_of_rung(rung, problem, device, entry)
     lines, layout = operands(problem)
     kernel = entry(candidate.kernel, CU / "auto" / f"{candidate.kernel}.cu", **candidate.macros, **layout)
     grid = (kernel.tiles(problem.m, problem.n), slices)

@@ -63,8 +63,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
     float sums[TM][TN] = {};
     for (int k0 = 0, now = 0; k0 < K; k0 += BK, now ^= 1) {
         // A load stalls a warp only where its value is first used, which is at the end of this step.
-        const Quads<BM, BK, THREADS> a_next(a, corner.row, k0 + BK);
-        const Quads<BK, BN, THREADS> b_next(b, k0 + BK, corner.col);
+        // One branch for both tiles: between two, the compiler would make it wait for A before it asks for B.
+        Quads<BM, BK, THREADS> a_next;
+        Quads<BK, BN, THREADS> b_next;
+        if (a_next.is_whole(a, corner.row, k0 + BK) && b_next.is_whole(b, k0 + BK, corner.col))
+            a_next.load(a, corner.row, k0 + BK, true), b_next.load(b, k0 + BK, corner.col, true);
+        else
+            a_next.load(a, corner.row, k0 + BK, false), b_next.load(b, k0 + BK, corner.col, false);
         __syncthreads();
 
 #pragma unroll

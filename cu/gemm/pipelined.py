@@ -2,7 +2,18 @@
 
 from harness.data.device import Device
 from harness.data.paths import SUPPORT
-from harness.data.plan import EntryFinder, Macros, Pass, Plan, Pointer, ceil_div, operands, output, strided
+from harness.data.plan import (
+    EntryFinder,
+    Macros,
+    Pass,
+    Plan,
+    Pointer,
+    ceil_div,
+    one_block_a_tile,
+    operands,
+    output,
+    strided,
+)
 from harness.data.problem import Layout, Problem
 
 # A tile's macros, and its relative speed on a busy H100.
@@ -45,10 +56,7 @@ def plan(problem: Problem, device: Device, entry: EntryFinder) -> Plan:
     if is_unaligned and problem.alpha and min(problem.m, problem.n) >= LEAST_TO_ALIGN and problem.k > SHORT_K:
         return _from_aligned_copies(problem, tile, entry)
     if all(layout.is_packed for layout in problem.layouts.values()):
-        kernel = entry("matMult", **tile)
-        buffers, sizes = (Pointer("A"), Pointer("B"), Pointer("C")), (problem.m, problem.n, problem.k)
-        arguments = (*buffers, float(problem.alpha), float(problem.beta), *sizes)
-        return Plan((Pass(kernel, (kernel.tiles(problem.m, problem.n),), arguments),))
+        return one_block_a_tile(entry("matMult", **tile), problem)
     lines, layout = operands(problem)
     kernel = entry("matMultStrided", **tile, **layout)
     return Plan((Pass(kernel, (kernel.tiles(problem.m, problem.n),), (*lines, output(problem))),))

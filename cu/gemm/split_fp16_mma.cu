@@ -110,7 +110,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) matMult(Packed a, Packe
         wait_for_copies<STAGES - 2>();
         __syncthreads();
         const uint32_t stage = stages + step % STAGES * STAGE_BYTES;
-#pragma unroll
+#pragma unroll 1
         for (int part = 0; part < GRANULE / HIGH_DEPTH; part++) {
             // The two warps of a scheduler copy at different times, so that one of them is always multiplying.
             if (part == warp / 4) start_copies(step + STAGES - 1);

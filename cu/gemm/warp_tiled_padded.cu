@@ -1,7 +1,7 @@
 // Warp tiles and padding together.
 //
 // `warp_tiled` reads shared memory without conflicts, but its transposing stores still collide. The padding of
-// `vectorized_padded` mends those.
+// `vectorized_padded` halves that.
 //
 // ladder: place 9
 // ladder: tune BM 64 128 256

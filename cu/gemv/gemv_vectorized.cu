@@ -1,8 +1,8 @@
 // Wide streaming loads, and as many threads a row as its length asks for.
 //
-// `gemv_warp` has too few bytes in flight to hide the latency of memory. Here a thread asks for several float4 before
-// it uses one, and marks them as read once, so that x stays in the cache. A short row gets a few threads and a long
-// one a block; where there are too few rows to fill the card, blocks share a row and a second pass adds their sums.
+// `gemv_warp` keeps memory busy only on many long rows. Here a short row gets a few threads and a long one a block;
+// where there are too few rows to fill the card, blocks share a row and a second pass adds their sums. A thread asks
+// for several float4 before it uses one, and marks them as read once, so that x stays in the cache.
 //
 // ladder: place 4
 // ladder: ceiling read

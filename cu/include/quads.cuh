@@ -14,9 +14,18 @@ struct Quads {
     __device__ static int col() { return threadIdx.x % ACROSS * 4; }
 
     // The whole block takes the same branch, and only a tile on an edge, or with unaligned rows, takes the slow one.
+    __device__ static bool is_whole(const Input& matrix, int top, int left) {
+        return top + ROWS <= matrix.rows && left + COLS <= matrix.cols && matrix.rows_are_aligned();
+    }
+
+    Quads() = default;
     __device__ __forceinline__ Quads(const Input& matrix, int top, int left) {
+        load(matrix, top, left, is_whole(matrix, top, left));
+    }
+
+    __device__ __forceinline__ void load(const Input& matrix, int top, int left, bool whole) {
         const int c = left + col();
-        if (top + ROWS <= matrix.rows && left + COLS <= matrix.cols && matrix.rows_are_aligned()) {
+        if (whole) {
 #pragma unroll
             for (int i = 0; i < COUNT; i++) quads[i] = quad_at(matrix.address(top + row(i), c));
         } else {

@@ -15,6 +15,9 @@ LEAST_FOR_SPREAD = 5  # fewer trials cannot show that a median is stable
 MOST_TRIALS = 60
 BUDGET_SECONDS = 0.15  # from the first trial on; the least number of trials is run regardless
 BRIEF_SECONDS = 0.5  # a brief timing ends here, even short of its least number of trials
+# Back to back, trials drive a tensor-core kernel into the power limit after a varying time, and its median then differs
+# by a tenth from run to run. So every kernel rests between trials, and `held` measures the power limit.
+REST, LONGEST_REST = 2, 0.1  # times the trial's length; seconds
 STABLE = 0.002  # the median's standard error, as a share of it
 
 
@@ -57,16 +60,18 @@ def summarise(samples: list[float]) -> Timing:
 
 def measure(trial: Callable[[], float], least_trials: int, brief: bool = False) -> Timing:
     start = time.monotonic()
-    samples = [trial()]
-    while len(samples) < least_trials and not (brief and time.monotonic() - start > BRIEF_SECONDS):
-        samples.append(trial())
+    samples = []
     while True:
-        timing = summarise(samples)
+        began = time.monotonic()
+        samples.append(trial())
+        timing, now = summarise(samples), time.monotonic()
         # For normal noise the median's standard error is 0.93 interquartile ranges over the root of the count.
         stable = len(samples) >= LEAST_FOR_SPREAD and timing.spread / len(samples) ** 0.5 <= STABLE
-        if brief or stable or len(samples) >= MOST_TRIALS or time.monotonic() - start > BUDGET_SECONDS:
+        enough = brief or stable or len(samples) >= MOST_TRIALS or now - start > BUDGET_SECONDS
+        if (len(samples) >= least_trials and enough) or (brief and now - start > BRIEF_SECONDS):
             return timing
-        samples.append(trial())
+        if not brief:
+            time.sleep(min(REST * (now - began), LONGEST_REST))
 
 
 def held(replay: Callable[[], float], seconds: float) -> float:

@@ -136,6 +136,14 @@ def output(problem: Problem, buffer: str = "C") -> Argument:
     return (Pointer(buffer), problem.m, problem.n, alpha, beta, np.int64(problem.c.row_stride))
 
 
+def one_block_a_tile(kernel: Entry, problem: Problem) -> Plan:
+    """One pass of a `matMult` or a `matVec`, on packed matrices."""
+    sizes = (problem.m, problem.k) if kernel.name == "matVec" else (problem.m, problem.n, problem.k)
+    alpha, beta = problem.algebra.element(problem.alpha), problem.algebra.element(problem.beta)
+    arguments = (Pointer("A"), Pointer("B"), Pointer("C"), alpha, beta)
+    return Plan((Pass(kernel, (kernel.tiles(problem.m, problem.n),), (*arguments, *sizes)),))
+
+
 def _scalar(argument: Pointer | int | float | np.generic) -> np.generic:
     if isinstance(argument, Pointer):
         return np.uint64(argument.offset)

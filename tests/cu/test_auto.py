@@ -45,7 +45,7 @@ def test_every_tile(assert_right, worker, kernel, index):
         assert_right(worker, forced(kernel, index, slices), problems)
 
 
-@pytest.mark.parametrize("index", range(3))
+@pytest.mark.parametrize("index", range(4))
 def test_every_thin_tile(assert_right, worker, index):
     problems = [Problem(m, n, k, 0.7, 1.3) for m in (1, 3) for n, k in ((136, 1100), (79, 19))]
     for slices in (1, 9, 70):
@@ -59,6 +59,12 @@ def test_every_layout(assert_right, worker, kernel, small):
     problems += [Problem(small, 132, 100, 0.7, 1.3, *flags, lda=104, ldb=136, ldc=133) for flags in layouts[1:3]]
     for misalign in (0, 1):
         assert_right(worker, forced(kernel, slices=2), problems, misalign=misalign)
+
+
+def test_shallow_in_every_layout(assert_right, worker):
+    layouts = itertools.product((False, True), repeat=2)
+    problems = [Problem(35, 131, 19, 0.7, 1.3, *flags, lda=37, ldb=133, ldc=135) for flags in layouts]
+    assert_right(worker, forced("shallow"), [*problems, Problem(64, 256, 64), Problem(5, 9, 7, 0, 1.3)])
 
 
 @pytest.mark.parametrize("kernel", ["direct", "narrow"])
@@ -77,7 +83,7 @@ def test_hard_data(assert_right, worker, kernel, data):
         ((100, 5000, 3000), 90, "narrow", True),
         ((20, 20, 400_000), 90, "direct", True),
         ((200, 200, 200), 90, "direct", False),
-        ((5000, 5000, 8), 90, "pipelined", False),
+        ((5000, 5000, 8), 90, "shallow", False),
         ((5000, 5000, 3000), 90, "split_fp16_wgmma", False),
         ((5000, 5000, 3000), 80, "split_fp16_mma", False),
         ((5000, 5000, 3000), 89, "pipelined", False),
@@ -90,7 +96,7 @@ def test_the_choice(shape, arch, kernel, is_sliced):
 
 
 def test_strides_past_an_int_avoid_the_kernels_with_int_offsets():
-    names = {one.kernel for one in candidates(Problem(64, 64, 64, lda=2**26), H100)}
+    names = {one.kernel for one in candidates(Problem(64, 64, 640, lda=2**26), H100)}
     assert names == {"pipelined", "split_fp16_wgmma"}
 
 
@@ -101,4 +107,4 @@ class OnTuring:
 
 
 def test_a_card_without_tensor_kernels_gets_packed_copies(assert_right, worker):
-    assert_right(worker, replace(AUTO, planner=OnTuring()), [Problem(68, 72, 40, 0.7, 1.3, True, True, ldc=75)])
+    assert_right(worker, replace(AUTO, planner=OnTuring()), [Problem(68, 72, 80, 0.7, 1.3, True, True, ldc=75)])
