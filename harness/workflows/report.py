@@ -10,8 +10,9 @@ from pathlib import Path
 from harness.data.catalog import BASELINE, every_kernel
 from harness.data.declaration import read_declaration
 from harness.data.record import Record
+from harness.data.result import Result
 from harness.data.source import read_text
-from harness.output.report.counters import counters_side_by_side
+from harness.output.report.counters import counted, counters_side_by_side
 from harness.output.report.pictures import charts_of
 from harness.output.report.pictures.charts import Chart
 from harness.output.report.pictures.draw import PictureFormat, draw
@@ -19,6 +20,7 @@ from harness.output.report.pictures.palette import styles_for
 from harness.output.report.pictures.pool import tensor_note
 from harness.output.report.render import render
 from harness.output.report.sections import diagnostics_table, section_of
+from harness.output.report.spreadsheet import spreadsheet
 from harness.output.report.step import kernel_before, require_kernel, step_table
 
 
@@ -48,23 +50,19 @@ def _drawn(charts: Mapping[str, Chart], records: Sequence[Record], form: Picture
     return {name: draw(chart, styles, form) for name, chart in charts.items()}
 
 
-def picture_files(records: Sequence[Record], gallery: Gallery | None, only: str = "") -> dict[Path, bytes]:
-    if gallery is None:
-        return {}
-    charts = {name: chart for name, chart in charts_of(records).items() if only in ("", name)}
-    return {gallery.path(name): picture for name, picture in _drawn(charts, records, gallery.form).items()}
+def picture_files(charts: Mapping[str, Chart], records: Sequence[Record], gallery: Gallery | None) -> dict[Path, bytes]:
+    return {gallery.path(name): data for name, data in _drawn(charts, records, gallery.form).items()} if gallery else {}
 
 
-def _linked(records: Sequence[Record], gallery: Gallery | None, only: str = "") -> dict[str, object]:
-    if gallery is None:
-        return {"charts": {}}
-    charts = {name: chart for name, chart in charts_of(records).items() if only in ("", name)}
-    return {"charts": charts, "links": {name: gallery.link(name) for name in charts}}
+def _links(charts: Mapping[str, Chart], gallery: Gallery | None) -> dict[str, Chart]:
+    return {gallery.link(name): chart for name, chart in charts.items()} if gallery else {}
 
 
 def markdown(records: Mapping[str, Record], gallery: Gallery | None) -> Report:
     sections, listed = [section_of(*named) for named in records.items()], list(records.values())
-    return Report(render("report.md", sections=sections, **_linked(listed, gallery)), picture_files(listed, gallery))
+    charts = charts_of(listed)
+    text = render("report.md", sections=sections, links=_links(charts, gallery))
+    return Report(text, picture_files(charts, listed, gallery))
 
 
 def page(records: Mapping[str, Record], gallery: Gallery | None) -> Report:
@@ -72,7 +70,12 @@ def page(records: Mapping[str, Record], gallery: Gallery | None) -> Report:
     sections, listed = [section_of(*named) for named in records.items()], list(records.values())
     charts = charts_of(listed)
     text = render("report.html", sections=sections, charts=charts, pictures=_drawn(charts, listed, "svg"))
-    return Report(text, picture_files(listed, gallery))
+    return Report(text, picture_files(charts, listed, gallery))
+
+
+def spreadsheet_with_pictures(records: Mapping[str, Record], gallery: Gallery | None) -> Report:
+    listed = list(records.values())
+    return Report(spreadsheet(records), picture_files(charts_of(listed), listed, gallery))
 
 
 def _source_of(word: str) -> Path | None:
@@ -89,6 +92,12 @@ def _lines_that_matter(source: Path | None, before: Path | None) -> dict[str, st
         "lines": "\n".join(difflib.unified_diff(old, new, before.name, source.name, lineterm="")),
         "language": "diff",
     }
+
+
+def _last_profile(results: Sequence[Result]) -> list[Result]:
+    """Of the largest problem that was profiled, if any was."""
+    found = [result for result, _ in counted(results)]
+    return sorted(found, key=lambda result: result.problem.multiply_adds)[-1:]
 
 
 def writeup(records: Sequence[Record], word: str, word_before: str | None, gallery: Gallery | None) -> Report:
@@ -110,6 +119,7 @@ def writeup(records: Sequence[Record], word: str, word_before: str | None, galle
         replace(record, results=tuple(r for r in record.results if r.kernel in (before, kernel, BASELINE)))
         for record in used
     ]
+    charts = {name: chart for name, chart in charts_of(shown).items() if name == "ladder"}
     text = render(
         "writeup.md",
         kernel=kernel,
@@ -119,10 +129,10 @@ def writeup(records: Sequence[Record], word: str, word_before: str | None, galle
         devices=dict.fromkeys(result.device for result in own),
         measured=step_table(used, kernel, before),
         notes=[*tensor_note(earlier + own), *(() if timed else ["Nothing was timed: speed needs a GPU."])],
-        counters=counters_side_by_side(earlier + own),
-        limits_before=diagnostics_table(earlier),
-        limits_now=diagnostics_table(own),
+        counters=counters_side_by_side(_last_profile(earlier) + _last_profile(own)),
+        limits_before=diagnostics_table(_last_profile(earlier)),
+        limits_now=diagnostics_table(_last_profile(own)),
         commands=dict.fromkeys(str(record.environment.get("command") or "") for record in used),
-        **_linked(shown, gallery, only="ladder"),
+        links=_links(charts, gallery),
     )
-    return Report(text, picture_files(shown, gallery, only="ladder"))
+    return Report(text, picture_files(charts, shown, gallery))

@@ -96,12 +96,12 @@ def command(
     gallery = report.Gallery(pictures, cast(Any, picture_format), seen_from) if pictures else None
     if writeup is not None:
         made = report.writeup(list(loaded.values()), writeup, before, gallery)
-    elif form == "csv":
-        made = report.Report(spreadsheet(loaded), report.picture_files(list(loaded.values()), gallery))
     else:
-        made = (report.page if form == "html" else report.markdown)(loaded, gallery)
+        made = {"md": report.markdown, "csv": report.spreadsheet_with_pictures, "html": report.page}[form](
+            loaded, gallery
+        )
     for path, picture in made.files.items():
         write_atomically(path, picture)
     if pictures is not None:
-        say(f"Saved {len(made.files)} pictures in {pictures}" if made.files else "No pictures: they need timed results")
+        say(f"Saved the pictures in {pictures}" if made.files else "No pictures: they need timed results")
     _emit(made.text, form, out)

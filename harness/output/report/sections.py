@@ -1,21 +1,33 @@
 """What a report says of one record, before it is given a format."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from harness.data.catalog import BASELINE
 from harness.data.record import Record
 from harness.data.result import Diagnostic, Result
+from harness.errors import BadInput
 from harness.output.bench import MANY_PROBLEMS, by_setting, columns, footnotes, heading
 from harness.output.build import build_text
+from harness.output.check import check_text
+from harness.output.mutants import mutants_text
 from harness.output.report.counters import counters_table
 from harness.output.report.pictures.pool import ceilings_of, grouped
 from harness.output.report.tables import Table
+from harness.output.sanitize import sanitize_text
 from harness.output.shapes import shapes_summary
 from harness.output.table import Column, number, significant
 from harness.output.tune import sweep_columns, sweep_heading, sweep_reasons, sweeps, winner_columns
 from harness.output.words import label, reasons, verdict
+
+# Records that hold verdicts and no speeds read best as their commands print them. By their key in `details`.
+_AS_PRINTED: dict[str, Callable[[Record], str]] = {
+    "build": build_text,
+    "check": lambda record: check_text(record.results),
+    "sanitize": sanitize_text,
+    "mutant": mutants_text,
+}
 
 
 @dataclass(frozen=True)
@@ -23,9 +35,9 @@ class Section:
     title: str
     facts: Mapping[str, str]
     command: str
-    tables: Sequence[Table]
-    notes: Sequence[str]
-    verbatim: str  # such as a compiler's messages
+    tables: Sequence[Table] = ()
+    notes: Sequence[str] = ()
+    verbatim: str = ""  # such as a compiler's messages
 
 
 def facts_of(environment: Mapping[str, Any]) -> dict[str, str]:
@@ -94,24 +106,29 @@ def _notes(results: Sequence[Result], ceilings: Mapping[str, float]) -> list[str
     return footnotes(results, ceilings)
 
 
-def section_of(name: str, record: Record) -> Section:
+def _with_tables(section: Section, record: Record) -> Section:
     ceilings, swept = ceilings_of(record), sweeps(record.results)
-    in_sweeps = [result for group in swept for result in group]
-    others = [
-        result
-        for result in record.results
-        if "tune" not in result.details and not (swept and result.kernel == BASELINE)
+    others = [r for r in record.results if "tune" not in r.details and not (swept and r.kernel == BASELINE)]
+    tables = [
+        *_sweep_tables(swept),
+        *_bench_tables(others, ceilings),
+        counters_table(others),
+        diagnostics_table(others),
     ]
-    notes = _notes(record.results, ceilings)
-    if any("build" in result.details for result in others):
-        tables, verbatim = [], [build_text(record)]
-    else:
-        tables = [*_sweep_tables(swept), *_bench_tables(others, ceilings)]
-        tables += [counters_table(others), diagnostics_table(others)]
-        verbatim = [*sweep_reasons(in_sweeps), *reasons(others, with_problem=True)]
-        if _has_many_shapes(others):
-            notes = [*shapes_summary(others).splitlines(), *notes]
-    command = str(record.environment.get("command") or "")
-    return Section(
-        name, facts_of(record.environment), command, [t for t in tables if t.rows], notes, "\n".join(verbatim)
+    summary = shapes_summary(others).splitlines() if _has_many_shapes(others) else []
+    faults = [*sweep_reasons([result for group in swept for result in group]), *reasons(others, with_problem=True)]
+    return replace(
+        section,
+        tables=[table for table in tables if table.rows],
+        notes=summary + _notes(record.results, ceilings),
+        verbatim="\n".join(faults),
     )
+
+
+def section_of(name: str, record: Record) -> Section:
+    section = Section(name, facts_of(record.environment), str(record.environment.get("command") or ""))
+    kind = next((key for key in _AS_PRINTED if any(key in result.details for result in record.results)), None)
+    try:
+        return replace(section, verbatim=_AS_PRINTED[kind](record)) if kind else _with_tables(section, record)
+    except (LookupError, TypeError, AttributeError, ValueError) as error:  # `details` is not checked on loading
+        raise BadInput(f"{name} is damaged: its details cannot be read ({error})") from None

@@ -43,14 +43,21 @@ class _Line:
 
 def step_table(records: Sequence[Record], kernel: str, before: str | None) -> Table:
     """Both kernels and cuBLAS, in every setting where `kernel` ran. A gain is always from within one record."""
-    lines = []
+    by_setting: dict[object, list[_Line]] = {}  # from the first record that has it
     for record in records:
-        for group in grouped(record.results, lambda result: (result.device, result.setting)).values():
+        for setting, group in grouped(record.results, lambda result: (result.device, result.setting)).items():
             best = {name: fastest(own) for name, own in grouped(group, lambda result: result.kernel).items()}
-            for name in dict.fromkeys([before, kernel, BASELINE]) if kernel in best else ():
-                if name in best:
-                    previous = best.get(before or "") if name == kernel else None
-                    lines.append(_Line(best[name], previous, share_of_ceiling(best[name], ceilings_of(record))))
+            if kernel in best and setting not in by_setting:
+                shown = [best[name] for name in dict.fromkeys([before, kernel, BASELINE]) if name in best]
+                by_setting[setting] = [
+                    _Line(
+                        r,
+                        best.get(before or "") if r.kernel == kernel else None,
+                        share_of_ceiling(r, ceilings_of(record)),
+                    )
+                    for r in shown
+                ]
+    lines = [line for group in by_setting.values() for line in group]
     results = [line.result for line in lines]
     speed = Speed.natural(results)
 

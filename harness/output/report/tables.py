@@ -11,7 +11,7 @@ FOLDED_FROM = 40  # rows; a page shows a longer table on a click
 
 
 def _through(clean: Callable[[str], str], column: Column[Any]) -> Column[Any]:
-    return Column(clean(column.heading), lambda row: clean(column.cell(row)), column.align)
+    return Column(clean(column.heading), lambda row: clean(str(column.cell(row))), column.align)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from markdown_it import MarkdownIt
 
 from harness.data.record import Record
 from harness.data.result import Diagnostic, Result
+from harness.errors import BadInput
 from harness.output.report.spreadsheet import spreadsheet
 from harness.output.report.step import kernel_before
 from harness.output.report.text import fenced, in_markdown, one_line
@@ -70,3 +71,18 @@ def test_which_kernel_came_before(ladder_record):
     assert [kernel_before(name, rungs) for name in ("first", "second", "third")] == [None, "first", "second"]
     assert kernel_before("mine", [*rungs[:2], replace(rungs[1], kernel="mine", place=None)]) == "second"
     assert kernel_before("copy", [*rungs, replace(rungs[1], kernel="copy")]) == "second"
+
+
+@pytest.mark.parametrize("details", [{"tune": 3}, {"check": []}, {"profile": {"passes": 1}}, {"build": 5}])
+def test_damaged_details_are_bad_input(timed, details):
+    with pytest.raises(BadInput):
+        markdown({"run.json": Record({}, (timed("a", 64, 1, details=details),))}, None)
+
+
+def test_a_sweep_shows_its_impossible_configurations(sweep_record):
+    def swept(result):
+        return replace(result, details={"tune": {"winner": result.gflops == 3200, "impossible": bool(result.reason)}})
+
+    text = markdown({"run.json": replace(sweep_record, results=tuple(map(swept, sweep_record.results)))}, None).text
+    assert re.search(r"\| One +\| 256x256x256 +\| tiled +\| TILE=32 ", text)
+    assert re.search(r"\| +64 \|[ |]+NA ", text) and "too many threads" in text

@@ -18,6 +18,7 @@ from harness.output.report.pictures.pool import (
     fastest,
     grouped,
     in_ladder_order,
+    is_drawable,
     name_of,
     size_of,
     tensor_note,
@@ -84,7 +85,7 @@ def roofline(pool: Pool) -> Iterator[Chart]:
 def speed_against_error(pool: Pool) -> Iterator[Chart]:
     """On the first ladder of each device and operation."""
     for first, *_ in grouped((group[0] for group in pool.ladders()), lambda r: (r.device, r.op)).values():
-        results = [r for r in pool.on_device if where(r) == where(first) and (r.norm_error or 0) > 0]
+        results = [r for r in pool.on_device if where(r) == where(first) and is_drawable(r.norm_error)]
         if not results:
             continue
         speed = Speed.natural(results)
@@ -115,7 +116,9 @@ def scaling(pool: Pool) -> Iterator[Chart]:
 
 def shapes(pool: Pool) -> Iterator[Chart]:
     for family in pool.families():
-        by_kernel = grouped((r for r in family if r.kernel != BASELINE and (r.vs_cublas or 0) > 0), lambda r: r.kernel)
+        by_kernel = grouped(
+            (r for r in family if r.kernel != BASELINE and is_drawable(r.vs_cublas)), lambda r: r.kernel
+        )
         results = [r for own in by_kernel.values() if len({r.problem for r in own}) >= MANY_PROBLEMS for r in own]
         if not results:
             continue

@@ -30,10 +30,15 @@ def grouped(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key
     return groups
 
 
+def is_drawable(value: object) -> bool:
+    """Positive, and not so extreme that only a damaged record could hold it."""
+    return isinstance(value, int | float) and 1e-15 < value < 1e15
+
+
 def ceilings_of(record: Record) -> dict[str, float]:
     stored = record.environment.get("ceilings")
     rates = stored.items() if isinstance(stored, Mapping) else ()
-    return {name: rate for name, rate in rates if isinstance(rate, int | float) and 0 < rate < math.inf}
+    return {name: rate for name, rate in rates if is_drawable(rate)}
 
 
 def time_of(result: Result) -> float:
@@ -66,7 +71,9 @@ class Pool:
     def of(cls, records: Sequence[Record]) -> "Pool":
         """Where two records hold the same run, the later one counts, even if it failed."""
         latest = {(r.device, r.setting, label(r)): r for record in records for r in record.results}
-        timed = (r for r in latest.values() if r.status == "pass" and min(r.median_ms or 0, r.gflops or 0) > 0)
+        timed = (
+            r for r in latest.values() if r.status == "pass" and is_drawable(r.median_ms) and is_drawable(r.gflops)
+        )
         ceilings: dict[str, dict[str, float]] = {}
         for record in records:
             for device in {result.device for result in record.results if result.ceiling}:
@@ -114,7 +121,7 @@ class Speed:
     @classmethod
     def natural(cls, results: Sequence[Result]) -> "Speed":
         """A GEMV is bound by memory, so its speed is in bytes."""
-        return cls("GB/s", 1) if all(r.op == "gemv" and r.gb_per_s for r in results) else cls.for_flops(results)
+        return cls("GB/s", 1) if all(r.op == "gemv" for r in results) else cls.for_flops(results)
 
     def of(self, result: Result) -> float:
         return ((result.gb_per_s if self.unit == "GB/s" else result.gflops) or 0) / self.divisor
