@@ -1,13 +1,15 @@
 """`ladder build`: compiles for any architecture, without a GPU."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from harness.backends.nvcc import compile_offline, find_nvcc
 from harness.core.threads import in_parallel
+from harness.data.catalog import LADDERS, every_kernel, kernel_from_file
 from harness.data.device import Device
 from harness.data.kernel import Kernel
 from harness.data.method import Method
+from harness.data.paths import CU
 from harness.data.problem import Problem
 from harness.data.result import Result, status_of
 from harness.data.source import CompilerOptions
@@ -16,6 +18,13 @@ from harness.errors import KernelError, Unavailable
 
 def compiler_as_device() -> Device:
     return Device("nvcc", "no device", 0, timed=False, versions={"toolkit": find_nvcc().version})
+
+
+def all_sources() -> list[Kernel]:
+    """The rungs, then the kernels that their plans and the harness launch, named by folder and file."""
+    others = [path for path in sorted(CU.glob("*/*.cu")) if path.parent.name not in LADDERS]
+    passes = [replace(kernel_from_file(path), name=f"{path.parent.name}/{path.stem}") for path in others]
+    return [*(kernel for kernel in every_kernel() if kernel.path), *passes]
 
 
 def _build(kernel: Kernel, arch: int, options: CompilerOptions) -> Result:

@@ -8,7 +8,7 @@ import harness
 
 pytestmark = pytest.mark.gpu
 
-KERNEL = "warp_tiled_padded"
+KERNEL = "auto"
 LONG_CYCLES = 400_000_000  # about a fifth of a second
 
 

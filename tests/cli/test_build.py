@@ -3,7 +3,9 @@ import json
 import pytest
 
 from harness.backends.nvcc import cache_key, find_tool
+from harness.data.paths import CU
 from harness.data.source import CompilerOptions, Source
+from harness.workflows.build import all_sources
 
 needs_nvcc = pytest.mark.skipif(find_tool("nvcc") is None, reason="needs nvcc")
 
@@ -41,6 +43,10 @@ def test_the_cache_key_follows_flags_and_nested_headers(tmp_path):
     assert key() == keys[0]
     (folder / "inner.h").write_text("// two\n")
     assert len({*keys, key()}) == len(keys) + 1
+
+
+def test_the_default_is_every_cuda_file():
+    assert sorted(kernel.path for kernel in all_sources()) == sorted(CU.rglob("*.cu"))
 
 
 @pytest.mark.parametrize("arguments", [("--arch", "hopper"), ("--mode", "fast")])

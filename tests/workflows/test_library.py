@@ -10,7 +10,7 @@ import pytest
 import harness
 from harness.backends.arrays import on_host
 
-KERNELS = ["coalesced", "split_fp16_wgmma"]  # one that takes no strides, and one that does
+KERNELS = ["coalesced", "auto"]  # one that takes no strides, and one that does
 
 
 def random(*shape, seed=0):

@@ -5,12 +5,11 @@ from typer import Option
 
 from harness.cli.console import OutputFlags, say
 from harness.cli.kernel_flags import KernelFlags
-from harness.data.catalog import every_kernel
 from harness.data.result import exit_status
 from harness.data.source import Mode
 from harness.errors import BadInput
 from harness.output.build import build_text
-from harness.workflows.build import build, compiler_as_device
+from harness.workflows.build import all_sources, build, compiler_as_device
 from harness.workflows.environment import make_record
 
 
@@ -28,11 +27,11 @@ def command(
         str, Option(metavar="release|profile|debug", help="profile adds -lineinfo; debug adds -G.")
     ] = "release",
 ) -> None:
-    """Compile kernels, and show their registers, shared memory and spills. Needs no GPU. No KERNEL: all of ours."""
+    """Compile kernels, and show their registers, shared memory and spills. Needs no GPU. No KERNEL: all of cu/."""
     if mode not in get_args(Mode):
         raise BadInput(f"--mode is one of {', '.join(get_args(Mode))}, not '{mode}'")
     architectures = list(dict.fromkeys(map(_architecture, arch.split(","))))
-    ours = [kernel.with_params(which.macros()) for kernel in every_kernel() if kernel.path]
+    ours = [kernel.with_params(which.macros()) for kernel in all_sources()]
     kernels, options = which.kernels() if which.names else ours, which.options(cast(Mode, mode))
     device = compiler_as_device()
     say(f"Compiling in {mode} mode with nvcc {device.versions['toolkit']}")
