@@ -21,9 +21,9 @@ from harness.workflows.tune import Tuning, tune, tune_status
 INTERRUPTED = 130  # as a shell reports Ctrl-C
 
 
-def _closing_words(tuning: Tuning, seconds: float) -> str:
+def _closing_words(tuning: Tuning, seconds: float, again: str) -> str:
     resumed = f" {tuning.resumed} configurations came from {FOLDER}; --fresh measures them again."
-    left = f" The budget left {tuning.left} untried: the same command goes on with them."
+    left = f" The budget left {tuning.left} untried: {again} goes on with them."
     won = any(result.details.get("tune", {}).get("winner") for result in tuning.results)
     lines = [f"Took {seconds:.1f} s.{resumed * bool(tuning.resumed)}{left * bool(tuning.left)}"]
     return "\n".join(lines + ["`ladder bench --tuned`, run in this folder, uses the winners."] * won)
@@ -55,6 +55,7 @@ def command(
     kernels, options = which.kernels(), which.options()
     op, swept = operation_of(kernels), spaces(kernels, parse_axes(param or []), options)
     (method,) = TimingFlags(reps=reps, warm=warm).methods(where.method(), what.inputs)
+    again = "the same command, without --fresh," if fresh else "the same command"
     with ExitStack() as stack:
         opened = [stack.enter_context(Worker(target)) for target in where.targets(options)]
         problems = what.problems(op, default=lambda: str(min(worker.device.default_sizes[op] for worker in opened)))
@@ -70,11 +71,13 @@ def command(
                     [*workers.values()], swept, problems, method, Effort(quick, budget, configs, fresh), progress
                 )
         except KeyboardInterrupt:
-            say(f"Stopped. What was measured is in {FOLDER}: the same command{', without --fresh,' * fresh} resumes.")
+            say(f"Stopped. What was measured is in {FOLDER}: {again} resumes.")
             raise typer.Exit(INTERRUPTED) from None
         devices = [worker.device for worker in workers.values()]
     seconds = round(time.monotonic() - start, 1)
     described = [{"card": each.name, "backend": each.backend, **each.versions} for each in devices]
     more = {"devices": described, "seconds": seconds, "resumed": tuning.resumed}
     record = make_record(tuning.results, devices[0], options, method.seed, **more)
-    output.finish(record, f"{tune_text(record)}\n\n{_closing_words(tuning, seconds)}", tune_status(record.results))
+    output.finish(
+        record, f"{tune_text(record)}\n\n{_closing_words(tuning, seconds, again)}", tune_status(record.results)
+    )
