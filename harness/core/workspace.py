@@ -96,7 +96,8 @@ def gap_fault(problem: Problem, storage: np.ndarray) -> str:
 
 @contextmanager
 def workspace(backend: Backend, inputs: Inputs, plan: Plan, method: Method, launches: int) -> Iterator[Workspace]:
-    places, end, shift = {}, 0, inputs.problem.element_bytes * method.misalign
+    shift = inputs.problem.element_bytes * method.misalign if backend.device.takes_unaligned else 0
+    places, end = {}, 0
     for (name, copy), nbytes in buffer_sizes(inputs.problem, plan, method, launches).items():
         offset = end + -end % backend.device.alignment + BAND_BYTES + (0 if name in plan.scratch else shift)
         places[name, copy], end = (offset, nbytes), offset + nbytes + BAND_BYTES

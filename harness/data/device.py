@@ -14,6 +14,7 @@ class Device:
     shared_bytes: int = 48 * 1024  # the most that one block may have
     block_threads: int = 1024  # likewise
     alignment: int = 256  # bytes; where a kernel's buffers start
+    takes_unaligned: bool = True  # False where no caller can start a buffer anywhere else
     timed: bool = True  # False where a time would say nothing about a GPU
     shares_host_memory: bool = False
     slowest_rate: float = 5e10  # multiply-adds a second that even a naive kernel passes; sets time limits

@@ -20,7 +20,7 @@ class Method:
     hold: float = 0.0  # seconds of back-to-back launches after the trials
     timeout: float | None = None
     streams: int | None = None  # if set, the run is timed from host to host
-    misalign: int = 0  # elements by which A, B and C start past a 256-byte boundary
+    misalign: int = 0  # elements by which A, B and C start past a 256-byte boundary, on a device that allows it
 
     def time_limit(self, problem: Problem, device: Device) -> float:
         """Seconds that one launch, or one replay of launches, may take."""

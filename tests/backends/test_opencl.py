@@ -53,12 +53,12 @@ def test_an_edited_file_is_compiled_again(opencl, edited):
     assert statuses == ["pass", "fail"]
 
 
-def test_what_it_cannot_do_is_skipped_with_the_cause(opencl):
-    naive, k0 = resolve(["naive", "k0"])
-    assert "CUDA only" in benchmark(opencl, naive, PROBLEM, Method()).reason
-    misaligned = benchmark(opencl, k0, PROBLEM, Method(misalign=1))
-    assert misaligned.status == "skipped"
-    assert "a multiple of" in misaligned.reason
+def test_a_cuda_kernel_is_skipped_with_the_cause(opencl):
+    assert "CUDA only" in benchmark(opencl, resolve(["naive"])[0], PROBLEM, Method()).reason
+
+
+def test_buffers_stay_aligned_so_that_check_reaches_a_verdict(opencl):
+    assert benchmark(opencl, resolve(["k0"])[0], PROBLEM, Method(misalign=1, time=False)).status == "pass"
 
 
 def test_bench_times_a_users_own_arrays(ladder, on_pocl, tmp_path):

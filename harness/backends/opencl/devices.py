@@ -40,6 +40,7 @@ def describe(device: Any) -> Device:
         shared_bytes=device.local_mem_size,
         block_threads=device.max_work_group_size,
         alignment=max(256, device.mem_base_addr_align // 8),
+        takes_unaligned=False,
         shares_host_memory=cpu,
         slowest_rate=1e7 if cpu else 2e8,
         default_sizes={"gemm": 256 if cpu else 1024, "gemv": 4096},
