@@ -4,6 +4,8 @@
 #pragma once
 #define LADDER_EMULATOR 1
 
+#define _GLIBCXX_BITS_SPECFUN_H  // Bessel functions and the like, which are a third of the time to read these headers
+
 #include <assert.h>
 #include <float.h>
 #include <limits.h>

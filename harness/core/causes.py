@@ -7,7 +7,7 @@ import numpy as np
 from harness.core.inputs import Inputs
 
 BLANK = 0x80000000  # -0.0: harmless to a kernel that reads C, yet told apart from a zero that it wrote
-MAP_SIZE = (12, 48)
+MAP_SIZE = (8, 48)
 LARGEST_STUDIED = 2**28  # multiply-adds
 
 

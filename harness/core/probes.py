@@ -8,7 +8,7 @@ from harness.backends.protocol import Backend
 from harness.core.benchmark import run_benchmark
 from harness.core.case import Case
 from harness.core.causes import BLANK, likely_cause, picture
-from harness.core.distributions import DISTRIBUTIONS, Distribution, uniform
+from harness.core.distributions import DISTRIBUTIONS, Distribution, Draw, uniform
 from harness.core.inputs import POISON, Inputs, random_inputs
 from harness.core.verify import Judge, Verdict
 from harness.core.worker import time_limit
@@ -30,7 +30,17 @@ def _small(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
     return 1e-12 * uniform(rng, shape)
 
 
+def _with_corners(first: float, last: float) -> Draw:
+    def draw(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+        values = uniform(rng, shape)
+        values.flat[:1], values[-1:, -1:] = first, last
+        return values
+
+    return draw
+
+
 KINDS = DISTRIBUTIONS | {
+    "zero-meets-inf": Distribution("two corners of C are 0 * Inf", _with_corners(0, np.inf), _with_corners(np.inf, 0)),
     "integer": Distribution("exact in TF32 and FP16 too", _integers, _integers),
     "negative": Distribution(
         "every product is negative", lambda rng, shape: -rng.random(shape), DISTRIBUTIONS["positive"].b

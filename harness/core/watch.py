@@ -28,7 +28,6 @@ from harness.errors import Crash, KernelError, LadderError, Unavailable
 
 EMULATOR = "emulator"
 EMULATOR_WATCHES = ("inputs", "bounds", "alignment", "races", "uninitialised", "barriers")
-TIMEOUT = 60.0  # seconds a launch, unless the user says
 
 
 @dataclass
@@ -67,6 +66,11 @@ def lanes(count: int = 4) -> Iterator[tuple[ThreadPoolExecutor, Event]]:
         pool.shutdown(cancel_futures=True)
 
 
+def _seconds(method: Method, probe: Probe) -> float:
+    """A watched launch is hundreds of times slower."""
+    return method.timeout or 60 + probe.problem.multiply_adds / 1e6
+
+
 @functools.cache
 def _checked_emulator(options: CompilerOptions) -> CheckedEmulator:
     return CheckedEmulator(options, POISON)
@@ -79,9 +83,9 @@ def _emulate(
     emulator = _checked_emulator(options)
     emulator.findings.clear()
     try:
-        wrong: str | None = run_probe(emulator, kernel, probe, method).wrong
+        wrong: str | None = run_probe(emulator, kernel, probe, replace(method, timeout=_seconds(method, probe))).wrong
     except Crash as crash:
-        if "cp.async" in str(crash) or "misaligned" in str(crash):
+        if "misaligned" in str(crash):  # a twin has refused an address
             emulator.findings["alignment", True] = Finding("alignment", str(crash).removeprefix("crashed: "))
         if not any(certain for _, certain in emulator.findings):
             raise
@@ -93,7 +97,7 @@ def in_emulator(
     options: CompilerOptions, kernel: Kernel, probes: Sequence[Probe], method: Method, eager: bool, cancel: Event
 ) -> Watch:
     """If `eager`, it stops at the first fault."""
-    watch, method = Watch(EMULATOR), replace(method, timeout=method.timeout or TIMEOUT)
+    watch = Watch(EMULATOR)
     with Worker(Target("emulator", options=options), cancel=cancel) as worker:
         for probe in probes:
             try:
@@ -126,7 +130,7 @@ def _launch_apart(backend: Backend, kernel: Kernel, probe: Probe, method: Method
             buffers["C"].fill(BLANK)
         for name, array in inputs.storage.items():
             buffers[name].write(array)
-        with time_limit(method.timeout or TIMEOUT):
+        with time_limit(_seconds(method, probe)):
             backend.finish()
             backend.launch(plan, buffers)
             backend.finish()

@@ -67,6 +67,8 @@ def serve() -> None:
             backend = backend or open_backend(target)
             _parent.send(("done", function(backend, *arguments, **keywords)))
         except LadderError as error:
+            if isinstance(error, Crash):  # this process now ends, and PyCUDA would warn of each thing it cannot free
+                os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
             _parent.send(("raised", error))
         except MemoryError:
             _parent.send(("raised", Unavailable("the host is out of memory")))

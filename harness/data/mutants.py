@@ -37,8 +37,8 @@ _LOCAL_INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)"([^"\n]+)"', re.MULT
 
 @dataclass(frozen=True)
 class Mutant:
-    kernel: Kernel
-    file: Path  # the kernel's own, or one of its headers
+    kernels: tuple[Kernel, ...]  # that use the file
+    file: Path
     line: int
     operator: str
     before: str
@@ -56,7 +56,7 @@ def _editable(kernel: Kernel, options: CompilerOptions) -> list[Path]:
     return [file for file in kernel.source().files(options) if not any(map(file.is_relative_to, fixed))]
 
 
-def _in_file(kernel: Kernel, file: Path) -> Iterator[Mutant]:
+def _in_file(kernels: tuple[Kernel, ...], file: Path) -> Iterator[Mutant]:
     text = read_text(file)
     for number, (line, code) in enumerate(zip(text.split("\n"), without_comments(text).split("\n"), strict=True), 1):
         for name, pattern, new in () if _LEFT_ALONE.search(code) else OPERATORS:
@@ -65,22 +65,18 @@ def _in_file(kernel: Kernel, file: Path) -> Iterator[Mutant]:
                     line[: match.start()] + (new(match) if callable(new) else match.expand(new)) + line[match.end() :]
                 )
                 if after != line:
-                    yield Mutant(kernel, file, number, name, line, after)
+                    yield Mutant(kernels, file, number, name, line, after)
 
 
 def mutants_of(kernels: Sequence[Kernel], options: CompilerOptions) -> list[Mutant]:
-    """A shared header is mutated once, under the first of the kernels that use the most headers."""
-    users: dict[Path, Kernel] = {}
-    for kernel in sorted(kernels, key=lambda kernel: (kernel.op, -len(_editable(kernel, options)))):
+    """A shared header is mutated once. Kernels with more headers come first, as they are likelier to use each line."""
+    users: dict[Path, list[Kernel]] = {}
+    for kernel in kernels:
         for file in _editable(kernel, options):
-            users.setdefault(file, kernel)
-    return [
-        mutant
-        for kernel in kernels
-        for file, user in users.items()
-        if user is kernel
-        for mutant in _in_file(kernel, file)
-    ]
+            users.setdefault(file, []).append(kernel)
+    for sharing in users.values():
+        sharing.sort(key=lambda kernel: -len(_editable(kernel, options)))
+    return [mutant for file, sharing in users.items() for mutant in _in_file(tuple(sharing), file)]
 
 
 def written(kernel: Kernel, mutant: Mutant | None, folder: Path, options: CompilerOptions) -> Kernel:

@@ -62,12 +62,18 @@ class Probes:
         side = math.lcm(*self._tile, DEPTH)
         return side if side <= 2 * LARGEST_TILE else math.lcm(max(self._tile), 4)
 
+    @property
+    def whole(self) -> Shape:
+        """What the sizes of `squares` and `rectangles` are multiples of."""
+        rows, cols = (side * -(-32 // side) for side in self._tile)
+        return rows, cols, DEPTH
+
     def squares(self) -> list[Probe]:
         sides = [self.side, *[2 * self.side] * (self.side <= 128), *[math.lcm(self.side, 512)] * self.fast_device]
         return self.make((side, side, side) for side in sides if side <= 2048)
 
     def rectangles(self) -> list[Probe]:
-        rows, cols = (side * -(-32 // side) for side in self._tile)
+        rows, cols, _ = self.whole
         return self.make([(rows, 3 * cols, 2 * DEPTH), (3 * rows, cols, DEPTH), (2 * rows, cols, 5 * DEPTH)])
 
     def edges(self) -> list[Probe]:
@@ -101,7 +107,9 @@ class Probes:
         if name == "range":
             kinds = ("positive", "negative", "large", "small", *["tiny"] * self.as_rung)
             return [probe for kind in kinds for probe in self.make(shapes[:2], data=kind)]
-        return self.make(shapes, 0.7, 1.3, data="non-finite") if name == "non-finite" else []
+        if name == "non-finite":
+            return self.make(shapes, 0.7, 1.3, data="non-finite") + self.make(shapes[:2], data="zero-meets-inf")
+        return []
 
     def watched(self) -> list[Probe]:
         """For a sanitizer, which is slow: few, odd, and small first. The deepest refills every stage of a pipeline."""

@@ -1,7 +1,7 @@
 """What `ladder check` is asked, and what it says of each property."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from harness.data.probe import Shape
@@ -51,8 +51,10 @@ def judgements(result: Result) -> dict[str, Judgement]:
     return {name: Judgement(**fields) for name, fields in stored.items()}
 
 
-def scope_of(skip: Iterable[str], only: Iterable[str], sizes: Iterable[Problem] = ()) -> Scope:
+def scope_of(skip: Iterable[str], only: Iterable[str], sizes: Sequence[Problem] = ()) -> Scope:
     kept = (_property_names(only) or frozenset(PROPERTIES)) - _property_names(skip)
     if not kept:
         raise BadInput("--skip and --only leave no property to check")
+    if empty := next((size for size in sizes if not size.m * size.n), None):
+        raise BadInput(f"at {empty} C is empty and no kernel runs, so nothing would be checked")
     return Scope(frozenset(PROPERTIES) - kept, tuple((size.m, size.n, size.k) for size in sizes))

@@ -33,12 +33,12 @@ def _failure(names: Sequence[str], found: Judgement) -> str:
 
 
 def _failures(judged: Mapping[str, Judgement]) -> list[str]:
-    """Properties that one run broke share an entry."""
-    groups: dict[tuple[str, str], list[str]] = {}
+    """Properties that fail in the same words, as by one crash, share an entry."""
+    groups: dict[str, list[str]] = {}
     for name, judgement in judged.items():
         if judgement.state == "fail":
-            groups.setdefault((judgement.at, judgement.message), []).append(name)
-    return [_failure(names, judged[names[0]]) for names in groups.values()]
+            groups.setdefault(judgement.message, []).append(name)
+    return [_failure(names, judged[names[-1]]) for names in groups.values()]
 
 
 def _conclusion(result: Result, judged: Mapping[str, Judgement]) -> str:
@@ -47,6 +47,8 @@ def _conclusion(result: Result, judged: Mapping[str, Judgement]) -> str:
     lines = [f"{word}: {label(result)}{': ' * bool(result.reason)}{result.reason} (seed {about['seed']})"]
     if about["only_for"]:
         lines.append(f"Only for {' and '.join(about['only_for'])}.")
+    if about["right_on"]:
+        lines.append(f"Right on multiples of {about['right_on']}: --multiple-of {about['right_on']} claims only those.")
     for state in ("skipped", "not checked"):
         if names := [name for name, judgement in judged.items() if judgement.state == state]:
             lines.append(f"{state.capitalize()}: {', '.join(names)}.")

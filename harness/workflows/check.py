@@ -11,7 +11,7 @@ from pathlib import Path
 from threading import Event
 
 from harness.backends import Target
-from harness.core.inquiry import Inquiry, Settled
+from harness.core.inquiry import BY_SIZE, Inquiry, Settled
 from harness.core.limits import require_feasible
 from harness.core.probes import tile_of
 from harness.core.runs import compile_usual
@@ -156,6 +156,8 @@ def check(
         (problem,) = parse_sizes(size, kernel.op)
     status, reason = _summary(judged)
     limits = kernel.claim.limits(kernel.op) + ["the sizes given"] * bool(scope.sizes)
+    whole_tiles_only = [judged[name].state for name in BY_SIZE] == ["pass", "pass", "fail"]
+    right_on = ",".join(map(str, probes.whole[:: 2 if kernel.op == "gemv" else 1])) if whole_tiles_only else None
     return Result.of(
         kernel,
         problem,
@@ -169,6 +171,7 @@ def check(
             "check": {
                 "seed": method.seed,
                 "only_for": limits,
+                "right_on": right_on,
                 "properties": {name: asdict(j) for name, j in judged.items()},
             }
         },

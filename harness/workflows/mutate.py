@@ -55,16 +55,16 @@ def _sanitizers(worker: Worker, kernel: Kernel, as_rung: bool, method: Method, c
     }
 
 
-def _judge(worker: Worker, mutant: Mutant, method: Method, scope: Scope, cancel: Event) -> Result:
+def _judge_in(original: Kernel, worker: Worker, mutant: Mutant, method: Method, scope: Scope, cancel: Event) -> Result:
     with tempfile.TemporaryDirectory() as folder:
-        kernel = written(mutant.kernel, mutant, Path(folder), worker.target.options)
-        result = check(worker, kernel, method, replace(scope, as_rung=mutant.kernel.is_ours))
+        kernel = written(original, mutant, Path(folder), worker.target.options)
+        result = check(worker, kernel, method, replace(scope, as_rung=original.is_ours))
         failed = {name: found for name, found in judgements(result).items() if found.state == "fail"}
         if failed:
             outcome, why = "caught", ", ".join(failed)
         elif result.status != "pass":
             outcome, why = "not a kernel", "it does not compile" if result.status == "error" else result.reason
-        elif _same_machine_code(worker, mutant.kernel, kernel):
+        elif _same_machine_code(worker, original, kernel):
             outcome, why = "same machine code", ""
         else:
             why = written_arguments().get(mutant.key, "")
@@ -72,8 +72,18 @@ def _judge(worker: Worker, mutant: Mutant, method: Method, scope: Scope, cancel:
         about: dict[str, Any] = {"file": portable(mutant.file), "line": mutant.line, "operator": mutant.operator}
         about |= {"before": mutant.before.strip(), "after": mutant.after.strip(), "outcome": outcome, "why": why}
         if worker.device.arch and outcome != "not a kernel" and not any("hung" in j.message for j in failed.values()):
-            about["sanitizers"] = _sanitizers(worker, kernel, mutant.kernel.is_ours, method, cancel)
+            about["sanitizers"] = _sanitizers(worker, kernel, original.is_ours, method, cancel)
     return replace(result, reason=result.reason if failed else "", diagnostics=(), details={"mutant": about})
+
+
+def _judge(worker: Worker, mutant: Mutant, method: Method, scope: Scope, cancel: Event) -> Result:
+    """A header's mutant is caught if any kernel that uses it fails, and has the same machine code only if all do."""
+    results = []
+    for kernel in mutant.kernels:
+        results.append(_judge_in(kernel, worker, mutant, method, scope, cancel))
+        if results[-1].status != "pass":
+            return results[-1]
+    return next((r for r in results if r.details["mutant"]["outcome"] != "same machine code"), results[0])
 
 
 def _require_passing(worker: Worker, original: Kernel, method: Method, scope: Scope) -> None:
@@ -91,7 +101,10 @@ def mutate(
     worker: Worker, mutants: Sequence[Mutant], method: Method, scope: Scope, progress: Progress = silent
 ) -> list[Result]:
     """A result's status is the checker's verdict on that mutant, and `details["mutant"]` says what it means."""
-    scope, originals = replace(scope, eager=True), {mutant.kernel.name: mutant.kernel for mutant in mutants}
+    scope, originals = (
+        replace(scope, eager=True),
+        {kernel.name: kernel for mutant in mutants for kernel in mutant.kernels},
+    )
     idle: queue.SimpleQueue[Worker] = queue.SimpleQueue()
     count, results = min(CORES, 8), list[Result]()
 

@@ -31,6 +31,7 @@ VALUES = {
     "tf32": ({"precision"}, "TF32", [(LOAD_A, f"__uint_as_float(__float_as_uint({LOAD_A}) + 0x1000 & 0xffffe000)")]),
     "fp16": ({"precision"}, "FP16", [(LOAD_A, f"__half2float(__float2half({LOAD_A}))")]),
     "clamped": ({"range", "non-finite"}, "large data", [(STORE, f"sum = fminf(sum, 65504); {STORE}")]),
+    "skips_zeros": ({"non-finite"}, "should be nan", [("k++) sum", "k++) if (As[ty][k] != 0) sum")]),
     "first_call_only": (
         {"repeat"},
         "second call",

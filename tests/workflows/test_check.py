@@ -63,6 +63,7 @@ def test_a_memory_fault_is_found_with_file_line_and_thread(emulator, textbook, f
 def test_an_honest_kernel_passes_whatever_its_order(worker, launched, name, flags):
     kernel = launched(KERNELS / "honest.cu", entry=name, **flags)
     skip = ["large-index", "large-grid", *["beta-zero"] * (name == "split_k")]
+    skip += SANITIZED if worker.device.arch else []  # compute-sanitizer takes seconds to start
     sizes = ((64, 64, 64), (35, 79, 19), (3, 5, 4099))
     result = check(worker, kernel, METHOD, Scope(frozenset(skip), sizes))
     assert result.status == "pass", check_text([result])
@@ -105,7 +106,7 @@ def test_the_verdict_names_what_holds_and_its_command_repeats_the_fault(ladder, 
 
 def test_new_writes_a_file_that_passes_and_never_replaces_one(ladder, tmp_path):
     assert ladder("new", "mine").returncode == 0
-    assert ladder("check", "mine.cu").returncode == 0
+    assert ladder("check", "mine.cu", "--backend", "emulator").returncode == 0
     (tmp_path / "mine.cu").write_text("mine")
     assert (ladder("new", "mine.cu").returncode, (tmp_path / "mine.cu").read_text()) == (2, "mine")
 

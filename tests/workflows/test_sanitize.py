@@ -19,16 +19,13 @@ PUT = "c.put(row, col, sum);"
 
 
 def test_a_planted_overrun_and_a_planted_race_fail_with_file_and_line(ladder, kernel_file, worker):
-    overrun = kernel_file("shared_mem", (PUT, f"{PUT} C[M * N] = 0;"), name="overrun.cu")
-    race = kernel_file("shared_mem", ("__syncthreads();  // nobody", "// nobody"), name="race.cu")
-    done = ladder("sanitize", overrun, race, "--size", "35x79x70", "--backend", worker.target.backend, "--json")
-    assert done.returncode == 1
-    for result, path, name in zip(
-        json.loads(done.stdout)["results"], (overrun, race), ("bounds", "races"), strict=True
-    ):
+    path = kernel_file("shared_mem", (PUT, f"{PUT} if (K < 9) C[M * N] = 0;"), ("__syncthreads();  // nobody", "//"))
+    done = ladder("sanitize", path, "-DTILE=8", "--size", "9x7x20,5x3x8", "--backend", worker.target.backend, "--json")
+    (result,) = json.loads(done.stdout)["results"]
+    assert (done.returncode, result["status"]) == (1, "fail")
+    for name, words in (("bounds", "C[M * N]"), ("races", "_tile[")):
         found = next(found for found in result["diagnostics"] if found["id"] == name)
-        assert (result["status"], found["file"]) == ("fail", path.name)
-        assert ("C[M * N]" if name == "bounds" else "_tile[") in path.read_text().splitlines()[found["line"] - 1]
+        assert found["file"] == path.name and words in path.read_text().splitlines()[found["line"] - 1]
 
 
 def test_an_index_past_an_array_of_registers_is_found(emulator, kernel_file):

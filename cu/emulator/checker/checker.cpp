@@ -31,7 +31,7 @@ const Region& require_inside(const Access& access, bool shared) {
             report(BOUNDS, access.site, nullptr, "%s %s an address that is in no buffer", running().text,
                    verb(access.kind));
         else
-            report(BOUNDS, access.site, nullptr, "%s %s %zu bytes at %s, which has %llu elements", running().text,
+            report(BOUNDS, access.site, nullptr, "%s %s %zu bytes at %s, whose length is %llu", running().text,
                    verb(access.kind), access.bytes, element_name(region, access.address, shared).text,
                    (unsigned long long)region.bytes / 4);
         stop(BOUNDS);

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -27,7 +28,7 @@ from harness.data.function import ROUTINE, Function, FunctionCall
 from harness.data.paths import SUPPORT
 from harness.data.plan import Argument, Call, Entry, Pass, Plan, Pointer, pack_arguments
 from harness.data.source import Source
-from harness.errors import Unavailable
+from harness.errors import Crash, Unavailable
 
 _MEMORY_KERNELS = Source(SUPPORT / "memory.cu")
 
@@ -90,7 +91,8 @@ class Gpu:
         try:
             yield DeviceBuffer(self, int(memory), nbytes)
         finally:
-            memory.free()
+            if not isinstance(sys.exc_info()[1], Crash):  # in a dead context, PyCUDA would only complain
+                memory.free()
 
     @driver_errors()
     def launch(self, plan: Plan, buffers: Buffers, stream: Any = None) -> None:

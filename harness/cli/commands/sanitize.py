@@ -9,6 +9,7 @@ from harness.core.worker import Worker
 from harness.data.catalog import operation_of, rungs
 from harness.data.problem import parse_sizes
 from harness.data.result import exit_status
+from harness.data.verdicts import scope_of
 from harness.output.sanitize import sanitize_text
 from harness.workflows.environment import make_record
 from harness.workflows.sanitize import sanitize
@@ -25,6 +26,7 @@ def command(
     if not which.names and size is None:
         kernels += [kernel.with_params(which.macros()) for kernel in rungs("gemv")]
     sizes = [] if size is None else parse_sizes(size, operation_of(kernels))
+    scope_of([], [], sizes)  # refuses a size at which nothing runs
     with Worker(where.target(options)) as worker:
         output.announce(worker.device)
         with progress_bar() as progress:
