@@ -6,21 +6,27 @@
 constexpr int BM = 32, BN = 128, BK = 16, THREADS = 128;
 constexpr int TM = BM / (THREADS / WARP), TN = BN / WARP;
 
+// One thread's share of a tile, on its way to tile[k][line]. Lanes walk the way in which elements are neighbours.
 template <int LINES, bool ALONG_K>
-__device__ __forceinline__ void load_tile(float (&tile)[BK][LINES + 4], const Strided& operand, int first_line,
-                                          int k0) {
-    constexpr int COUNT = LINES * BK / THREADS, LINE_STEP = ALONG_K ? THREADS / BK : 0,
-                  K_STEP = ALONG_K ? 0 : THREADS / LINES;
-    const int line = ALONG_K ? threadIdx.x / BK : threadIdx.x % LINES,
-              k = ALONG_K ? threadIdx.x % BK : threadIdx.x / LINES;
-    const float* first = operand.address(first_line + line, k0 + k);
-    const long long step = LINE_STEP * operand.row_stride + K_STEP * operand.col_stride;
-    const int lines_left = operand.rows - first_line - line, k_left = operand.cols - k0 - k;
+struct Share {
+    static constexpr int COUNT = LINES * BK / THREADS;
+    static constexpr int LINE_STEP = ALONG_K ? THREADS / BK : 0, K_STEP = ALONG_K ? 0 : THREADS / LINES;
+    int line = ALONG_K ? threadIdx.x / BK : threadIdx.x % LINES, k = ALONG_K ? threadIdx.x % BK : threadIdx.x / LINES;
+    float values[COUNT];
+
+    __device__ __forceinline__ Share(const Strided& operand, int first_line, int k0) {
+        const float* next = operand.address(first_line + line, k0 + k);
+        const int lines_left = operand.rows - first_line - line, k_left = operand.cols - k0 - k;
 #pragma unroll
-    for (int i = 0; i < COUNT; i++)
-        tile[k + i * K_STEP][line + i * LINE_STEP] =
-            i * LINE_STEP < lines_left && i * K_STEP < k_left ? __ldg(first + i * step) : 0.0f;
-}
+        for (int i = 0; i < COUNT; i++, next += LINE_STEP * operand.row_stride + K_STEP * operand.col_stride)
+            values[i] = i * LINE_STEP < lines_left && i * K_STEP < k_left ? __ldg(next) : 0.0f;
+    }
+
+    __device__ __forceinline__ void store(float (&tile)[BK][LINES + 4]) const {
+#pragma unroll
+        for (int i = 0; i < COUNT; i++) tile[k + i * K_STEP][line + i * LINE_STEP] = values[i];
+    }
+};
 
 // `a` holds the rows of A and `b` the columns of B.
 extern "C" __global__ void __launch_bounds__(THREADS, 6) shallow(Strided a, Strided b, Output c) {
@@ -31,8 +37,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, 6) shallow(Strided a, Stri
 
     float sums[TM][TN] = {};
     for (int k0 = 0; k0 < K; k0 += BK) {
-        load_tile<BM, A_IS_ALONG_K>(a_tile, a, corner.row, k0);
-        load_tile<BN, B_IS_ALONG_K>(b_tile, b, corner.col, k0);
+        const Share<BM, A_IS_ALONG_K> of_a(a, corner.row, k0);
+        const Share<BN, B_IS_ALONG_K> of_b(b, corner.col, k0);
+        of_a.store(a_tile);
+        of_b.store(b_tile);
         __syncthreads();
 #pragma unroll 4
         for (int k = 0; k < min(BK, K - k0); k++) {
@@ -44,9 +52,15 @@ extern "C" __global__ void __launch_bounds__(THREADS, 6) shallow(Strided a, Stri
         }
         __syncthreads();
     }
+    const int row = corner.row + row_in_tile, col = corner.col + lane;
+    const bool is_plain = c.beta == 0 && row + TM <= c.rows && corner.col + BN <= c.cols;
+    if (is_plain) {
 #pragma unroll
-    for (int e = 0; e < TM * TN; e++)
-        c.put(corner.row + row_in_tile + e / TN, corner.col + lane + e % TN * WARP, sums[e / TN][e % TN]);
+        for (int e = 0; e < TM * TN; e++) c.address(row + e / TN, col)[e % TN * WARP] = c.alpha * sums[e / TN][e % TN];
+    } else {
+#pragma unroll
+        for (int e = 0; e < TM * TN; e++) c.put(row + e / TN, col + e % TN * WARP, sums[e / TN][e % TN]);
+    }
 }
 
 LAUNCH(shallow, Launch().block(THREADS).tile(BM, BN));

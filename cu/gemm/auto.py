@@ -86,11 +86,11 @@ def candidates(problem: Problem, device: Device) -> Iterator[Candidate]:
     if min(problem.m, problem.n) <= 4:
         yield from _thin(problem)
     if problem.k <= SHALLOW_K:
-        yield Candidate("shallow", {}, (32, 128), 4, 0.2, 0.11, 6, 3.5, tensor_cores=False)
+        yield Candidate("shallow", {}, (32, 128), 4, 0.35, 0.15, 6, 3.0, tensor_cores=False)
     if not device.supports("sm_80"):
         yield Candidate("double_buffered", {}, (128, 128), 16, 2.0, 1.4, tensor_cores=False)
         return
-    unaligned_stores = 0.8 if problem.c.row_stride % 4 else 0
+    unaligned_stores = 2.0 if problem.c.row_stride % 4 else 0
     yield Candidate("pipelined", {}, (64, 128), 8, 1.0 + unaligned_stores, 0.31, 3, 1.5, tensor_cores=False)
     is_hopper = device.supports("sm_90a")
     if is_hopper:

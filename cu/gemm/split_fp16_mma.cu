@@ -110,7 +110,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) matMult(Packed a, Packe
         wait_for_copies<STAGES - 2>();
         __syncthreads();
         const uint32_t stage = stages + step % STAGES * STAGE_BYTES;
-#pragma unroll 1
+#pragma unroll
         for (int part = 0; part < GRANULE / HIGH_DEPTH; part++) {
             // The two warps of a scheduler copy at different times, so that one of them is always multiplying.
             if (part == warp / 4) start_copies(step + STAGES - 1);
@@ -119,7 +119,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) matMult(Packed a, Packe
         }
     }
     wait_for_copies<0>();
-    sums.finish(corner, {STRIP_ROWS, 0}, original);
+    __syncthreads();  // the stages are free for other use
+    sums.finish(corner, {STRIP_ROWS, 0}, original, (float*)(memory + warp * STRIP_BYTES));
 }
 
 LAUNCH(matMult, Launch().block(THREADS).tile(BM, BN).shared(STAGE_BYTES* STAGES));

@@ -30,7 +30,9 @@
 constexpr int MULTIPLIERS = 2, BM = MULTIPLIERS * GRANULE, THREADS = (MULTIPLIERS + 1) * WARPGROUP;
 constexpr int STRIPS = BN / GRANULE;
 constexpr int A_BYTES = MULTIPLIERS * GRANULE_BYTES, STAGE_BYTES = A_BYTES + STRIPS * GRANULE_BYTES;
-constexpr int STAGES = 192 * 1024 / STAGE_BYTES;
+constexpr int STAGES = 192 * 1024 / STAGE_BYTES,
+              RING_BYTES = 1024 + STAGES * (STAGE_BYTES + 16);  // with room to align it
+constexpr int SHARED_BYTES = RING_BYTES + MULTIPLIERS * WARPGROUP / WARP * STRIP_BYTES;
 static_assert(BN == 64 || BN == 128, "the widths that wgmma.cuh wraps");
 
 // The stages, and two barriers for each: `full` when its bytes have come, `empty` when the cluster has read them.
@@ -108,7 +110,7 @@ __device__ __forceinline__ void multiply_stage(Sums<STRIPS>& sums, uint32_t a, u
 
 // One warpgroup's 64 rows, which are granule `group` of each stage.
 __device__ __forceinline__ void multiply_tile(Ring& ring, const Packed& a, const Packed& b, const Original& original,
-                                              Place corner, int group) {
+                                              Place corner, int group, float* staging) {
     const int lane = threadIdx.x % WARP;
     Scales<STRIPS> scales(a, corner.row / GRANULE + group, b, corner.col / GRANULE);
     Sums<STRIPS> sums;
@@ -126,12 +128,12 @@ __device__ __forceinline__ void multiply_tile(Ring& ring, const Packed& a, const
         if (lane < CLUSTER) barrier_arrive(ring.empty(), lane);
     }
     const int row = corner.row + group * GRANULE + threadIdx.x % WARPGROUP / WARP * STRIP_ROWS;
-    sums.finish({row, corner.col}, {0, STRIP_COLS}, original);
+    sums.finish({row, corner.col}, {0, STRIP_COLS}, original, staging);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTER, 1, 1)
     matMult(Packed a, Packed b, Original original) {
-    extern __shared__ char memory[];
+    extern __shared__ __align__(16) char memory[];
     Ring ring{(shared_address(memory) + 1023) / 1024 * 1024};  // the swizzle repeats every 1024 bytes
     if (threadIdx.x < STAGES) {
         const Ring own{ring.start, int(threadIdx.x)};
@@ -147,9 +149,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTE
             for_each_tile(original.c, [&](Place corner) { copy_tile(ring, a, b, corner); });
     } else {
         grow_registers<232>();
-        for_each_tile(original.c, [&](Place corner) { multiply_tile(ring, a, b, original, corner, group); });
+        float* staging = (float*)(memory + RING_BYTES + threadIdx.x / WARP * STRIP_BYTES);
+        for_each_tile(original.c, [&](Place corner) { multiply_tile(ring, a, b, original, corner, group, staging); });
     }
     if (CLUSTER > 1) sync_cluster();  // a block's barriers must outlive the other block's arrivals
 }
 
-LAUNCH(matMult, Launch().block(THREADS).tile(BM, BN).shared(1024 + STAGES * (STAGE_BYTES + 16)).cluster(CLUSTER));
+LAUNCH(matMult, Launch().block(THREADS).tile(BM, BN).shared(SHARED_BYTES).cluster(CLUSTER));

@@ -7,11 +7,10 @@
 #include <float.h>
 #include <math.h>
 
-#include "../include/strided.cuh"
 #include "granule.cuh"
+#include "strip.cuh"
 
-// The part of C that is judged, stored or given up as one. A lane holds 32 of its sums, as ptx/mma.cuh lays them out.
-constexpr int STRIP_ROWS = 16, STRIP_COLS = GRANULE, STRIP_SUMS = STRIP_ROWS * STRIP_COLS / WARP;
+static_assert(STRIP_COLS == GRANULE, "a strip has one scale a step");
 constexpr int MOST_MENDED = 4;  // doubtful sums a strip that its warp computes again itself
 
 struct Guard {
@@ -40,10 +39,6 @@ struct Original {
         return given_up[(size_t)(row / STRIP_ROWS) * ceil_div(c.cols, STRIP_COLS) + col / STRIP_COLS];
     }
 };
-
-__device__ __forceinline__ Place place_of_sum(Place corner, int lane, int i) {
-    return {corner.row + lane / 4 + i / 2 % 2 * 8, corner.col + i / 4 * 8 + lane % 4 * 2 + i % 2};
-}
 
 // One element in plain FP32, by a whole warp.
 __device__ __forceinline__ float plain_sum(const Original& original, Place place) {
@@ -76,7 +71,8 @@ __device__ __forceinline__ bool mend(float* sums, const Guard& guard, Place corn
 }
 
 // Stores a strip, or leaves C as it is there and flags it for the repair pass. The whole warp calls this.
-__device__ __forceinline__ void finish_strip(float* sums, const Guard& guard, Place corner, const Original& original) {
+__device__ __forceinline__ void finish_strip(float* sums, const Guard& guard, Place corner, const Original& original,
+                                             float* staging) {
     const Output& c = original.c;
     if (corner.row >= c.rows || corner.col >= c.cols) return;
     const int lane = threadIdx.x % WARP;
@@ -85,26 +81,5 @@ __device__ __forceinline__ void finish_strip(float* sums, const Guard& guard, Pl
     for (int i = 0; i < STRIP_SUMS; i++) trusted &= guard.trusts(sums[i]);
     trusted = __all_sync(~0u, trusted) || mend(sums, guard, corner, original);
     if (lane == 0) original.strip_flag(corner.row, corner.col) = !trusted;
-    if (!trusted) return;
-
-    const bool inside = corner.row + STRIP_ROWS <= c.rows && corner.col + STRIP_COLS <= c.cols;
-    if (inside && c.beta == 0 && c.row_stride % 2 == 0 && is_aligned(c.data, 8)) {
-        const Place first = place_of_sum(corner, lane, 0);
-        float2* rows[2] = {(float2*)c.address(first.row, first.col), (float2*)c.address(first.row + 8, first.col)};
-#pragma unroll
-        for (int i = 0; i < STRIP_SUMS; i += 2) rows[i / 2 % 2][i / 4 * 4] = {c.alpha * sums[i], c.alpha * sums[i + 1]};
-        return;
-    }
-    // All reads of C come before the first write, or each would wait for the write before it.
-    const Strided old{c.data, c.row_stride, 1, c.rows, c.cols};
-#pragma unroll
-    for (int i = 0; i < STRIP_SUMS; i++) {
-        const Place place = place_of_sum(corner, lane, i);
-        sums[i] = c.beta == 0 ? c.alpha * sums[i] : c.alpha * sums[i] + c.beta * old.at(place.row, place.col);
-    }
-#pragma unroll
-    for (int i = 0; i < STRIP_SUMS; i++) {
-        const Place place = place_of_sum(corner, lane, i);
-        if (place.row < c.rows && place.col < c.cols) *c.address(place.row, place.col) = sums[i];
-    }
+    if (trusted) store_strip(sums, corner, c, staging);
 }

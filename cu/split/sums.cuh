@@ -40,12 +40,12 @@ struct Sums {
         }
     }
 
-    // The strips lie `apart` from each other.
-    __device__ __forceinline__ void finish(Place corner, Place apart, const Original& original) {
+    // The strips lie `apart` from each other. `staging` is STRIP_BYTES of shared memory, the warp's own.
+    __device__ __forceinline__ void finish(Place corner, Place apart, const Original& original, float* staging) {
         take_cross();
 #pragma unroll
         for (int s = 0; s < STRIPS; s++)
             finish_strip(totals + s * STRIP_SUMS, guards[s], {corner.row + s * apart.row, corner.col + s * apart.col},
-                         original);
+                         original, staging);
     }
 };
