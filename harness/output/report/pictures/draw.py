@@ -64,8 +64,8 @@ def _scale(axes: Axes, which: Literal["x", "y"], axis: Axis, values: Sequence[fl
     decades, formatter = math.log10(high / low), ruler.get_major_formatter()
     room = 10 ** max(0.04 * decades, 0.15 - decades, 0.02)
     axes.set(**{f"{which}scale": "log", f"{which}lim": (low / room, high * room)})
-    steps = (1,) if decades > 2.5 else (1, 2, 5)
-    ruler.set_major_locator(ticker.LogLocator(subs=steps, numticks=12) if decades > 0.7 else round_numbers)
+    steps = (1,) if decades > 2.5 else (1, 2, 5) if decades > 1 else (1, 1.5, 2, 3, 5, 7)
+    ruler.set_major_locator(ticker.LogLocator(subs=steps, numticks=12) if decades > 0.35 else round_numbers)
     ruler.set_major_formatter(formatter)
     ruler.set_minor_locator(ticker.NullLocator())
 

@@ -76,8 +76,10 @@ class Pool:
         )
         ceilings: dict[str, dict[str, float]] = {}
         for record in records:
-            for device in {result.device for result in record.results if result.ceiling}:
-                ceilings.setdefault(device, {}).update(ceilings_of(record))
+            for device, own in grouped(record.results, lambda result: result.device).items():
+                known, used = ceilings.setdefault(device, {}), {result.ceiling for result in own}
+                # Best from the run that it bounds: it varies a little between runs.
+                known |= {name: rate for name, rate in ceilings_of(record).items() if name in used or name not in known}
         return cls(tuple(timed), ceilings)
 
     @property

@@ -40,6 +40,11 @@ def test_the_ladder_marks_cublas_the_ceilings_and_the_tensor_cores(ladder_record
     assert "cuBLAS's FP32 mode does not" in chart.notes[0]
 
 
+def test_a_ceiling_comes_from_the_run_that_it_bounds(ladder_record, timed):
+    later = Record({"ceilings": {"fp32": 61_000, "split_wgmma": 1}}, (timed("mine", 4096, 1),))
+    assert sorted(mark.value for mark in charts_of([ladder_record, later])["ladder"].body.marks) == [50, 61, 240]
+
+
 def test_speed_ups(ladder_record):
     charts = charts_of([ladder_record])
     assert bars(charts["speed-up"]) == {"first": 1, "second": 10, "third": 80, "tensor *": 400}

@@ -33,13 +33,29 @@ def label_boxes(chart, styles):
         return [(text.get_text(), text.get_window_extent()) for text in texts if text.get_text()]
 
 
+def overlapping(boxes):
+    """Labels that are less than a space apart count too."""
+
+    def wider(box):
+        return box.expanded(1 + 8 / box.width, 1)
+
+    return [(a, b) for (a, one), (b, other) in itertools.combinations(boxes, 2) if wider(one).overlaps(other)]
+
+
+@pytest.mark.parametrize("span", [1, 1.3, 2.2, 3, 4.9, 6, 9.9, 300, 1e6])
+def test_ticks_stay_apart_on_any_range(span, timed):
+    record = Record({}, (timed("a", 64, 1, norm_error=2.4e-7), timed("b", 64, span, norm_error=2.4e-7 * span)))
+    boxes = label_boxes(charts_of([record])["error"], styles_for(record.results))
+    assert len(boxes) >= 10 and overlapping(boxes) == []
+
+
 @pytest.mark.parametrize("kind", ["ladder", "roofline", "error", "scaling", "steps", "configurations"])
 def test_no_labels_overlap_even_where_kernels_tie(kind, ladder_record, sweep_record, timed):
     ties = [timed(f"a_rather_long_name_{i}", size, 50_000, place=10 + i) for i in range(8) for size in (1024, 4096)]
     records = [replace(ladder_record, results=(*ladder_record.results, *ties)), sweep_record]
     boxes = label_boxes(charts_of(records)[kind], styles_for(r for record in records for r in record.results))
     assert len(boxes) > 8
-    assert [(a, b) for (a, one), (b, other) in itertools.combinations(boxes, 2) if one.overlaps(other)] == []
+    assert overlapping(boxes) == []
 
 
 def test_any_name_stays_text_in_a_picture(timed):
