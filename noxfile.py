@@ -105,16 +105,7 @@ def lint(session: nox.Session) -> None:
 @nox.session(venv_backend="none")
 def clean(session: nox.Session) -> None:
     """Remove what builds and runs have left in this folder."""
-    left = [
-        ".nox",
-        ".venv",
-        ".ladder",
-        "build",
-        "dist",
-        ".*_cache",
-        ".hypothesis",
-        "*.egg-info",
-        "[cht]*/**/__pycache__",
-    ]
+    left = [".nox", ".venv", ".ladder", "build", "dist", ".*_cache", ".hypothesis", "*.egg-info"]
+    left += ["__pycache__", "[!.]*/**/__pycache__"]
     for folder in [folder for pattern in left for folder in Path().glob(pattern)]:
         shutil.rmtree(folder, ignore_errors=True)
