@@ -28,7 +28,7 @@ def all_sources() -> list[Kernel]:
 
 
 def _build(kernel: Kernel, arch: int, options: CompilerOptions) -> Result:
-    about = (kernel, Problem(0, 0, 0, op=kernel.op), Method(), f"sm_{arch}")
+    about = (kernel, Problem(0, 1 if kernel.op == "gemv" else 0, 0, op=kernel.op), Method(), f"sm_{arch}")
     try:
         if kernel.path is None:
             raise Unavailable("a library routine has no source")

@@ -45,6 +45,13 @@ def test_the_cache_key_follows_flags_and_nested_headers(tmp_path):
     assert len({*keys, key()}) == len(keys) + 1
 
 
+@needs_nvcc
+def test_a_gemv_rung_builds(ladder):
+    done = ladder("build", "gemv_naive")
+    assert done.returncode == 0
+    assert "matVec" in done.stdout
+
+
 def test_the_default_is_every_cuda_file():
     assert sorted(kernel.path for kernel in all_sources()) == sorted(CU.rglob("*.cu"))
 
