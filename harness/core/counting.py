@@ -72,12 +72,13 @@ def count_in_emulator(
         raise Unavailable("launches no kernel that can be counted")
     inputs = case_for(problem, method.data, method.inputs, method.seed).inputs
     with workspace(counter, inputs, plan, method, launches=1) as space:
-        (buffers,) = space.launches
-        for name in plan.scratch:  # the blocks that would have filled it may not be in the sample
-            buffers[name].fill(0)
-        with time_limit(method.timeout or 20 + problem.k / 200):
-            passes = tuple(counter.count(step, buffers, accesses // len(steps)) for step in steps)
-    return Profile("emulator", processors, passes)
+        (buffers,), passes = space.launches, []
+        for step in steps:
+            for name in plan.scratch:  # what a sample of the pass before has left there would mislead this one
+                buffers[name].fill(0)
+            with time_limit(method.timeout or 20 + problem.k / 200):
+                passes.append(counter.count(step, buffers, accesses // len(steps)))
+    return Profile("emulator", processors, tuple(passes))
 
 
 def plan_of(backend: Backend, kernel: Kernel, problem: Problem) -> Plan:

@@ -64,7 +64,7 @@ def _lines_table(row: Profiled) -> str:
             lambda x: f"{x.traffic.ways:.3g}-way" if x.space == "shared" and (x.traffic.ways or 0) > 1.01 else "",
         ),
         Column("B/FLOP", bytes_a_flop),
-        Column("source", lambda x: _shortened(x.code, 44 if len(files) <= 1 else 24), "left"),
+        Column("source", lambda x: _shortened(x.code, 40 if len(files) <= 1 else 24), "left"),
     ]
     rest = f"\n(and {len(every) - MOST_LINES} lighter lines, in --json)" * (len(every) > MOST_LINES)
     return table([line for line in every if line in heaviest][:MOST_LINES], columns) + rest if every else ""
@@ -100,14 +100,20 @@ def _kernel_text(row: Profiled) -> str:
     return f"== {label(row.result)}\n" + "\n\n".join(filter(None, parts))
 
 
-def _notes(rows: Sequence[Profiled]) -> list[str]:
-    notes = [f"No hardware counters: {row.profile.note}." for row in rows if row.profile.note]
+def notes(rows: Sequence[Profiled]) -> list[str]:
+    found = [f"No hardware counters: {row.profile.note}." for row in rows if row.profile.note]
     if any(row.profile.counted_by == "emulator" for row in rows):
-        notes.append(
+        found.append(
             "Requests, sectors and conflicts are counts, not times: the emulator's, scaled up from sampled blocks."
         )
-    notes += [f"For ncu-ui: {row.profile.report}" for row in rows if row.profile.report]
-    return list(dict.fromkeys(notes))
+    found += [f"For ncu-ui: {row.profile.report}" for row in rows if row.profile.report]
+    return list(dict.fromkeys(found))
+
+
+def _reason(result: Result) -> str:
+    word = "" if result.status in ("pass", "unverified") else f"{verdict(result)} "
+    hint = "\nA wrong kernel gets no profile, unless you add --no-verify." * (result.status == "fail")
+    return "".join(word + reason + hint for reason in reasons([result]))
 
 
 def profile_text(record: Record) -> str:
@@ -115,8 +121,8 @@ def profile_text(record: Record) -> str:
     for group in by_setting(record.results):
         rows = profiled(group)
         tables = [side_by_side(rows[some], ceilings) for some in chunks(len(rows), SIDE_BY_SIDE)]
-        parts.append("\n".join(filter(None, [heading(group), "\n\n".join(tables), *reasons(group)])))
+        parts.append("\n".join(filter(None, [heading(group), "\n\n".join(tables), *map(_reason, group)])))
         parts += map(_kernel_text, rows)
-    notes = [ceilings_note(ceilings, {"read", *(result.ceiling for result in record.results)})]
-    parts.append("\n".join(filter(None, notes + _notes(profiled(record.results)))))
+    roofs = ceilings_note(ceilings, {"read", *(result.ceiling for result in record.results)})
+    parts.append("\n".join(filter(None, [roofs, *notes(profiled(record.results))])))
     return "\n\n".join(filter(None, parts))

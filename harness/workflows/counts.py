@@ -4,9 +4,8 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness.core.counting import ACCESSES, compile_for_counts, count_in_emulator, require_countable
+from harness.core.counting import ACCESSES, compile_for_counts, count_in_emulator
 from harness.core.diagnostics import diagnose
-from harness.core.limits import require_feasible
 from harness.core.runs import benchmark
 from harness.core.worker import Worker
 from harness.data.device import Device
@@ -73,9 +72,6 @@ def count(
     worker: Worker, kernels: Sequence[Kernel], problems: Sequence[Problem], method: Method, progress: Progress = silent
 ) -> list[Result]:
     """A wrong kernel gets no counts."""
-    for problem in problems:
-        require_countable(problem)
-        require_feasible(problem, replace(worker.device, largest_problem=None), method)
     jobs = [(kernel, problem) for problem in problems for kernel in kernels]
     progress(0, len(jobs), "compiling")
     verified = [(kernel, _verifiable(kernel, problem, worker.device)) for kernel, problem in jobs if method.verify]

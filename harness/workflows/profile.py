@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from math import prod
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast, get_args
 
 from harness.backends import Target
 from harness.backends.listing import Listing, listing
@@ -45,6 +45,12 @@ class Depth:
     counters: Counters = "full"
     folder: Path = CASUAL_OUTPUT  # for the .ncu-rep
     streams: int | None = None  # also time it from host to host
+
+
+def counters_named(word: str) -> Counters:
+    if word not in get_args(Counters):
+        raise BadInput(f"--counters is one of {', '.join(get_args(Counters))}, not '{word}'")
+    return cast(Counters, word)
 
 
 def report_name(batch: Sequence[Subject]) -> str:
@@ -148,11 +154,19 @@ def add_profiles(
     return results
 
 
-def has_counters(device: Device) -> bool:
-    """Whether it is a CUDA card, as opposed to the emulator."""
+def require_profilable(device: Device, kernels: Sequence[Kernel], problems: Sequence[Problem], method: Method) -> None:
     if device.timed and device.arch is None:
         raise Unavailable(f"{device.name} has no counters to read: use a CUDA card, or --backend emulator")
-    return device.timed
+    if method.streams and not device.timed:
+        raise Unavailable("--streams times the copies to and from a GPU, and there is none")
+    for problem in problems:
+        if not (problem.multiply_adds and problem.alpha):
+            raise BadInput(f"at {problem} with alpha {problem.alpha:g} nothing is multiplied, so there is no profile")
+        if not device.timed:
+            require_countable(problem)
+        require_feasible(problem, replace(device, largest_problem=None), method)
+        for kernel in kernels:
+            kernel.require_claimed(problem)
 
 
 def profile(
@@ -164,16 +178,9 @@ def profile(
     progress: Progress = silent,
 ) -> list[Result]:
     """The worker's target must be in profile mode, which keeps the lines of source."""
-    if empty := [problem for problem in problems if not (problem.multiply_adds and problem.alpha)]:
-        raise BadInput(
-            f"at {empty[0]} with alpha {empty[0].alpha:g} nothing is multiplied, so there is nothing to profile"
-        )
-    if not has_counters(worker.device):
-        if depth.streams:
-            raise Unavailable("--streams times the copies to and from a GPU, and there is none")
+    require_profilable(worker.device, kernels, problems, replace(method, streams=depth.streams))
+    if not worker.device.timed:
         return count(worker, kernels, problems, method, progress)
-    for problem in problems:
-        require_feasible(problem, worker.device, replace(method, streams=depth.streams))
     jobs = [(kernel, problem) for problem in problems for kernel in kernels]
     progress(0, len(jobs), "compiling")
     compile_ahead(worker, kernels, problems)

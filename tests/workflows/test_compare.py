@@ -101,12 +101,14 @@ def test_recorded_runs_of_unchanged_code_raise_no_alarm():
 
 
 def test_a_recorded_slowdown_exits_1(ladder):
-    done = ladder("compare", UNCHANGED[0], RECORDED / "slowed.json", "--json")
+    done = ladder("compare", RECORDED / "before-slowing.json", RECORDED / "slowed.json", "--json")
     slower = [
         row["kernel"] for row in json.loads(done.stdout)["results"] if row["details"]["compare"]["verdict"] == "slower"
     ]
     assert (done.returncode, slower) == (1, ["mine"])
-    assert ladder("compare", UNCHANGED[0], RECORDED / "slowed.json", "--drift", "10").returncode == 0
+    assert (
+        ladder("compare", RECORDED / "before-slowing.json", RECORDED / "slowed.json", "--drift", "10").returncode == 0
+    )
 
 
 def test_bad_input_exits_2_and_loses_nothing(ladder, tmp_path):

@@ -1,6 +1,6 @@
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, cast, get_args
+from typing import Annotated
 
 from typer import Option
 
@@ -12,11 +12,11 @@ from harness.data.catalog import operation_of
 from harness.data.paths import CASUAL_OUTPUT
 from harness.data.record import require_writable
 from harness.data.result import exit_status
-from harness.errors import BadInput, Unavailable
+from harness.errors import Unavailable
 from harness.output.profile import profile_text
 from harness.workflows.bench import ceilings_for
 from harness.workflows.environment import make_record
-from harness.workflows.profile import DEFAULT_SIZES, Counters, Depth, profile, was_refused
+from harness.workflows.profile import DEFAULT_SIZES, Depth, counters_named, profile, was_refused
 
 
 def command(
@@ -34,8 +34,7 @@ def command(
     no_verify: Annotated[bool, Option("--no-verify", help="Profile it even if it is wrong.")] = False,
 ) -> None:
     """Say why a kernel is slow, and on which line: from ncu on a GPU, and from the emulator's counts without one."""
-    if counters not in get_args(Counters):
-        raise BadInput(f"--counters is one of {', '.join(get_args(Counters))}, not '{counters}'")
+    depth = Depth(counters_named(counters), keep, streams)
     kernels, options = which.kernels(), which.options("profile")
     op, method = operation_of(kernels), replace(where.method(), inputs=what.inputs, verify=not no_verify)
     problems = what.problems(op, default=lambda: str(DEFAULT_SIZES[op]))
@@ -44,9 +43,7 @@ def command(
             require_writable(keep / "report.ncu-rep")
         output.announce(worker.device)
         with progress_bar() as progress:
-            results = profile(
-                worker, kernels, problems, method, Depth(cast(Counters, counters), keep, streams), progress
-            )
+            results = profile(worker, kernels, problems, method, depth, progress)
         record = make_record(results, worker.device, options, method.seed, ceilings=ceilings_for(worker, method))
     status = exit_status(results, which.named(kernels)) or Unavailable.exit_status * any(map(was_refused, results))
     output.finish(record, profile_text(record), status)

@@ -1,0 +1,160 @@
+"""What `ladder optimize` prints, and its Markdown report."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from harness.data.record import Record
+from harness.data.result import Result
+from harness.data.verdicts import judgements
+from harness.output.bench import banner, by_setting, heading
+from harness.output.check import check_text
+from harness.output.counters import count_columns
+from harness.output.profile import counter_rows, diagnostics_text, notes, place, profiled
+from harness.output.report.text import fenced, in_markdown
+from harness.output.table import Column, number, significant, table
+from harness.output.words import label
+from harness.workflows.optimize import verdict_of
+
+Row = TypeVar("Row")
+
+
+def _facts(result: Result) -> Mapping[str, Any]:
+    return result.details["optimize"]
+
+
+def _columns(group: Sequence[Result]) -> list[Column[Result]]:
+    return [
+        Column("kernel", label, "left"),
+        Column("median ms", lambda r: significant(r.median_ms)),
+        Column("GFLOP/s", lambda r: significant(r.gflops, 3)),
+        Column("vs original", lambda r: significant(_facts(r).get("speed_up"), 3, "x")),
+        Column("noise", lambda r: number(_facts(r).get("noise"), ".1%")),
+        Column("timed again", lambda r: significant(_facts(r).get("speed_up_again"), 3, "x")),
+        *([] if group[0].median_ms else count_columns()),
+        Column("check", lambda r: r.status if r.status in ("pass", "skipped") else r.status.upper(), "left"),
+        Column("verdict", verdict_of, "left"),
+    ]
+
+
+def conclusion(group: Sequence[Result]) -> str:
+    original, *variants = group
+    if original.status != "pass":
+        return f"The original, {label(original)}, does not pass. Mend it first, or narrow the claim with --skip."
+    right = [label(variant) for variant in variants if variant.status == "pass"]
+    if best := next((variant for variant in variants if verdict_of(variant) == "fastest"), None):
+        return f"{label(best)} is the fastest that passes: {_facts(best)['speed_up']:.3g} times the original's speed."
+    if not right:
+        return "No variant passes." + " Nothing was timed." * (not original.median_ms)
+    if not original.median_ms:
+        return f"Nothing was timed, since speed needs a GPU; the figures are counts. These pass: {', '.join(right)}."
+    return "No variant is faster than the original beyond the noise."
+
+
+def _why_not(result: Result) -> str:
+    """The checker's own account, where it was the checker that objected."""
+    if any(judgement.state == "fail" for judgement in judgements(result).values()):
+        return check_text([result]).split("\n\n", 1)[1]
+    return result.reason
+
+
+def _claim(original: Result) -> str:
+    limits = original.details.get("check", {}).get("only_for")
+    skipped = [name for name, judgement in judgements(original).items() if judgement.state == "skipped"]
+    sentences = [f"Checked only for {' and '.join(limits)}."] if limits else []
+    return " ".join(sentences + [f"Not checked: {', '.join(skipped)}."] * bool(skipped))
+
+
+def _kernel_text(result: Result) -> str:
+    if result.status != "pass":
+        return f"== {label(result)}: {verdict_of(result)}\n{_why_not(result)}"
+    states = ", ".join(f"{name} {state}" for name, state in _facts(result).get("diagnostics", {}).items())
+    return "\n".join(filter(None, [f"== {label(result)}", states, diagnostics_text(result.diagnostics)]))
+
+
+def optimize_text(record: Record) -> str:
+    parts = []
+    for group in by_setting(record.results):
+        parts += [f"{heading(group)}\n{table(group, _columns(group))}", *map(_kernel_text, group)]
+        parts.append("\n".join(filter(None, [*notes(profiled(group)), _claim(group[0]), conclusion(group)])))
+    return "\n\n".join(parts)
+
+
+def _markdown(rows: Sequence[Row], columns: Sequence[Column[Row]]) -> str:
+    def escaped(column: Column[Row]) -> Column[Row]:
+        return replace(column, heading=in_markdown(column.heading), cell=lambda row: in_markdown(column.cell(row)))
+
+    return table(rows, [escaped(column) for column in columns], "pipe")
+
+
+def _counters(group: Sequence[Result], ceilings: Mapping[str, float]) -> str:
+    def column(index: int, name: str) -> Column[list[str]]:
+        return Column(name, lambda line: line[index].replace("\n", "; "), "left")
+
+    rows = profiled(group)
+    names = ["", *(label(row.result) for row in rows)]
+    return _markdown(counter_rows(rows, ceilings), [column(*each) for each in enumerate(names)]) if rows else ""
+
+
+def _diagnostics(original: Result, variant: Result) -> str:
+    states = _facts(variant).get("diagnostics", {})
+    before, after = ({found.id: found for found in result.diagnostics} for result in (original, variant))
+    latest = before | after
+    columns: list[Column[str]] = [
+        Column("diagnostic", str, "left"),
+        Column("state", lambda name: states[name], "left"),
+        Column("where", lambda name: place(latest[name].file, latest[name].line), "left"),
+        Column("in the original", lambda name: before[name].message if name in before else "", "left"),
+        Column("now", lambda name: after[name].message if name in after else "", "left"),
+        Column("fix", lambda name: after[name].advice if name in after else "", "left"),
+    ]
+    return _markdown(list(states), columns) if states else "No diagnostic to compare."
+
+
+def _numerics(result: Result) -> list[str]:
+    columns: list[Column[Mapping[str, Any]]] = [
+        Column("data", lambda row: row["data"], "left"),
+        Column("error ratio", lambda row: number(row["error_ratio"], ".3g")),
+        Column("limit", lambda row: number(row["error_limit"], ".3g")),
+        Column(
+            "ratio to the original",
+            lambda row: "identical" if row["identical"] else number(row["ratio_to_original"], ".3g"),
+        ),
+        Column("max abs diff", lambda row: number(row["max_abs_diff"], ".1e")),
+        Column("NaNs", lambda row: f"{row['nan_count']:,}"),
+        Column("NaNs misplaced", lambda row: f"{row['nan_mismatches']:,}"),
+        Column("result", lambda row: f"FAIL: {row['fault']}" if row["fault"] else "pass", "left"),
+    ]
+    rows = _facts(result).get("numerics")
+    return [f"Numerical result at {_facts(result)['compared_on']}:", _markdown(rows, columns)] if rows else []
+
+
+def optimize_report(record: Record) -> str:
+    environment, groups = record.environment, by_setting(record.results)
+    files: list[Column[Result]] = [
+        Column("role", lambda r: "original" if verdict_of(r) == "original" else "variant", "left"),
+        Column("file", lambda r: _facts(r)["file"], "left"),
+        Column("SHA-256", lambda r: _facts(r)["sha256"][:16], "left"),
+    ]
+    parts = [f"# Variants of {in_markdown(groups[0][0].kernel)}"]
+    parts += [in_markdown(f"At {group[0].problem}: " * (len(groups) > 1) + conclusion(group)) for group in groups]
+    parts += ["## Files", _markdown(groups[0], files), "## Inputs", in_markdown(f"{banner(environment)}.")]
+    parts.append(
+        in_markdown(f"Seed {environment['seed']}; flags {' '.join(environment['flags'])}. {_claim(groups[0][0])}")
+    )
+    parts.append(fenced(environment["command"]))
+    for group in groups:
+        parts += [f"## {in_markdown(heading(group))}", _markdown(group, _columns(group))]
+        parts += [_counters(group, environment.get("ceilings") or {}), *map(in_markdown, notes(profiled(group)))]
+    for index, result in enumerate(groups[0]):
+        parts.append(f"## {in_markdown(label(result))}")
+        for original, own in ((group[0], group[index]) for group in groups):
+            parts.append(f"At {in_markdown(str(own.problem))}: **{verdict_of(own)}**.")
+            if own.status != "pass":
+                parts.append(fenced(_why_not(own)))
+            else:
+                parts.append(_diagnostics(original, own) if index else fenced(diagnostics_text(own.diagnostics)))
+        parts += _numerics(result)
+        if index:
+            parts.append(fenced(diff, "diff") if (diff := _facts(result)["diff"]) else "Its text is the original's.")
+    return "\n\n".join(filter(None, parts)) + "\n"
