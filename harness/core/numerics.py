@@ -20,7 +20,7 @@ KINDS = {"uniform": "precision", "positive": "range", "large": "range", "tiny": 
 
 
 @dataclass(frozen=True)
-class Agreement:
+class Likeness:
     data: str
     error_ratio: float | None  # against the reference
     error_limit: float | None
@@ -53,7 +53,7 @@ def output_of(backend: Backend, kernel: Kernel, problem: Problem, method: Method
         return problem.c.view(next(space.distinct_outputs())).copy()
 
 
-def agreement(got: np.ndarray, original: np.ndarray, problem: Problem, method: Method) -> Agreement:
+def likeness(got: np.ndarray, original: np.ndarray, problem: Problem, method: Method) -> Likeness:
     judge = Judge(_inputs(problem, method), method.data == "uniform", method.seed)
     verdict, unit = judge(got), np.full(got.shape, np.inf)
     for patch in judge.patches:
@@ -66,7 +66,7 @@ def agreement(got: np.ndarray, original: np.ndarray, problem: Problem, method: M
     if ratios.max() > 2 * judge.limit:
         row, col = np.unravel_index(ratios.argmax(), ratios.shape)
         faults.append(f"C[{row}, {col}] is {describe(got[row, col])}, and the original's is {original[row, col]:.9g}")
-    return Agreement(
+    return Likeness(
         method.data,
         verdict.error_ratio,
         verdict.error_limit,

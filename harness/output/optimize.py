@@ -76,7 +76,7 @@ def optimize_text(record: Record) -> str:
     parts = []
     for group in by_setting(record.results):
         parts += [f"{heading(group)}\n{table(group, _columns(group))}", *map(_kernel_text, group)]
-        parts.append("\n".join(filter(None, [*notes(profiled(group)), _claim(group[0]), conclusion(group)])))
+        parts.append("\n".join(filter(None, [*notes(group), _claim(group[0]), conclusion(group)])))
     return "\n\n".join(parts)
 
 
@@ -145,7 +145,7 @@ def optimize_report(record: Record) -> str:
     parts.append(fenced(environment["command"]))
     for group in groups:
         parts += [f"## {in_markdown(heading(group))}", _markdown(group, _columns(group))]
-        parts += [_counters(group, environment.get("ceilings") or {}), *map(in_markdown, notes(profiled(group)))]
+        parts += [_counters(group, environment.get("ceilings") or {}), *map(in_markdown, notes(group))]
     for index, result in enumerate(groups[0]):
         parts.append(f"## {in_markdown(label(result))}")
         for original, own in ((group[0], group[index]) for group in groups):

@@ -100,13 +100,12 @@ def _kernel_text(row: Profiled) -> str:
     return f"== {label(row.result)}\n" + "\n\n".join(filter(None, parts))
 
 
-def notes(rows: Sequence[Profiled]) -> list[str]:
-    found = [f"No hardware counters: {row.profile.note}." for row in rows if row.profile.note]
-    if any(row.profile.counted_by == "emulator" for row in rows):
-        found.append(
-            "Requests, sectors and conflicts are counts, not times: the emulator's, scaled up from sampled blocks."
-        )
-    found += [f"For ncu-ui: {row.profile.report}" for row in rows if row.profile.report]
+def notes(results: Sequence[Result]) -> list[str]:
+    profiles = list(filter(None, map(Profile.of, results)))
+    found = [f"No hardware counters: {profile.note}." for profile in profiles if profile.note]
+    if any(profile.counted_by == "emulator" for profile in profiles):
+        found.append("Requests, sectors and conflicts are counts, not times: the emulator's, from sampled blocks.")
+    found += [f"For ncu-ui: {profile.report}" for profile in profiles if profile.report]
     return list(dict.fromkeys(found))
 
 
@@ -124,5 +123,5 @@ def profile_text(record: Record) -> str:
         parts.append("\n".join(filter(None, [heading(group), "\n\n".join(tables), *map(_reason, group)])))
         parts += map(_kernel_text, rows)
     roofs = ceilings_note(ceilings, {"read", *(result.ceiling for result in record.results)})
-    parts.append("\n".join(filter(None, [roofs, *notes(profiled(record.results))])))
+    parts.append("\n".join(filter(None, [roofs, *notes(record.results)])))
     return "\n\n".join(filter(None, parts))

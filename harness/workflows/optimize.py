@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.core.numerics import KINDS, agreement, output_of
+from harness.core.numerics import KINDS, likeness, output_of
 from harness.core.runs import benchmark, compile_usual
 from harness.core.worker import Worker
 from harness.data.change import change_between
@@ -63,7 +63,7 @@ def _against_original(
         except (KernelError, Unavailable) as error:
             return checked if checked.reason else replace(checked, status=status_of(error), reason=str(error))
         originals[kind] = originals[kind] if originals[kind].size else got
-        found.append(agreement(got, originals[kind], problem, on))
+        found.append(likeness(got, originals[kind], problem, on))
     result = _about(checked, compared_on=f"{problem}, alpha {problem.alpha:g}, beta {problem.beta:g}")
     result = _about(result, numerics=[asdict(each) for each in found])
     if checked.status == "pass" and (wrong := next((each for each in found if each.fault), None)):

@@ -4,7 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from harness.core.numerics import KINDS, agreement, output_of
+from harness.core.numerics import KINDS, likeness, output_of
 from harness.data.catalog import resolve
 from harness.data.method import Method
 from harness.data.problem import Problem
@@ -86,12 +86,12 @@ def test_bad_arguments_exit_2(ladder, kernel_file, arguments, cause):
 def test_each_kind_of_data_tells_a_changed_element_from_the_original(emulator, kind):
     method = Method(seed=1, data=kind)
     right = emulator.call(output_of, resolve(["naive"])[0], PROBLEM, method)
-    same = agreement(right, right, PROBLEM, method)
+    same = likeness(right, right, PROBLEM, method)
     assert (same.identical, same.fault, same.nan_count > 0) == (True, "", kind == "non-finite")
     changed = right.copy()
     changed.flat[np.nanargmax(np.where(np.isfinite(right), np.abs(right), 0))] *= 0.5
-    assert "against the reference" in agreement(changed, right, PROBLEM, method).fault
-    fault = agreement(right, changed, PROBLEM, method).fault
+    assert "against the reference" in likeness(changed, right, PROBLEM, method).fault
+    fault = likeness(right, changed, PROBLEM, method).fault
     assert ("against the reference" in fault, "the original's is" in fault) == (False, True)
 
 
