@@ -3,10 +3,9 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
 
 from harness.core import large
-from harness.core.probes import Outcome, run_on_busy_stream, run_probe, run_repeatedly
+from harness.core.probes import LATER_CALLS, Outcome, run_on_busy_stream, run_probe, run_repeatedly
 from harness.core.worker import Worker
 from harness.data.function import Function
 from harness.data.kernel import Kernel
@@ -16,7 +15,7 @@ from harness.data.properties import PROPERTIES, State
 from harness.data.verdicts import Judgement, Scope
 from harness.errors import Crash, Hang, LaunchError, Unavailable
 
-Runner = Callable[..., Any]
+Runner = Callable[..., Outcome]
 
 BY_SIZE = ("squares", "rectangles", "edges")
 BY_DATA = ("precision", "scalars", "beta-zero", "alpha-zero", "range", "non-finite", "empty")
@@ -24,6 +23,10 @@ BY_DATA = ("precision", "scalars", "beta-zero", "alpha-zero", "range", "non-fini
 
 class Settled(Exception):
     """No more runs: the kernel hangs, or one fault was all that was asked for."""
+
+
+def _captioned(probe: Probe, outcome: Outcome) -> tuple[str, ...]:
+    return (f"C at {probe.problem.size}:", *outcome.picture) if outcome.picture else ()
 
 
 class Inquiry:
@@ -44,12 +47,14 @@ class Inquiry:
             return
         advice = name == "alpha-zero" and not self.probes.as_rung
         cause = cause or PROPERTIES[name].usual_cause
-        where = {"at": str(probe), "size": probe.problem.size, "message": message, "cause": cause}
-        self.judged[name] = Judgement("advice" if advice else "fail", map=tuple(picture), **where)  # type: ignore[arg-type]
+        state: State = "advice" if advice else "fail"
+        self.judged[name] = Judgement(
+            state, "", str(probe), probe.problem.size, message, cause=cause, map=tuple(picture)
+        )
         if self.scope.eager and not advice:
             raise Settled
 
-    def _run(self, probe: Probe, runner: Runner = run_probe) -> Any:
+    def _run(self, probe: Probe, runner: Runner = run_probe) -> Outcome:
         """A crash counts as a wrong C too."""
         self.runs += 1
         try:
@@ -65,7 +70,7 @@ class Inquiry:
                     "finishes", probe, str(crash), "an address far outside a buffer, or a launch that is refused"
                 )
             return Outcome(str(crash))
-        if outcome and outcome.trespass:
+        if outcome.trespass:
             self._blame("inputs" if "its input" in outcome.trespass else "bounds", probe, outcome.trespass)
         return outcome
 
@@ -99,12 +104,8 @@ class Inquiry:
         if self.scope.eager or self.scope.sizes or name == "rectangles":
             return probe, outcome
         if name == "squares" or claim.square or outcome.wrong.startswith("crashed"):
-            least = replace(
-                probe,
-                problem=claim.nearest(
-                    probe.at([steps[0], min(probe.problem.n, steps[1]), min(probe.problem.k, steps[2])]).problem
-                ),
-            )
+            least = probe.at([min(size, step) for size, step in zip(probe.shape, steps, strict=True)])
+            least = replace(least, problem=claim.nearest(least.problem))
             found = self._run(least) if least.problem.multiply_adds < probe.problem.multiply_adds else Outcome()
             return (least, found) if found.wrong else (probe, outcome)
         for axis in range(3):
@@ -121,41 +122,43 @@ class Inquiry:
             probe, first = self._try(planned)
             if first.wrong:
                 least, outcome = self._shrunk(name, probe, first)
-                picture = (f"C at {probe.problem.size}:", *first.picture) if first.picture else ()
                 specific = name not in ("beta-zero", "alpha-zero", "range", "non-finite")
-                self._blame(name, least, outcome.wrong, first.cause * specific, picture)
+                self._blame(name, least, outcome.wrong, first.cause * specific, _captioned(probe, first))
                 return right
             right.append(probe.shape)
         runs = f"{len(probes)} run{'s' * (len(probes) > 1)}"
         self._note(name, "pass" if probes else "not claimed", runs * bool(probes))
         return right
 
-    def _test_repeat(self) -> None:
-        """First of all, since a kernel may be right on its first call only."""
-        if "repeat" not in self.judged:
-            probe = self._exact(self.probes.squares()[0])
-            outcome = self._run(probe, run_repeatedly)
-            if outcome is None or outcome.wrong.startswith(("crashed", "cannot be launched")):
-                self._note("repeat", "not checked", "even the first call is wrong")
-            elif outcome.wrong:
-                self._blame("repeat", probe, outcome.wrong, picture=(f"C at {probe.problem.size}:", *outcome.picture))
-            self._note("repeat", "pass", "3 calls")
-
     def _test_sizes(self) -> list[Shape]:
         """Returns shapes to test the other properties on: whole tiles, and odd sizes if those are right."""
-        shapes: list[Shape] = []
+        square = replace(self.probes.squares()[0], data="whole")
+        # Before any other run, since a kernel may be right on its first call only.
+        calls = Outcome() if "repeat" in self.judged else self._run(square, run_repeatedly)
+        if calls.wrong.startswith(LATER_CALLS):
+            self._blame("repeat", square, calls.wrong, picture=_captioned(square, calls))
+        right: dict[str, list[Shape]] = {}
         for name in BY_SIZE:
             if blocker := next(filter(self.failed, ("repeat", "squares", "rectangles")), None):
                 self._note(name, "not checked", f"{blocker} fails")
             elif name == "rectangles" and self.kernel.claim.square:
                 self._note(name, "not claimed")
-            else:
-                right = self._test(name, getattr(self.probes, name)())
-                passed = self.judged[name].state == "pass"
-                shapes += (
-                    right[:1] if name == "squares" else right[:1] + right[9:13:3] if name == "edges" and passed else []
-                )
-        return shapes or ([self.probes.squares()[0].shape] if "squares" in self.scope.skip else [])
+            right[name] = self._test(name, getattr(self.probes, name)())
+        if calls.wrong and self.failed("squares"):
+            self._note("repeat", "not checked", "squares fails")
+        elif calls.wrong:
+            self._blame("repeat", square, calls.wrong, picture=_captioned(square, calls))
+        self._note("repeat", "pass", "3 calls")
+        odd = self.probes.cut_tiles() if self.judged["edges"].state == "pass" else []
+        whole = [square.shape] if "squares" in self.scope.skip else right["squares"][:1]
+        return list(dict.fromkeys(whole + odd))
+
+    def _test_watched(self) -> None:
+        """The sanitizers' runs, unwatched. They mix odd sizes with alpha and beta, so only a first fault is new."""
+        for probe in self.probes.watched() if {"finishes", "inputs", "bounds"} - self.scope.skip else ():
+            is_news = all(self.judged[name].state in ("pass", "advice", "not claimed") for name in (*BY_SIZE, *BY_DATA))
+            if not self.failed("finishes") and (outcome := self._run(probe)).wrong and is_news:
+                self._blame("edges", probe, outcome.wrong, outcome.cause, _captioned(probe, outcome))
 
     def _test_data(self, shapes: Sequence[Shape]) -> None:
         for name in BY_DATA:
@@ -171,7 +174,7 @@ class Inquiry:
                 probes = self.probes.on(name, shapes)
                 if self.failed("scalars"):
                     probes = [probe for probe in probes if probe.problem.alpha == 1]
-                if self.failed("rectangles"):
+                if self.failed("rectangles"):  # its long K would be wrong for that reason
                     probes = [probe for probe in probes if probe.shape in shapes]
                 self._test(name, probes)
 
@@ -186,13 +189,10 @@ class Inquiry:
 
     def test_values(self, doing: Callable[[str], None]) -> None:
         doing("sizes")
-        self._test_repeat()
         shapes = self._test_sizes()
         doing("data")
         self._test_data(shapes)
-        for probe in self.probes.watched() if {"finishes", "inputs", "bounds"} - self.scope.skip else ():
-            if not self.failed("finishes"):
-                self._run(probe)
+        self._test_watched()
         if not isinstance(self.kernel.planner, Function):
             self._note("stream", "pass", "the harness launches it")
         doing("large sizes")

@@ -18,12 +18,16 @@ from harness.data.method import Method
 from harness.data.plan import Pass
 from harness.data.probe import Probe
 
-CALLS = ("first call", "second call, with the same inputs", "third call, with new inputs in the same buffers")
+LATER_CALLS = ("on the second call, with the same inputs", "on the third call, with new inputs in the same buffers")
 FLUSHES_AS_DELAY = 300  # tens of milliseconds
 
 
 def _integers(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
     return rng.choice([-3, -2, -1, 1, 2, 3], shape)
+
+
+def _ones_and_twos(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    return rng.integers(1, 3, shape)
 
 
 def _small(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
@@ -40,6 +44,9 @@ def _with_corners(first: float, last: float) -> Draw:
 
 
 KINDS = DISTRIBUTIONS | {
+    "whole": Distribution(
+        "exact, and no sum is 0, which would hide an unwritten element", _ones_and_twos, _ones_and_twos
+    ),
     "zero-meets-inf": Distribution("two corners of C are 0 * Inf", _with_corners(0, np.inf), _with_corners(np.inf, 0)),
     "integer": Distribution("exact in TF32 and FP16 too", _integers, _integers),
     "negative": Distribution(
@@ -99,13 +106,13 @@ def run_probe(backend: Backend, kernel: Kernel, probe: Probe, method: Method) ->
     return replace(judge.outcome, wrong=judge.outcome.wrong or result.reason)
 
 
-def run_repeatedly(backend: Backend, kernel: Kernel, probe: Probe, method: Method) -> Outcome | None:
-    """Three calls on the same buffers. None if even the first is wrong."""
+def run_repeatedly(backend: Backend, kernel: Kernel, probe: Probe, method: Method) -> Outcome:
+    """Three calls on the same buffers."""
     plan = kernel.plan(probe.problem, backend.device, backend.load)
     first, last = inputs_for(probe, method.seed), inputs_for(probe, method.seed + 1)
     with workspace(backend, first, plan, method, launches=1) as space:
         buffers = space.launches[0]
-        for call, inputs in zip(CALLS, (first, first, last), strict=True):
+        for call, inputs in zip(("on the first call", *LATER_CALLS), (first, first, last), strict=True):
             buffers["C"].fill(BLANK)
             for name, array in inputs.storage.items():
                 buffers[name].write(array)
@@ -114,8 +121,7 @@ def run_repeatedly(backend: Backend, kernel: Kernel, probe: Probe, method: Metho
                 backend.finish()
             judge = _StudyingJudge(inputs, False, method.seed)
             if judge(probe.problem.c.view(next(space.distinct_outputs()))).fault:
-                wrong = f"on the {call}: {judge.outcome.wrong}"
-                return None if call == CALLS[0] else replace(judge.outcome, wrong=wrong, cause="")
+                return replace(judge.outcome, wrong=f"{call}: {judge.outcome.wrong}", cause="")
     return Outcome()
 
 

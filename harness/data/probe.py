@@ -86,6 +86,11 @@ class Probes:
         shapes += [(1023, 1025, 1021), (1028, 772, 260)] * self.fast_device
         return self.make(shapes) + (self.make([(rows, cols, DEPTH)], 1, 1.3, misalign=1) if self.as_rung else [])
 
+    def cut_tiles(self) -> list[Shape]:
+        """Three of `edges`: odd, just past a tile, and the same with aligned rows."""
+        rows, cols = self._tile
+        return [probe.shape for probe in self.make([ODD, (rows + 1, max(cols - 1, 1), 33), (rows + 4, cols + 4, 36)])]
+
     def empty(self) -> list[Probe]:
         if self.claim.square or self.claim.multiple_of != (1, 1, 1):
             return []

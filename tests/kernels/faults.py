@@ -37,6 +37,11 @@ VALUES = {
         "second call",
         [(GLOBALS, f"{GLOBALS}\n__device__ int writes;"), (STORE, f"if (atomicAdd(&writes, 1) < M * N) {STORE}")],
     ),
+    "first_call_wrong": (
+        {"repeat"},
+        "on the first call",
+        [(GLOBALS, f"{GLOBALS}\n__device__ int writes;"), (STORE, f"if (atomicAdd(&writes, 1)) {STORE}")],
+    ),
     "cached_answer": (
         {"repeat"},
         "new inputs",
