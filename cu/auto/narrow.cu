@@ -63,8 +63,8 @@ __device__ __forceinline__ void multiply(float (&part)[SMALL / 2], uint32_t (&hi
 extern "C" __global__ void __launch_bounds__(THREADS, 1) narrow(Strided a, Strided b, Output c) {
     if (c.alpha == 0) a.cols = 0;  // A and B must not be read
     const Strided large = LARGE_IS_A ? a : b, small = LARGE_IS_A ? b : a;
-    const int group = same_in_warp(threadIdx.x / WARPGROUP), warp = threadIdx.x % WARPGROUP / WARP,
-              lane = threadIdx.x % WARP;
+    const int group = same_in_warp(threadIdx.x / WARPGROUP);
+    const int warp = threadIdx.x % WARPGROUP / WARP, lane = threadIdx.x % WARP;
 
     extern __shared__ char memory[];
     char* const aligned = memory + -shared_address(memory) % 1024;  // the swizzle repeats every 1024 bytes

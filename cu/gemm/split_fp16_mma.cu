@@ -3,8 +3,8 @@
 // `pipelined` is near the limit of the CUDA cores, and the tensor cores are ten times faster, but take FP16. So a
 // first pass writes each value as two halves (split/granule.cuh), and three products stand for one:
 //     a * b = high_a * high_b + (high_a * low_b + low_a * high_b) / 2^11,    but for 2^-22 of it.
-// Tensor cores truncate as they add, so their sums are kept short, and the CUDA cores add those up. Where
-// two halves cannot hold the data, split/guard.cuh notices, and a last pass computes that part in plain FP32.
+// Tensor cores truncate as they add, so their sums are kept short, and the CUDA cores add those up. Where two halves
+// cannot hold the data, split/guard.cuh notices, and a last pass computes that part in plain FP32.
 //
 // ladder: place 12
 // ladder: needs sm_80
@@ -34,6 +34,7 @@
 constexpr int STRIPS = 2, WM = STRIPS * STRIP_ROWS;  // a warp's strips lie one above the other
 constexpr int THREADS = (BM / WM) * (BN / STRIP_COLS) * WARP;
 constexpr int A_GRANULES = BM / GRANULE, GRANULES = A_GRANULES + BN / GRANULE, STAGE_BYTES = GRANULES * GRANULE_BYTES;
+constexpr int SHARED_BYTES = STAGES * STAGE_BYTES;
 constexpr int HIGH_DEPTH = GRANULE / 2;  // terms after which the high products are added up
 constexpr int SLICES = HIGH_DEPTH / 16;  // one mma is 16 deep
 constexpr int FIRST_VERDICT = 2;         // steps
@@ -123,4 +124,4 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) matMult(Packed a, Packe
     sums.finish(corner, {STRIP_ROWS, 0}, original, (float*)(memory + warp * STRIP_BYTES));
 }
 
-LAUNCH(matMult, Launch().block(THREADS).tile(BM, BN).shared(STAGE_BYTES* STAGES));
+LAUNCH(matMult, Launch().block(THREADS).tile(BM, BN).shared(SHARED_BYTES));

@@ -1,4 +1,6 @@
 // The split rungs' first pass: reads A and B once, in any layout, and writes them as granules. One block a granule.
+//
+// ladder: needs sm_80
 #include <cuda_fp16.h>
 
 #include "../include/patch.cuh"

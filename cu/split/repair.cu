@@ -1,5 +1,7 @@
 // The split rungs' last pass: computes in plain FP32, as `pipelined` does, the strips that the guard gave up.
 // On ordinary data there are none, and every block returns at once.
+//
+// ladder: needs sm_80
 #define ONLY_COMPUTE_TILE
 #include "../gemm/pipelined.cu"
 #include "../include/layout.cuh"
