@@ -8,7 +8,7 @@
 
 constexpr int TILE = 32;
 
-extern "C" __global__ void __launch_bounds__(TILE* TILE)
+extern "C" __global__ void __launch_bounds__(TILE * TILE)
     matMult(const float* A, const float* B, float* C, float alpha, float beta, int M, int N, int K) {
     const Input a{A, M, K}, b{B, K, N};
     const Output c{C, M, N, alpha, beta};

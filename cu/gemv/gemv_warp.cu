@@ -12,6 +12,8 @@
 #define ROWS 4  // a block
 #endif
 
+constexpr int THREADS = ROWS * WARP;
+
 extern "C" __global__ void matVec(const float* A, const float* x, float* y, float alpha, float beta, int M, int N) {
     const Input a{A, M, N};
     const int row = blockIdx.x * ROWS + threadIdx.x / WARP, lane = threadIdx.x % WARP;
@@ -24,4 +26,4 @@ extern "C" __global__ void matVec(const float* A, const float* x, float* y, floa
     if (lane == 0) Output{y, M, 1, alpha, beta}.put(row, 0, sum);
 }
 
-LAUNCH(matVec, Launch().block(ROWS* WARP).tile(ROWS, 1));
+LAUNCH(matVec, Launch().block(THREADS).tile(ROWS, 1));
