@@ -56,7 +56,8 @@ def _time(backend: Backend, plan: Plan, space: Workspace, problem: Problem, meth
     seconds = method.time_limit(problem, backend.device)
     backend.settle()
     with backend.record(plan, space.launches[:1]) as replay, time_limit(seconds):
-        space.keep_launches(timing.launches_for(replay(), method.brief))
+        one_launch_ms = replay()
+    space.keep_launches(timing.launches_for(one_launch_ms, method.brief))
     launches = len(space.launches)
 
     with backend.record(plan, space.launches) as replay:
@@ -71,7 +72,8 @@ def _time(backend: Backend, plan: Plan, space: Workspace, problem: Problem, meth
                 backend.flush_cache()
             return per_launch()
 
-        trial()  # the first replay also uploads the graph
+        if one_launch_ms * launches < 10:  # the first replay also uploads the graph, which a short trial would show
+            trial()
         measured = timing.measure(trial, method.reps, method.brief)
         conditions = backend.conditions()
         held_ms = timing.held(per_launch, method.hold) if method.hold else None

@@ -1,7 +1,6 @@
 """A kernel: a source, its parameters, and a way to plan a launch."""
 
 import functools
-import runpy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,7 +11,7 @@ from harness.data.claim import Claim
 from harness.data.declaration import read_declaration
 from harness.data.device import Device
 from harness.data.paths import CU
-from harness.data.plan import Call, Entry, EntryFinder, Pass, Plan, Pointer
+from harness.data.plan import Call, Entry, EntryFinder, Pass, Plan, borrow, one_block_a_tile
 from harness.data.problem import Operation, Problem
 from harness.data.repack import with_packed_copies
 from harness.data.source import Source
@@ -31,18 +30,7 @@ class OnePass:
     """The plan that follows from a LAUNCH line: one block a tile of C."""
 
     def __call__(self, problem: Problem, device: Device, entry: EntryFinder) -> Plan:
-        gemv = problem.op == "gemv"
-        kernel = entry("matVec" if gemv else "matMult")
-        sizes = (problem.m, problem.k) if gemv else (problem.m, problem.n, problem.k)
-        alpha, beta = problem.algebra.element(problem.alpha), problem.algebra.element(problem.beta)
-        arguments = (Pointer("A"), Pointer("B"), Pointer("C"), alpha, beta)
-        return Plan((Pass(kernel, (kernel.tiles(problem.m, problem.n),), (*arguments, *sizes)),))
-
-
-@functools.cache
-def load_planner(path: Path) -> Planner:
-    planner: Planner = runpy.run_path(str(path))["plan"]
-    return planner
+        return one_block_a_tile(entry("matVec" if problem.op == "gemv" else "matMult"), problem)
 
 
 @dataclass(frozen=True)
@@ -52,7 +40,7 @@ class PlanFile:
     path: Path
 
     def __call__(self, problem: Problem, device: Device, entry: EntryFinder) -> Plan:
-        return load_planner(self.path)(problem, device, entry)
+        return borrow(self.path, "plan")(problem, device, entry)
 
 
 @dataclass(frozen=True)

@@ -51,8 +51,15 @@ class Source:
 
     def text(self) -> str:
         """The file is included by its path, so that messages and profiles carry its true name and lines."""
-        macros = "".join(f"#define {name} {value}\n" for name, value in self.defines)
-        return f"{self.before}\n{macros}{_included(self.path.resolve())}\n{self.after}\n"
+        # A macro named like a template's parameter would ruin the template, and is meant for the launch flags.
+        code = "".join(map(read_text, self.files(CompilerOptions()))) if self.is_wrapped and self.defines else ""
+        first = last = ""
+        for name, value in self.defines:
+            if re.search(rf"\btemplate\s*<[^>]*\w\s+{name}\s*[,=>]", code):
+                last += f"#define {name} {value}\n"
+            else:
+                first += f"#define {name} {value}\n"
+        return f"{self.before}\n{first}{_included(self.path.resolve())}\n{last}{self.after}\n"
 
     @property
     def is_wrapped(self) -> bool:

@@ -1,5 +1,6 @@
 """Files as people write them."""
 
+import os
 import shlex
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from harness.core.runs import benchmark
 from harness.data.grid import grid_for
 from harness.data.method import Method
+from harness.data.paths import INCLUDE
 from harness.data.problem import Problem
 from harness.data.signature import signatures
 from harness.errors import BadInput
@@ -41,6 +43,13 @@ def test_a_whole_program_runs_unedited_however_it_was_saved(worker, launched, tm
     result = benchmark(worker, launched(folder / "my program.cuh", **PROGRAM), PROBLEM, UNTIMED)
     assert result.status == "pass", result.reason
     assert not Path("host-code-ran").exists()
+
+
+def test_a_header_of_ours_may_be_reached_by_a_relative_path(emulator, textbook, tmp_path):
+    header = os.path.relpath(INCLUDE / "ptx" / "async_copy.cuh", tmp_path)
+    kernel = textbook(("#define TILE", f'#include "{header}"\n#define TILE'), (START, f"{START} commit_copies();"))
+    result = benchmark(emulator, kernel, PROBLEM, UNTIMED)
+    assert result.status == "pass", result.reason
 
 
 def test_missing_flags_are_shown_and_work(ladder):

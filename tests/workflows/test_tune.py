@@ -27,6 +27,14 @@ def test_an_impossible_configuration_is_na_and_a_wrong_one_fails(ladder, kernel_
     assert ladder("tune", mine, "--param", "TILE=64", *EMULATED).returncode == 1
 
 
+def test_a_templates_arguments_are_swept_through_the_launch_flags(ladder):
+    launch = ["--entry", "sgemm<BM,BN,8>", "--block", "BN,BM", "--tile", "BM,BN", "--row-axis", "x"]
+    launch += ["--shared", "32*(BM+BN)", "-D", "BN=16"]
+    done = ladder("tune", CU.parent / "tests" / "kernels" / "program.cu", *launch, "--param", "BM=8,128", *EMULATED)
+    assert done.returncode == 0, done.stdout
+    assert "1 pass, 1 NA" in done.stdout
+
+
 @pytest.mark.parametrize("backend", ["opencl", pytest.param("gpu", marks=pytest.mark.gpu)])
 def test_a_killed_sweep_resumes_and_bench_uses_its_winner(request, backend, ladder, tmp_path):
     target = request.getfixturevalue(backend).target

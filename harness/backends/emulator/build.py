@@ -54,7 +54,11 @@ def _object(cxx: Cxx, path: Path) -> Path:
 
 
 def _is_users(file: str) -> bool:
-    return not Path(file).is_relative_to(CU)
+    """`file` is as a compiler spells it: relative, or by way of `..` or a link. Twins may be in a copy of cu/."""
+    if file.startswith(("<", "--")):  # the generated text
+        return True
+    path = Path(file).resolve()
+    return not (path.is_relative_to(CU.resolve()) or "/cu/emulator/" in path.as_posix())
 
 
 def _empty_headers() -> Path:

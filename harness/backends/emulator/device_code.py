@@ -112,9 +112,10 @@ def _users_code(preprocessed: str, is_users: Callable[[str], bool]) -> str:
     """The same length, with everything else blank: other files, line markers and pragmas."""
     pieces, markers = [], list(_MARKER.finditer(preprocessed))
     system = {marker[1] for marker in markers if marker[2].startswith(" 1 3")}
+    users = set(filter(is_users, {marker[1] for marker in markers} - system))
     for marker, following in zip(markers, [*markers[1:], None], strict=True):
         text = preprocessed[marker.end() : following.start() if following else None]
-        pieces += [" " * len(marker[0]), text if marker[1] not in system and is_users(marker[1]) else " " * len(text)]
+        pieces += [" " * len(marker[0]), text if marker[1] in users else " " * len(text)]
     code = "".join(pieces).rjust(len(preprocessed))
     return re.sub(r"^#.*", lambda line: " " * len(line[0]), code, flags=re.MULTILINE)
 

@@ -20,7 +20,9 @@ class Line:
 
 
 def _is_kernel_source(path: Path) -> bool:
-    return path.is_absolute() and not path.is_relative_to(RUNTIME) and "c++" not in path.parts and path.is_file()
+    return (
+        path.is_absolute() and not path.is_relative_to(RUNTIME.resolve()) and "c++" not in path.parts and path.is_file()
+    )
 
 
 def source_lines(library: Library, sites: Iterable[int]) -> dict[int, list[Line]]:
