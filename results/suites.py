@@ -46,6 +46,12 @@ SUITES = (
         "auto on small squares",
         "ladder bench auto --seed 1 --size 128,192,256,384,512,768,1024",
     ),
+    Suite(
+        "random",
+        "auto",
+        "auto on random shapes that nothing was fitted to",
+        "ladder bench auto --seed 1 --shapes results/random-shapes.csv",
+    ),
     Suite("deepbench", "deepbench", "auto on DeepBench's shapes", f"ladder bench auto --seed 1 --shapes {SHAPES}"),
     Suite(
         "streams",
@@ -82,7 +88,7 @@ SUITES = (
         "mutants",
         "mutants",
         "A sample of the mutants, with compute-sanitizer",
-        "ladder mutate --sample 12 --seed 1 --backend cuda",
+        "ladder mutate shared_mem vectorized --sample 6 --seed 1 --backend cuda",
     ),
     Suite(
         "profile",
