@@ -43,8 +43,8 @@ constexpr int TM = WM / LANE_ROWS, TN = WN / LANE_COLS;  // a thread's sums: 4 x
 static_assert(BM % WM == 0 && BN % WN == 0, "warps must cover the tile");
 static_assert(WM % (4 * LANE_ROWS) == 0 && WN % (4 * LANE_COLS) == 0, "patches must cover the warp's tile");
 
-extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) matMult(const float* A, const float* B, float* C,
-                                                                         float alpha, float beta, int M, int N, int K) {
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
+    matMult(const float* A, const float* B, float* C, float alpha, float beta, int M, int N, int K) {
     const Input a{A, M, K}, b{B, K, N};
     const Output c{C, M, N, alpha, beta};
     if (alpha == 0) K = 0;  // A and B must not be read

@@ -148,8 +148,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) matMultStrided(Strided 
 
 LAUNCH(matMultStrided, TILE_LAUNCH);
 #elif !defined(ONLY_COMPUTE_TILE)  // the split rungs' repair pass has a kernel of its own around it
-extern "C" __global__ void __launch_bounds__(THREADS, 1) matMult(const float* A, const float* B, float* C, float alpha,
-                                                                float beta, int M, int N, int K) {
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
+    matMult(const float* A, const float* B, float* C, float alpha, float beta, int M, int N, int K) {
     const int depth = alpha == 0 ? 0 : K;  // A and B must not be read
     const Output c{C, M, N, alpha, beta};
     compute_tile<true, false>({A, K, 1, M, depth}, {B, 1, N, N, depth}, block_corner<BM, BN>(N),

@@ -11,7 +11,9 @@
 #define TILE 32  // side of the tiles, and of the block
 #endif
 
-extern "C" __global__ void __launch_bounds__(TILE * TILE)
+constexpr int THREADS = TILE * TILE;
+
+extern "C" __global__ void __launch_bounds__(THREADS)
     matMult(const float* A, const float* B, float* C, float alpha, float beta, int M, int N, int K) {
     const Input a{A, M, K}, b{B, K, N};
     const Output c{C, M, N, alpha, beta};

@@ -132,7 +132,7 @@ __device__ __forceinline__ void multiply_tile(Ring& ring, const Packed& a, const
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTER, 1, 1)
-                                                 matMult(Packed a, Packed b, Original original) {
+    matMult(Packed a, Packed b, Original original) {
     extern __shared__ __align__(16) char memory[];
     Ring ring{(shared_address(memory) + 1023) / 1024 * 1024};  // the swizzle repeats every 1024 bytes
     if (threadIdx.x < STAGES) {
