@@ -75,10 +75,11 @@ ASYNC = """
         ),
         (ASYNC, True),
         (ASYNC.replace("__syncthreads(); // used", ""), False),
+        (ASYNC.replace("wait_for_copies<0>();", ""), False),
     ],
-    ids=["mbarriers order", "released too early", "cp.async", "refilled too early"],
+    ids=["mbarriers order", "released too early", "cp.async", "refilled too early", "never waited for"],
 )
-def test_asynchronous_copies_race_even_where_the_result_is_right(emulator, launched, tmp_path, body, clean):
+def test_asynchronous_copies_are_ordered_only_by_their_waits(emulator, launched, tmp_path, body, clean):
     (tmp_path / "copy.cu").write_text(HANDOVER.replace("BODY", body))
     kernel = launched(tmp_path / "copy.cu", block="64", grid="1", shared="512")
     (result,) = sanitize(emulator, [kernel], [Problem(1, 32, 2)], Method())

@@ -77,9 +77,14 @@ void check(const Access& access, unsigned actor, bool copy = false) {
             0xf << (start > place ? start - place : 0) & 0xf >> (end < place + 4 ? place + 4 - end : 0);
         Word& word = shadow.at(place);
         if (shared && word.block != block)
-            word.writes.clear(), word.reads.clear(), word.block = block, word.written = 0;
+            word.writes.clear(), word.reads.clear(), word.block = block, word.written = 0, word.awaited = nullptr;
         if (access.kind != WRITE && bytes & ~word.written) check_written(access, address, region, shared);
         if (access.kind != READ) word.written |= bytes;
+        if (access.kind == WRITE)
+            word.awaited = copy && actor == unsigned(thread_number()) ? access.site : nullptr;
+        else if (word.awaited && !found(RACES))
+            report(RACES, access.site, word.awaited, "%s reads %s before the wait for its copy@", running().text,
+                   element_name(region, address, shared).text);
         const Mark mark = {access.site,     block, races.ordering.time(actor),
                            uint16_t(actor), bytes, uint8_t(access.kind)};
         if (!found(RACES)) races.check(word, address, region, shared, mark, thread_number(), copy);

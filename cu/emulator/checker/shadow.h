@@ -22,6 +22,7 @@ struct Word {
     std::vector<Mark> writes, reads;  // atomics count as writes
     uint64_t block = ~uint64_t{0};    // to which the marks of a shared word belong
     uint8_t written = 0;
+    const void* awaited = nullptr;  // the site of a cp.async to it that has not been waited for
 };
 
 class Shadow {
