@@ -56,7 +56,8 @@ def findings(tool: str, log: str, own_file: Path | None = None) -> list[Finding]
     others = [report for report in reports if not re.match(r"COMPUTE-SANITIZER|\w+ SUMMARY", report[0])]
     if not found and (faults := [report for report in others if _PLACE.search("\n".join(report))]):
         return [_finding(tool, faults[0], own_file)]
-    if not found and not re.search(r"SUMMARY: 0 (errors|hazards)", log):
+    complained = any(re.match(r"Error|Fatal", report[0]) for report in others)
+    if not found and (complained or not re.search(r"SUMMARY: 0 (errors|hazards)", log)):
         raise Unavailable(f"compute-sanitizer's {tool} did not run: {others[0][0] if others else 'it left no summary'}")
     if refusal := re.search(r"Device not supported|ERR_NVGPUCTRPERM|Internal Sanitizer Error.*|Failed to init.*", log):
         raise Unavailable(f"compute-sanitizer's {tool} did not run: {refusal[0]}")

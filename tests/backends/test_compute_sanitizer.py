@@ -26,6 +26,10 @@ def test_only_a_summary_of_zero_is_clean():
     assert (
         findings("racecheck", START + "========= RACECHECK SUMMARY: 0 hazards displayed (0 errors, 0 warnings)") == []
     )
-    for log in ("", START, START + "========= Error: Device not supported.\n========= ERROR SUMMARY: 0 errors\n"):
+    for log in (
+        "",
+        START,
+        START + "========= Error: No attachable process found.\n========= ERROR SUMMARY: 0 errors\n",
+    ):
         with pytest.raises(Unavailable, match="did not run"):
             findings("memcheck", log)

@@ -93,9 +93,12 @@ def test_compute_sanitizer_and_the_emulator_agree_on_the_faulty_kernels(textbook
         kernel, tool = textbook(*MEMORY[fault][2], name=f"{fault}.cu"), MEMORY[fault][3]
         probes = Probes("gemm", (16, 16), sizes=((35, 79, 19),)).watched()[:1]
         watches = [
-            on_gpu(tool, with_lines(Target("cuda")), [(kernel, probes)], Method(timeout=20), Event()),
+            on_gpu(tool, with_lines(Target("cuda")), [(kernel, probes)], Method(), Event()),
             in_emulator(Target().options, kernel, probes, Method(), False, Event()),
         ]
+        assert all(watch.findings for watch in watches), f"{fault}: {watches}"  # shows each tool's error
+        seen = {f.name for f, _ in watches[0].findings}
+        assert seen & MEMORY[fault][0], f"{fault}: {watches[0]}"
         return [{(f.name, f.path.name) for f, _ in watch.findings if f.name in MEMORY[fault][0]} for watch in watches]
 
     faults = [fault for fault in MEMORY if MEMORY[fault][3]]
