@@ -55,7 +55,7 @@ def _draw(layout: Layout, draw: Draw, seed: tuple[int, ...], either_order: bool)
     matrix = layout.view(storage)
 
     def fill(rows: slice) -> None:
-        matrix[rows] = draw(np.random.default_rng((*seed, rows.start)), matrix[rows].shape)
+        matrix[rows] = draw(np.random.default_rng((*seed, rows.start)), (len(matrix[rows]), layout.cols))
 
     in_parallel(fill, chunks(layout.rows, 2 * max(1, 2**18 // max(layout.cols, 1))))  # from even rows
     return storage
