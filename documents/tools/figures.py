@@ -92,6 +92,10 @@ def shares_of(name: str, kernel: str) -> list[float]:
     return [result.vs_cublas or 0 for result in own]
 
 
+def shape_count(name: str, kernel: str) -> int:
+    return len(shares_of(name, kernel))
+
+
 def geomean(name: str, kernel: str) -> float:
     return statistics.geometric_mean(shares_of(name, kernel))
 

@@ -63,6 +63,17 @@ def test_one_large_term_does_not_cut_off_the_others(worker, kernel, tmp_path):
     assert 6 < result.error_ratio < 11
 
 
+def test_the_worst_data_known_scores_what_the_write_ups_say(emulator, tmp_path):
+    """As above, but no line has a spike, and the large term is the one that the split treats worst."""
+    almost = 1 - 2.0**-11
+    a, b = np.full((16, 64), 2.0**-12), np.full((64, 16), 2.0**-11 * almost)
+    a[:, 1:5] = b[5:9] = 1
+    a[:, 5:9] = b[1:5] = 2.0**-23 * almost
+    a[:, 0] = b[0] = 1 + 2.0**-11 - 2.0**-23 * np.arange(1, 32, 2)
+    scores = {k.name: round(run_on(emulator, k, tmp_path, a, b).error_ratio) for k in resolve(["split_fp16_*"])}
+    assert scores == {"split_fp16_mma": 12, "split_fp16_wgmma": 20}
+
+
 @each_rung
 def test_scales_that_change_at_every_step(worker, kernel, tmp_path):
     rng = np.random.default_rng(2)

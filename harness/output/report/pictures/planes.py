@@ -61,8 +61,8 @@ def _which_bytes(results: Sequence[Result]) -> str:
 
 
 def roofline(pool: Pool) -> Iterator[Chart]:
-    """Shows the settings of the ladder pictures, GEMV beside GEMM."""
-    for device, results in grouped((r for group in pool.ladders() for r in group), lambda r: r.device).items():
+    """GEMV beside GEMM."""
+    for device, results in grouped((r for group in pool.first_ladders() for r in group), lambda r: r.device).items():
         measured = pool.ceilings.get(device, {})
         if "read" not in measured or "fp32" not in measured:
             continue
@@ -83,16 +83,16 @@ def roofline(pool: Pool) -> Iterator[Chart]:
 
 
 def speed_against_error(pool: Pool) -> Iterator[Chart]:
-    """On the first ladder of each device and operation."""
-    for first, *_ in grouped((group[0] for group in pool.ladders()), lambda r: (r.device, r.op)).values():
-        results = [r for r in pool.on_device if where(r) == where(first) and is_drawable(r.norm_error)]
+    for first, *_ in pool.first_ladders():
+        results = [r for r in (*pool.timed, *pool.imprecise) if where(r) == where(first) and is_drawable(r.norm_error)]
         if not results:
             continue
         speed = Speed.natural(results)
         series = _series(results, lambda r: (r.norm_error or 0, speed.of(r)))  # noqa: B023
         x = Axis("norm-wise error against float64 (left is better)", log=True)
         body = Plane(x, Axis(speed.unit, log=True), tuple(series))
-        yield Chart("Speed against error", where(first), body, tensor_note(results))
+        over = dict.fromkeys(f"{r.kernel} is over the error limit." for r in results if r.status != "pass")
+        yield Chart("Speed against error", where(first), body, (*over, *tensor_note(results)))
 
 
 def _side(result: Result) -> int | None:
@@ -122,12 +122,12 @@ def shapes(pool: Pool) -> Iterator[Chart]:
         results = [r for own in by_kernel.values() if len({r.problem for r in own}) >= MANY_PROBLEMS for r in own]
         if not results:
             continue
-        series = []
-        for own in _series(results, lambda r: (_intensity(r), r.vs_cublas or 0)):
-            mean = statistics.geometric_mean(share for _, share in own.points)
-            series.append(Series(own.kernel, f"{own.label}: geometric mean {significant(mean, 3)}", own.points))
+        series = _series(results, lambda r: (_intensity(r), r.vs_cublas or 0))
+        means = {own.label: statistics.geometric_mean(share for _, share in own.points) for own in series}
+        levels = {f"{name}, geometric mean: {significant(mean, 3)}": mean for name, mean in means.items()}
         ends = min(map(_intensity, results)) / 1.3, max(map(_intensity, results)) * 1.3
-        series.append(Series("", "cuBLAS", tuple((x, 1) for x in ends), "guide"))
+        for name, level in {**levels, "cuBLAS": 1}.items():
+            series.append(Series("", name, tuple((x, level) for x in ends), "guide"))
         x = Axis("FLOPs a byte, each matrix moved once (skinny shapes are on the left)", log=True)
         body = Plane(x, Axis("times cuBLAS", log=True), tuple(series))
         yield Chart("Shape by shape", f"{family[0].device}; {conditions(family[0])}", body, tensor_note(results))

@@ -66,21 +66,21 @@ def in_ladder_order(results: Iterable[Result]) -> list[Result]:
 class Pool:
     timed: tuple[Result, ...]  # verified, and with a speed
     ceilings: Mapping[str, Mapping[str, float]]  # by device
+    imprecise: tuple[Result, ...]  # cuBLAS's TF32: over the error limit, and timed for comparison
 
     @classmethod
     def of(cls, records: Sequence[Record]) -> "Pool":
         """Where two records hold the same run, the later one counts, even if it failed."""
         latest = {(r.device, r.setting, label(r)): r for record in records for r in record.results}
-        timed = (
-            r for r in latest.values() if r.status == "pass" and is_drawable(r.median_ms) and is_drawable(r.gflops)
-        )
+        timed = [r for r in latest.values() if is_drawable(r.median_ms) and is_drawable(r.gflops)]
         ceilings: dict[str, dict[str, float]] = {}
         for record in records:
             for device, own in grouped(record.results, lambda result: result.device).items():
                 known, used = ceilings.setdefault(device, {}), {result.ceiling for result in own}
                 # Best from the run that it bounds: it varies a little between runs.
                 known |= {name: rate for name, rate in ceilings_of(record).items() if name in used or name not in known}
-        return cls(tuple(timed), ceilings)
+        imprecise = (r for r in timed if r.status == "unverified" and is_drawable(r.norm_error))
+        return cls(tuple(r for r in timed if r.status == "pass"), ceilings, tuple(imprecise))
 
     @property
     def on_device(self) -> list[Result]:
@@ -102,6 +102,13 @@ class Pool:
             if len(first) > 2 or len(peers) < MANY_PROBLEMS:  # one kernel on many shapes is no ladder
                 chosen += peers[:MOST_LADDERS]
         return chosen
+
+    def first_ladders(self) -> list[list[Result]]:
+        """One for each device and operation."""
+        firsts: dict[tuple[str, str], list[Result]] = {}
+        for group in self.ladders():
+            firsts.setdefault((group[0].device, group[0].op), group)
+        return list(firsts.values())
 
     def ceilings_over(self, results: Sequence[Result]) -> dict[str, float]:
         """Those that bound any of these results, which are all from one device."""

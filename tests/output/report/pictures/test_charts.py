@@ -81,7 +81,17 @@ def test_one_kernel_on_many_shapes_is_a_cloud_and_no_ladder(timed):
     results = [timed("auto", (64, 2**i, 512), 100, vs_cublas=4.0 if i % 2 else 1.0) for i in range(8)]
     charts = charts_of([Record({}, tuple(results))])
     assert list(charts) == ["shapes"]
-    assert charts["shapes"].body.series[0].label == "auto: geometric mean 2.00"
+    levels = {series.label: series.points[0][1] for series in charts["shapes"].body.series if series.form == "guide"}
+    assert levels == {"auto, geometric mean: 2.00": pytest.approx(2), "cuBLAS": 1}
+
+
+def test_tf32_stands_beside_the_rest_only_where_its_error_shows(timed):
+    tf32 = replace(timed("cublas_tf32", 64, 800, norm_error=3e-4), status="unverified")
+    unchecked = replace(timed("unchecked", 64, 900, norm_error=None), status="unverified")
+    charts = charts_of([Record({}, (timed("mine", 64, 50), timed("cublas", 64, 100), tf32, unchecked))])
+    assert {series.kernel for series in charts["error"].body.series} == {"mine", "cublas_tf32", "cublas"}
+    assert charts["error"].notes == ("cublas_tf32 is over the error limit.",)
+    assert set(bars(charts["ladder"])) == {"mine", "cublas"}
 
 
 def test_a_rung_keeps_its_colour_and_no_two_kernels_look_alike(ladder_record, timed):
