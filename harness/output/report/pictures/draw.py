@@ -46,6 +46,10 @@ def _short(text: str) -> str:
     return text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 3] + "..."
 
 
+def _tick(value: float) -> str:
+    return f"{value:.1e}".replace(".0e", "e") if 0 < value < 1e-3 else f"{value:,.10g}"
+
+
 def _write(axes: Axes, text: str, at: tuple[float, float], offset: tuple[float, float], **style: Any) -> None:
     """`at` is a share of the plotting area, and `offset` is in points."""
     axes.annotate(text, at, offset, xycoords="axes fraction", textcoords="offset points", **style)
@@ -55,7 +59,7 @@ def _scale(axes: Axes, which: Literal["x", "y"], axis: Axis, values: Sequence[fl
     ruler, low, high = axes.xaxis if which == "x" else axes.yaxis, min(values), max(values)
     axes.set(**{f"{which}label": _short(axis.label)})
     axes.grid(axis=which, color=GRID)
-    ruler.set_major_formatter(ticker.FuncFormatter(lambda v, _: f"{v:.2g}" if 0 < v < 1e-3 else f"{v:,.10g}"))
+    ruler.set_major_formatter(ticker.FuncFormatter(lambda value, _: _tick(value)))
     round_numbers = ticker.MaxNLocator(6, steps=[1, 2, 5, 10])
     if not axis.log:
         axes.set(**{f"{which}lim": (0, high * 1.04)})

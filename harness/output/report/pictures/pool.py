@@ -79,7 +79,7 @@ class Pool:
                 known, used = ceilings.setdefault(device, {}), {result.ceiling for result in own}
                 # Best from the run that it bounds: it varies a little between runs.
                 known |= {name: rate for name, rate in ceilings_of(record).items() if name in used or name not in known}
-        imprecise = (r for r in timed if r.status == "unverified" and is_drawable(r.norm_error))
+        imprecise = (r for r in timed if r.status == "unverified" and r.error_limit)
         return cls(tuple(r for r in timed if r.status == "pass"), ceilings, tuple(imprecise))
 
     @property

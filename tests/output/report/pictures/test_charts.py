@@ -86,8 +86,8 @@ def test_one_kernel_on_many_shapes_is_a_cloud_and_no_ladder(timed):
 
 
 def test_tf32_stands_beside_the_rest_only_where_its_error_shows(timed):
-    tf32 = replace(timed("cublas_tf32", 64, 800, norm_error=3e-4), status="unverified")
-    unchecked = replace(timed("unchecked", 64, 900, norm_error=None), status="unverified")
+    tf32 = replace(timed("cublas_tf32", 64, 800, norm_error=3e-4, error_limit=16), status="unverified")
+    unchecked = replace(timed("unchecked", 64, 900), status="unverified")
     charts = charts_of([Record({}, (timed("mine", 64, 50), timed("cublas", 64, 100), tf32, unchecked))])
     assert {series.kernel for series in charts["error"].body.series} == {"mine", "cublas_tf32", "cublas"}
     assert charts["error"].notes == ("cublas_tf32 is over the error limit.",)
