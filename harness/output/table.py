@@ -38,7 +38,8 @@ def significant(value: float | None, digits: int = 4, suffix: str = "") -> str:
     """Without an exponent, and with separators for thousands."""
     if value is None or value == 0 or not math.isfinite(value):
         return number(value, "g", suffix)
-    return number(value, f",.{max(0, digits - 1 - math.floor(math.log10(abs(value))))}f", suffix)
+    exponent = int(f"{value:.{digits - 1}e}".partition("e")[2])  # after rounding: 0.9999 has become 1.00
+    return number(value, f",.{max(0, digits - 1 - exponent)}f", suffix)
 
 
 def byte_count(count: int | None) -> str:
