@@ -38,18 +38,37 @@ def _choose(path: Path, found: list[Signature], entry: str | None) -> Signature:
     return products[0]
 
 
+def _without_locals(expression: str, before: str) -> str:
+    """Flags are compiled after the file, where the launching function's own constants are out of scope."""
+
+    def value(name: re.Match[str]) -> str:
+        found = list(re.finditer(rf"\b(?:int|uint|unsigned|size_t|auto)\b[^;()]*?\b{name[0]}\s*=([^,;]+)", before))
+        earlier = before[: found[-1].start(1)] if found else ""
+        if earlier.count("{") <= earlier.count("}") or found[-1][1].count("(") != found[-1][1].count(")"):
+            return name[0]
+        text = _without_locals(found[-1][1].strip(), earlier.rpartition(name[0])[0])
+        return text if text.isalnum() else f"({text})"
+
+    return re.sub(r"\b[A-Za-z_]\w*", value, expression)
+
+
 def _missing_flags(path: Path, code: str, signature: Signature, flags: Geometry) -> str:
     """What the file's own launch shows is filled in; the rest is left in capitals."""
     launch = re.search(rf"\b{signature.plain_name}\s*(<[^;{{}}]*?>)?\s*<<<(.*?)>>>", code, re.DOTALL)
     _, block, shared, *_ = [*(split_arguments(launch[2]) if launch else []), "", "", ""]
     if made := re.search(rf"\bdim3\b[^;]*?\b{re.escape(block)}\s*(?:=\s*(?:dim3)?\s*)?[({{]([^;]*?)[)}}]\s*[;,]", code):
         block = made[1] if block else ""
+    block = re.sub(r"^\s*(?:dim3\s*[({]|{)(.*)[)}]\s*$", r"\1", block, flags=re.DOTALL)
     row = re.search(r"\b\w*[rR]ow\w*\s*=[^;,]*?\bblockIdx\.([xy])", code)
     arguments = launch[1] if launch and launch[1] else f"<{','.join(signature.template_names)}>"
+    if launch:
+        block, shared, arguments = (
+            _without_locals(text, code[: launch.start()]) for text in (block, shared, arguments)
+        )
     needs_entry = signature.template_names and "<" not in (flags.entry or "")
     lacking = {
         "--entry": signature.name + arguments if needs_entry else "",
-        "--block": "" if flags.block else block.removeprefix("dim3").strip("(){}") or "X[,Y]",
+        "--block": "" if flags.block else block or "X[,Y]",
         "--tile": "" if flags.tile or flags.grid else "ROWS" if signature.op == "gemv" else "ROWS,COLS",
         "--row-axis": "x" if row and row[1] == "x" and not flags.row_axis else "",
         "--shared": shared if shared not in ("", "0") and not flags.shared else "",

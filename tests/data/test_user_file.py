@@ -122,3 +122,21 @@ def test_what_the_emulator_cannot_run_gets_no_verdict(emulator, textbook, code, 
 
 def test_grid_expressions_divide_as_c_does():
     assert grid_for("(M + 15) / 16, ceil_div(N, 8), min(K, 3)", {"M": 35, "N": 79, "K": 19}) == (3, 10, 3)
+
+
+def test_suggested_flags_spell_out_the_launchers_own_constants(tmp_path, launched):
+    (tmp_path / "mine.cu").write_text("""
+        const int DEPTH = 8;
+        template <int BM, int BK> __global__ void sgemm(float* A, float* B, float* C, int M, int N, int K) {}
+        void other() { const int BM = 32; }
+        void run(float* A, float* B, float* C, int M, int N, int K) {
+            const uint BM = 128, TM = 8;
+            constexpr int SIDE = BM / TM;
+            sgemm<BM, DEPTH><<<dim3(N / BM, M / BM), dim3(SIDE, (BM / TM)), BM * sizeof(float)>>>(A, B, C, M, N, K);
+        }""")
+    with pytest.raises(BadInput) as refusal:
+        launched(tmp_path / "mine.cu")
+    assert shlex.split(str(refusal.value).splitlines()[1]) == [
+        *("--entry", "sgemm<128,DEPTH>", "--block", "(128/8),(128/8)"),
+        *("--tile", "ROWS,COLS", "--shared", "128*sizeof(float)"),
+    ]
