@@ -50,9 +50,15 @@ class Agreement:
             else:
                 reasons.append("the conflicts are unexplained")
         for direction in ("load", "store"):
-            if abs(self.gap(direction)) > SLIGHT:
-                merged = f"nvcc merges global {direction}s that g++ keeps apart"
-                reasons.append(merged if is_merged("global", direction) else f"the {direction}s are unexplained")
+            if abs(self.gap(direction)) <= SLIGHT:
+                continue
+            moved = [total(profile.lines("global", direction)).nbytes for profile in (self.ncu, self.emulator)]
+            if is_merged("global", direction):
+                reasons.append(f"nvcc merges global {direction}s that g++ keeps apart")
+            elif abs(moved[1] / max(moved[0], 1) - 1 - self.gap(direction)) < SLIGHT / 10:
+                reasons.append(f"the bytes differ as much: the sampled blocks {direction} more or less than the rest")
+            else:
+                reasons.append(f"the {direction}s are unexplained")
         return "; ".join(reasons)
 
 

@@ -134,12 +134,12 @@ def test_the_top_diagnostic_leads_up_the_ladder_in_the_emulator(emulator):
 
 
 def test_the_published_counts_agree_with_ncu_on_the_lower_rungs():
-    rows = agreements(RUNGS_UNDER_NCU, load_record(CU.parent / "results" / "emulator-profile.json"))[:9]
-    assert [row.result.kernel for row in rows] == LOWER_RUNGS
-    for row in rows:
+    rows = agreements(RUNGS_UNDER_NCU, load_record(CU.parent / "results" / "emulator-profile.json"))
+    assert [row.result.kernel for row in rows[:9]] == LOWER_RUNGS
+    assert [row.reason for row in rows if "unexplained" in row.reason] == []
+    for row in rows[:9]:
         assert max(abs(row.gap("load")), abs(row.gap("store"))) <= 0.05
         assert bool(row.conflicts[0]) == bool(row.conflicts[1])
-        assert "unexplained" not in row.reason
 
 
 @pytest.mark.parametrize("rung", ["vectorized", "warp_tiled"])
