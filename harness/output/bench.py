@@ -8,7 +8,7 @@ from harness.data.result import Result
 from harness.output.counters import CEILING_NAMES, count_columns
 from harness.output.shapes import shapes_summary, shapes_table
 from harness.output.table import Column, byte_count, number, significant, table
-from harness.output.words import label, reasons, verdict
+from harness.output.words import label, reasons, spread, verdict
 from harness.workflows.bench import MANY_PROBLEMS as MANY_PROBLEMS
 
 _COUNTS = (
@@ -98,15 +98,20 @@ def _stream_columns(group: Sequence[Result]) -> list[Column[Result]]:
     ]
 
 
+def _has_counts(results: Sequence[Result]) -> bool:
+    """They stand in for the times that the emulator cannot give."""
+    return any("profile" in result.details and not result.median_ms for result in results)
+
+
 def columns(group: Sequence[Result], ceilings: Mapping[str, float]) -> list[Column[Result]]:
     return [
         Column("kernel", lambda r: label(r) + " *" * (r.tensor_cores and r.median_ms is not None), "left"),
         Column("streams", lambda r: number(r.streams, "d")),
         Column("min ms", lambda r: significant(r.min_ms)),
         Column("median ms", lambda r: significant(r.median_ms)),
-        Column("spread", lambda r: number(r.spread, ".1%")),
+        Column("spread", spread),
         *(_stream_columns(group) if group[0].streams else _speed_columns(group, ceilings)),
-        *([] if any(result.median_ms for result in group) else count_columns()),
+        *(count_columns() if _has_counts(group) else []),
         Column("error ratio", lambda r: number(r.error_ratio, ".3g")),
         Column("max abs diff", lambda r: number(r.max_abs_diff, ".1e")),
         Column("verdict", verdict, "left"),
@@ -125,7 +130,7 @@ def footnotes(results: Sequence[Result], ceilings: Mapping[str, float]) -> list[
         notes.append(f"* On tensor cores, which cuBLAS's FP32 mode does not use: {', '.join(tensor)}.")
     if note := ceilings_note(ceilings, {result.ceiling for result in results}):
         notes.append(note)
-    if any("profile" in result.details and not result.median_ms for result in results):
+    if _has_counts(results):
         notes.append(_COUNTS)
     if any(result.sampled for result in results):
         notes.append("Sampled: some rows and columns were compared in float64, and all of C exactly on small integers.")

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from harness.data.catalog import BASELINE
 from harness.data.result import Result
 from harness.output.table import Column, number, significant, table
-from harness.output.words import label, verdict
+from harness.output.words import label, spread, verdict
 
 WORST_SHOWN = 5
 
@@ -25,7 +25,7 @@ def shapes_table(results: Sequence[Result]) -> str:
         Column("data", lambda r: r.data * several_kinds, "left"),
         Column("kernel", label, "left"),
         Column("median ms", lambda r: significant(r.median_ms)),
-        Column("spread", lambda r: number(r.spread, ".1%")),
+        Column("spread", spread),
         Column("GFLOP/s", lambda r: significant(r.gflops, 3)),
         Column("cuBLAS ms", baseline_ms),
         Column("vs cuBLAS", lambda r: significant(r.vs_cublas, 3)),

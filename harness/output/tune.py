@@ -8,8 +8,8 @@ from typing import Any
 from harness.data.record import Record
 from harness.data.result import Result
 from harness.output.bench import speed_up
-from harness.output.table import Column, number, significant, table
-from harness.output.words import label, verdict
+from harness.output.table import Column, significant, table
+from harness.output.words import label, spread, verdict
 
 MANY_SWEEPS = 4  # from here on, only the winners are shown
 ROWS_SHOWN = 24  # of one sweep
@@ -68,7 +68,7 @@ def sweep_columns(group: Sequence[Result]) -> list[Column[Result]]:
     return [
         *map(macro, dict.fromkeys(name for result in group for name in result.params)),
         Column("median ms", lambda r: significant(r.median_ms)),
-        Column("spread", lambda r: number(r.spread, ".1%")),
+        Column("spread", spread),
         Column("GFLOP/s", lambda r: significant(r.gflops, 3)),
         Column("GB/s", lambda r: significant(r.gb_per_s, 3) if r.op == "gemv" else ""),
         Column("vs cuBLAS", lambda r: significant(r.vs_cublas, 3)),

@@ -1,9 +1,10 @@
-"""How every table names a kernel, its verdict and its faults."""
+"""How every table names a kernel, its verdict, its spread and its faults."""
 
 import textwrap
 from collections.abc import Sequence
 
 from harness.data.result import Result
+from harness.output.table import number
 
 
 def label(result: Result) -> str:
@@ -15,6 +16,11 @@ def verdict(result: Result) -> str:
     if result.status == "pass":
         return "pass (sampled)" if result.sampled else "pass"
     return result.status.upper() if result.status in ("fail", "error") else result.status
+
+
+def spread(result: Result) -> str:
+    """One trial has none, and 0.0% would claim that it was steady."""
+    return "" if result.trials == 1 else number(result.spread, ".1%")
 
 
 def reasons(results: Sequence[Result], with_problem: bool = False) -> list[str]:

@@ -86,6 +86,13 @@ def test_cpu_adds_two_timed_and_verified_rows(bench):
     assert [ms is not None for ms in column(done, "median_ms")] == [True, True, False]
 
 
+def test_the_cpus_times_do_not_hide_the_emulators_counts(bench):
+    headings = next(
+        line for line in bench("coalesced", "--size", "32", "--cpu").stdout.splitlines() if "verdict" in line
+    )
+    assert "median ms" in headings and "sectors/least" in headings
+
+
 def test_many_shapes_share_a_table_and_end_with_a_summary(bench, tmp_path):
     (tmp_path / "shapes.csv").write_text("m;n;k;trans_a\n" + "".join(f"{m};9;5;T\n" for m in range(1, 8)))
     done = bench("coalesced", "--shapes", "shapes.csv", "--column-major")

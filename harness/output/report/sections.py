@@ -19,7 +19,7 @@ from harness.output.sanitize import sanitize_text
 from harness.output.shapes import shapes_summary
 from harness.output.table import Column, number, significant
 from harness.output.tune import sweep_columns, sweep_heading, sweep_reasons, sweeps, winner_columns
-from harness.output.words import label, reasons, verdict
+from harness.output.words import label, reasons, spread, verdict
 
 # Records that hold verdicts and no speeds read best as their commands print them. By their key in `details`.
 _AS_PRINTED: dict[str, Callable[[Record], str]] = {
@@ -58,7 +58,7 @@ def _shapes_table(results: Sequence[Result]) -> Table:
         Column("data", lambda r: r.data * several_kinds, "left"),
         Column("kernel", lambda r: label(r) + " *" * r.tensor_cores, "left"),
         Column("median ms", lambda r: significant(r.median_ms)),
-        Column("spread", lambda r: number(r.spread, ".1%")),
+        Column("spread", spread),
         Column("GFLOP/s", lambda r: significant(r.gflops, 3)),
         Column("vs cuBLAS", lambda r: significant(r.vs_cublas, 3) * (r.kernel != BASELINE)),
         Column("error ratio", lambda r: number(r.error_ratio, ".3g")),
