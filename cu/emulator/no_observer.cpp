@@ -1,20 +1,23 @@
-// A plain run: every block runs, and nothing watches.
+// What happens where a tool defines nothing else: every block runs, and nothing watches.
 #include "observer.h"
 
 namespace emulator::observer {
 
-void accessed(const Access&) {}
-void launch_begins(const Job&) {}
-void launch_ends() {}
-bool block_begins(uint64_t, uint64_t) { return true; }
-void block_ends() {}
-void thread_ends() {}
-void barrier_reached(const void*) {}
-void block_synchronised(int) {}
-void cluster_synchronised() {}
-void warp_synchronised(unsigned) {}
-void mbarrier_arrived(const void*) {}
-void mbarrier_passed(const void*) {}
-void bulk_copy_started(void*, const void*, int, const void*, const void*) {}
+[[gnu::weak]] void accessed(const Access&) {}
+[[gnu::weak]] void launch_begins(const Job&) {}
+[[gnu::weak]] void launch_ends() {}
+[[gnu::weak]] bool block_begins(uint64_t) { return true; }
+[[gnu::weak]] void block_ends() {}
+[[gnu::weak]] void thread_ends() {}
+[[gnu::weak]] void barrier_reached(const void*) {}
+[[gnu::weak]] void block_synchronised(int) {}
+[[gnu::weak]] void cluster_synchronised() {}
+[[gnu::weak]] void warp_synchronised(unsigned) {}
+[[gnu::weak]] void mbarrier_arrived(const void*) {}
+[[gnu::weak]] void mbarrier_passed(const void*) {}
+[[gnu::weak]] void bulk_copy_started(void*, const void*, int, const void*, const void*) {}
+[[gnu::weak]] void async_copy_started(void*, size_t, const void*) {}
+[[gnu::weak]] void fenced() {}
+[[gnu::weak]] void mbarrier_phase_ended(const void*) {}
 
 }  // namespace emulator::observer

@@ -1,4 +1,4 @@
-// What a tool that watches a launch is told. Exactly one implementation is linked into each kernel library.
+// What a tool that watches a launch is told. It defines what it needs, and no_observer.cpp has the rest.
 #pragma once
 #include "runtime.h"
 
@@ -28,7 +28,7 @@ void launch_begins(const Job& job);
 void launch_ends();
 
 // `first` is the linear number of the cluster's first block (without clusters, of the block). False skips it.
-bool block_begins(uint64_t first, uint64_t blocks_in_grid);
+bool block_begins(uint64_t first);
 void block_ends();
 void thread_ends();
 
@@ -46,7 +46,7 @@ void mbarrier_passed(const void* barrier);
 void bulk_copy_started(void* to, const void* from, int bytes, const void* barrier, const void* site);
 
 // The running thread starts a cp.async, whose accesses come at the wait; or it calls __threadfence().
-// Or a phase of an mbarrier ends. A tool need not define these three.
+// Or a phase of an mbarrier ends.
 void async_copy_started(void* to, size_t bytes, const void* site);
 void fenced();
 void mbarrier_phase_ended(const void* barrier);

@@ -52,7 +52,6 @@ void wait_until(Condition holds) {
 
 // Barriers. A thread that has returned counts as arrived. sync_block returns how many threads voted true.
 int sync_block(bool vote = false);
-int live_threads();
 void sync_cluster();
 
 // The lanes in `mask` meet, and the last to arrive calls `combine` with each lane's `slot` (null for absent lanes).

@@ -133,7 +133,6 @@ void run_cluster(uint64_t first) {
 int thread_number() { return running->number; }
 int lane() { return running->lane; }
 int block_rank() { return running ? running->rank : 0; }
-int live_threads() { return block_barriers[running->rank].live; }
 unsigned live_lanes() { return running->warp->live; }
 void pause() { running->fiber.switch_to(scheduler); }
 void note_progress() { progressed = true; }
@@ -177,10 +176,6 @@ void meet_in_warp(unsigned mask, void* slot, void (*combine)(void* const*)) {
     warp.arrived &= ~mask;
     observer::warp_synchronised(mask);
 }
-
-__attribute__((weak)) void observer::async_copy_started(void*, size_t, const void*) {}
-__attribute__((weak)) void observer::fenced() {}
-__attribute__((weak)) void observer::mbarrier_phase_ended(const void*) {}
 
 void fence() { observer::fenced(); }
 
@@ -230,7 +225,7 @@ extern "C" __attribute__((visibility("default"))) const char* ladder_launch(cons
 
     observer::launch_begins(*job);
     for (uint64_t first = 0; first < blocks && !failed; first += job->cluster_blocks) {
-        if (!observer::block_begins(first, blocks)) continue;
+        if (!observer::block_begins(first)) continue;
         poison_shared();
         reset_threads(per_block);
         run_cluster(first);

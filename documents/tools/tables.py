@@ -7,7 +7,7 @@ from dataclasses import replace
 from documents.tools.figures import Size, record, selected, shares_of
 from harness.core.distributions import DISTRIBUTIONS
 from harness.data.catalog import BASELINE
-from harness.data.result import Result
+from harness.data.result import Result, grouped
 from harness.output import bench as terminal
 from harness.output.agreement import agreement_table
 from harness.output.report.counters import counters_side_by_side
@@ -15,7 +15,6 @@ from harness.output.report.pictures.pool import (
     Speed,
     ceilings_of,
     fastest,
-    grouped,
     in_ladder_order,
     name_of,
     size_of,

@@ -6,12 +6,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from harness.backends.overlap import Slice, Stages, Transfer, one_after_another
-from harness.backends.protocol import Buffer, Buffers
+from harness.backends.protocol import Backend, Buffer, Buffers
 from harness.data.plan import Plan
 
 FENCE_BYTES = 64 << 20
@@ -67,11 +65,8 @@ def on_host(buffer: Buffer) -> HostBuffer:
     return buffer
 
 
-class OnHost:
+class OnHost(Backend):
     """Launches run to their end before they return, in ordinary memory."""
-
-    def launch(self, plan: Plan, buffers: Buffers) -> None:
-        raise NotImplementedError
 
     @contextmanager
     def allocate(self, nbytes: int) -> Iterator[Buffer]:
@@ -87,23 +82,8 @@ class OnHost:
 
         yield replay
 
-    def pinned(self, count: int) -> np.ndarray:
-        return np.empty(count, np.float32)
-
-    def overlap(self, first: Transfer, slices: Sequence[Slice]) -> Stages:
-        return one_after_another(self.launch, first, slices)
-
     def finish(self) -> None:
         pass
 
     def flush_cache(self) -> None:
-        pass
-
-    def settle(self) -> None:
-        pass
-
-    def conditions(self) -> dict[str, Any]:
-        return {}
-
-    def close(self) -> None:
         pass

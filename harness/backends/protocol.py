@@ -6,7 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from harness.backends.overlap import Slice, Stages, Transfer
+from harness.backends.overlap import Slice, Stages, Transfer, one_after_another
 from harness.data.device import Device
 from harness.data.plan import Entry, Plan
 from harness.data.source import Source
@@ -37,6 +37,8 @@ Buffers = Mapping[str, Buffer]
 
 
 class Backend(Protocol):
+    """The bodies here serve a back end that has no streams and no sensors."""
+
     device: Device
 
     def load(self, source: Source, name: str) -> Entry:
@@ -54,16 +56,21 @@ class Backend(Protocol):
 
     def pinned(self, count: int) -> np.ndarray:
         """Host memory for `count` floats, from which copies can overlap with kernels."""
+        return np.empty(count, np.float32)
 
     def overlap(self, first: Transfer, slices: Sequence[Slice]) -> Stages:
         """Uploads `first`, then runs each slice on its own stream, and waits."""
+        return one_after_another(self.launch, first, slices)
 
     def flush_cache(self) -> None: ...
 
     def settle(self) -> None:
         """Waits, briefly, for a throttled device to recover."""
+        return
 
     def conditions(self) -> dict[str, Any]:
         """Clocks and throttling, now."""
+        return {}
 
-    def close(self) -> None: ...
+    def close(self) -> None:
+        return

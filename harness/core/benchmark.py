@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.backends.protocol import Backend
+from harness.backends.protocol import Backend, Buffers
 from harness.core import timing
 from harness.core.case import Case, case_for
 from harness.core.inputs import POISON, Inputs
@@ -23,11 +23,20 @@ from harness.data.problem import Problem
 from harness.data.result import Result
 
 
-def _launch_once(backend: Backend, plan: Plan, space: Workspace, seconds: float) -> None:
+def launch_once(backend: Backend, plan: Plan, buffers: Buffers, seconds: float) -> None:
     with time_limit(seconds):
         backend.finish()
-        backend.launch(plan, space.launches[0])
+        backend.launch(plan, buffers)
         backend.finish()
+
+
+def product_of(backend: Backend, kernel: Kernel, inputs: Inputs, method: Method) -> np.ndarray:
+    """The C of one launch, neither timed nor judged."""
+    problem = inputs.problem
+    plan = kernel.plan(problem, backend.device, backend.load)
+    with workspace(backend, inputs, plan, method, launches=1) as space:
+        launch_once(backend, plan, space.launches[0], method.time_limit(problem, backend.device))
+        return problem.c.view(next(space.distinct_outputs())).copy()
 
 
 def _launch_on_decoys(backend: Backend, plan: Plan, space: Workspace, seconds: float) -> None:
@@ -100,7 +109,7 @@ def _projection_fault(backend: Backend, kernel: Kernel, case: Case, method: Meth
     inputs = case.projection.inputs
     plan = kernel.plan(inputs.problem, backend.device, backend.load)
     with workspace(backend, inputs, plan, method, launches=1) as space:
-        _launch_once(backend, plan, space, method.time_limit(inputs.problem, backend.device))
+        launch_once(backend, plan, space.launches[0], method.time_limit(inputs.problem, backend.device))
         return _judge(space, inputs.problem, lambda got: Verdict(case.projection.fault(got))).fault
 
 
@@ -126,7 +135,7 @@ def run_benchmark(
             space.launches[0]["C"].fill(blank)
         if timed and is_function:
             _launch_on_decoys(backend, plan, space, method.time_limit(problem, backend.device))
-        _launch_once(backend, plan, space, method.time_limit(problem, backend.device))
+        launch_once(backend, plan, space.launches[0], method.time_limit(problem, backend.device))
         speed = _time(backend, plan, space, problem, method) if timed else {}
         verdict = _judge(space, problem, case.judge) if method.verify else Verdict()
     if verdict.sampled and not verdict.fault:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from harness.core.inputs import Inputs
+from harness.data.plan import ceil_div
 
 BLANK = 0x80000000  # -0.0: harmless to a kernel that reads C, yet told apart from a zero that it wrote
 MAP_SIZE = (8, 48)
@@ -18,7 +19,7 @@ def _untouched(inputs: Inputs, got: np.ndarray) -> np.ndarray:
 def picture(inputs: Inputs, got: np.ndarray, wrong: np.ndarray) -> list[str]:
     """A character for each cell of a coarse grid over C, and then the key."""
     kinds = np.select([~wrong, _untouched(inputs, got), ~np.isfinite(got)], [0, 1, 3], 2)
-    steps = [-(-size // most) for size, most in zip(got.shape, MAP_SIZE, strict=True)]
+    steps = [ceil_div(size, most) for size, most in zip(got.shape, MAP_SIZE, strict=True)]
     for axis, step in enumerate(steps):
         kinds = np.maximum.reduceat(kinds, np.arange(0, got.shape[axis], step), axis=axis)
     meanings = (". right", "- not written", "x wrong", "N NaN or Inf")

@@ -5,10 +5,10 @@ from contextlib import ExitStack
 import numpy as np
 
 from harness.backends.protocol import Backend
+from harness.core.benchmark import launch_once
 from harness.core.causes import BLANK
 from harness.core.limits import USABLE_SHARE
 from harness.core.probes import Outcome
-from harness.core.worker import time_limit
 from harness.data.kernel import Kernel
 from harness.data.method import Method
 from harness.data.plan import LARGEST_GRID
@@ -46,9 +46,7 @@ def run_large(backend: Backend, kernel: Kernel, probe: Probe, method: Method) ->
         for name, tail in (("A", a), ("B", b)):
             buffers[name].fill(0)
             buffers[name].slice(sizes[name] - tail.nbytes, tail.nbytes).write(tail)
-        with time_limit(method.time_limit(problem, backend.device)):
-            backend.launch(plan, buffers)
-            backend.finish()
+        launch_once(backend, plan, buffers, method.time_limit(problem, backend.device))
         buffers["C"].slice(0, first.nbytes).read(first)
         buffers["C"].slice(sizes["C"] - last.nbytes, last.nbytes).read(last)
     ends = [

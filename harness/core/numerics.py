@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.backends.protocol import Backend
+from harness.core.benchmark import product_of
 from harness.core.distributions import distribution
 from harness.core.inputs import Inputs, random_inputs
 from harness.core.reference import finite_magnitudes
 from harness.core.verify import Judge, describe
-from harness.core.worker import time_limit
-from harness.core.workspace import workspace
 from harness.data.kernel import Kernel
 from harness.data.method import Method
 from harness.data.problem import Problem
@@ -44,13 +43,7 @@ def _inputs(problem: Problem, method: Method) -> Inputs:
 
 
 def output_of(backend: Backend, kernel: Kernel, problem: Problem, method: Method) -> np.ndarray:
-    plan = kernel.plan(problem, backend.device, backend.load)
-    inputs = _inputs(problem, method)
-    with workspace(backend, inputs, plan, method, launches=1) as space:
-        with time_limit(method.time_limit(problem, backend.device)):
-            backend.launch(plan, space.launches[0])
-            backend.finish()
-        return problem.c.view(next(space.distinct_outputs())).copy()
+    return product_of(backend, kernel, _inputs(problem, method), method)
 
 
 def likeness(got: np.ndarray, original: np.ndarray, problem: Problem, method: Method) -> Likeness:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from harness.backends.protocol import Backend
-from harness.core.benchmark import run_benchmark
+from harness.core.benchmark import launch_once, run_benchmark
 from harness.core.case import Case
 from harness.core.causes import BLANK, likely_cause, picture
 from harness.core.distributions import DISTRIBUTIONS, Distribution, Draw, uniform
@@ -116,9 +116,7 @@ def run_repeatedly(backend: Backend, kernel: Kernel, probe: Probe, method: Metho
             buffers["C"].fill(BLANK)
             for name, array in inputs.storage.items():
                 buffers[name].write(array)
-            with time_limit(method.time_limit(probe.problem, backend.device)):
-                backend.launch(plan, buffers)
-                backend.finish()
+            launch_once(backend, plan, buffers, method.time_limit(probe.problem, backend.device))
             judge = _StudyingJudge(inputs, False, method.seed)
             if judge(probe.problem.c.view(next(space.distinct_outputs()))).fault:
                 return replace(judge.outcome, wrong=f"{call}: {judge.outcome.wrong}", cause="")

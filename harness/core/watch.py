@@ -14,11 +14,12 @@ import numpy as np
 from harness.backends import Target, compute_sanitizer
 from harness.backends.emulator.checker import CheckedEmulator
 from harness.backends.protocol import Backend
+from harness.core.benchmark import launch_once
 from harness.core.causes import BLANK
 from harness.core.inputs import POISON
 from harness.core.probes import inputs_for, run_probe
 from harness.core.verify import Judge
-from harness.core.worker import Worker, time_limit
+from harness.core.worker import Worker
 from harness.data.finding import Finding
 from harness.data.kernel import Kernel
 from harness.data.method import Method
@@ -130,10 +131,7 @@ def _launch_apart(backend: Backend, kernel: Kernel, probe: Probe, method: Method
             buffers["C"].fill(BLANK)
         for name, array in inputs.storage.items():
             buffers[name].write(array)
-        with time_limit(_seconds(method, probe)):
-            backend.finish()
-            backend.launch(plan, buffers)
-            backend.finish()
+        launch_once(backend, plan, buffers, _seconds(method, probe))
         buffers["C"].read(got)
     return Judge(inputs, probe.data == "uniform", method.seed)(problem.c.view(got)).fault
 

@@ -4,6 +4,7 @@ import ast
 import operator
 from collections.abc import Callable, Mapping
 
+from harness.data.plan import ceil_div
 from harness.errors import BadInput
 
 _OPERATORS: dict[type, Callable[[int, int], int]] = {
@@ -12,7 +13,7 @@ _OPERATORS: dict[type, Callable[[int, int], int]] = {
     ast.Mult: operator.mul,
     ast.Div: operator.floordiv,
 }
-_FUNCTIONS: dict[str, Callable[[int, int], int]] = {"min": min, "max": max, "ceil_div": lambda a, b: -(-a // b)}
+_FUNCTIONS: dict[str, Callable[[int, int], int]] = {"min": min, "max": max, "ceil_div": ceil_div}
 
 
 def _value(node: ast.expr, sizes: Mapping[str, int]) -> int:

@@ -55,6 +55,10 @@ class Routine:
         return Plan((Call(self.name, problem),))
 
 
+def spelled(params: Mapping[str, str]) -> str:
+    return " ".join(f"{name}={value}" for name, value in params.items())
+
+
 @functools.cache
 def _needs(path: Path) -> str:
     """Read once, as a back end compiles a source once."""

@@ -3,7 +3,7 @@
 import functools
 import runpy
 import struct
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol, Union
@@ -144,37 +144,38 @@ def one_block_a_tile(kernel: Entry, problem: Problem) -> Plan:
     return Plan((Pass(kernel, (kernel.tiles(problem.m, problem.n),), (*arguments, *sizes)),))
 
 
-def _scalar(argument: Pointer | int | float | np.generic) -> np.generic:
-    if isinstance(argument, Pointer):
-        return np.uint64(argument.offset)
+def scalar(argument: int | float | np.generic) -> np.generic:
     if isinstance(argument, np.generic):
         return argument
     return np.int32(argument) if isinstance(argument, int) else np.float32(argument)
 
 
 def _alignment(argument: Argument) -> int:
-    return max(map(_alignment, argument)) if isinstance(argument, tuple) else _scalar(argument).itemsize
+    if isinstance(argument, tuple):
+        return max(map(_alignment, argument))
+    return 8 if isinstance(argument, Pointer) else getattr(argument, "itemsize", 4)
 
 
-def pointers(arguments: tuple[Argument, ...]) -> Iterator[Pointer]:
-    for argument in arguments:
-        if isinstance(argument, tuple):
-            yield from pointers(argument)
-        elif isinstance(argument, Pointer):
-            yield argument
-
-
-def pack_arguments(arguments: tuple[Argument, ...], addresses: Mapping[str, int]) -> bytes:
-    """The parameter block of a launch, laid out as C lays out a struct."""
-    packed = bytearray()
+def lay_out(arguments: tuple[Argument, ...]) -> tuple[bytearray, list[tuple[int, Pointer]]]:
+    """The parameter block of a launch, as C lays out a struct. Its pointers are left zero, and listed by offset."""
+    packed, pointers = bytearray(), list[tuple[int, Pointer]]()
     for argument in arguments:
         alignment = _alignment(argument)
         packed += bytes(-len(packed) % alignment)
         if isinstance(argument, tuple):
-            packed += pack_arguments(argument, addresses)
-            packed += bytes(-len(packed) % alignment)
+            members, within = lay_out(argument)
+            pointers += [(len(packed) + offset, pointer) for offset, pointer in within]
+            packed += members + bytes(-len(members) % alignment)
         elif isinstance(argument, Pointer):
-            packed += struct.pack("Q", addresses[argument.buffer] + argument.offset)
+            pointers.append((len(packed), argument))
+            packed += bytes(8)
         else:
-            packed += _scalar(argument).tobytes()
+            packed += scalar(argument).tobytes()
+    return packed, pointers
+
+
+def pack_arguments(arguments: tuple[Argument, ...], addresses: Mapping[str, int]) -> bytes:
+    packed, pointers = lay_out(arguments)
+    for offset, pointer in pointers:
+        struct.pack_into("Q", packed, offset, addresses[pointer.buffer] + pointer.offset)
     return bytes(packed)

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 from harness.data.claim import Claim
+from harness.data.plan import ceil_div
 from harness.data.problem import Operation, Problem
 
 Shape = tuple[int, int, int]
@@ -65,7 +66,7 @@ class Probes:
     @property
     def whole(self) -> Shape:
         """What the sizes of `squares` and `rectangles` are multiples of."""
-        rows, cols = (side * -(-32 // side) for side in self._tile)
+        rows, cols = (side * ceil_div(32, side) for side in self._tile)
         return rows, cols, DEPTH
 
     def squares(self) -> list[Probe]:

@@ -173,3 +173,13 @@ class Profile:
     def loaded_bytes(self) -> int:
         """ncu's sectors leave out bulk copies, which show only in what L2 sends."""
         return max(SECTOR_BYTES * self.total("global", "load").transactions, self.summed("l2_bytes") or 0)
+
+
+@dataclass(frozen=True)
+class Profiled:
+    result: Result
+    profile: Profile
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.result.problem.multiply_adds

@@ -1,8 +1,8 @@
 """What came of running one kernel on one problem."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from harness.data.kernel import Kernel
 from harness.data.method import Method
@@ -10,6 +10,7 @@ from harness.data.problem import Operation, Problem
 from harness.errors import LadderError, Unavailable
 
 Status = Literal["pass", "fail", "error", "skipped", "unverified"]
+Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,13 @@ class Result:
     def setting(self) -> tuple[Problem, str, bool, int | None]:
         """Results with the same setting may be compared."""
         return self.problem, self.data, self.warm, self.streams
+
+
+def grouped(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key, list[Result]]:
+    groups: dict[Key, list[Result]] = {}
+    for result in results:
+        groups.setdefault(key(result), []).append(result)
+    return groups
 
 
 def status_of(error: LadderError) -> Status:

@@ -10,7 +10,7 @@ from harness.errors import BadInput
 _NOT_CODE = re.compile(
     r"""//(?:\\\n|[^\n])*|/\*.*?\*/|R"(\w*)\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])*'""", re.DOTALL
 )
-_PARENTHESES = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
+PARENTHESES = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
 _DECORATIONS = r"d|dev|device|gpu|g|gmem|global|p|ptr|mat|matrix|vec|in|input|dim|size|data|buf"
 _POINTERS = {"a": "A", "lhs": "A", "b": "B", "rhs": "B", "x": "x", "c": "C", "y": "y"}
 _POINTERS |= dict.fromkeys(("out", "output", "result", "res"), "C")
@@ -100,8 +100,8 @@ def _namespaces(code: str) -> list[str]:
 def signatures(text: str) -> Iterator[Signature]:
     code = re.sub(r"^[ \t]*#(?:\\\n|.)*", "", without_comments(text), flags=re.MULTILINE)
     for match in re.finditer(r"\b__global__\b([^;{}]*)\{", code):
-        head = re.sub(rf"\b__\w+__\s*{_PARENTHESES}", " ", match[1])
-        if not (call := re.search(rf"([\w:]+)\s*({_PARENTHESES})[^()]*$", head)):
+        head = re.sub(rf"\b__\w+__\s*{PARENTHESES}", " ", match[1])
+        if not (call := re.search(rf"([\w:]+)\s*({PARENTHESES})[^()]*$", head)):
             continue
         start = max(code.rfind(mark, 0, match.start()) for mark in ";{}") + 1
         template = re.search(r"\btemplate\s*<(.*)>", code[start : match.start()], re.DOTALL)

@@ -55,7 +55,7 @@ class Source:
         code = "".join(map(read_text, self.files(CompilerOptions()))) if self.is_wrapped and self.defines else ""
         first = last = ""
         for name, value in self.defines:
-            if re.search(rf"\btemplate\s*<[^>]*\w\s+{name}\s*[,=>]", code):
+            if is_template_parameter(name, code):
                 last += f"#define {name} {value}\n"
             else:
                 first += f"#define {name} {value}\n"
@@ -82,6 +82,10 @@ class Source:
                 if header and header not in seen:
                     seen.add(header)
                     pending.append(header)
+
+
+def is_template_parameter(name: str, code: str) -> bool:
+    return bool(re.search(rf"\btemplate\s*<[^>]*\w\s+{name}\s*[,=>]", code))
 
 
 def _included(path: Path, within: tuple[Path, ...] = ()) -> str:

@@ -8,7 +8,7 @@ from dataclasses import astuple, dataclass
 
 from harness.data.kernel import Kernel, PlanFile
 from harness.data.signature import without_comments
-from harness.data.source import CompilerOptions, read_text
+from harness.data.source import CompilerOptions, is_template_parameter, read_text
 from harness.data.wrapped import Wrapped
 from harness.errors import BadInput
 
@@ -72,7 +72,7 @@ def _own_value(kernel: Kernel, code: str, name: str) -> str | None:
     values = set(re.findall(rf"^[ \t]*#[ \t]*define[ \t]+{name}[ \t]+(.*?)[ \t]*$", code, re.MULTILINE))
     if re.search(rf"(\bifn?def\s+|\bdefined\s*\(?\s*){name}\b", code):
         return values.pop() if len(values) == 1 else None
-    if re.search(rf"\btemplate\s*<[^>]*\w\s+{name}\s*[,=>]", code):
+    if is_template_parameter(name, code):
         if not re.search(rf"\b{name}\b", _launch_flags(kernel)):
             raise BadInput(f"{name} is a template's parameter in {kernel.name}: write it in --entry, in its place")
     elif values or re.search(rf"\b(const|constexpr)\b[^;(){{}}]*\b{name}\s*=[^=]", code):

@@ -72,7 +72,7 @@ def agreements(ncu: Record, emulator: Record) -> list[Agreement]:
     ]
 
 
-def agreement_table(ncu: Record, emulator: Record, style: str = "pipe") -> str:
+def agreement_table(ncu: Record, emulator: Record) -> str:
     columns: list[Column[Agreement]] = [
         Column("rung", lambda a: a.result.kernel, "left"),
         Column("size", lambda a: str(a.result.m if a.result.m == a.result.n == a.result.k else a.result.problem)),
@@ -84,4 +84,4 @@ def agreement_table(ncu: Record, emulator: Record, style: str = "pipe") -> str:
         Column("emulator", lambda a: large(a.conflicts[1])),
         Column("why they differ", lambda a: a.reason, "left"),
     ]
-    return table(agreements(ncu, emulator), columns, style)
+    return table(agreements(ncu, emulator), columns, "pipe")

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from harness.data.record import Record
-from harness.data.result import Result
+from harness.data.result import Result, grouped
 from harness.output.counters import CEILING_NAMES, count_columns
 from harness.output.shapes import shapes_summary, shapes_table
 from harness.output.table import Column, byte_count, number, significant, table
@@ -28,10 +28,11 @@ def banner(environment: Mapping[str, Any]) -> str:
 
 def by_setting(results: Sequence[Result]) -> list[list[Result]]:
     """Runs on different numbers of streams share a table."""
-    groups: dict[object, list[Result]] = {}
-    for result in results:
-        groups.setdefault((result.problem, result.data, result.warm), []).append(result)
-    return list(groups.values())
+    return list(grouped(results, lambda result: (result.problem, result.data, result.warm)).values())
+
+
+def has_many_shapes(results: Sequence[Result]) -> bool:
+    return len({result.problem for result in results}) >= MANY_PROBLEMS and not results[0].streams
 
 
 def heading(group: Sequence[Result]) -> str:
@@ -144,7 +145,7 @@ def footnotes(results: Sequence[Result], ceilings: Mapping[str, float]) -> list[
 
 def bench_text(record: Record) -> str:
     results, ceilings = record.results, record.environment.get("ceilings") or {}
-    many = len({result.problem for result in results}) >= MANY_PROBLEMS and not results[0].streams
+    many = has_many_shapes(results)
     if many:
         parts = ["\n".join([shapes_table(results), *reasons(results, with_problem=True)])]
     else:

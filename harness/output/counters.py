@@ -1,9 +1,8 @@
 """A profile's figures as columns: one screen of `ladder profile`, and the counts in the emulator's `ladder bench`."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 
-from harness.data.profile import SECTOR_BYTES, Direction, Profile, Space
+from harness.data.profile import SECTOR_BYTES, Direction, Profile, Profiled, Space, total
 from harness.data.result import Result
 from harness.output.table import Column, byte_count, number, significant
 
@@ -22,16 +21,6 @@ STALLS = {
     "no_instructions": "instruction fetch",
     "gmma": "tensor cores",
 }
-
-
-@dataclass(frozen=True)
-class Profiled:
-    result: Result
-    profile: Profile
-
-    @property
-    def flops(self) -> int:
-        return 2 * self.result.problem.multiply_adds
 
 
 def large(count: float | None) -> str:
@@ -53,13 +42,8 @@ def _least_loaded(row: Profiled) -> int:
 
 def _sectors(direction: Direction) -> Callable[[Profiled], str]:
     def cell(row: Profiled) -> str:
-        lines = [line.traffic for line in row.profile.lines("global", direction) if line.width]
-        requests = sum(traffic.requests for traffic in lines)
-        if not requests:
-            return ""
-        return (
-            f"{sum(t.transactions for t in lines) / requests:.3g} (least {sum(t.least for t in lines) / requests:.3g})"
-        )
+        traffic = total(line for line in row.profile.lines("global", direction) if line.width)
+        return f"{traffic.per_request:.3g} (least {traffic.least / traffic.requests:.3g})" if traffic.requests else ""
 
     return cell
 

@@ -16,17 +16,17 @@ def mutants_in(record: Record) -> list[Mutant]:
     return [result.details["mutant"] for result in record.results]
 
 
-def outcomes_table(mutants: Sequence[Mutant], style: str = "simple") -> str:
+def outcomes_table(mutants: Sequence[Mutant]) -> str:
     counts = Counter((row, mutant["outcome"]) for mutant in mutants for row in (mutant["operator"], "all"))
 
     def column(outcome: str) -> Column[str]:
         return Column(outcome, lambda row: str(counts[row, outcome]))
 
     rows = [*sorted({mutant["operator"] for mutant in mutants}), "all"]
-    return table(rows, [Column("mutation", str, "left"), *map(column, OUTCOMES)], style)
+    return table(rows, [Column("mutation", str, "left"), *map(column, OUTCOMES)])
 
 
-def sanitizers_table(mutants: Sequence[Mutant], style: str = "simple") -> str:
+def sanitizers_table(mutants: Sequence[Mutant]) -> str:
     def column(tool: str) -> Column[Mutant]:
         return Column(tool, lambda mutant: ", ".join(mutant["sanitizers"][tool]) or "clean", "left")
 
@@ -36,7 +36,7 @@ def sanitizers_table(mutants: Sequence[Mutant], style: str = "simple") -> str:
         Column("outcome", lambda mutant: mutant["outcome"], "left"),
     ]
     compared = [mutant for mutant in mutants if "sanitizers" in mutant]
-    return table(compared, [*columns, column("emulator"), column("compute-sanitizer")], style) if compared else ""
+    return table(compared, [*columns, column("emulator"), column("compute-sanitizer")]) if compared else ""
 
 
 def mutants_text(record: Record) -> str:

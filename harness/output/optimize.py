@@ -1,7 +1,6 @@
 """What `ladder optimize` prints, and its Markdown report."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from typing import Any, TypeVar
 
 from harness.data.record import Record
@@ -11,6 +10,7 @@ from harness.output.bench import banner, by_setting, heading
 from harness.output.check import check_text
 from harness.output.counters import count_columns
 from harness.output.profile import counter_rows, diagnostics_text, notes, place, profiled
+from harness.output.report.tables import Table
 from harness.output.report.text import fenced, in_markdown
 from harness.output.table import Column, number, significant, table
 from harness.output.words import label
@@ -81,10 +81,7 @@ def optimize_text(record: Record) -> str:
 
 
 def _markdown(rows: Sequence[Row], columns: Sequence[Column[Row]]) -> str:
-    def escaped(column: Column[Row]) -> Column[Row]:
-        return replace(column, heading=in_markdown(column.heading), cell=lambda row: in_markdown(column.cell(row)))
-
-    return table(rows, [escaped(column) for column in columns], "pipe")
+    return Table("", rows, columns).markdown()
 
 
 def _counters(group: Sequence[Result], ceilings: Mapping[str, float]) -> str:

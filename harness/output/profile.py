@@ -6,11 +6,11 @@ from pathlib import PurePath
 
 from harness.core.diagnostics.evidence import cost
 from harness.core.threads import chunks
-from harness.data.profile import BULK, SECTOR_BYTES, Line, PassProfile, Profile
+from harness.data.profile import BULK, SECTOR_BYTES, Line, PassProfile, Profile, Profiled
 from harness.data.record import Record
 from harness.data.result import Diagnostic, Result
 from harness.output.bench import by_setting, ceilings_note, heading
-from harness.output.counters import Profiled, counter_columns, large
+from harness.output.counters import counter_columns, large
 from harness.output.table import Column, byte_count, number, significant, table
 from harness.output.words import label, reasons, verdict
 

@@ -5,8 +5,9 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
+from harness.data.kernel import spelled
 from harness.data.record import Record
-from harness.data.result import Result
+from harness.data.result import Result, grouped
 from harness.output.bench import speed_up
 from harness.output.table import Column, significant, table
 from harness.output.words import label, spread, verdict
@@ -21,10 +22,7 @@ def _fact(result: Result, name: str) -> Any:
 
 def sweeps(results: Sequence[Result]) -> list[list[Result]]:
     """A list for each device, problem and kernel: the winner, the other finalists, then the rest by speed."""
-    groups: dict[object, list[Result]] = {}
-    for result in results:
-        if "tune" in result.details:
-            groups.setdefault((result.device, result.setting, result.kernel), []).append(result)
+    groups = grouped((r for r in results if "tune" in r.details), lambda r: (r.device, r.setting, r.kernel))
 
     def rank(result: Result) -> tuple[object, ...]:
         return result.status != "pass", result.status == "skipped", not _fact(result, "finalist"), result.median_ms or 0
@@ -41,7 +39,7 @@ def _verdict(result: Result) -> str:
 
 
 def _params(result: Result) -> str:
-    return " ".join(f"{name}={value}" for name, value in result.params.items()) or "as it stands"
+    return spelled(result.params) or "as it stands"
 
 
 def _tally(group: Sequence[Result]) -> str:
@@ -108,10 +106,6 @@ def winner_columns(groups: Sequence[Sequence[Result]]) -> list[Column[Sequence[R
     ]
 
 
-def winners_table(groups: Sequence[Sequence[Result]], style: str = "simple") -> str:
-    return table(groups, winner_columns(groups), style)
-
-
 def _cause(result: Result) -> str:
     """Why a configuration is impossible, without the compiler's file, line and excerpt."""
     first = result.reason.partition("\n")[0]
@@ -141,6 +135,6 @@ def tune_text(record: Record) -> str:
     several_devices = len({group[0].device for group in groups}) > 1
     parts = [_sweep_text(group, several_devices) for group in groups if len(groups) < MANY_SWEEPS]
     if len(groups) >= MANY_SWEEPS or any(_fact(group[0], "winner") for group in groups):
-        parts.append(winners_table(groups))
+        parts.append(table(groups, winner_columns(groups)))
     parts.append("\n".join(sweep_reasons([result for group in groups for result in group])))
     return "\n\n".join(filter(None, parts))

@@ -3,12 +3,13 @@
 import textwrap
 from collections.abc import Sequence
 
+from harness.data.kernel import spelled
 from harness.data.result import Result
 from harness.output.table import number
 
 
 def label(result: Result) -> str:
-    params = " ".join(f"{name}={value}" for name, value in result.params.items())
+    params = spelled(result.params)
     return f"{result.kernel} [{params}]" if params else result.kernel
 
 

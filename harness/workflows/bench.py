@@ -9,6 +9,7 @@ from harness.core.limits import require_feasible
 from harness.core.runs import benchmark, compile_ahead
 from harness.core.worker import Worker
 from harness.data.catalog import BASELINE, CPU_ROWS, CUBLAS
+from harness.data.device import Device
 from harness.data.kernel import Kernel
 from harness.data.method import Method
 from harness.data.problem import Problem
@@ -20,8 +21,12 @@ from harness.workflows.progress import Progress, silent
 MANY_PROBLEMS = 6  # from here on, one table holds them all
 
 
-def _beside_baseline(results: list[Result]) -> list[Result]:
-    """Adds each one's speed as a share of cuBLAS's, and moves cuBLAS, which ran first, to the end."""
+def has_baseline(device: Device, problem: Problem) -> bool:
+    return BASELINE in device.routines and problem.algebra.is_ordinary
+
+
+def beside_baseline(results: list[Result]) -> list[Result]:
+    """Adds each one's speed as a share of cuBLAS's, and moves cuBLAS to the end."""
     baseline = next((result.median_ms for result in results if result.kernel == BASELINE), None)
     shared = [replace(r, vs_cublas=baseline / r.median_ms) if baseline and r.median_ms else r for r in results]
     return sorted(shared, key=lambda result: result.kernel == BASELINE)
@@ -40,7 +45,7 @@ def bench(
     settings = [(problem, method) for problem in problems for method in methods]
     for problem, method in settings:
         require_feasible(problem, worker.device, method)
-    if BASELINE in worker.device.routines and all(problem.algebra.is_ordinary for problem in problems):
+    if all(has_baseline(worker.device, problem) for problem in problems):
         # First, before another kernel has heated the card.
         kernels = [CUBLAS, *(kernel for kernel in kernels if kernel.name != BASELINE)]
 
@@ -61,7 +66,7 @@ def bench(
                 result = benchmark(runner, kernel, problem, replace(method, reps=1) if runner is host else method)
                 counted = counts and runner is worker
                 group.append(with_counts(worker, result, kernel, problem, method) if counted else result)
-            results += _beside_baseline(group)
+            results += beside_baseline(group)
     return results
 
 

@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from threading import Event
 
-from harness.backends import Target
+from harness.backends import Target, compute_sanitizer
 from harness.core.inquiry import BY_SIZE, Inquiry, Settled
 from harness.core.limits import require_feasible
 from harness.core.probes import tile_of
@@ -30,7 +30,7 @@ from harness.errors import KernelError, Unavailable
 from harness.workflows.progress import Progress, silent
 
 EVERYTHING = Scope()
-GPU_TOOLS = {"memcheck": {"bounds", "alignment"}, "racecheck": {"races"}, "synccheck": {"barriers"}}
+GPU_TOOLS = {tool: set(names) for tool, names in compute_sanitizer.TOOLS.items() if tool != "initcheck"}
 
 
 def _watchers(

@@ -6,14 +6,12 @@ import threading
 import numpy as np
 
 from harness.backends import Target
-from harness.backends.protocol import Backend
 from harness.core.algebra_case import require_meaningful
+from harness.core.benchmark import product_of
 from harness.core.inputs import Inputs
 from harness.core.limits import require_feasible
-from harness.core.worker import Worker, time_limit
-from harness.core.workspace import workspace
+from harness.core.worker import Worker
 from harness.data.catalog import rungs
-from harness.data.kernel import Kernel
 from harness.data.method import Method
 from harness.data.problem import Problem
 from harness.errors import BadInput
@@ -26,16 +24,6 @@ _ONE_CALL_AT_A_TIME = threading.Lock()
 def _worker(target: Target) -> Worker:
     """It ends with this process."""
     return Worker(target)
-
-
-def _multiply(backend: Backend, kernel: Kernel, inputs: Inputs) -> np.ndarray:
-    problem = inputs.problem
-    plan = kernel.plan(problem, backend.device, backend.load)
-    with workspace(backend, inputs, plan, _ONCE, launches=1) as space:
-        with time_limit(_ONCE.time_limit(problem, backend.device)):
-            backend.launch(plan, space.launches[0])
-            backend.finish()
-        return next(space.distinct_outputs()).reshape(problem.m, problem.n)
 
 
 def _problem(a: np.ndarray, b: np.ndarray, semiring: str) -> Problem:
@@ -66,4 +54,4 @@ def semiring_gemm(
         require_feasible(problem, worker.device, _ONCE)
         inputs = Inputs.of(problem, a, b)
         require_meaningful(inputs)
-        return worker.call(_multiply, portable[kernel], inputs)
+        return worker.call(product_of, portable[kernel], inputs, _ONCE)

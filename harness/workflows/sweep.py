@@ -9,7 +9,7 @@ from harness.core.benchmark import run_benchmark
 from harness.core.screening import Builds, screen
 from harness.core.threads import CORES
 from harness.data.journal import Attempt, Journal, Key, key, setting_of, standing, winner
-from harness.data.kernel import Kernel
+from harness.data.kernel import Kernel, spelled
 from harness.data.method import Method
 from harness.data.problem import Problem
 from harness.data.result import Result
@@ -129,7 +129,7 @@ class Sweep:
                 if refusal:
                     self._keep(kernel, refusal)
                 elif has_time():
-                    doing(" ".join(f"{name}={value}" for name, value in kernel.params.items()))
+                    doing(spelled(kernel.params))
                     self._run(kernel, final=False)
 
     def finals(self, deadline: float, doing: Callable[[str], None]) -> None:

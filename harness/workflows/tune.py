@@ -4,17 +4,18 @@ import functools
 import math
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from harness.core.limits import require_feasible
 from harness.core.runs import benchmark
 from harness.core.screening import Builds
 from harness.core.worker import Worker
-from harness.data.catalog import BASELINE, CUBLAS
+from harness.data.catalog import CUBLAS
 from harness.data.method import Method
 from harness.data.problem import Problem
 from harness.data.result import Result
 from harness.data.space import Space
+from harness.workflows.bench import beside_baseline, has_baseline
 from harness.workflows.progress import Progress, silent
 from harness.workflows.sweep import Effort, Sweep
 
@@ -26,12 +27,10 @@ class Tuning:
     left: int  # that the budget left untried
 
 
-def _beside_baseline(worker: Worker, problem: Problem, method: Method, results: list[Result]) -> list[Result]:
-    if BASELINE not in worker.device.routines or not problem.algebra.is_ordinary or not results:
+def _with_baseline(worker: Worker, problem: Problem, method: Method, results: list[Result]) -> list[Result]:
+    if not (results and has_baseline(worker.device, problem)):
         return results
-    baseline = benchmark(worker, CUBLAS, problem, method)
-    ms = baseline.median_ms
-    return [replace(r, vs_cublas=ms / r.median_ms) if ms and r.median_ms else r for r in (*results, baseline)]
+    return beside_baseline([*results, benchmark(worker, CUBLAS, problem, method)])
 
 
 def tune(
@@ -71,7 +70,7 @@ def tune(
                 deadline = now + (end - now) / max(sharing, 1)
                 sweep.search(deadline, functools.partial(doing, sweep))
                 sweep.finals(deadline, functools.partial(doing, sweep))
-        results += _beside_baseline(worker, problem, method, [each for sweep in group for each in sweep.results()])
+        results += _with_baseline(worker, problem, method, [each for sweep in group for each in sweep.results()])
     resumed, left = sum(sweep.resumed for sweep in sweeps), sum(sweep.left for sweep in sweeps)
     return Tuning(results, resumed, left)
 

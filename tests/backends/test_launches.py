@@ -1,4 +1,5 @@
 import ctypes
+import struct
 
 import numpy as np
 
@@ -24,3 +25,9 @@ def test_the_driver_is_given_the_arguments_that_the_harness_would_pack():
             assert (buffer_tag, size_tag, end) == (1, 2, 0)
             packed = ctypes.string_at(buffer, ctypes.c_uint64.from_address(size).value)
             assert packed == pack_arguments(step.arguments, addresses)
+
+
+def test_arguments_lie_as_c_lays_out_a_struct():
+    arguments = (3, Pointer("A", 4), (1, (2.5, Pointer("B"), 3), np.int16(4)), 5)
+    expected = struct.pack("=i4xQ i4x f4xQi4x h6x i", 3, 104, 1, 2.5, 200, 3, 4, 5)
+    assert pack_arguments(arguments, {"A": 100, "B": 200}) == expected

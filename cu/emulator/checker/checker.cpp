@@ -144,7 +144,7 @@ void launch_begins(const Job& launch) {
 
 void launch_ends() { shadow.clear(), job = nullptr; }
 
-bool block_begins(uint64_t first, uint64_t) {
+bool block_begins(uint64_t first) {
     block = first;
     races.ordering.reset(per_block() * job->cluster_blocks);
     barriers.reset(per_block() * job->cluster_blocks, first);

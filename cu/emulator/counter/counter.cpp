@@ -123,7 +123,7 @@ void launch_begins(const Job& launch) {
 
 void launch_ends() { job = nullptr, arena = {}, warps.clear(); }
 
-bool block_begins(uint64_t first, uint64_t) { return std::binary_search(sample.begin(), sample.end(), first); }
+bool block_begins(uint64_t first) { return std::binary_search(sample.begin(), sample.end(), first); }
 
 void block_synchronised(int rank) {
     for (int i = 0; i < block_warps; i++) count_requests(warps[rank * block_warps + i]);
@@ -139,9 +139,6 @@ void warp_synchronised(unsigned mask) {
 
 void thread_ends() { warp_synchronised(1u << lane()); }
 void block_ends() { cluster_synchronised(); }
-void barrier_reached(const void*) {}
-void mbarrier_arrived(const void*) {}
-void mbarrier_passed(const void*) {}
 
 }  // namespace emulator::observer
 

@@ -16,7 +16,7 @@ from harness.errors import CompileError
 
 RUNTIME = CU / "emulator"
 
-_RUNTIME_SOURCES = [RUNTIME / f"{name}.cpp" for name in ("scheduler", "shared_memory", "mbarrier")]
+_RUNTIME_SOURCES = [RUNTIME / f"{name}.cpp" for name in ("scheduler", "shared_memory", "mbarrier", "no_observer")]
 _LANGUAGE = (
     "-std=c++17",
     "-fPIC",
@@ -32,7 +32,7 @@ _LANGUAGE = (
 class Tool:
     """What watches a launch: an implementation of observer.h, and the flags that kernels need for it."""
 
-    observer: tuple[Path, ...] = (RUNTIME / "no_observer.cpp",)
+    observer: tuple[Path, ...] = ()
     kernel_flags: tuple[str, ...] = ("-O2",)
     inline: bool = False  # every device function
 

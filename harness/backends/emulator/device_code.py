@@ -7,12 +7,12 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from harness.data.signature import without_comments
+from harness.data.signature import PARENTHESES, without_comments
 
 _MARKER = re.compile(r'^# \d+ "((?:\\.|[^"\\])*)"(.*)$', re.MULTILINE)
 _ON_DEVICE = re.compile(r"\b(__global__|__device__|__shared__|constexpr|visibility)\b")
 _SCOPE = re.compile(r"\s*(?:(?:inline\s+)?namespace\b[^=]*|extern\s*)")  # before a brace; "C" is blank by now
-_ATTRIBUTE = re.compile(r"\b(?:__attribute__|alignas|decltype|noexcept)\s*\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
+_ATTRIBUTE = re.compile(rf"\b(?:__attribute__|alignas|decltype|noexcept)\s*{PARENTHESES}")
 _WORD = re.compile(r"[A-Za-z_]\w*")
 
 

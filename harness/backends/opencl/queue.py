@@ -13,10 +13,9 @@ from harness.backends.opencl.calls import opencl_errors
 from harness.backends.opencl.devices import describe, find_device, is_cpu
 from harness.backends.opencl.memory import DeviceBuffer
 from harness.backends.opencl.programs import Programs
-from harness.backends.overlap import Slice, Stages, Transfer, one_after_another
-from harness.backends.protocol import Buffers
+from harness.backends.protocol import Backend, Buffers
 from harness.data.paths import SUPPORT
-from harness.data.plan import Argument, Entry, Pass, Plan, Pointer, ceil_div
+from harness.data.plan import Argument, Entry, Pass, Plan, Pointer, ceil_div, scalar
 from harness.data.source import Source
 
 LARGEST_GPU_CACHE = 2**27  # bytes. What a GPU's driver reports as its cache is often only the first level
@@ -31,13 +30,11 @@ def _values(arguments: tuple[Argument, ...], buffers: Buffers) -> Iterator[Any]:
             buffer = buffers[argument.buffer]
             assert isinstance(buffer, DeviceBuffer)
             yield buffer.as_argument(argument.offset)
-        elif isinstance(argument, np.generic):
-            yield argument
         else:
-            yield np.int32(argument) if isinstance(argument, int) else np.float32(argument)
+            yield scalar(argument)
 
 
-class Queue:
+class Queue(Backend):
     def __init__(self, target: Target) -> None:
         self.card = find_device(target.device)
         with opencl_errors():
@@ -92,12 +89,6 @@ class Queue:
     def record(self, plan: Plan, launches: Sequence[Buffers]) -> Iterator[Callable[[], float]]:
         yield functools.partial(self._run, [each for buffers in launches for each in self._bound(plan, buffers)])
 
-    def pinned(self, count: int) -> np.ndarray:
-        return np.empty(count, np.float32)
-
-    def overlap(self, first: Transfer, slices: Sequence[Slice]) -> Stages:
-        return one_after_another(self.launch, first, slices)
-
     @functools.cached_property
     def _compare_words(self) -> Any:
         return cl.Kernel(self._programs.build((SUPPORT / "memory.cl").read_text(encoding="utf-8")), "compare_words")
@@ -124,12 +115,3 @@ class Queue:
         zeros = self._larger_than_cache
         half = zeros.nbytes // 2
         self.compare(zeros.slice(0, half), zeros.slice(half, half))
-
-    def settle(self) -> None:
-        pass
-
-    def conditions(self) -> dict[str, Any]:
-        return {}
-
-    def close(self) -> None:
-        pass

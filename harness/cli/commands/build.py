@@ -31,8 +31,8 @@ def command(
     if mode not in get_args(Mode):
         raise BadInput(f"--mode is one of {', '.join(get_args(Mode))}, not '{mode}'")
     architectures = list(dict.fromkeys(map(_architecture, arch.split(","))))
-    ours = [kernel.with_params(which.macros()) for kernel in all_sources()]
-    kernels, options = which.kernels() if which.names else ours, which.options(cast(Mode, mode))
+    kernels = which.kernels() if which.names else [kernel.with_params(which.macros()) for kernel in all_sources()]
+    options = which.options(cast(Mode, mode))
     device = compiler_as_device()
     say(f"Compiling in {mode} mode with nvcc {device.versions['toolkit']}")
     record = make_record(build(kernels, architectures, options), device, options, None)

@@ -8,8 +8,7 @@ import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from harness.data.profile import BULK, Line, Profile
-from harness.data.result import Result
+from harness.data.profile import BULK, Line, Profiled
 
 MULTIPLY_ADDS_A_CYCLE, TENSOR_GAIN, DRAM_BYTES_A_CYCLE = 128, 4, 12
 GLOBAL_REQUEST = 6  # with its address, its edge test, and the latency that is not hidden
@@ -38,14 +37,7 @@ class Finding:
 
 
 @dataclass(frozen=True)
-class Evidence:
-    result: Result
-    profile: Profile
-
-    @property
-    def flops(self) -> int:
-        return 2 * self.result.problem.multiply_adds
-
+class Evidence(Profiled):
     @functools.cached_property
     def whole_cost(self) -> float:
         problem = self.result.problem

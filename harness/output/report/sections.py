@@ -6,14 +6,14 @@ from typing import Any
 
 from harness.data.catalog import BASELINE
 from harness.data.record import Record
-from harness.data.result import Diagnostic, Result
+from harness.data.result import Diagnostic, Result, grouped
 from harness.errors import BadInput
-from harness.output.bench import MANY_PROBLEMS, by_setting, columns, footnotes, heading
+from harness.output.bench import by_setting, columns, footnotes, has_many_shapes, heading
 from harness.output.build import build_text
 from harness.output.check import check_text
 from harness.output.mutants import mutants_text
 from harness.output.report.counters import counters_table
-from harness.output.report.pictures.pool import ceilings_of, grouped
+from harness.output.report.pictures.pool import ceilings_of
 from harness.output.report.tables import Table
 from harness.output.sanitize import sanitize_text
 from harness.output.shapes import shapes_summary
@@ -79,15 +79,11 @@ def diagnostics_table(results: Sequence[Result]) -> Table:
     return Table("Diagnostics", [(r, diagnostic) for r in results for diagnostic in r.diagnostics], listed)
 
 
-def _has_many_shapes(results: Sequence[Result]) -> bool:
-    return len({result.problem for result in results}) >= MANY_PROBLEMS and not results[0].streams
-
-
 def _bench_tables(results: Sequence[Result], ceilings: Mapping[str, float]) -> Iterator[Table]:
     devices = grouped(results, lambda result: result.device)
     for device, own in devices.items():
         suffix = f", on {device}" if len(devices) > 1 else ""
-        if _has_many_shapes(own):
+        if has_many_shapes(own):
             yield replace(_shapes_table(own), title=f"Every shape{suffix}")
         else:
             yield from (Table(heading(group) + suffix, group, columns(group, ceilings)) for group in by_setting(own))
@@ -115,7 +111,7 @@ def _with_tables(section: Section, record: Record) -> Section:
         counters_table(others),
         diagnostics_table(others),
     ]
-    summary = shapes_summary(others).splitlines() if _has_many_shapes(others) else []
+    summary = shapes_summary(others).splitlines() if has_many_shapes(others) else []
     faults = [*sweep_reasons([result for group in swept for result in group]), *reasons(others, with_problem=True)]
     return replace(
         section,

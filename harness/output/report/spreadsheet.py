@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, fields
 from typing import Any
 
+from harness.data.kernel import spelled
 from harness.data.record import Record
 from harness.data.result import Result
 from harness.output.report.text import in_spreadsheet
@@ -26,7 +27,7 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
 
 def _row(name: str, result: Result) -> dict[str, Any]:
     row = {"record": name, **asdict(result)}
-    row["params"] = " ".join(f"{macro}={value}" for macro, value in result.params.items())
+    row["params"] = spelled(result.params)
     row["diagnostics"] = " ".join(diagnostic.id for diagnostic in result.diagnostics)
     for key in _SPREAD_OUT:
         row.update(_leaves(key, row.pop(key)))

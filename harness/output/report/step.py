@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 from harness.data.catalog import BASELINE
 from harness.data.record import Record
-from harness.data.result import Result
+from harness.data.result import Result, grouped
 from harness.errors import BadInput
 from harness.output.bench import rung_before, share_of_ceiling, speed_up
-from harness.output.report.pictures.pool import Speed, ceilings_of, fastest, grouped, name_of, size_of
+from harness.output.report.pictures.pool import Speed, ceilings_of, fastest, name_of, size_of
 from harness.output.report.tables import Table
 from harness.output.table import Column, number, significant
 from harness.output.words import verdict

@@ -7,7 +7,7 @@ from typing import Literal
 
 from harness.data.catalog import BASELINE
 from harness.data.profile import Profile
-from harness.data.result import Result
+from harness.data.result import Result, grouped
 from harness.output.bench import MANY_PROBLEMS
 from harness.output.report.pictures.charts import Axis, Chart, Plane, Series
 from harness.output.report.pictures.pool import (
@@ -16,7 +16,6 @@ from harness.output.report.pictures.pool import (
     Speed,
     conditions,
     fastest,
-    grouped,
     in_ladder_order,
     is_drawable,
     name_of,

@@ -1,17 +1,14 @@
 """The results that pictures may show, and the ways in which they are grouped and named."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 from harness.data.catalog import BASELINE
 from harness.data.record import Record
-from harness.data.result import Result
+from harness.data.result import Result, grouped
 from harness.output.bench import MANY_PROBLEMS, heading
 from harness.output.words import label
-
-Key = TypeVar("Key", bound=Hashable)
 
 MOST_LADDERS = 3  # for one device and operation
 
@@ -21,13 +18,6 @@ CEILING_NAMES = {
     "split_wgmma": "wgmma FP16 ceiling / 3",
     "read": "read ceiling",
 }
-
-
-def grouped(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key, list[Result]]:
-    groups: dict[Key, list[Result]] = {}
-    for result in results:
-        groups.setdefault(key(result), []).append(result)
-    return groups
 
 
 def is_drawable(value: object) -> bool:

@@ -4,13 +4,12 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from harness.data.catalog import BASELINE
-from harness.data.result import Result
+from harness.data.result import Result, grouped
 from harness.output.report.pictures.charts import Axis, Chart, Mark, Row, Rows
 from harness.output.report.pictures.pool import (
     CEILING_NAMES,
     Pool,
     Speed,
-    grouped,
     name_of,
     tensor_note,
     time_of,

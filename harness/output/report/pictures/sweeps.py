@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 
-from harness.data.result import Result
+from harness.data.kernel import spelled
+from harness.data.result import Result, grouped
 from harness.output.report.pictures.charts import Axis, Chart, Row, Rows
 from harness.output.report.pictures.pool import (
     Pool,
     Speed,
     conditions,
     fastest,
-    grouped,
     name_of,
     size_of,
     tensor_note,
@@ -23,7 +23,7 @@ Sweep = list[Result]  # one kernel at one size
 
 
 def settings_of(result: Result) -> str:
-    return " ".join(f"{name}={value}" for name, value in result.params.items()) or "default"
+    return spelled(result.params) or "default"
 
 
 def _sweeps(pool: Pool) -> Iterator[list[Sweep]]:
