@@ -35,7 +35,6 @@ constexpr int STRIPS = 2, WM = STRIPS * STRIP_ROWS;  // a warp's strips lie one 
 constexpr int THREADS = (BM / WM) * (BN / STRIP_COLS) * WARP;
 constexpr int A_GRANULES = BM / GRANULE, GRANULES = A_GRANULES + BN / GRANULE, STAGE_BYTES = GRANULES * GRANULE_BYTES;
 constexpr int SHARED_BYTES = STAGES * STAGE_BYTES;
-constexpr int HIGH_DEPTH = GRANULE / 2;  // terms after which the high products are added up
 constexpr int SLICES = HIGH_DEPTH / 16;  // one mma is 16 deep
 constexpr int FIRST_VERDICT = 2;         // steps
 static_assert(BM % GRANULE == 0 && BN % GRANULE == 0, "a tile is whole granules");
@@ -99,6 +98,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) matMult(Packed a, Packe
     for (int step = 0; step < STAGES - 1; step++) start_copies(step);
 
     Scales<1> scales(a, corner.row / GRANULE, b, corner.col / GRANULE);
+    scales.fetch(0);
     Sums<STRIPS> sums;
     for (int step = 0; step < a.steps; step++) {
         // Where no thread trusts its first sum, the repair pass will do this tile anyway.

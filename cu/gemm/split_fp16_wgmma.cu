@@ -15,7 +15,7 @@
 // ladder: tune STRIPE 4 8 12 16
 #include "../include/ptx/bulk_copy.cuh"
 #include "../include/ptx/wgmma.cuh"
-#include "../split/sums.cuh"
+#include "../split/runs.cuh"
 
 #ifndef BN
 #define BN 128  // columns of C a block; split_fp16_wgmma.py picks it by the size of the problem
@@ -80,7 +80,6 @@ __device__ __forceinline__ void copy_tile(Ring& ring, const Packed& a, const Pac
 
 // Adds a granule of A times BN lines of B to the sums. The high products are added up every HIGH_DEPTH terms, while
 // the cross products run.
-template <int HIGH_DEPTH>
 __device__ __forceinline__ void multiply_stage(Sums<STRIPS>& sums, uint32_t a, uint32_t b) {
     constexpr int SLICE = 2, PART = HIGH_DEPTH / 16 * SLICE, LOW = LOW_OFFSET >> 4;  // as a descriptor counts
     const uint64_t a_high = operand_descriptor(a, GROUP_BYTES), b_high = operand_descriptor(b, GROUP_BYTES);
@@ -112,21 +111,16 @@ __device__ __forceinline__ void multiply_stage(Sums<STRIPS>& sums, uint32_t a, u
 __device__ __forceinline__ void multiply_tile(Ring& ring, const Packed& a, const Packed& b, const Original& original,
                                               Place corner, int group, float* staging) {
     const int lane = threadIdx.x % WARP;
-    Scales<STRIPS> scales(a, corner.row / GRANULE + group, b, corner.col / GRANULE);
+    Runs<STRIPS> runs(a, corner.row / GRANULE + group, b, corner.col / GRANULE);
     Sums<STRIPS> sums;
-    for (int step = 0; step < a.steps; step++, ring.advance()) {
-        sums.begin_step(step, scales.of_a, scales.of_b);
-        const bool spiky = scales.any_is_spiky();
-        scales.fetch(step + 1);
-        const uint32_t stage = same_in_warp(ring.stage());
-        barrier_wait(ring.full(), ring.parity);
-        // Adding up twice a granule costs a tenth of the speed. It pays where one large term would cut off all others.
-        if (spiky)
-            multiply_stage<GRANULE / 2>(sums, stage + group * GRANULE_BYTES, stage + A_BYTES);
-        else
-            multiply_stage<GRANULE>(sums, stage + group * GRANULE_BYTES, stage + A_BYTES);
-        if (lane < CLUSTER) barrier_arrive(ring.empty(), lane);
-    }
+    while (runs.any_left())
+        for (int steps = runs.begin_next(sums); steps > 0; steps--, ring.advance()) {
+            const uint32_t stage = same_in_warp(ring.stage());
+            barrier_wait(ring.full(), ring.parity);
+            multiply_stage(sums, stage + group * GRANULE_BYTES, stage + A_BYTES);
+            if (lane < CLUSTER) barrier_arrive(ring.empty(), lane);
+        }
+    runs.join_guards(sums);
     const int row = corner.row + group * GRANULE + threadIdx.x % WARPGROUP / WARP * STRIP_ROWS;
     sums.finish({row, corner.col}, {0, STRIP_COLS}, original, staging);
 }

@@ -18,13 +18,12 @@ __device__ __forceinline__ int chunk_offset(int line, int chunk) {
     return line / 8 * GROUP_BYTES + line % 8 * 128 + (chunk ^ line % 8) * 16;
 }
 
-// A granule's power of two, or 0 if it holds only zeros, with two findings in the spare bits.
+// A granule's power of two, or 0 if it holds only zeros, with a finding in a spare bit.
 struct Scale {
     static constexpr uint32_t LOSSY = 1;  // some value is too far below the largest to keep all its bits
-    static constexpr uint32_t SPIKY = 2;  // some value is over a quarter of the sum of its line's magnitudes
     uint32_t bits;
 
-    __device__ float value() const { return __uint_as_float(bits & ~(LOSSY | SPIKY)); }
+    __device__ float value() const { return __uint_as_float(bits & ~LOSSY); }
 };
 
 // A band is 64 lines, and has `steps` granules.
@@ -39,29 +38,22 @@ struct Packed {
     __device__ Scale* scales_of(int band) const { return scales + first_of(band); }
 };
 
-// The scales of one band of A and a few of B. They are fetched a step ahead, so that nothing waits for them.
+// The scales of one band of A and a few of B, at one step. They are fetched ahead, so that nothing waits for them.
 template <int BANDS>
 struct Scales {
     const Scale *all_of_a, *all_of_b[BANDS];
     int steps;
-    Scale of_a, of_b[BANDS];
+    Scale of_a = {}, of_b[BANDS] = {};
 
     __device__ __forceinline__ Scales(const Packed& a, int a_band, const Packed& b, int first_b_band) : steps(a.steps) {
         all_of_a = a.scales_of(a_band);
         for (int j = 0; j < BANDS; j++) all_of_b[j] = b.scales_of(first_b_band + j);
-        fetch(0);
     }
 
     __device__ __forceinline__ void fetch(int step) {
         if (step >= steps) return;
         of_a = {__ldg(&all_of_a[step].bits)};
         for (int j = 0; j < BANDS; j++) of_b[j] = {__ldg(&all_of_b[j][step].bits)};
-    }
-
-    __device__ bool any_is_spiky() const {
-        uint32_t bits = of_a.bits;
-        for (int j = 0; j < BANDS; j++) bits |= of_b[j].bits;
-        return bits & Scale::SPIKY;
     }
 };
 

@@ -26,25 +26,17 @@ __device__ __forceinline__ void pack_granule(const Strided& operand, const Packe
     for (int p = 0; p < 2; p++) patches[p].load(operand, band * GRANULE + line, step * GRANULE + chunk * 8 + p * 4);
 
     uint32_t largest = 0, smallest = ~0u;
-    bool spiky = false;
 #pragma unroll
-    for (int i = 0; i < 4; i++) {
-        uint32_t largest_here = 0;
-        float mean = 0;  // of the line, which eight neighbouring lanes share
+    for (int i = 0; i < 4; i++)
 #pragma unroll
         for (int k = 0; k < 8; k++) {
             const float value = patches[k / 4].values[i][k % 4];
-            largest_here = max(largest_here, __float_as_uint(fabsf(value)));
+            largest = max(largest, __float_as_uint(fabsf(value)));
             smallest = min(smallest, nonzero_rank(value));
-            mean += fabsf(value) * (1.0f / GRANULE);
         }
-        for (int distance = 4; distance > 0; distance /= 2) mean += __shfl_xor_sync(~0u, mean, distance);
-        spiky |= __uint_as_float(largest_here) > GRANULE / 4 * mean;
-        largest = max(largest, largest_here);
-    }
     const uint2 of_warp = {__reduce_max_sync(~0u, largest), __reduce_min_sync(~0u, smallest)};
     if (threadIdx.x % WARP == 0) extremes[threadIdx.x / WARP] = of_warp;
-    spiky = __syncthreads_or(spiky);
+    __syncthreads();
 #pragma unroll
     for (int warp = 0; warp < THREADS / WARP; warp++)
         largest = max(largest, extremes[warp].x), smallest = min(smallest, extremes[warp].y);
@@ -55,8 +47,7 @@ __device__ __forceinline__ void pack_granule(const Strided& operand, const Packe
     const float scale = __int_as_float(exponent << 23), inverse = __int_as_float((254 - exponent) << 23);
     if (threadIdx.x == 0) {
         const bool lossy = smallest < nonzero_rank(scale * SMALLEST_WHOLE);
-        packed.scales_of(band)[step] = {
-            largest == 0 ? 0 : __float_as_uint(scale) | lossy * Scale::LOSSY | spiky * Scale::SPIKY};
+        packed.scales_of(band)[step] = {largest == 0 ? 0 : __float_as_uint(scale) | lossy * Scale::LOSSY};
     }
     char* granule = packed.granule(band, step);
 #pragma unroll

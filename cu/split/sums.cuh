@@ -1,11 +1,12 @@
 // A warp's sums, for STRIPS strips of C, and how the tensor cores' products get into them.
 //
 // A tensor core cuts each term off two bits below the last bit of the largest, and truncates the result, so its error
-// grows with every term. The high products therefore start again at each granule, or twice in it, and the CUDA cores
-// add them up. The cross products count 2^11 times less, and may run on for as long as the scales stay the same.
+// grows with every term. The high products therefore start again every HIGH_DEPTH terms, and the CUDA cores add them
+// up. The cross products count 2^11 times less, and may run on for as long as the scales stay the same.
 #pragma once
 #include "guard.cuh"
 
+constexpr int HIGH_DEPTH = 32;     // over more terms, truncation alone could pass the error limit
 constexpr int LONGEST_CROSS = 16;  // steps
 
 template <int STRIPS>

@@ -63,15 +63,25 @@ def test_one_large_term_does_not_cut_off_the_others(worker, kernel, tmp_path):
     assert 6 < result.error_ratio < 11
 
 
-def test_the_worst_data_known_scores_what_the_write_ups_say(emulator, tmp_path):
-    """As above, but no line has a spike, and the large term is the one that the split treats worst."""
+@each_rung
+def test_the_worst_data_known(worker, kernel, tmp_path):
+    """As above, with the large term that the split treats worst. Adding up every 64 terms would score 20."""
     almost = 1 - 2.0**-11
     a, b = np.full((16, 64), 2.0**-12), np.full((64, 16), 2.0**-11 * almost)
     a[:, 1:5] = b[5:9] = 1
     a[:, 5:9] = b[1:5] = 2.0**-23 * almost
     a[:, 0] = b[0] = 1 + 2.0**-11 - 2.0**-23 * np.arange(1, 32, 2)
-    scores = {k.name: round(run_on(emulator, k, tmp_path, a, b).error_ratio) for k in resolve(["split_fp16_*"])}
-    assert scores == {"split_fp16_mma": 12, "split_fp16_wgmma": 20}
+    result = run_on(worker, kernel, tmp_path, a, b)
+    assert (result.status, result.error_limit, round(result.error_ratio)) == ("pass", 16, 12)
+
+
+@each_rung
+@pytest.mark.parametrize("step", [0, 7, 15, 16, 18])
+def test_the_guard_sees_a_loss_at_any_step(worker, kernel, tmp_path, step):
+    a, b = np.random.default_rng(step).uniform(0.5, 1, (2, 16, 19 * 64))
+    a[5] = 0
+    a[5, 64 * step + 3] = 2.0**-40 / 3  # all that row 5 of C is made of, and lost to the split
+    assert run_on(worker, kernel, tmp_path, a, b.T).status == "pass"
 
 
 @each_rung
