@@ -14,7 +14,7 @@ struct Share {
     int line = ALONG_K ? threadIdx.x / BK : threadIdx.x % LINES, k = ALONG_K ? threadIdx.x % BK : threadIdx.x / LINES;
     float values[COUNT];
 
-    __device__ __forceinline__ Share(const Strided& operand, int first_line, int k0) {
+    __device__ __forceinline__ void load(const Strided& operand, int first_line, int k0) {
         const float* next = operand.address(first_line + line, k0 + k);
         const int lines_left = operand.rows - first_line - line, k_left = operand.cols - k0 - k;
 #pragma unroll
@@ -29,19 +29,25 @@ struct Share {
 };
 
 // `a` holds the rows of A and `b` the columns of B.
-extern "C" __global__ void __launch_bounds__(THREADS, 6) shallow(Strided a, Strided b, Output c) {
+extern "C" __global__ void __launch_bounds__(THREADS, 5) shallow(Strided a, Strided b, Output c) {
     const int K = c.alpha == 0 ? 0 : a.cols;  // A and B must not be read
     __shared__ __align__(16) float a_tile[BK][BM + 4], b_tile[BK][BN + 4];
     const Place corner = block_corner<BM, BN>(c.cols);
     const int row_in_tile = threadIdx.x / WARP * TM, lane = threadIdx.x % WARP;
 
+    Share<BM, A_IS_ALONG_K> of_a;
+    Share<BN, B_IS_ALONG_K> of_b;
+    const auto load = [&](int k0) {
+        if (k0 < K) of_a.load(a, corner.row, k0), of_b.load(b, corner.col, k0);
+    };
+    load(0);
+
     float sums[TM][TN] = {};
     for (int k0 = 0; k0 < K; k0 += BK) {
-        const Share<BM, A_IS_ALONG_K> of_a(a, corner.row, k0);
-        const Share<BN, B_IS_ALONG_K> of_b(b, corner.col, k0);
         of_a.store(a_tile);
         of_b.store(b_tile);
         __syncthreads();
+        load(k0 + BK);  // on its way while this tile is multiplied
 #pragma unroll 4
         for (int k = 0; k < min(BK, K - k0); k++) {
             float a_values[TM];

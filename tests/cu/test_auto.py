@@ -32,7 +32,7 @@ def forced(kernel, index=0, slices=1):
 
 
 @pytest.mark.parametrize(
-    ("kernel", "index"), [*(("direct", index) for index in range(7)), ("narrow", 0), ("narrow", 1)]
+    ("kernel", "index"), [*(("direct", index) for index in range(11)), ("narrow", 0), ("narrow", 1)]
 )
 def test_every_tile(assert_right, worker, kernel, index):
     problems = [
@@ -79,7 +79,10 @@ def test_hard_data(assert_right, worker, kernel, data):
     ("shape", "arch", "kernel", "is_sliced"),
     [
         ((1, 5000, 3000), 90, "thin", False),
-        ((12, 5000, 3000), 90, "direct", False),
+        ((1, 1000, 400_000), 90, "thin", True),
+        ((6000, 8, 24), 90, "direct", False),
+        ((2401, 7001, 27), 90, "shallow", False),
+        ((12, 4000, 3000), 90, "direct", False),
         ((100, 5000, 3000), 90, "narrow", True),
         ((20, 20, 400_000), 90, "direct", True),
         ((200, 200, 200), 90, "direct", False),
