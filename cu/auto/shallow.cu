@@ -1,4 +1,4 @@
-// A product with a very short K, whose time is that of writing C: small tiles, so that many blocks overlap, and a
+// A product with a short K, whose time is that of writing C: small tiles, so that many blocks overlap, and a
 // column a lane, so that stores coalesce whether or not C's rows are aligned.
 #include "../include/layout.cuh"
 #include "../include/strided.cuh"
