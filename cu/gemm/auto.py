@@ -55,7 +55,7 @@ def _thin(problem: Problem) -> Iterator[Candidate]:
     is_vast = large > 2048 or (large > 16 and large * problem.k > 2**23)
     for groups, threads, setup, turn, idle in {
         1: ((2, 256, 0.29, 0.28, 1.3), (2, 1024, 0.84, 0.93, 0), (8, 512, 0.54, 0.46, 0.3), (32, 256, 0.17, 0.24, 1.5)),
-        4: ((2, 256, 0.27, 0.46, 1.1), (2, 1024, 0.11, 2.54, 0), (8, 512, 0.10, 0.65, 1.1), (32, 256, 0.20, 0.33, 1.5)),
+        4: ((2, 256, 0.27, 0.46, 1.1), (2, 1024, 0.11, 2.54, 0), (8, 512, 0.10, 0.65, 1.1), (32, 256, 0.20, 0.38, 1.5)),
     }[few]:
         depth = 4 * threads // groups
         # Memory is slow to deliver short runs: a warp's are short along K with many groups, and across it with few.
