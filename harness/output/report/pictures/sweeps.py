@@ -83,6 +83,6 @@ def sensitivity(pool: Pool) -> Iterator[Chart]:
         for sweep in (sweep for sweep in sweeps if len(sweep) > 1):
             worst = max(sweep, key=time_of)
             ratio = time_of(worst) / time_of(fastest(sweep))
-            rows.append(_row(sweep, [ratio], f"{significant(ratio, 3)}x: {settings_of(worst)}"))
+            rows.append(_row(sweep, [ratio], f"{significant(ratio, 3)}x; worst at {settings_of(worst)}"))
         body = Rows(Axis("time of the worst over time of the best", log=True), tuple(rows), origin=1)
         yield _chart("Worst over best configuration", sweeps, body)
