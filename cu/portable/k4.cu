@@ -33,10 +33,10 @@ matMult(GLOBAL const Element* A, GLOBAL const Element* B, GLOBAL Element* C, Ele
     for (int i = 0; i < TTS; i++)
         for (int j = 0; j < TTS; j++) sums[i][j] = IDENTITY;
     for (int k0 = 0; k0 < K; k0 += DEPTH) {
-#pragma unroll 4  // so that several loads are under way at once
+#pragma unroll  // so that the loads are under way together
         for (int first = 0; first < SIDE * DEPTH; first += THREADS) {
             const int i = first + y * GROUP_SIDE + x;
-            if (SIDE * DEPTH % THREADS != 0 && i >= SIDE * DEPTH) break;
+            if (SIDE * DEPTH % THREADS != 0 && i >= SIDE * DEPTH) continue;
             a_tile[i / DEPTH][i % DEPTH] = at(A, M, K, top + i / DEPTH, k0 + i % DEPTH);
             b_tile[i / SIDE][i % SIDE] = at(B, K, N, k0 + i / SIDE, left + i % SIDE);
         }

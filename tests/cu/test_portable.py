@@ -60,9 +60,14 @@ def test_transposes_and_leading_dimensions(request, backend):
     assert_right(request.getfixturevalue(backend), kernel, layouts)
 
 
-@pytest.mark.parametrize(("index", "params"), [(3, {"SIDE": "8", "WPT": "8"}), (4, {"SIDE": "256", "TTS": "8"})])
-def test_the_ends_of_the_tuning_space(emulator, index, params):
-    assert_right(emulator, KERNELS[index].with_params(params), [Problem(67, 259, 19, 0.7, 1.3)])
+@on_the_cpu
+@pytest.mark.parametrize(
+    ("index", "macro", "side", "value"), [(3, "WPT", "8", "8"), (4, "TTS", "8", "8"), (4, "TTS", "256", "8")]
+)
+def test_the_ends_of_the_tuning_space(request, backend, index, macro, side, value):
+    """POCL's compiler aborts on some loops in a group of one thread."""
+    kernel = KERNELS[index].with_params({"SIDE": side, macro: value})
+    assert_right(request.getfixturevalue(backend), kernel, [Problem(67, 259, 19, 0.7, 1.3)])
 
 
 def test_the_limit_on_a_group_is_the_devices_own(opencl):
