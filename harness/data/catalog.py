@@ -2,6 +2,7 @@
 
 import difflib
 import fnmatch
+import functools
 import re
 from collections.abc import Sequence
 from dataclasses import replace
@@ -59,6 +60,12 @@ def rungs(ladder: str) -> list[Kernel]:
     """Everything in one ladder's folder, from the bottom up. Files without a place come last."""
     kernels = [kernel_from_file(path) for path in sorted((CU / ladder).glob("*.cu"))]
     return sorted(kernels, key=lambda kernel: (kernel.place is None, kernel.place or 0))
+
+
+@functools.cache
+def ladder_of(name: str) -> str:
+    """Empty for a name that is no rung's. Places count within one ladder."""
+    return next((ladder for ladder in LADDERS if any(path.stem == name for path in (CU / ladder).glob("*.cu"))), "")
 
 
 def every_kernel() -> list[Kernel]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from harness.data.catalog import ladder_of
 from harness.data.record import Record
 from harness.data.result import Result, grouped
 from harness.output.counters import CEILING_NAMES, count_columns
@@ -57,8 +58,10 @@ def speed_up(result: Result, other: Result | None) -> str:
 
 
 def rung_before(result: Result, group: Sequence[Result]) -> Result | None:
-    """The nearest lower rung in this run."""
-    lower = [other for other in group if result.place and other.place and other.place < result.place]
+    """The nearest lower rung of the same ladder in this run. A user's file may stand in any ladder."""
+    own = ladder_of(result.kernel)
+    kin = [other for other in group if not own or ladder_of(other.kernel) in (own, "")]
+    lower = [other for other in kin if result.place and other.place and other.place < result.place]
     return max(lower, key=lambda other: other.place or 0, default=None)
 
 

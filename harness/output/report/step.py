@@ -4,7 +4,7 @@ import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.data.catalog import BASELINE
+from harness.data.catalog import BASELINE, ladder_of
 from harness.data.record import Record
 from harness.data.result import Result, grouped
 from harness.errors import BadInput
@@ -29,7 +29,8 @@ def kernel_before(kernel: str, results: Sequence[Result]) -> str | None:
     if own is None:
         return None
     earlier = others[: others.index(own)]
-    copied = next((result for result in reversed(earlier) if result.place == own.place), None)
+    same_place = [result for result in earlier if result.place == own.place]
+    copied = same_place[-1] if same_place and not ladder_of(kernel) else None
     before = copied or (rung_before(own, others) if own.place else next(reversed(earlier), None))
     return before.kernel if before else None
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from harness.data.catalog import BASELINE
+from harness.data.catalog import BASELINE, ladder_of
 from harness.data.result import Result
 
 # Searched for the largest least distance in CAM02-UCS, in normal vision and with each kind of cone missing.
@@ -22,9 +22,14 @@ class Style:
     marker: str
 
 
+def _first_slot(result: Result) -> int:
+    """Each ladder goes through the colours once, with markers of its own."""
+    return len(_COLOURS) * (2 if ladder_of(result.kernel) == "portable" else result.op == "gemv")
+
+
 def styles_for(results: Iterable[Result]) -> dict[str, Style]:
     """A rung's follows from its place, so that it is the same in every report, unless another has taken it."""
-    places = {r.kernel: r.place and r.place + len(_COLOURS) * (r.op == "gemv") for r in results if r.kernel != BASELINE}
+    places = {r.kernel: r.place and r.place + _first_slot(r) for r in results if r.kernel != BASELINE}
     slots: dict[str, int] = {}
     for kernel, place in places.items():
         if place and place - 1 not in slots.values():

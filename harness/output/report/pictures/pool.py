@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from harness.data.catalog import BASELINE
+from harness.data.catalog import BASELINE, ladder_of
 from harness.data.record import Record
 from harness.data.result import Result, grouped
 from harness.output.bench import MANY_PROBLEMS, heading
@@ -46,10 +46,15 @@ def fastest(results: Iterable[Result]) -> Result:
     return min(results, key=lambda result: (not is_winner(result), result.median_ms or math.inf))
 
 
+def rank(result: Result) -> tuple[bool, int]:
+    """The portable rungs are a ladder of their own, and follow the others."""
+    return ladder_of(result.kernel) == "portable", result.place or 0
+
+
 def in_ladder_order(results: Iterable[Result]) -> list[Result]:
-    """Each kernel's fastest: rungs from the bottom up, then the others, then cuBLAS."""
+    """Each kernel's fastest: each ladder's rungs from the bottom up, then the others, then cuBLAS."""
     best = [fastest(group) for group in grouped(results, lambda result: result.kernel).values()]
-    return sorted(best, key=lambda result: (result.kernel == BASELINE, result.place is None, result.place or 0))
+    return sorted(best, key=lambda result: (result.kernel == BASELINE, result.place is None, rank(result)))
 
 
 @dataclass(frozen=True)

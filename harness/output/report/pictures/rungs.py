@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from harness.data.catalog import BASELINE
+from harness.data.catalog import BASELINE, ladder_of
 from harness.data.result import Result, grouped
 from harness.output.report.pictures.charts import Axis, Chart, Mark, Row, Rows
 from harness.output.report.pictures.pool import (
@@ -33,9 +33,12 @@ def _climbs(pool: Pool) -> Iterator[list[Result]]:
     """The rungs of each ladder; in a run of a user's own files, those files in the order given."""
     for group in pool.ladders():
         placed = [result for result in group if result.place is not None]
-        steps = placed if len(placed) > 1 else [result for result in group if result.kernel != BASELINE]
-        if len(steps) > 1:
-            yield steps
+        ladders = [placed]
+        if any(ladder_of(result.kernel) == "gemm" for result in placed):
+            ladders = list(grouped(placed, lambda result: ladder_of(result.kernel) == "portable").values())
+        climbs = [sorted(steps, key=lambda result: result.place or 0) for steps in ladders if len(steps) > 1]
+        given = [result for result in group if result.kernel != BASELINE]
+        yield from climbs or ([given] if len(given) > 1 else [])
 
 
 def ladder(pool: Pool) -> Iterator[Chart]:

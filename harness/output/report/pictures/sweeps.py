@@ -11,6 +11,7 @@ from harness.output.report.pictures.pool import (
     conditions,
     fastest,
     name_of,
+    rank,
     size_of,
     tensor_note,
     time_of,
@@ -32,7 +33,7 @@ def _sweeps(pool: Pool) -> Iterator[list[Sweep]]:
         sweeps = list(grouped(family, lambda result: (result.kernel, result.problem)).values())
         sweeps = [sweep for sweep in sweeps if any(result.params for result in sweep)]
         if any(len(sweep) > 1 for sweep in sweeps):
-            yield sorted(sweeps, key=lambda s: (s[0].place or 0, s[0].kernel, s[0].problem.multiply_adds))
+            yield sorted(sweeps, key=lambda s: (rank(s[0]), s[0].kernel, s[0].problem.multiply_adds))
 
 
 def _row(sweep: Sweep, values: Sequence[float], remark: str) -> Row:

@@ -3,8 +3,10 @@ from dataclasses import replace
 import pytest
 
 from harness.data.record import Record
+from harness.output.bench import rung_before
 from harness.output.report.pictures import charts_of
 from harness.output.report.pictures.palette import styles_for
+from harness.output.report.step import kernel_before
 
 
 def bars(chart):
@@ -92,6 +94,17 @@ def test_tf32_stands_beside_the_rest_only_where_its_error_shows(timed):
     assert {series.kernel for series in charts["error"].body.series} == {"mine", "cublas_tf32", "cublas"}
     assert charts["error"].notes == ("cublas_tf32 is over the error limit.",)
     assert set(bars(charts["ladder"])) == {"mine", "cublas"}
+
+
+def test_the_portable_rungs_are_a_ladder_of_their_own(timed):
+    rungs = [("k0", 1, 1), ("naive", 1, 2), ("k1", 2, 3), ("coalesced", 2, 20), ("mine", 3, 100)]
+    results = [timed(name, 64, gflops, place=place) for name, place, gflops in rungs]
+    charts = charts_of([Record({}, tuple(results))])
+    assert list(bars(charts["ladder"])) == ["naive", "coalesced", "mine", "k0", "k1"]
+    steps = [bars(chart) for name, chart in charts.items() if name.startswith("steps")]
+    assert steps == [{"coalesced": 10, "mine": 5}, {"k1": 3}]
+    assert rung_before(results[3], results).kernel == kernel_before("coalesced", results) == "naive"
+    assert styles_for(results)["naive"] == styles_for(results[1:2])["naive"] != styles_for(results)["k0"]
 
 
 def test_a_rung_keeps_its_colour_and_no_two_kernels_look_alike(ladder_record, timed):
