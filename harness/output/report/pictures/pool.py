@@ -87,13 +87,14 @@ class Pool:
         return list(grouped(self.on_device, lambda r: (r.device, r.warm, conditions(r))).values())
 
     def ladders(self) -> list[list[Result]]:
-        """For each device and operation, the settings with the most kernels; of those the plainest and largest."""
+        """For each device and operation, the fullest settings, the plainest and largest first."""
         chosen = []
         for results in grouped(self.on_device, lambda r: (r.device, r.op)).values():
             groups = [in_ladder_order(group) for group in grouped(results, lambda r: r.setting).values()]
             groups.sort(key=lambda g: (-len(g), g[0].data != "uniform", g[0].warm, -g[0].problem.multiply_adds))
             first = groups[0]
-            peers = [g for g in groups if len(g) == len(first) and conditions(g[0]) == conditions(first[0])]
+            least = min(len(first), max(3, len(first) // 2 + 1))
+            peers = [g for g in groups if len(g) >= least and conditions(g[0]) == conditions(first[0])]
             if len(first) > 2 or len(peers) < MANY_PROBLEMS:  # one kernel on many shapes is no ladder
                 chosen += peers[:MOST_LADDERS]
         return chosen

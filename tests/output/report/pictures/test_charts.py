@@ -96,6 +96,11 @@ def test_tf32_stands_beside_the_rest_only_where_its_error_shows(timed):
     assert set(bars(charts["ladder"])) == {"mine", "cublas"}
 
 
+def test_one_more_kernel_at_one_size_does_not_hide_the_other_sizes(ladder_record, timed):
+    charts = charts_of([ladder_record, Record({}, (timed("mine", 1024, 900),))])
+    assert [len(chart.body.rows) for name, chart in charts.items() if name.startswith("ladder")] == [6, 5]
+
+
 def test_the_portable_rungs_are_a_ladder_of_their_own(timed):
     rungs = [("k0", 1, 1), ("naive", 1, 2), ("k1", 2, 3), ("coalesced", 2, 20), ("mine", 3, 100)]
     results = [timed(name, 64, gflops, place=place) for name, place, gflops in rungs]
