@@ -29,6 +29,7 @@ def test_only_a_summary_of_zero_is_clean():
     for log in (
         "",
         START,
+        START + "========= Error: Device not supported.\n========= ERROR SUMMARY: 0 errors\n",
         START + "========= Error: No attachable process found.\n========= ERROR SUMMARY: 0 errors\n",
     ):
         with pytest.raises(Unavailable, match="did not run"):

@@ -83,6 +83,7 @@ def test_hard_data(assert_right, worker, kernel, data):
         ((6000, 8, 24), 90, "direct", False),
         ((2401, 7001, 27), 90, "shallow", False),
         ((12, 4000, 3000), 90, "direct", False),
+        ((12, 5000, 3000), 90, "direct", True),
         ((100, 5000, 3000), 90, "narrow", True),
         ((20, 20, 400_000), 90, "direct", True),
         ((200, 200, 200), 90, "direct", False),
