@@ -100,7 +100,7 @@ def candidates(problem: Problem, device: Device) -> Iterator[Candidate]:
     if not device.supports("sm_80"):
         yield Candidate("double_buffered", {}, (128, 128), 16, 2.0, 1.4, tensor_cores=False)
         return
-    if min(problem.m, problem.n) >= 64:  # with fewer, its copies past the edge all crowd one line of the L2
+    if min(problem.m, problem.n) >= 64:  # with fewer, it can take several times what the model says
         yield Candidate("pipelined", {}, (64, 128), 8, 1.04, 0.213, 3, 1.07, tensor_cores=False)
     is_hopper = device.supports("sm_90a")
     if is_hopper:
@@ -108,7 +108,7 @@ def candidates(problem: Problem, device: Device) -> Iterator[Candidate]:
         yield Candidate("split_fp16_wgmma", {}, (128, 128), 64, 4.6, 0.92)
     else:
         yield Candidate("split_fp16_mma", {}, (128, 128), 64, 4.0, 2.2)
-    if max(max(layout.row_stride, layout.col_stride) for layout in (problem.a, problem.b)) < LONGEST_STRIDE:
+    if max(problem.a.leading, problem.b.leading) < LONGEST_STRIDE:
         yield from _direct()
         yield from _narrow(problem) if is_hopper else ()
 
@@ -125,7 +125,7 @@ def slicings(candidate: Candidate, problem: Problem, device: Device) -> set[int]
 
 @functools.lru_cache(maxsize=1)  # every candidate asks
 def _unaligned(problem: Problem) -> tuple[bool, ...]:
-    return tuple(max(layout.row_stride, layout.col_stride) % 4 != 0 for layout in problem.layouts.values())
+    return tuple(layout.leading % 4 != 0 for layout in problem.layouts.values())
 
 
 def _block_microseconds(candidate: Candidate, slices: int, problem: Problem, device: Device) -> float:

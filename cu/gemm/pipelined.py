@@ -52,7 +52,7 @@ def _from_aligned_copies(problem: Problem, tile: Macros, entry: EntryFinder) -> 
 
 def plan(problem: Problem, device: Device, entry: EntryFinder) -> Plan:
     tile = best_tile(problem, device)
-    is_unaligned = any(max(layout.row_stride, layout.col_stride) % 4 for layout in (problem.a, problem.b))
+    is_unaligned = any(layout.leading % 4 for layout in (problem.a, problem.b))
     if is_unaligned and problem.alpha and min(problem.m, problem.n) >= LEAST_TO_ALIGN and problem.k > SHORT_K:
         return _from_aligned_copies(problem, tile, entry)
     if all(layout.is_packed for layout in problem.layouts.values()):

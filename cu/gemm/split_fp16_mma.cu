@@ -106,7 +106,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) matMult(Packed a, Packe
             for (Guard& guard : sums.guards) guard.give_up();
             break;
         }
-        sums.begin_step(step, scales.of_a, {scales.of_b[0], scales.of_b[0]});
+        sums.begin_step(step, scales.of_a, scales.of_b[0]);
         scales.fetch(step + 1);
         wait_for_copies<STAGES - 2>();
         __syncthreads();

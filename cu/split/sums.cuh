@@ -16,13 +16,13 @@ struct Sums {
     float factors[STRIPS] = {};  // from the present granules' products to C's
     Guard guards[STRIPS];
 
-    // Comes before each step's products, with the scales of the granules that meet in each strip.
-    __device__ __forceinline__ void begin_step(int step, Scale of_a, const Scale (&of_b)[STRIPS]) {
+    // Comes before each step's products, where all strips lie in the same two granules.
+    __device__ __forceinline__ void begin_step(int step, Scale of_a, Scale of_b) {
         float next[STRIPS];
         bool carries_on = step % LONGEST_CROSS != 0;
 #pragma unroll
         for (int s = 0; s < STRIPS; s++) {
-            next[s] = guards[s].admit(of_a, of_b[s]);
+            next[s] = guards[s].admit(of_a, of_b);
             carries_on &= next[s] == factors[s];
         }
         if (carries_on) return;

@@ -33,6 +33,11 @@ class Layout:
         return (self.rows - 1) * self.row_stride + (self.cols - 1) * self.col_stride + 1
 
     @property
+    def leading(self) -> int:
+        """From one stored row to the next, whether or not the matrix is transposed."""
+        return max(self.row_stride, self.col_stride)
+
+    @property
     def is_packed(self) -> bool:
         """Row-major, with no gaps."""
         return self.span == 0 or (

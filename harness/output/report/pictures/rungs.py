@@ -29,16 +29,21 @@ def _ratio_row(result: Result, other: Result) -> Row:
     return Row(result.kernel, name_of(result), (ratio,), significant(ratio, 3, "x"))
 
 
+def _by_ladder(placed: list[Result]) -> list[list[Result]]:
+    """A user's file climbs with the CUDA rungs, or with the portable ones where there are no others."""
+    if any(ladder_of(result.kernel) == "gemm" for result in placed):
+        return list(grouped(placed, lambda result: ladder_of(result.kernel) == "portable").values())
+    return [sorted(placed, key=lambda result: result.place or 0)]
+
+
 def _climbs(pool: Pool) -> Iterator[list[Result]]:
     """The rungs of each ladder; in a run of a user's own files, those files in the order given."""
     for group in pool.ladders():
         placed = [result for result in group if result.place is not None]
-        ladders = [placed]
-        if any(ladder_of(result.kernel) == "gemm" for result in placed):
-            ladders = list(grouped(placed, lambda result: ladder_of(result.kernel) == "portable").values())
-        climbs = [sorted(steps, key=lambda result: result.place or 0) for steps in ladders if len(steps) > 1]
+        climbs = [steps for steps in _by_ladder(placed) if len(steps) > 1]
         given = [result for result in group if result.kernel != BASELINE]
-        yield from climbs or ([given] if len(given) > 1 else [])
+        if len(given) > 1:
+            yield from climbs or [given]
 
 
 def ladder(pool: Pool) -> Iterator[Chart]:
