@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 from harness.errors import BadInput, KernelError, LadderError, Unavailable
 
 if TYPE_CHECKING:
-    from harness.workflows.library import gemm as gemm
-    from harness.workflows.library import gemv as gemv
+    from harness.library.gemm import gemm as gemm
+    from harness.library.gemm import gemv as gemv
 
 # Imported when first used, so that the command line does not pay for them.
 _FUNCTIONS = {
-    "gemm": "harness.workflows.library",
-    "gemv": "harness.workflows.library",
-    "semiring_gemm": "harness.workflows.semiring_gemm",
+    "gemm": "harness.library.gemm",
+    "gemv": "harness.library.gemm",
+    "semiring_gemm": "harness.library.semiring_gemm",
     "check": "harness.api",
     "bench": "harness.api",
 }

@@ -6,21 +6,21 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from harness.checks.scope import judgements, scope_of
+from harness.checks.verdict import check_all
 from harness.cli.kernel_flags import KernelFlags
 from harness.cli.run_flags import DeviceFlags, ProblemFlags, TimingFlags
-from harness.core.worker import Worker
-from harness.data.catalog import BASELINE, operation_of
-from harness.data.pickled import as_file
-from harness.data.problem import parse_sizes
-from harness.data.record import Record
-from harness.data.result import Result
-from harness.data.verdicts import judgements, scope_of
+from harness.compare import bench as benching
 from harness.errors import BadInput, Unavailable
+from harness.kernels.catalog import BASELINE, operation_of
+from harness.kernels.pickled import as_file
+from harness.model.problem import parse_sizes
+from harness.model.result import Result
 from harness.output.bench import bench_text
 from harness.output.check import check_text
-from harness.workflows import bench as benching
-from harness.workflows.check import check_all
-from harness.workflows.environment import make_record
+from harness.records.record import Record
+from harness.run.environment import make_record
+from harness.run.worker import Worker
 
 KernelName = str | os.PathLike[str] | Callable[..., Any]
 Size = int | str | Sequence[int]

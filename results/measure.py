@@ -9,11 +9,11 @@ import time
 from pathlib import Path
 
 from harness.backends import Target
-from harness.core.worker import Worker
-from harness.data.paths import CASUAL_OUTPUT
-from harness.data.record import load_record, write_atomically
-from harness.data.shapes import read_shapes
 from harness.errors import BadInput, LadderError
+from harness.records.record import load_record, write_atomically
+from harness.records.shapes import read_shapes
+from harness.run.worker import Worker
+from harness.system.paths import CASUAL_OUTPUT
 from results.suites import SHAPES, SUITES, Suite
 
 FOLDER = Path("results")

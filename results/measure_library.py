@@ -20,20 +20,20 @@ import torch
 import harness
 from harness.backends.cuda.context import primary_context
 from harness.backends.cuda.sensors import Sensors
-from harness.backends.nvcc import find_nvcc
-from harness.core import timing
-from harness.core.case import case_for
-from harness.core.inputs import Inputs
-from harness.core.threads import in_parallel
-from harness.data.catalog import CUBLAS
-from harness.data.kernel import Kernel
-from harness.data.method import Method
-from harness.data.problem import Problem
-from harness.data.product import rung_named
-from harness.data.result import Result
-from harness.data.source import CompilerOptions
+from harness.kernels.catalog import CUBLAS
+from harness.kernels.kernel import Kernel
+from harness.library.product import rung_named
+from harness.model.problem import Problem
+from harness.model.result import Result
+from harness.model.settings import Method
+from harness.model.source import CompilerOptions
 from harness.output.bench import bench_text
-from harness.workflows.environment import make_record
+from harness.run import timing
+from harness.run.environment import make_record
+from harness.system.threads import in_parallel
+from harness.toolchain.nvcc import find_nvcc
+from harness.verify.case import case_for
+from harness.verify.inputs import Inputs
 
 Multiply = Callable[[Any, Any], Any]
 

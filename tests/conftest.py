@@ -9,8 +9,8 @@ from hypothesis import settings
 
 from harness.backends import Target
 from harness.cli.kernel_flags import KernelFlags
-from harness.core.worker import Worker
 from harness.errors import Unavailable
+from harness.run.worker import Worker
 
 ROOT = Path(__file__).resolve().parent.parent
 
@@ -92,10 +92,10 @@ def launched():
 
 @pytest.fixture
 def textbook(tmp_path, launched):
-    """The same for a copy of tests/kernels/textbook.cu with some of its text replaced."""
+    """The same for a copy of tests/samples/textbook.cu with some of its text replaced."""
 
     def write(*replacements, name="mine.cu", **flags):
-        text = (ROOT / "tests" / "kernels" / "textbook.cu").read_text()
+        text = (ROOT / "tests" / "samples" / "textbook.cu").read_text()
         for old, new in replacements:
             assert old in text, f"textbook.cu no longer has: {old}"
             text = text.replace(old, new)

@@ -74,7 +74,7 @@ def install():
 def opencl():
     """A worker on POCL."""
     from harness.backends import Target
-    from harness.core.worker import Worker
+    from harness.run.worker import Worker
 
     if (number := device_number()) is None:
         (pytest.fail if os.environ.get("CI") else pytest.skip)(why_missing())

@@ -100,7 +100,7 @@ def test_the_installed_command_works_from_any_folder(wheel, tmp_path):
     elsewhere.mkdir()
     run(sys.executable, "-m", "pip", "install", "--no-deps", "--no-index", "--no-compile", "--target", site, wheel)
     there = {"cwd": elsewhere, "PYTHONPATH": os.pathsep.join([str(site), os.environ.get("PYTHONPATH", "")])}
-    assert run(sys.executable, "-c", "from harness.data.paths import CU; print(CU)", **there).startswith(str(site))
+    assert run(sys.executable, "-c", "from harness.system.paths import CU; print(CU)", **there).startswith(str(site))
 
     ladder = next(site.glob("*/ladder*"))
     run(ladder, "bench", "shared_mem", "--backend", "emulator", "--size", "35x79x19", "--out", "run.json", **there)

@@ -10,8 +10,8 @@ from typing import Any
 
 from documents.tools import excerpts, figures, models, pictures, tables
 from documents.tools.blocks import fill
-from harness.data.record import write_atomically
-from harness.data.source import read_text
+from harness.model.source import read_text
+from harness.records.record import write_atomically
 
 
 def vocabulary() -> dict[str, Callable[..., Any]]:

@@ -4,8 +4,8 @@ import re
 import textwrap
 
 from documents.tools.figures import ROOT, record
-from harness.data.source import read_text
 from harness.errors import BadInput
+from harness.model.source import read_text
 from harness.output.report.tables import Table
 from harness.output.report.text import fenced
 from harness.output.table import Column, table

@@ -7,13 +7,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from harness.data.catalog import BASELINE
-from harness.data.record import Record, load_record
-from harness.data.result import Result
 from harness.errors import BadInput
+from harness.kernels.catalog import BASELINE
+from harness.model.result import Result
 from harness.output.report.counters import Counters
 from harness.output.report.pictures.pool import ceilings_of, fastest, size_of
 from harness.output.report.step import kernel_before
+from harness.records.record import Record, load_record
 
 ROOT = Path(__file__).resolve().parents[2]
 CARD = "h100"  # whose records the documents quote

@@ -5,9 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 
 from documents.tools.figures import Size, record, selected, shares_of
-from harness.core.distributions import DISTRIBUTIONS
-from harness.data.catalog import BASELINE
-from harness.data.result import Result, grouped
+from harness.kernels.catalog import BASELINE
+from harness.model.result import Result, grouped
 from harness.output import bench as terminal
 from harness.output.agreement import agreement_table
 from harness.output.report.counters import counters_side_by_side
@@ -26,6 +25,7 @@ from harness.output.report.text import in_markdown
 from harness.output.table import Column, number, significant
 from harness.output.tune import sweeps, winner_columns
 from harness.output.words import verdict
+from harness.verify.distributions import DISTRIBUTIONS
 
 EVERY = ("*",)
 

@@ -4,8 +4,8 @@ import importlib
 from dataclasses import dataclass, field, replace
 
 from harness.backends.protocol import Backend
-from harness.data.source import CompilerOptions
 from harness.errors import BadInput, Unavailable
+from harness.model.source import CompilerOptions
 
 # Each module has `create(target)`. They are imported late, since their packages are optional.
 _MODULES = {

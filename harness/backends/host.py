@@ -9,16 +9,16 @@ import numpy as np
 import psutil
 
 from harness.backends import Target
-from harness.backends.cache import cached_file
-from harness.backends.cxx import find_cxx
 from harness.backends.host_memory import OnHost, on_host
 from harness.backends.protocol import Buffers
-from harness.data.device import Device
-from harness.data.paths import SUPPORT
-from harness.data.plan import Call, Entry, Plan
-from harness.data.problem import Problem
-from harness.data.source import Source
 from harness.errors import Unavailable
+from harness.model.device import Device
+from harness.model.plan import Call, Entry, Plan
+from harness.model.problem import Problem
+from harness.model.source import Source
+from harness.system.paths import SUPPORT
+from harness.toolchain.cache import cached_file
+from harness.toolchain.cxx import find_cxx
 
 LARGEST_SCALAR_LOOP = 2**30
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.backends.protocol import Backend, Buffer, Buffers
-from harness.data.plan import Plan
+from harness.model.plan import Plan
 
 FENCE_BYTES = 64 << 20
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from harness.data.plan import Plan
+from harness.model.plan import Plan
 
 if TYPE_CHECKING:
     from harness.backends.protocol import Buffer, Buffers

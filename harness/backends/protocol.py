@@ -7,9 +7,9 @@ from typing import Any, Protocol
 import numpy as np
 
 from harness.backends.overlap import Slice, Stages, Transfer, one_after_another
-from harness.data.device import Device
-from harness.data.plan import Entry, Plan
-from harness.data.source import Source
+from harness.model.device import Device
+from harness.model.plan import Entry, Plan
+from harness.model.source import Source
 
 
 class Buffer(Protocol):

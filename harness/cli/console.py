@@ -12,13 +12,13 @@ import rich.progress
 import typer
 from rich.console import Console
 
-from harness.data.device import Device
-from harness.data.record import Record, require_writable
-from harness.data.source import CompilerOptions
 from harness.errors import BadInput
+from harness.model.device import Device
+from harness.model.progress import Progress
+from harness.model.source import CompilerOptions
 from harness.output.bench import banner
-from harness.workflows.environment import environment
-from harness.workflows.progress import Progress
+from harness.records.record import Record, require_writable
+from harness.run.environment import environment
 
 
 def say(text: str) -> None:

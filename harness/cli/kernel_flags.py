@@ -7,12 +7,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from harness.data.catalog import resolve
-from harness.data.kernel import Kernel
-from harness.data.source import CompilerOptions, Mode
-from harness.data.user_file import with_launch
-from harness.data.wrapped import Geometry
 from harness.errors import BadInput
+from harness.kernels.catalog import resolve
+from harness.kernels.kernel import Kernel
+from harness.kernels.user_file import with_launch
+from harness.kernels.wrapped import Geometry
+from harness.model.source import CompilerOptions, Mode
 
 
 @dataclass(frozen=True)

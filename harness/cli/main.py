@@ -10,7 +10,7 @@ import typer
 from harness.cli import commands
 from harness.cli.groups import with_option_groups
 from harness.errors import LadderError
-from harness.workflows.environment import version
+from harness.run.environment import version
 
 
 def _show_version(asked: bool) -> None:

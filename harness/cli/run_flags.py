@@ -10,15 +10,15 @@ from typing import Annotated
 from typer import Option
 
 from harness.backends import Target
-from harness.core.distributions import DISTRIBUTIONS, distribution
-from harness.core.inputs import problem_in_file
-from harness.data.algebra import C_TYPES, SEMIRINGS, Algebra
-from harness.data.method import Method
-from harness.data.problem import Operation, Problem, parse_sizes
-from harness.data.shapes import read_shapes
-from harness.data.source import CompilerOptions
 from harness.errors import BadInput
-from harness.workflows.devices import every_target
+from harness.model.algebra import C_TYPES, SEMIRINGS, Algebra
+from harness.model.problem import Operation, Problem, parse_sizes
+from harness.model.settings import Method
+from harness.model.source import CompilerOptions
+from harness.records.shapes import read_shapes
+from harness.run.devices import every_target
+from harness.verify.distributions import DISTRIBUTIONS, distribution
+from harness.verify.inputs import problem_in_file
 
 LONGEST_WAIT = 1e6  # seconds
 MOST_STREAMS = 64

@@ -1,1 +1,1 @@
-"""Plain data: problems, kernels, launch plans and results."""
+"""The names that plan files imported before harness.plans. They stay, and the harness itself uses none of them."""

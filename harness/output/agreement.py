@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from harness.backends.ncu.report import SECTOR_COUNTERS
-from harness.data.profile import BULK, Direction, Profile, total
-from harness.data.record import Record
-from harness.data.result import Result
+from harness.model.profile import BULK, Direction, Profile, total
+from harness.model.result import Result
 from harness.output.counters import large
 from harness.output.profile import profiled
 from harness.output.table import Column, table
+from harness.records.record import Record
+from harness.toolchain.ncu.report import SECTOR_COUNTERS
 
 SLIGHT = 0.01
 

@@ -3,14 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from harness.data.catalog import ladder_of
-from harness.data.record import Record
-from harness.data.result import Result, grouped
+from harness.compare.bench import MANY_PROBLEMS as MANY_PROBLEMS
+from harness.kernels.catalog import ladder_of
+from harness.model.result import Result, grouped
 from harness.output.counters import CEILING_NAMES, count_columns
 from harness.output.shapes import shapes_summary, shapes_table
 from harness.output.table import Column, byte_count, number, significant, table
 from harness.output.words import label, reasons, spread, verdict
-from harness.workflows.bench import MANY_PROBLEMS as MANY_PROBLEMS
+from harness.records.record import Record
 
 _COUNTS = (
     "Counts, not times; less is better. sectors/least: global sectors touched, over those that would hold the data.\n"

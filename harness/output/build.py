@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-from harness.data.record import Record
-from harness.data.result import Result
+from harness.model.result import Result
 from harness.output.table import Column, table
 from harness.output.words import label, reasons
+from harness.records.record import Record
 
 _Row = tuple[Result, Mapping[str, Any]]
 

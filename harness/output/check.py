@@ -3,9 +3,9 @@
 import textwrap
 from collections.abc import Mapping, Sequence
 
-from harness.data.properties import PROPERTIES
-from harness.data.result import Result
-from harness.data.verdicts import Judgement, judgements
+from harness.checks.scope import Judgement, judgements
+from harness.model.properties import PROPERTIES
+from harness.model.result import Result
 from harness.output.table import Column, table
 from harness.output.words import label, reasons, verdict
 

@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from harness.data.record import Record
-from harness.data.result import Result
+from harness.compare.records import ALARMS, verdict_of
+from harness.model.result import Result
 from harness.output.table import Column, number, significant, table
 from harness.output.words import label, reasons
-from harness.workflows.compare import ALARMS, verdict_of
+from harness.records.record import Record
 
 
 def _setting(result: Result) -> str:

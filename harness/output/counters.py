@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
-from harness.data.profile import SECTOR_BYTES, Direction, Profile, Profiled, Space, total
-from harness.data.result import Result
+from harness.model.profile import SECTOR_BYTES, Direction, Profile, Profiled, Space, total
+from harness.model.result import Result
 from harness.output.table import Column, byte_count, number, significant
 
 CEILING_NAMES = {"fp32": "FP32 FMA", "split_mma": "mma.sync FP16 / 3", "split_wgmma": "wgmma FP16 / 3", "read": "read"}

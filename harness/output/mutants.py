@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from harness.data.record import Record
 from harness.output.table import Column, table
+from harness.records.record import Record
 
 OUTCOMES = ("caught", "same machine code", "argued harmless", "survived", "not a kernel")
 

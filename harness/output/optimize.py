@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
-from harness.data.record import Record
-from harness.data.result import Result
-from harness.data.verdicts import judgements
+from harness.checks.scope import judgements
+from harness.compare.optimize import verdict_of
+from harness.model.result import Result
 from harness.output.bench import banner, by_setting, heading
 from harness.output.check import check_text
 from harness.output.counters import count_columns
@@ -14,7 +14,7 @@ from harness.output.report.tables import Table
 from harness.output.report.text import fenced, in_markdown
 from harness.output.table import Column, number, significant, table
 from harness.output.words import label
-from harness.workflows.optimize import verdict_of
+from harness.records.record import Record
 
 Row = TypeVar("Row")
 

@@ -4,15 +4,15 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
-from harness.core.diagnostics.evidence import cost
-from harness.core.threads import chunks
-from harness.data.profile import BULK, SECTOR_BYTES, Line, PassProfile, Profile, Profiled
-from harness.data.record import Record
-from harness.data.result import Diagnostic, Result
+from harness.model.profile import BULK, SECTOR_BYTES, Line, PassProfile, Profile, Profiled
+from harness.model.result import Diagnostic, Result
 from harness.output.bench import by_setting, ceilings_note, heading
 from harness.output.counters import counter_columns, large
 from harness.output.table import Column, byte_count, number, significant, table
 from harness.output.words import label, reasons, verdict
+from harness.profile.diagnostics.evidence import cost
+from harness.records.record import Record
+from harness.system.threads import chunks
 
 SIDE_BY_SIDE, MOST_LINES, MOST_PASSES = 3, 8, 8
 WIDTH = 118

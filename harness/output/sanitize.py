@@ -1,9 +1,9 @@
 """What `ladder sanitize` prints."""
 
-from harness.data.record import Record
-from harness.data.result import Result
+from harness.model.result import Result
 from harness.output.table import Column, table
 from harness.output.words import label, reasons, verdict
+from harness.records.record import Record
 
 
 def _tools(result: Result) -> dict[str, str]:

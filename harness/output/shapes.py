@@ -3,8 +3,8 @@
 import statistics
 from collections.abc import Sequence
 
-from harness.data.catalog import BASELINE
-from harness.data.result import Result
+from harness.kernels.catalog import BASELINE
+from harness.model.result import Result
 from harness.output.table import Column, number, significant, table
 from harness.output.words import label, spread, verdict
 

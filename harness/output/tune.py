@@ -5,12 +5,12 @@ import textwrap
 from collections.abc import Sequence
 from typing import Any
 
-from harness.data.kernel import spelled
-from harness.data.record import Record
-from harness.data.result import Result, grouped
+from harness.kernels.kernel import spelled
+from harness.model.result import Result, grouped
 from harness.output.bench import speed_up
 from harness.output.table import Column, significant, table
 from harness.output.words import label, spread, verdict
+from harness.records.record import Record
 
 MANY_SWEEPS = 4  # from here on, only the winners are shown
 ROWS_SHOWN = 24  # of one sweep

@@ -3,8 +3,8 @@
 import textwrap
 from collections.abc import Sequence
 
-from harness.data.kernel import spelled
-from harness.data.result import Result
+from harness.kernels.kernel import spelled
+from harness.model.result import Result
 from harness.output.table import number
 
 

@@ -5,15 +5,15 @@ from pathlib import Path
 
 import pytest
 
-from harness.core.runs import benchmark
-from harness.data.catalog import resolve
-from harness.data.method import Method
-from harness.data.problem import Problem
-from harness.data.verdicts import judgements, scope_of
+from harness.checks.scope import judgements, scope_of
+from harness.checks.verdict import check
 from harness.errors import BadInput
-from harness.workflows.check import check
+from harness.kernels.catalog import resolve
+from harness.model.problem import Problem
+from harness.model.settings import Method
+from harness.run.jobs import benchmark
 
-FUNCTIONS = Path(__file__).parent.parent / "kernels" / "functions.py"
+FUNCTIONS = Path(__file__).parent.parent / "samples" / "functions.py"
 VALUES = scope_of(["bounds,alignment,races,barriers,uninitialised,large-index,large-grid"], [])
 
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")

@@ -4,7 +4,7 @@ import struct
 import numpy as np
 
 from harness.backends.cuda.launches import Launches
-from harness.data.plan import Entry, Pass, Plan, Pointer, pack_arguments
+from harness.model.plan import Entry, Pass, Plan, Pointer, pack_arguments
 
 ENTRY = Entry(None, "kernel", (32, 8), (1, 1), shared_bytes=64)
 

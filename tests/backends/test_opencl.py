@@ -5,11 +5,11 @@ import json
 import numpy as np
 import pytest
 
-from harness.core.runs import benchmark
-from harness.data.catalog import kernel_from_file, resolve
-from harness.data.method import Method
-from harness.data.paths import CU
-from harness.data.problem import Problem
+from harness.kernels.catalog import kernel_from_file, resolve
+from harness.model.problem import Problem
+from harness.model.settings import Method
+from harness.run.jobs import benchmark
+from harness.system.paths import CU
 
 pytest_plugins = ["tests.pocl"]
 

@@ -2,10 +2,10 @@ import json
 
 import pytest
 
-from harness.backends.nvcc import cache_key, find_tool
-from harness.data.paths import CU
-from harness.data.source import CompilerOptions, Source
-from harness.workflows.build import all_sources
+from harness.model.source import CompilerOptions, Source
+from harness.run.build import all_sources
+from harness.system.paths import CU
+from harness.toolchain.nvcc import cache_key, find_tool
 
 needs_nvcc = pytest.mark.skipif(find_tool("nvcc") is None, reason="needs nvcc")
 

@@ -1,4 +1,4 @@
-from harness.data.paths import CU
+from harness.system.paths import CU
 
 
 def test_every_rung_is_listed_from_the_bottom_up(ladder):

@@ -1,7 +1,7 @@
 import pytest
 
-from harness.core.runs import benchmark
-from harness.data.method import Method
+from harness.model.settings import Method
+from harness.run.jobs import benchmark
 
 
 @pytest.fixture

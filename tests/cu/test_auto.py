@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import pytest
 
-from harness.data.catalog import resolve
-from harness.data.device import Device
-from harness.data.paths import CU
-from harness.data.plan import borrow
-from harness.data.problem import Problem
+from harness.kernels.catalog import resolve
+from harness.model.device import Device
+from harness.model.plan import borrow
+from harness.model.problem import Problem
+from harness.system.paths import CU
 
 (AUTO,) = resolve(["auto"])
 H100 = Device("cuda", "H100", 0, arch=90, processors=132, shared_bytes=227 * 1024)

@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from harness.data.catalog import resolve, rungs
-from harness.data.problem import Problem
+from harness.kernels.catalog import resolve, rungs
+from harness.model.problem import Problem
 
 each_rung = pytest.mark.parametrize("kernel", rungs("gemv") + resolve(["auto"]), ids=lambda kernel: kernel.name)
 

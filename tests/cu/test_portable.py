@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import pytest
 
-from harness.core.runs import benchmark, compile_ahead
-from harness.core.screening import find_refusals
-from harness.data.algebra import C_TYPES, SEMIRINGS, Algebra
-from harness.data.catalog import rungs
-from harness.data.method import Method
-from harness.data.problem import Problem
+from harness.kernels.catalog import rungs
+from harness.model.algebra import C_TYPES, SEMIRINGS, Algebra
+from harness.model.problem import Problem
+from harness.model.settings import Method
+from harness.run.jobs import benchmark, compile_ahead
+from harness.tune.screening import find_refusals
 
 pytest_plugins = ["tests.pocl"]
 

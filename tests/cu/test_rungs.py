@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from harness.data.catalog import CUBLAS, rungs
-from harness.data.problem import Problem
+from harness.kernels.catalog import CUBLAS, rungs
+from harness.model.problem import Problem
 
 TINY = (0, 1, 2, 3, 5, 9)
 

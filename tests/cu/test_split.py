@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
-from harness.core.distributions import DISTRIBUTIONS
-from harness.core.runs import benchmark
-from harness.data.catalog import CUBLAS, resolve
-from harness.data.kernel import Planner
-from harness.data.method import Method
-from harness.data.problem import Problem
+from harness.kernels.catalog import CUBLAS, resolve
+from harness.kernels.kernel import Planner
+from harness.model.problem import Problem
+from harness.model.settings import Method
+from harness.run.jobs import benchmark
+from harness.verify.distributions import DISTRIBUTIONS
 
 each_rung = pytest.mark.parametrize("kernel", resolve(["split_fp16_*"]), ids=lambda kernel: kernel.name)
 

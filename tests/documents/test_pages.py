@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 from documents.tools.__main__ import pages
 from documents.tools.figures import ROOT
 from harness.cli.main import make_app
-from harness.data.catalog import rungs
+from harness.kernels.catalog import rungs
 from results.suites import SUITES
 
 each_page = pytest.mark.parametrize("page", pages(ROOT), ids=lambda page: page.relative_to(ROOT).as_posix())

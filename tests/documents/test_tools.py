@@ -3,9 +3,9 @@ import pytest
 from documents.tools import __main__ as tool
 from documents.tools import excerpts, figures, pictures
 from documents.tools.blocks import fill
-from harness.data.record import Record
-from harness.data.result import Result
 from harness.errors import BadInput
+from harness.model.result import Result
+from harness.records.record import Record
 
 WORDS = {"ratio": 1.23456, "nothing": None, "table": "a\nb", "claim": figures.claim}
 

@@ -1,4 +1,4 @@
-from harness.data.result import Result
+from harness.model.result import Result
 from harness.output.shapes import shapes_summary
 
 

@@ -2,9 +2,9 @@ from pathlib import Path
 
 import pytest
 
-from harness.data.record import Record
-from harness.data.result import Result
-from harness.data.shapes import read_shapes
+from harness.model.result import Result
+from harness.records.record import Record
+from harness.records.shapes import read_shapes
 from results import measure
 from results.suites import SUITES
 

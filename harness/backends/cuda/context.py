@@ -10,12 +10,12 @@ import numpy as np
 from cuda.bindings import driver
 
 from harness.backends.cuda.launches import Launches
-from harness.backends.nvcc import compile_offline
-from harness.data.device import Device
-from harness.data.plan import Entry
-from harness.data.product import Product
-from harness.data.source import CompilerOptions, Source
 from harness.errors import BadInput, KernelError, Unavailable
+from harness.library.product import Product
+from harness.model.device import Device
+from harness.model.plan import Entry
+from harness.model.source import CompilerOptions, Source
+from harness.toolchain.nvcc import compile_offline
 
 PLANS_KEPT = 1024
 POOL_KEEPS = 2**30  # bytes of free scratch memory that are not given back to the driver

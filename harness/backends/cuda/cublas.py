@@ -13,8 +13,8 @@ from cuda.bindings import driver
 from cuda.pathfinder import load_nvidia_dynamic_lib
 
 from harness.backends.cuda.calls import checked
-from harness.data.plan import Call
 from harness.errors import Unavailable
+from harness.model.plan import Call
 
 # cublasMath_t. The default mode keeps FP32 throughout.
 MATH_MODES = {"cublas": 0, "cublas_tf32": 3}

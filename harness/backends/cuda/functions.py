@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.data.function import Function, FunctionCall
-from harness.data.problem import Layout
 from harness.errors import CompileError, Crash, Unavailable
+from harness.kernels.function import Function, FunctionCall
+from harness.model.problem import Layout
 
 
 @dataclass(frozen=True)

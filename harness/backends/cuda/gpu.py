@@ -19,16 +19,16 @@ from harness.backends.cuda.cublas import MATH_MODES, Cublas
 from harness.backends.cuda.memory import DeviceBuffer, address_of
 from harness.backends.cuda.modules import Modules
 from harness.backends.cuda.sensors import Sensors
-from harness.backends.nvcc import find_nvcc
 from harness.backends.overlap import Slice, Stages, Transfer
 from harness.backends.protocol import Buffers
 from harness.backends.staging import Staging
-from harness.data.device import Device
-from harness.data.function import ROUTINE, Function, FunctionCall
-from harness.data.paths import SUPPORT
-from harness.data.plan import Argument, Call, Entry, Pass, Plan, Pointer, pack_arguments
-from harness.data.source import Source
 from harness.errors import Crash, Unavailable
+from harness.kernels.function import ROUTINE, Function, FunctionCall
+from harness.model.device import Device
+from harness.model.plan import Argument, Call, Entry, Pass, Plan, Pointer, pack_arguments
+from harness.model.source import Source
+from harness.system.paths import SUPPORT
+from harness.toolchain.nvcc import find_nvcc
 
 _MEMORY_KERNELS = Source(SUPPORT / "memory.cu")
 

@@ -4,7 +4,7 @@ from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from harness.data.plan import Entry, Pass, Plan, lay_out
+from harness.model.plan import Entry, Pass, Plan, lay_out
 
 SCRATCH_ALIGNMENT = 256
 

@@ -6,13 +6,13 @@ from typing import Any
 import pycuda.driver as cuda
 from pycuda.compiler import SourceModule
 
-from harness.backends import nvcc
-from harness.backends.cache import cache_slot, compile_failure
 from harness.backends.cuda.calls import driver_errors
-from harness.data.plan import Entry
-from harness.data.source import CompilerOptions, Source
-from harness.data.wrapped import declared_entry
 from harness.errors import CompileError
+from harness.kernels.wrapped import declared_entry
+from harness.model.plan import Entry
+from harness.model.source import CompilerOptions, Source
+from harness.toolchain import nvcc
+from harness.toolchain.cache import cache_slot, compile_failure
 
 warnings.filterwarnings("ignore", "The CUDA compiler succeeded")
 

@@ -9,7 +9,7 @@ from harness.backends.cuda.calls import driver_errors
 from harness.backends.cuda.memory import address_of
 from harness.backends.overlap import Slice, Stages, Transfer, covered
 from harness.backends.protocol import Buffers
-from harness.data.plan import Plan
+from harness.model.plan import Plan
 
 
 def _upload(transfers: Sequence[Transfer], stream: Any) -> None:

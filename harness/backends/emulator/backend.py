@@ -6,15 +6,15 @@ from contextlib import contextmanager
 import psutil
 
 from harness.backends import Target
-from harness.backends.cxx import find_cxx
 from harness.backends.emulator.build import Tool, build_library
 from harness.backends.emulator.library import Library
 from harness.backends.host_memory import HostBuffer, OnHost, on_host
 from harness.backends.protocol import Buffer, Buffers
-from harness.data.device import Device
-from harness.data.plan import Entry, Pass, Plan
-from harness.data.source import CompilerOptions, Source
 from harness.errors import BadInput
+from harness.model.device import Device
+from harness.model.plan import Entry, Pass, Plan
+from harness.model.source import CompilerOptions, Source
+from harness.toolchain.cxx import find_cxx
 
 
 class Emulator(OnHost):

@@ -5,14 +5,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.backends.cache import cached_file
-from harness.backends.cxx import Cxx
 from harness.backends.emulator.device_code import device_code
 from harness.backends.emulator.rewrite import rewrite
 from harness.backends.emulator.unsupported import EMPTY_HEADERS, require_known_builtins, require_supported
-from harness.data.paths import CU
-from harness.data.source import CompilerOptions, Source
 from harness.errors import CompileError
+from harness.model.source import CompilerOptions, Source
+from harness.system.paths import CU
+from harness.toolchain.cache import cached_file
+from harness.toolchain.cxx import Cxx
 
 RUNTIME = CU / "emulator"
 

@@ -8,9 +8,9 @@ from harness.backends.emulator.build import RUNTIME, instrumented
 from harness.backends.emulator.library import Library
 from harness.backends.emulator.lines import Line, source_lines
 from harness.backends.protocol import Buffers
-from harness.data.finding import Finding
-from harness.data.plan import Pass, Plan
-from harness.data.source import CompilerOptions
+from harness.model.fault import Finding
+from harness.model.plan import Pass, Plan
+from harness.model.source import CompilerOptions
 
 CHECKER = instrumented(RUNTIME / "checker" / "checker.cpp", level="-O0", flags=("-fsanitize=bounds,alignment",))
 

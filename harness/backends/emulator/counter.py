@@ -14,9 +14,9 @@ from harness.backends.emulator.library import Library
 from harness.backends.emulator.lines import source_lines
 from harness.backends.emulator.requests import Addresses, sectors, wavefronts
 from harness.backends.protocol import Buffers
-from harness.data.plan import Pass, Plan, ceil_div
-from harness.data.profile import BULK, LANES, SECTOR_BYTES, Access, PassProfile, Traffic, by_line, total
-from harness.data.source import CompilerOptions
+from harness.model.plan import Pass, Plan, ceil_div
+from harness.model.profile import BULK, LANES, SECTOR_BYTES, Access, PassProfile, Traffic, by_line, total
+from harness.model.source import CompilerOptions
 
 LEAST_SAMPLE, LARGEST_SAMPLE = 2, 256  # blocks, or clusters
 

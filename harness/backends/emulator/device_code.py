@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from harness.data.signature import PARENTHESES, without_comments
+from harness.kernels.signature import PARENTHESES, without_comments
 
 _MARKER = re.compile(r'^# \d+ "((?:\\.|[^"\\])*)"(.*)$', re.MULTILINE)
 _ON_DEVICE = re.compile(r"\b(__global__|__device__|__shared__|constexpr|visibility)\b")

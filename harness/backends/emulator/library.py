@@ -7,10 +7,10 @@ from pathlib import Path
 
 from harness.backends.emulator.unsupported import require_known_builtins
 from harness.backends.host_memory import HostBuffer
-from harness.data.plan import Entry, Pass, pack_arguments
-from harness.data.source import Source
-from harness.data.wrapped import declaration_bytes, declared_entry
 from harness.errors import CompileError, Crash
+from harness.kernels.wrapped import declaration_bytes, declared_entry
+from harness.model.plan import Entry, Pass, pack_arguments
+from harness.model.source import Source
 
 
 class _Region(ctypes.Structure):

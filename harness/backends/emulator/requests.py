@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from harness.data.plan import ceil_div
-from harness.data.profile import LANES, SECTOR_BYTES
+from harness.model.plan import ceil_div
+from harness.model.profile import LANES, SECTOR_BYTES
 
 BANKS, BANK_BYTES = 32, 4
 

@@ -6,8 +6,8 @@ from typing import Any
 import psutil
 import pyopencl as cl
 
-from harness.data.device import Device
 from harness.errors import Unavailable
+from harness.model.device import Device
 
 HOW_TO_GET = "install your device's driver, or POCL for the CPU (`apt install pocl-opencl-icd`; conda-forge's pocl-cpu)"
 

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from harness.backends.cache import first_errors
 from harness.backends.opencl.calls import opencl_errors
-from harness.data.algebra import is_portable
-from harness.data.plan import Entry
-from harness.data.source import CompilerOptions, Source
 from harness.errors import CompileError, LaunchError, Unavailable
+from harness.model.algebra import is_portable
+from harness.model.plan import Entry
+from harness.model.source import CompilerOptions, Source
+from harness.toolchain.cache import first_errors
 
 warnings.filterwarnings("ignore", category=cl.CompilerWarning)
 

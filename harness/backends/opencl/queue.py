@@ -14,9 +14,9 @@ from harness.backends.opencl.devices import describe, find_device, is_cpu
 from harness.backends.opencl.memory import DeviceBuffer
 from harness.backends.opencl.programs import Programs
 from harness.backends.protocol import Backend, Buffers
-from harness.data.paths import SUPPORT
-from harness.data.plan import Argument, Entry, Pass, Plan, Pointer, ceil_div, scalar
-from harness.data.source import Source
+from harness.model.plan import Argument, Entry, Pass, Plan, Pointer, ceil_div, scalar
+from harness.model.source import Source
+from harness.system.paths import SUPPORT
 
 LARGEST_GPU_CACHE = 2**27  # bytes. What a GPU's driver reports as its cache is often only the first level
 

@@ -6,17 +6,17 @@ from typer import Option
 from harness.cli.console import OutputFlags, progress_bar, say
 from harness.cli.kernel_flags import KernelFlags
 from harness.cli.run_flags import DeviceFlags, ProblemFlags, TimingFlags
-from harness.core.limits import require_feasible
-from harness.core.worker import Worker
-from harness.data.catalog import operation_of, rungs
-from harness.data.journal import tuned as with_winner
-from harness.data.kernel import Kernel
-from harness.data.method import Method
-from harness.data.problem import Problem
-from harness.data.result import exit_status
+from harness.compare.bench import bench, ceilings_for
+from harness.kernels.catalog import operation_of, rungs
+from harness.kernels.kernel import Kernel
+from harness.model.problem import Problem
+from harness.model.result import exit_status
+from harness.model.settings import Method
 from harness.output.bench import bench_text
-from harness.workflows.bench import bench, ceilings_for
-from harness.workflows.environment import make_record
+from harness.run.environment import make_record
+from harness.run.limits import require_feasible
+from harness.run.worker import Worker
+from harness.tune.journal import tuned as with_winner
 
 
 def _winners(worker: Worker, kernels: Sequence[Kernel], problem: Problem, method: Method) -> list[Kernel]:

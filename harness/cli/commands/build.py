@@ -5,12 +5,12 @@ from typer import Option
 
 from harness.cli.console import OutputFlags, say
 from harness.cli.kernel_flags import KernelFlags
-from harness.data.result import exit_status
-from harness.data.source import Mode
 from harness.errors import BadInput
+from harness.model.result import exit_status
+from harness.model.source import Mode
 from harness.output.build import build_text
-from harness.workflows.build import all_sources, build, compiler_as_device
-from harness.workflows.environment import make_record
+from harness.run.build import all_sources, build, compiler_as_device
+from harness.run.environment import make_record
 
 
 def _architecture(text: str) -> int:

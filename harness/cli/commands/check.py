@@ -2,17 +2,17 @@ from typing import Annotated
 
 from typer import Option
 
+from harness.checks.scope import scope_of
+from harness.checks.verdict import check_all
 from harness.cli.console import OutputFlags, progress_bar
 from harness.cli.kernel_flags import KernelFlags
 from harness.cli.run_flags import DeviceFlags
-from harness.core.worker import Worker
-from harness.data.catalog import operation_of
-from harness.data.problem import parse_sizes
-from harness.data.result import exit_status
-from harness.data.verdicts import scope_of
+from harness.kernels.catalog import operation_of
+from harness.model.problem import parse_sizes
+from harness.model.result import exit_status
 from harness.output.check import check_text
-from harness.workflows.check import check_all
-from harness.workflows.environment import make_record
+from harness.run.environment import make_record
+from harness.run.worker import Worker
 
 
 def command(

@@ -4,11 +4,11 @@ from typing import Annotated
 from typer import Argument, Option
 
 from harness.cli.console import OutputFlags
-from harness.data.change import DRIFT
-from harness.data.record import load_record
+from harness.compare.change import DRIFT
+from harness.compare.records import compare, has_alarm
 from harness.errors import BadInput
 from harness.output.compare import compare_text
-from harness.workflows.compare import compare, has_alarm
+from harness.records.record import load_record
 
 
 def command(

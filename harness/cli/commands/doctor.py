@@ -3,7 +3,7 @@ import textwrap
 import typer
 
 from harness.output.table import Column, table
-from harness.workflows.doctor import Finding, doctor
+from harness.run.doctor import Finding, doctor
 
 
 def _wrapped(text: str) -> str:

@@ -1,5 +1,5 @@
-from harness.data.catalog import every_kernel
-from harness.data.kernel import Kernel
+from harness.kernels.catalog import every_kernel
+from harness.kernels.kernel import Kernel
 from harness.output.table import Column, table
 
 

@@ -3,16 +3,16 @@ from typing import Annotated
 
 from typer import Option
 
+from harness.checks.mutants import mutants_of
+from harness.checks.mutate import mutate
+from harness.checks.scope import scope_of
 from harness.cli.console import OutputFlags, progress_bar
 from harness.cli.kernel_flags import KernelFlags
 from harness.cli.run_flags import DeviceFlags
-from harness.core.worker import Worker
-from harness.data.mutants import mutants_of
-from harness.data.verdicts import scope_of
 from harness.errors import BadInput
 from harness.output.mutants import mutants_in, mutants_text
-from harness.workflows.environment import make_record
-from harness.workflows.mutate import mutate
+from harness.run.environment import make_record
+from harness.run.worker import Worker
 
 TOP_PLACE = 9  # of the rungs that are mutated by default
 

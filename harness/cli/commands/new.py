@@ -5,8 +5,8 @@ from typing import Annotated
 
 from typer import Argument
 
-from harness.data.paths import SUPPORT
 from harness.errors import BadInput
+from harness.system.paths import SUPPORT
 
 
 def command(name: Annotated[str, Argument(metavar="NAME", help="Writes NAME.cu. It may be a path.")]) -> None:

@@ -5,21 +5,21 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from harness.checks.scope import scope_of
 from harness.cli.console import OutputFlags, progress_bar, say
 from harness.cli.kernel_flags import KernelFlags
 from harness.cli.run_flags import DeviceFlags, ProblemFlags
-from harness.core.worker import Worker
-from harness.data.catalog import operation_of
-from harness.data.paths import CASUAL_OUTPUT, portable
-from harness.data.record import require_writable, write_atomically
-from harness.data.result import exit_status
-from harness.data.verdicts import scope_of
+from harness.compare.bench import ceilings_for
+from harness.compare.optimize import optimize, verdict_of
 from harness.errors import BadInput
+from harness.kernels.catalog import operation_of
+from harness.model.result import exit_status
 from harness.output.optimize import optimize_report, optimize_text
-from harness.workflows.bench import ceilings_for
-from harness.workflows.environment import make_record
-from harness.workflows.optimize import optimize, verdict_of
-from harness.workflows.profile import DEFAULT_SIZES, counters_named
+from harness.profile.profiler import DEFAULT_SIZES, counters_named
+from harness.records.record import require_writable, write_atomically
+from harness.run.environment import make_record
+from harness.run.worker import Worker
+from harness.system.paths import CASUAL_OUTPUT, portable
 
 
 @dataclass(frozen=True)

@@ -7,16 +7,16 @@ from typer import Option
 from harness.cli.console import OutputFlags, progress_bar
 from harness.cli.kernel_flags import KernelFlags
 from harness.cli.run_flags import MOST_STREAMS, DeviceFlags, ProblemFlags
-from harness.core.worker import Worker
-from harness.data.catalog import operation_of
-from harness.data.paths import CASUAL_OUTPUT
-from harness.data.record import require_writable
-from harness.data.result import exit_status
+from harness.compare.bench import ceilings_for
 from harness.errors import Unavailable
+from harness.kernels.catalog import operation_of
+from harness.model.result import exit_status
 from harness.output.profile import profile_text
-from harness.workflows.bench import ceilings_for
-from harness.workflows.environment import make_record
-from harness.workflows.profile import DEFAULT_SIZES, Depth, counters_named, profile, was_refused
+from harness.profile.profiler import DEFAULT_SIZES, Depth, counters_named, profile, was_refused
+from harness.records.record import require_writable
+from harness.run.environment import make_record
+from harness.run.worker import Worker
+from harness.system.paths import CASUAL_OUTPUT
 
 
 def command(

@@ -8,10 +8,10 @@ from typing import Annotated, Any, cast
 from typer import Argument, Option
 
 from harness.cli.console import say
-from harness.data.paths import portable
-from harness.data.record import Record, load_record, require_writable, write_atomically
 from harness.errors import BadInput, Unavailable
 from harness.output.report.spreadsheet import spreadsheet
+from harness.records.record import Record, load_record, require_writable, write_atomically
+from harness.system.paths import portable
 
 _FORMATS = {".md": "md", ".markdown": "md", ".csv": "csv", ".html": "html", ".htm": "html"}
 
@@ -90,7 +90,7 @@ def command(
 
     if missing := [name for name in ("jinja2", "matplotlib") if importlib.util.find_spec(name) is None]:
         raise Unavailable(f"this needs {' and '.join(missing)}: install gemm-ladder with its `report` extra")
-    from harness.workflows import report  # late: its packages are optional, and slow to import
+    from harness.output.report import pages as report  # late: its packages are optional, and slow to import
 
     seen_from = out.parent if out else Path(os.curdir)
     gallery = report.Gallery(pictures, cast(Any, picture_format), seen_from) if pictures else None

@@ -2,17 +2,17 @@ from typing import Annotated
 
 from typer import Option
 
+from harness.checks.sanitize import sanitize
+from harness.checks.scope import scope_of
 from harness.cli.console import OutputFlags, progress_bar
 from harness.cli.kernel_flags import KernelFlags
 from harness.cli.run_flags import DeviceFlags
-from harness.core.worker import Worker
-from harness.data.catalog import operation_of, rungs
-from harness.data.problem import parse_sizes
-from harness.data.result import exit_status
-from harness.data.verdicts import scope_of
+from harness.kernels.catalog import operation_of, rungs
+from harness.model.problem import parse_sizes
+from harness.model.result import exit_status
 from harness.output.sanitize import sanitize_text
-from harness.workflows.environment import make_record
-from harness.workflows.sanitize import sanitize
+from harness.run.environment import make_record
+from harness.run.worker import Worker
 
 
 def command(

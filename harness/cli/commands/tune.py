@@ -8,15 +8,15 @@ from typer import Option
 from harness.cli.console import OutputFlags, progress_bar, say
 from harness.cli.kernel_flags import KernelFlags
 from harness.cli.run_flags import LONGEST_WAIT, DevicesFlags, ProblemFlags, TimingFlags
-from harness.core.worker import Worker
-from harness.data.catalog import operation_of
-from harness.data.journal import FOLDER
-from harness.data.space import parse_axes, spaces
 from harness.errors import BadInput
+from harness.kernels.catalog import operation_of
 from harness.output.tune import tune_text
-from harness.workflows.environment import make_record
-from harness.workflows.sweep import Effort
-from harness.workflows.tune import Tuning, tune, tune_status
+from harness.run.environment import make_record
+from harness.run.worker import Worker
+from harness.tune.journal import FOLDER
+from harness.tune.space import parse_axes, spaces
+from harness.tune.sweep import Effort
+from harness.tune.tuner import Tuning, tune, tune_status
 
 INTERRUPTED = 130  # as a shell reports Ctrl-C
 

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from harness.data.profile import LANES, Profile
-from harness.data.result import Result
+from harness.model.profile import LANES, Profile
+from harness.model.result import Result
 from harness.output.counters import STALLS
 from harness.output.report.pictures.pool import name_of, size_of
 from harness.output.report.tables import Table

@@ -4,10 +4,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from harness.data.catalog import BASELINE
-from harness.data.record import Record
-from harness.data.result import Diagnostic, Result, grouped
 from harness.errors import BadInput
+from harness.kernels.catalog import BASELINE
+from harness.model.result import Diagnostic, Result, grouped
 from harness.output.bench import by_setting, columns, footnotes, has_many_shapes, heading
 from harness.output.build import build_text
 from harness.output.check import check_text
@@ -20,6 +19,7 @@ from harness.output.shapes import shapes_summary
 from harness.output.table import Column, number, significant
 from harness.output.tune import sweep_columns, sweep_heading, sweep_reasons, sweeps, winner_columns
 from harness.output.words import label, reasons, spread, verdict
+from harness.records.record import Record
 
 # Records that hold verdicts and no speeds read best as their commands print them. By their key in `details`.
 _AS_PRINTED: dict[str, Callable[[Record], str]] = {

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import asdict, fields
 from typing import Any
 
-from harness.data.kernel import spelled
-from harness.data.record import Record
-from harness.data.result import Result
+from harness.kernels.kernel import spelled
+from harness.model.result import Result
 from harness.output.report.text import in_spreadsheet
+from harness.records.record import Record
 
 _SPREAD_OUT = ("conditions", "details")  # into a column for each value within
 

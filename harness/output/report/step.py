@@ -4,15 +4,15 @@ import difflib
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from harness.data.catalog import BASELINE, ladder_of
-from harness.data.record import Record
-from harness.data.result import Result, grouped
 from harness.errors import BadInput
+from harness.kernels.catalog import BASELINE, ladder_of
+from harness.model.result import Result, grouped
 from harness.output.bench import rung_before, share_of_ceiling, speed_up
 from harness.output.report.pictures.pool import Speed, ceilings_of, fastest, name_of, size_of
 from harness.output.report.tables import Table
 from harness.output.table import Column, number, significant
 from harness.output.words import verdict
+from harness.records.record import Record
 
 
 def require_kernel(kernel: str, results: Sequence[Result]) -> None:

@@ -3,12 +3,12 @@ import itertools
 import pytest
 
 from harness.backends.emulator.counter import spread_order
-from harness.core.counting import count_in_emulator
-from harness.data.catalog import resolve
-from harness.data.method import Method
-from harness.data.problem import Problem
-from harness.data.profile import BULK, Traffic
-from harness.data.source import CompilerOptions
+from harness.kernels.catalog import resolve
+from harness.model.problem import Problem
+from harness.model.profile import BULK, Traffic
+from harness.model.settings import Method
+from harness.model.source import CompilerOptions
+from harness.profile.counting import count_in_emulator
 
 KERNEL = """#include "ptx/async_copy.cuh"
 #include "matrix.cuh"

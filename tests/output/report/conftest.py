@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from harness.data.record import Record
-from harness.data.result import Result
+from harness.model.result import Result
+from harness.records.record import Record
 
 CEILINGS = {"fp32": 60_000, "split_wgmma": 240_000, "read": 3_000}
 GFLOPS = {"first": 500, "second": 5_000, "third": 40_000, "tensor": 200_000, "cublas": 50_000}

@@ -4,7 +4,7 @@ import urllib.parse
 
 import pytest
 
-from harness.data.record import Record
+from harness.records.record import Record
 
 
 @pytest.fixture

@@ -1,10 +1,10 @@
 import json
 from dataclasses import replace
 
-from harness.data.profile import Line, PassProfile, Profile, Traffic
-from harness.data.record import Record
+from harness.model.profile import Line, PassProfile, Profile, Traffic
 from harness.output.report.counters import Counters, counters_side_by_side
 from harness.output.report.pictures import charts_of
+from harness.records.record import Record
 
 WARP_FMAS = 64**3 // 32
 

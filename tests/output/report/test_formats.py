@@ -8,13 +8,13 @@ import pytest
 from hypothesis import example, given, strategies
 from markdown_it import MarkdownIt
 
-from harness.data.record import Record
-from harness.data.result import Diagnostic, Result
 from harness.errors import BadInput
+from harness.model.result import Diagnostic, Result
+from harness.output.report.pages import markdown, page, writeup
 from harness.output.report.spreadsheet import spreadsheet
 from harness.output.report.step import kernel_before
 from harness.output.report.text import fenced, in_markdown, one_line
-from harness.workflows.report import markdown, page, writeup
+from harness.records.record import Record
 
 MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 ODD = "<b>x|*y*"

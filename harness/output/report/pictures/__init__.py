@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from harness.data.record import Record
 from harness.output.report.pictures import planes, rungs, sweeps
 from harness.output.report.pictures.charts import Chart
 from harness.output.report.pictures.pool import Pool
+from harness.records.record import Record
 
 KINDS: dict[str, Callable[[Pool], Iterator[Chart]]] = {
     "ladder": rungs.ladder,

@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from harness.data.catalog import BASELINE, ladder_of
-from harness.data.result import Result
+from harness.kernels.catalog import BASELINE, ladder_of
+from harness.model.result import Result
 
 # Searched for the largest least distance in CAM02-UCS, in normal vision and with each kind of cone missing.
 # There any two are 9 apart, and neighbours 33.

@@ -5,10 +5,10 @@ import statistics
 from collections.abc import Callable, Iterator, Sequence
 from typing import Literal
 
-from harness.data.catalog import BASELINE
-from harness.data.profile import Profile
-from harness.data.result import Result, grouped
-from harness.output.bench import MANY_PROBLEMS
+from harness.compare.bench import MANY_PROBLEMS
+from harness.kernels.catalog import BASELINE
+from harness.model.profile import Profile
+from harness.model.result import Result, grouped
 from harness.output.report.pictures.charts import Axis, Chart, Plane, Series
 from harness.output.report.pictures.pool import (
     CEILING_NAMES,

@@ -4,11 +4,12 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from harness.data.catalog import BASELINE, ladder_of
-from harness.data.record import Record
-from harness.data.result import Result, grouped
-from harness.output.bench import MANY_PROBLEMS, heading
+from harness.compare.bench import MANY_PROBLEMS
+from harness.kernels.catalog import BASELINE, ladder_of
+from harness.model.result import Result, grouped
+from harness.output.bench import heading
 from harness.output.words import label
+from harness.records.record import Record
 
 MOST_LADDERS = 3  # for one device and operation
 

@@ -3,8 +3,8 @@
 import itertools
 from collections.abc import Iterator, Sequence
 
-from harness.data.catalog import BASELINE, ladder_of
-from harness.data.result import Result, grouped
+from harness.kernels.catalog import BASELINE, ladder_of
+from harness.model.result import Result, grouped
 from harness.output.report.pictures.charts import Axis, Chart, Mark, Row, Rows
 from harness.output.report.pictures.pool import (
     CEILING_NAMES,

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from harness.data.kernel import spelled
-from harness.data.result import Result, grouped
+from harness.kernels.kernel import spelled
+from harness.model.result import Result, grouped
 from harness.output.report.pictures.charts import Axis, Chart, Row, Rows
 from harness.output.report.pictures.pool import (
     Pool,

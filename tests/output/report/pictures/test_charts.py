@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from harness.data.record import Record
 from harness.output.bench import rung_before
 from harness.output.report.pictures import charts_of
 from harness.output.report.pictures.palette import styles_for
 from harness.output.report.step import kernel_before
+from harness.records.record import Record
 
 
 def bars(chart):

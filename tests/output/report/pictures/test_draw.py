@@ -8,10 +8,10 @@ from hypothesis import given, strategies
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.text import Annotation
 
-from harness.data.record import Record
 from harness.output.report.pictures import charts_of
 from harness.output.report.pictures.draw import SETTINGS, draw, figure_of, spread
 from harness.output.report.pictures.palette import styles_for
+from harness.records.record import Record
 
 
 @given(strategies.lists(strategies.floats(0, 1), max_size=20))

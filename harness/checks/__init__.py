@@ -1,0 +1,1 @@
+"""`ladder check`, `sanitize` and `mutate`: whether a kernel is right."""

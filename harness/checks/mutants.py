@@ -1,0 +1,106 @@
+"""Small mechanical changes to a kernel's source, each of which the checker should catch."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.kernels.kernel import Kernel
+from harness.kernels.signature import without_comments
+from harness.model.source import CompilerOptions, read_text
+from harness.system.paths import CU, INCLUDE, SUPPORT
+
+ARGUMENTS = SUPPORT / "harmless_mutants.txt"
+
+_TERM = r"[\w.]+(?: [-+*] [\w.]+)*"
+_BOUNDS = {"<": "<=", "<=": "<", ">": ">=", ">=": ">"}
+
+# Spaces around an operator tell it from a template's bracket or a pointer's star.
+OPERATORS: list[tuple[str, str, str | Callable[[re.Match[str]], str]]] = [
+    ("drop a barrier", r"\b(__syncthreads|__syncwarp|wait_for_\w+<[^;]*>|barrier_wait|sync_cluster)\([^;]*\);", ";"),
+    ("shift a bound", r"(?<= )[<>]=?(?= )", lambda match: _BOUNDS[match[0]]),
+    ("shift a bound", r"(?<=for \(int )(\w+) = 0\b", r"\1 = 1"),
+    ("swap an index", rf"\[({_TERM})\]\[({_TERM})\]", r"[\2][\1]"),
+    ("swap an index", rf"(?:(?<=\.at\()|(?<=\.address\()|(?<=\.put\())({_TERM}), ({_TERM})", r"\2, \1"),
+    ("swap an index", r"(?<=threadIdx\.)[xy]", lambda match: "y" if match[0] == "x" else "x"),
+    ("swap an index", r"(?<= )[/%](?= )", lambda match: "%" if match[0] == "/" else "/"),
+    ("loosen a guard", r"&&|\|\|", lambda match: "||" if match[0] == "&&" else "&&"),
+    (
+        "loosen a guard",
+        r"\bif \(alpha == 0\)|\bbeta == 0(?= \?)",
+        lambda match: "if (false)" if "if" in match[0] else "false",
+    ),
+]
+_LEFT_ALONE = re.compile(r"^\s*(#|constexpr|static |static_assert|LAUNCH|template|__shared__|extern __shared__)|^\s*$")
+_LOCAL_INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)"([^"\n]+)"', re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Mutant:
+    kernels: tuple[Kernel, ...]  # that use the file
+    file: Path
+    line: int
+    operator: str
+    before: str
+    after: str
+
+    @property
+    def key(self) -> str:
+        """Does not change when other lines do."""
+        return f"{self.file.name}: {' '.join(without_comments(self.after).split())}"
+
+
+def _editable(kernel: Kernel, options: CompilerOptions) -> list[Path]:
+    """Not the PTX wrappers or their twins, which stand for hardware, nor the LAUNCH machinery."""
+    fixed = (INCLUDE / "ptx", INCLUDE / "rung.cuh", CU / "emulator")
+    return [file for file in kernel.source().files(options) if not any(map(file.is_relative_to, fixed))]
+
+
+def _in_file(kernels: tuple[Kernel, ...], file: Path) -> Iterator[Mutant]:
+    text = read_text(file)
+    for number, (line, code) in enumerate(zip(text.split("\n"), without_comments(text).split("\n"), strict=True), 1):
+        for name, pattern, new in () if _LEFT_ALONE.search(code) else OPERATORS:
+            for match in re.finditer(pattern, code):
+                after = (
+                    line[: match.start()] + (new(match) if callable(new) else match.expand(new)) + line[match.end() :]
+                )
+                if after != line:
+                    yield Mutant(kernels, file, number, name, line, after)
+
+
+def mutants_of(kernels: Sequence[Kernel], options: CompilerOptions) -> list[Mutant]:
+    """A shared header is mutated once. Kernels with more headers come first, as they are likelier to use each line."""
+    users: dict[Path, list[Kernel]] = {}
+    for kernel in kernels:
+        for file in _editable(kernel, options):
+            users.setdefault(file, []).append(kernel)
+    for sharing in users.values():
+        sharing.sort(key=lambda kernel: -len(_editable(kernel, options)))
+    return [mutant for file, sharing in users.items() for mutant in _in_file(tuple(sharing), file)]
+
+
+def written(kernel: Kernel, mutant: Mutant | None, folder: Path, options: CompilerOptions) -> Kernel:
+    """A copy of the kernel's files in `folder`, with the one line changed."""
+    copies = {file: folder / str(number) / file.name for number, file in enumerate(_editable(kernel, options))}
+    for file, copy in copies.items():
+
+        def redirected(include: re.Match[str], file: Path = file) -> str:
+            header = (file.parent / include[2]).resolve()
+            return f'{include[1]}"{copies.get(header, header).as_posix()}"' if header.is_file() else include[0]
+
+        lines = read_text(file).split("\n")
+        if mutant and mutant.file == file:
+            lines[mutant.line - 1] = mutant.after
+        copy.parent.mkdir(parents=True)
+        copy.write_text(_LOCAL_INCLUDE.sub(redirected, "\n".join(lines)), encoding="utf-8")
+    return replace(kernel, path=copies[kernel.source().path])
+
+
+def written_arguments() -> dict[str, str]:
+    """By a mutant's key: why it is harmless. In the file, each paragraph is keys and then an indented argument."""
+    arguments: dict[str, str] = {}
+    for paragraph in read_text(ARGUMENTS).split("\n\n"):
+        lines = [line for line in paragraph.splitlines() if not line.startswith("#")]
+        argument = " ".join(line.strip() for line in lines if line.startswith(" "))
+        arguments |= {line: argument for line in lines if not line.startswith(" ")}
+    return arguments

@@ -1,0 +1,143 @@
+"""The runs by which each property is tested. Their sizes follow the kernel's tile."""
+
+import math
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+from harness.model.plan import ceil_div
+from harness.model.problem import Operation, Problem
+from harness.model.supported import Claim
+
+Shape = tuple[int, int, int]
+
+ODD = (35, 79, 19)
+DEPTH = 64  # a multiple of any usual step along K
+LARGEST_TILE = 256
+
+
+@dataclass(frozen=True)
+class Probe:
+    problem: Problem
+    data: str = "uniform"  # a kind in harness.checks.probe_runs
+    misalign: int = 0
+    poison: str = ""  # the matrices that must not be read, and hold NaN. Otherwise, with beta 0, C starts at -0.0
+
+    def __str__(self) -> str:
+        problem = self.problem
+        scalars = [f"alpha {problem.alpha:g}", f"beta {problem.beta:g}"] * ((problem.alpha, problem.beta) != (1, 0))
+        data = [f"{self.data} data"] * (self.data != "uniform")
+        return ", ".join([str(problem), *scalars, *data, *["unaligned pointers"] * self.misalign])
+
+    def at(self, shape: Sequence[int]) -> "Probe":
+        return replace(self, problem=replace(self.problem, m=shape[0], n=shape[1], k=shape[2]))
+
+    @property
+    def shape(self) -> Shape:
+        return self.problem.m, self.problem.n, self.problem.k
+
+
+@dataclass(frozen=True)
+class Probes:
+    op: Operation
+    tile: tuple[int, int]
+    claim: Claim = field(default_factory=Claim)
+    seed: int = 0
+    fast_device: bool = False
+    as_rung: bool = False  # a rung also takes unaligned pointers and subnormal products
+    sizes: tuple[Shape, ...] = ()  # the user's own, in place of all of ours
+
+    def make(self, shapes: Iterable[Shape], alpha: float = 1, beta: float = 0, **how: str | int) -> list[Probe]:
+        problems = (
+            Problem(m, 1 if self.op == "gemv" else n, k, alpha, beta, op=self.op) for m, n, k in self.sizes or shapes
+        )
+        return [Probe(problem, **how) for problem in dict.fromkeys(map(self.claim.nearest, problems))]  # type: ignore[arg-type]
+
+    @property
+    def _tile(self) -> tuple[int, int]:
+        return min(self.tile[0], LARGEST_TILE), min(self.tile[1], LARGEST_TILE)
+
+    @property
+    def side(self) -> int:
+        """Of the least square of whole tiles and whole steps."""
+        side = math.lcm(*self._tile, DEPTH)
+        return side if side <= 2 * LARGEST_TILE else math.lcm(max(self._tile), 4)
+
+    @property
+    def whole(self) -> Shape:
+        """What the sizes of `squares` and `rectangles` are multiples of."""
+        rows, cols = (side * ceil_div(32, side) for side in self._tile)
+        return rows, cols, DEPTH
+
+    def squares(self) -> list[Probe]:
+        sides = [self.side, *[2 * self.side] * (self.side <= 128), *[math.lcm(self.side, 512)] * self.fast_device]
+        return self.make((side, side, side) for side in sides if side <= 2048)
+
+    def rectangles(self) -> list[Probe]:
+        rows, cols, _ = self.whole
+        return self.make([(rows, 3 * cols, 2 * DEPTH), (3 * rows, cols, DEPTH), (2 * rows, cols, 5 * DEPTH)])
+
+    def edges(self) -> list[Probe]:
+        (rows, cols), draw = self._tile, random.Random(self.seed).randint
+        shapes = [ODD, (1, 1, 1), (2, 3, 5), (9, 5, 3), (3, 9, 2), (5, 2, 9), (1, 300, 17), (300, 1, 17), (5, 7, 1031)]
+        shapes += [(rows + 1, max(cols - 1, 1), 33), (max(rows - 1, 1), cols + 1, 63), (2 * rows + 1, 2 * cols + 3, 65)]
+        shapes += [(rows + 4, cols + 4, 36), (rows, cols, 67), (rows, cols + 2, 64), (max(rows - 1, 1), cols, 64)]
+        shapes += [(draw(1, 2 * rows + 30), draw(1, 2 * cols + 30), draw(1, 100)) for _ in range(4)]
+        shapes += [(rows + 1, 1, k) for k in (1, 4, 1024, 2052, 4099) if self.op == "gemv"]
+        shapes += [(1023, 1025, 1021), (1028, 772, 260)] * self.fast_device
+        return self.make(shapes) + (self.make([(rows, cols, DEPTH)], 1, 1.3, misalign=1) if self.as_rung else [])
+
+    def cut_tiles(self) -> list[Shape]:
+        """Three of `edges`: odd, just past a tile, and the same with aligned rows."""
+        rows, cols = self._tile
+        return [probe.shape for probe in self.make([ODD, (rows + 1, max(cols - 1, 1), 33), (rows + 4, cols + 4, 36)])]
+
+    def empty(self) -> list[Probe]:
+        if self.claim.square or self.claim.multiple_of != (1, 1, 1):
+            return []
+        return self.make([(*ODD[:2], 0)], 0.7, 1.3) + self.make([(*self._tile, 0)])
+
+    def on(self, name: str, shapes: Sequence[Shape]) -> list[Probe]:
+        """For a property that is not about sizes. The kernel is known to be right on `shapes`."""
+        has_alpha, has_beta = self.claim.has_alpha, self.claim.has_beta
+        if name == "scalars" and (has_alpha or has_beta):
+            return [probe for pair in ((0.7, 1.3), (-2, 0), (1, 1), (0, -0.5)) for probe in self.make(shapes, *pair)]
+        if name == "beta-zero":
+            return self.make(shapes, poison="C") + self.make(shapes[:1], 0.7, poison="C")
+        if name == "alpha-zero" and has_alpha:
+            return self.make(shapes, 0, 1.3, poison="AB")
+        if name == "empty":
+            return self.empty()
+        if name == "precision":
+            return self.make([*shapes[:1], *[(*shapes[0][:2], 16 * DEPTH)] * (not self.claim.square)])
+        if name == "range":
+            kinds = ("positive", "negative", "large", "small", *["tiny"] * self.as_rung)
+            return [probe for kind in kinds for probe in self.make(shapes[:2], data=kind)]
+        if name == "non-finite":
+            return self.make(shapes, 0.7, 1.3, data="non-finite") + self.make(shapes[:2], data="zero-meets-inf")
+        return []
+
+    def watched(self) -> list[Probe]:
+        """For a sanitizer, which is slow: few, odd, and small first. The deepest refills every stage of a pipeline."""
+        rows, cols = self._tile
+        shapes = [
+            (1, 1, 1),
+            ODD,
+            (rows + 4, cols + 4, 36),
+            (rows + 1, cols + 3, 33),
+            (5, 3, 4099 if self.op == "gemv" else 9),
+        ]
+        probes = self.make(shapes, 0.7, 1.3) + self.make(
+            [(max(rows - 1, 1), cols, DEPTH), (rows, cols, 5 * DEPTH)], poison="C"
+        )
+        probes += self.make([(rows, cols, 32)], 1, 1.3, misalign=1) if self.as_rung else []
+        return list(dict.fromkeys(probes + self.empty()[:1]))
+
+
+def smaller(probe: Probe, axis: int, step: int, tile: int) -> Iterator[Probe]:
+    """The probe with one size cut, smallest first."""
+    size = probe.shape[axis]
+    candidates = {*(step * count for count in (1, 2, 3, 4, 5, 9, 17)), tile, tile + step, size // 2 // step * step}
+    for candidate in sorted(candidates):
+        if 0 < candidate < size and candidate % step == 0:
+            yield probe.at([candidate if i == axis else other for i, other in enumerate(probe.shape)])

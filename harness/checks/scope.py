@@ -1,0 +1,60 @@
+"""What `ladder check` is asked, and what it says of each property."""
+
+import difflib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from harness.checks.probes import Shape
+from harness.errors import BadInput
+from harness.model.problem import Problem
+from harness.model.properties import PROPERTIES, State
+from harness.model.result import Result
+
+
+@dataclass(frozen=True)
+class Scope:
+    skip: frozenset[str] = frozenset()
+    sizes: tuple[Shape, ...] = ()  # in place of the built-in ones
+    as_rung: bool = False  # holds a user's file to the stricter rules of a rung
+    eager: bool = False  # stops at the first fault, and does not look for a smaller shape
+
+
+def _property_names(words: Iterable[str]) -> frozenset[str]:
+    names = [name.strip() for word in words for name in word.split(",")]
+    for name in names:
+        if name not in PROPERTIES:
+            (nearest,) = difflib.get_close_matches(name, PROPERTIES, n=1, cutoff=0)
+            raise BadInput(
+                f"no property is named '{name}'. Did you mean '{nearest}'? There are {', '.join(PROPERTIES)}"
+            )
+    return frozenset(names)
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """A record holds one for each property, under details.check.properties."""
+
+    state: State
+    note: str = ""  # how it was tested, or why not
+    at: str = ""  # the smallest failing run that was found
+    size: str = ""  # of that run, as --size takes it
+    message: str = ""
+    file: str | None = None
+    line: int | None = None
+    cause: str = ""
+    map: tuple[str, ...] = ()  # of where C is wrong; its last line is the key
+    repeat: str = ""  # a command
+
+
+def judgements(result: Result) -> dict[str, Judgement]:
+    stored = result.details.get("check", {}).get("properties", {})
+    return {name: Judgement(**fields) for name, fields in stored.items()}
+
+
+def scope_of(skip: Iterable[str], only: Iterable[str], sizes: Sequence[Problem] = ()) -> Scope:
+    kept = (_property_names(only) or frozenset(PROPERTIES)) - _property_names(skip)
+    if not kept:
+        raise BadInput("--skip and --only leave no property to check")
+    if empty := next((size for size in sizes if not size.m * size.n), None):
+        raise BadInput(f"at {empty} C is empty and no kernel runs, so nothing would be checked")
+    return Scope(frozenset(PROPERTIES) - kept, tuple((size.m, size.n, size.k) for size in sizes))

@@ -1,0 +1,1 @@
+"""`ladder bench`, `compare` and `optimize`: kernels or records, side by side."""

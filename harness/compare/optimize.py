@@ -1,0 +1,183 @@
+"""`ladder optimize`: judges a user's variants of a kernel against the original. It only reads their files."""
+
+import difflib
+import hashlib
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from harness.checks.scope import Scope
+from harness.checks.verdict import check
+from harness.compare.change import change_between
+from harness.compare.outputs import KINDS, likeness, output_of
+from harness.errors import KernelError, Unavailable
+from harness.kernels.kernel import Kernel
+from harness.model.problem import Problem
+from harness.model.profile import Profile
+from harness.model.progress import Progress, silent
+from harness.model.result import Result, status_of
+from harness.model.settings import Method
+from harness.model.source import read_text
+from harness.profile.profiler import Counters, Depth, profile, require_profilable
+from harness.run.jobs import benchmark, compile_usual
+from harness.run.worker import Worker
+from harness.system.paths import portable
+
+
+def _about(result: Result, **facts: Any) -> Result:
+    return replace(result, details={**result.details, "optimize": {**result.details.get("optimize", {}), **facts}})
+
+
+def _source_facts(kernel: Kernel, original: Kernel) -> dict[str, str]:
+    assert kernel.path and original.path
+    before, after = (read_text(path).splitlines() for path in (original.path, kernel.path))
+    diff = difflib.unified_diff(before, after, portable(original.path), portable(kernel.path), lineterm="")
+    digest = hashlib.sha256(kernel.path.read_bytes()).hexdigest()
+    return {"file": portable(kernel.path), "sha256": digest, "diff": "\n".join(diff)}
+
+
+def _compared_on(original: Kernel, scope: Scope, timed: Problem) -> Problem:
+    """Sizes that cut every tile, and both scalars, as far as the original claims them."""
+    m, n, k = (256, 256, 256) if scope.skip & {"edges", "rectangles"} else (133, 197, 259)
+    alpha, beta = (timed.alpha, timed.beta) if "scalars" in scope.skip else (0.7, 1.3)
+    return original.claim.nearest(Problem(m, 1 if original.op == "gemv" else n, k, alpha, beta, op=original.op))
+
+
+def _narrower(kernel: Kernel, original: Kernel) -> list[str]:
+    return [limit for limit in kernel.claim.limits(kernel.op) if limit not in original.claim.limits(kernel.op)]
+
+
+def _against_original(
+    worker: Worker, kernel: Kernel, checked: Result, problem: Problem, method: Method, originals: dict[str, np.ndarray]
+) -> Result:
+    """For the original itself, fills `originals`, whose keys are the kinds of data."""
+    found = []
+    for kind in originals:
+        on = replace(method, data=kind, inputs=None)
+        try:
+            got = worker.call(output_of, kernel, problem, on)
+        except (KernelError, Unavailable) as error:
+            return checked if checked.reason else replace(checked, status=status_of(error), reason=str(error))
+        originals[kind] = originals[kind] if originals[kind].size else got
+        found.append(likeness(got, originals[kind], problem, on))
+    result = _about(checked, compared_on=f"{problem}, alpha {problem.alpha:g}, beta {problem.beta:g}")
+    result = _about(result, numerics=[asdict(each) for each in found])
+    if checked.status == "pass" and (wrong := next((each for each in found if each.fault), None)):
+        return replace(result, status="fail", reason=f"on {wrong.data} data at {problem}: {wrong.fault}")
+    return result
+
+
+def _judged(
+    worker: Worker, kernels: Sequence[Kernel], timed: Problem, method: Method, scope: Scope, progress: Progress
+) -> list[Result]:
+    """Whether each is right. Nothing is held against a wrong original."""
+    original, results = kernels[0], list[Result]()
+    originals = {kind: np.empty(0) for kind, name in KINDS.items() if name not in scope.skip}
+    for kernel in kernels:
+        about = (kernel, timed, method, worker.device.name)
+        if results and results[0].status != "pass":
+            result = Result.of(*about, "skipped", reason="not judged, since the original does not pass")
+        elif narrower := _narrower(kernel, original):
+            result = Result.of(*about, "fail", reason=f"does less than the original: only {' and '.join(narrower)}")
+        else:
+            plain = replace(method, inputs=None)
+            result = check(
+                worker, kernel, plain, scope, lambda _, __, doing: progress(len(results), len(kernels), doing)
+            )
+            if result.status in ("pass", "fail"):
+                compared_on = _compared_on(original, scope, timed)
+                result = _against_original(worker, kernel, result, compared_on, method, originals)
+        results.append(_about(result, **_source_facts(kernel, original)))
+    return results
+
+
+def diagnostic_states(original: Result, variant: Result) -> dict[str, str]:
+    """Empty unless both were counted the same way, since what is not looked for is not resolved."""
+    profiles = [Profile.of(original), Profile.of(variant)]
+    if None in profiles or len({found.counted_by for found in profiles if found}) > 1:
+        return {}
+    before, after = ([found.id for found in result.diagnostics] for result in (original, variant))
+    states = {name: "OPEN" if name in after else "RESOLVED" for name in before}
+    return states | {name: "NEW" for name in after if name not in before}
+
+
+def _standing(original: Result, variant: Result) -> Result:
+    if variant.status != "pass":
+        return _about(variant, verdict="no verdict" if variant.status == "skipped" else "rejected")
+    variant = _about(variant, diagnostics=diagnostic_states(original, variant))
+    if change := change_between(original, variant):
+        return _about(variant, verdict=change.direction, speed_up=1 / change.ratio, noise=change.noise)
+    return _about(variant, verdict="not timed")
+
+
+def verdict_of(result: Result) -> str:
+    return str(result.details["optimize"]["verdict"])
+
+
+def rank(
+    worker: Worker, kernels: Sequence[Kernel], results: Sequence[Result], problem: Problem, method: Method
+) -> list[Result]:
+    """The original comes first. Of many variants one may be lucky, so the fastest has to win a second time."""
+    original = results[0]
+    ranked = [_about(original, verdict="original"), *(_standing(original, variant) for variant in results[1:])]
+    faster = [index for index, result in enumerate(ranked) if verdict_of(result) == "faster"]
+    for index in sorted(faster, key=lambda index: ranked[index].median_ms or 0):
+        again = benchmark(worker, kernels[index], problem, method)
+        change = change_between(benchmark(worker, kernels[0], problem, method), again)
+        if change and change.direction == "faster":
+            ranked[index] = _about(ranked[index], verdict="fastest", speed_up_again=1 / change.ratio)
+            break
+        if again.status != "pass":
+            ranked[index] = _about(replace(again, details=ranked[index].details), verdict="rejected", speed_up=None)
+        else:
+            ranked[index] = _about(ranked[index], verdict="same", speed_up_again=change and 1 / change.ratio)
+    return ranked
+
+
+def _joined(judged: Result, measured: Result | None, unmeasured: Result) -> Result:
+    """In the emulator the large size is only sampled, and the verdict is that of the checks."""
+    if measured is None:
+        known = {name: getattr(judged, name) for name in ("status", "reason", "diagnostics", "details")}
+        return replace(unmeasured, **known)
+    details: Mapping[str, Any] = {**judged.details, **measured.details}
+    if found := Profile.of(measured):
+        details = replace(found, report=None).added_to(replace(measured, details=details)).details
+    if measured.status == "unverified":
+        return replace(measured, status="pass", reason="", error_ratio=judged.error_ratio, details=details)
+    return replace(measured, details=details)
+
+
+def optimize(
+    worker: Worker,
+    kernels: Sequence[Kernel],
+    problems: Sequence[Problem],
+    method: Method,
+    scope: Scope,
+    counters: Counters,
+    progress: Progress = silent,
+) -> list[Result]:
+    """`kernels` is the original, then its variants. There is a result for each, on each problem."""
+    require_profilable(worker.device, kernels[:1], problems, method)
+    progress(0, len(kernels), "compiling")
+    compile_usual(worker, kernels)
+    judged = _judged(worker, kernels, problems[0], method, scope, progress)
+    right = [kernel for kernel, result in zip(kernels, judged, strict=True) if result.status == "pass"]
+    with tempfile.TemporaryDirectory() as folder:
+        depth = Depth(counters, Path(folder))
+        profiled = iter(profile(worker, right, problems, method, depth, progress) if right else ())
+    results = []
+    for problem in problems:
+        joined = [
+            _joined(
+                result,
+                next(profiled) if result.status == "pass" else None,
+                Result.of(kernel, problem, method, worker.device.name, result.status),
+            )
+            for kernel, result in zip(kernels, judged, strict=True)
+        ]
+        results += rank(worker, kernels, joined, problem, method)
+    return results

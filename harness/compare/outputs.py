@@ -1,0 +1,72 @@
+"""A variant's C against the reference and against the original's C, on the same inputs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from harness.backends.protocol import Backend
+from harness.kernels.kernel import Kernel
+from harness.model.problem import Problem
+from harness.model.settings import Method
+from harness.run.benchmark import product_of
+from harness.verify.distributions import distribution
+from harness.verify.inputs import Inputs, random_inputs
+from harness.verify.judge import Judge, describe
+from harness.verify.reference import finite_magnitudes
+
+# Kinds of data, each with the property of `ladder check` that it belongs to.
+KINDS = {"uniform": "precision", "positive": "range", "large": "range", "tiny": "range", "non-finite": "non-finite"}
+
+
+@dataclass(frozen=True)
+class Likeness:
+    data: str
+    error_ratio: float | None  # against the reference
+    error_limit: float | None
+    ratio_to_original: float  # in the same unit. Each may use its whole limit, so this may use twice that
+    max_abs_diff: float  # from the original
+    identical: bool
+    nan_count: int  # in the original
+    nan_mismatches: int  # places where just one of the two is NaN
+    fault: str
+
+
+def _inputs(problem: Problem, method: Method) -> Inputs:
+    inputs = random_inputs(problem, distribution(method.data), method.seed)
+    a, b = inputs.matrix("A"), inputs.matrix("B")
+    if method.data == "tiny" and problem.beta:  # or beta * C would hide the products
+        inputs.matrix("C")[:] = 0
+    if method.data == "non-finite":  # 0 * Inf is NaN, so a kernel may not skip a zero
+        a[1, 1], b[1, 1 % problem.n] = 0, np.inf
+        a[2, 2], b[2, 2 % problem.n] = np.inf, 0
+    return inputs
+
+
+def output_of(backend: Backend, kernel: Kernel, problem: Problem, method: Method) -> np.ndarray:
+    return product_of(backend, kernel, _inputs(problem, method), method)
+
+
+def likeness(got: np.ndarray, original: np.ndarray, problem: Problem, method: Method) -> Likeness:
+    judge = Judge(_inputs(problem, method), method.data == "uniform", method.seed)
+    verdict, unit = judge(got), np.full(got.shape, np.inf)
+    for patch in judge.patches:
+        unit[patch.rows, patch.cols] = patch.unit
+    same = (got == original) | (np.isnan(got) & np.isnan(original))
+    with np.errstate(all="ignore"):
+        differences = np.abs(got.astype(float) - original)
+        ratios = np.where(same | np.isinf(unit), 0, np.nan_to_num(differences / unit, nan=np.inf, posinf=np.inf))
+    faults = [f"against the reference, {verdict.fault}"] * bool(verdict.fault)
+    if ratios.max() > 2 * judge.limit:
+        row, col = np.unravel_index(ratios.argmax(), ratios.shape)
+        faults.append(f"C[{row}, {col}] is {describe(got[row, col])}, and the original's is {original[row, col]:.9g}")
+    return Likeness(
+        method.data,
+        verdict.error_ratio,
+        verdict.error_limit,
+        float(ratios.max()),
+        float(finite_magnitudes(differences).max()),
+        bool(same.all()),
+        int(np.isnan(original).sum()),
+        int((np.isnan(got) != np.isnan(original)).sum()),
+        "; ".join(faults),
+    )

@@ -1,0 +1,117 @@
+"""`ladder compare`: what changed from one record to another."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+
+from harness.compare.change import DRIFT, change_between
+from harness.kernels.catalog import BASELINE
+from harness.model.result import Result
+from harness.records.record import Record
+
+ALARMS = ("slower", "new failure")
+
+# Of the environment: what a time depends on.
+_CONDITIONS = ("backend", "card", "architecture", "processors", "flags", "driver", "toolkit", "cublas", "compiler")
+
+
+def _macros(result: Result) -> str:
+    return " ".join(sorted(f"{name}={value}" for name, value in result.params.items()))
+
+
+def _positions(results: Sequence[Result], key: Callable[[Result], Hashable]) -> dict[Hashable, list[int]]:
+    groups: dict[Hashable, list[int]] = defaultdict(list)
+    for index, result in enumerate(results):
+        groups[result.kernel, result.setting, key(result)].append(index)
+    return groups
+
+
+def _partners(old: Sequence[Result], new: Sequence[Result]) -> dict[int, int]:
+    """For positions in `new`, one in `old`. Device and macros may differ only where that leaves no choice."""
+    partners: dict[int, int] = {}
+    alike = _positions(old, lambda r: (_macros(r), r.device))
+    for key, indices in _positions(new, lambda r: (_macros(r), r.device)).items():
+        partners.update(zip(indices, alike[key], strict=False))
+    for loosely in (_macros, lambda r: r.device, lambda r: None):
+        alike = _positions(old, loosely)
+        for key, indices in _positions(new, loosely).items():
+            if len(indices) == len(alike[key]) == 1:
+                partners[indices[0]] = alike[key][0]
+    return partners
+
+
+def _verdict(old: Result | None, new: Result | None) -> str:
+    """Where there are no two times to compare."""
+    failed_before = old is not None and old.status in ("fail", "error")
+    if new is None:
+        return "only in old"
+    if new.status in ("fail", "error"):
+        return "still failing" if failed_before else "new failure"
+    if old is None:
+        return "only in new"
+    if failed_before and new.status == "pass":
+        return "mended"
+    statuses = (old.status, new.status)
+    return "skipped" if "skipped" in statuses else "unverified" if "unverified" in statuses else "not timed"
+
+
+def _marked(old: Result | None, new: Result | None, drift: float) -> Result:
+    change = change_between(old, new, drift) if old and new else None
+    mark = {
+        "verdict": change.direction if change else _verdict(old, new),
+        "old_status": old and old.status,
+        "old_ms": old and old.median_ms,
+        "new_ms": new and new.median_ms,
+        "ratio": change and change.ratio,
+        "noise": change and change.noise,
+    }
+    result = new or old
+    assert result is not None
+    return replace(result, details={**result.details, "compare": mark})
+
+
+def verdict_of(result: Result) -> str:
+    """Of a result that `compare` returned."""
+    return str(result.details["compare"]["verdict"])
+
+
+def _shown(value: object) -> str:
+    return (" ".join(map(str, value)) if isinstance(value, list) else str(value or "")) or "none"
+
+
+def _warnings(old: Record, new: Record, pairs: Sequence[tuple[Result, Result]], rows: Sequence[Result]) -> list[str]:
+    warnings = [
+        f"{name} changed from {before} to {after}"
+        for name in _CONDITIONS
+        if (before := _shown(old.environment.get(name))) != (after := _shown(new.environment.get(name)))
+    ]
+    warnings += [
+        f"the macros of {b.kernel} changed from {_macros(a) or 'none'} to {_macros(b) or 'none'}"
+        for a, b in pairs
+        if _macros(a) != _macros(b)
+    ]
+    warnings += [
+        f"the card throttled while timing {r.kernel}" for p in pairs for r in p if r.conditions.get("throttled")
+    ]
+    if any(row.kernel == BASELINE and verdict_of(row) in ("faster", "slower") for row in rows):
+        warnings.append("cuBLAS moved too, so the cause may be the machine and not the code")
+    if any(verdict_of(row) == "unverified" for row in rows):
+        warnings.append("an unverified time is not compared: run without --no-verify")
+    if not pairs:
+        warnings.append("the records have no kernel and problem in common, so nothing was compared")
+    return list(dict.fromkeys(warnings))
+
+
+def compare(old: Record, new: Record, drift: float = DRIFT) -> Record:
+    """The new record's results, then those only in the old, each with `details["compare"]`."""
+    partners = _partners(old.results, new.results)
+    before = {index: old.results[partner] for index, partner in partners.items()}
+    rows = [_marked(before.get(index), result, drift) for index, result in enumerate(new.results)]
+    matched = set(partners.values())
+    rows += [_marked(result, None, drift) for index, result in enumerate(old.results) if index not in matched]
+    warnings = _warnings(old, new, [(result, new.results[index]) for index, result in before.items()], rows)
+    return Record({**new.environment, "compare": {"drift": drift, "warnings": warnings}}, tuple(rows))
+
+
+def has_alarm(compared: Record) -> bool:
+    return any(verdict_of(result) in ALARMS for result in compared.results)

@@ -1,1 +1,0 @@
-"""The harness proper: inputs, timing, verification, and the worker process they run in."""

@@ -1,0 +1,117 @@
+"""Finds kernels by name, glob or path. The folders under cu/ are the only list of rungs."""
+
+import difflib
+import fnmatch
+import functools
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from harness.errors import BadInput
+from harness.kernels.declaration import read_declaration
+from harness.kernels.function import function_in
+from harness.kernels.kernel import Kernel, OnePass, PlanFile, Routine
+from harness.kernels.signature import without_comments
+from harness.model.problem import Operation
+from harness.model.source import read_text
+from harness.system.paths import CU
+
+BASELINE = "cublas"
+LADDERS = ("gemm", "gemv", "portable")  # folders of cu/
+
+
+def _routine(name: str, summary: str, tensor_cores: bool = False, ceiling: str = "") -> Kernel:
+    return Kernel(name, Routine(name), summary=summary, takes_strides=True, tensor_cores=tensor_cores, ceiling=ceiling)
+
+
+CUBLAS = _routine(BASELINE, "NVIDIA's library in plain FP32: the baseline.", ceiling="fp32")
+LIBRARIES = (CUBLAS, _routine("cublas_tf32", "The same with TF32 allowed, which is not FP32 accuracy.", True))
+CPU_ROWS = (_routine("cpu_loop", "Three loops on one core."), _routine("numpy", "NumPy's BLAS on every core."))
+
+
+def kernel_from_file(path: Path) -> Kernel:
+    """A file that declares its own launch, or has a plan beside it."""
+    declared = read_declaration(path)
+    plan_file = path.with_suffix(".py")
+    has_plan = plan_file.is_file() and re.search(r"^def plan\(", read_text(plan_file), re.MULTILINE)
+    return Kernel(
+        name=path.stem,
+        planner=PlanFile(plan_file.resolve()) if has_plan else OnePass(),
+        path=path.resolve(),
+        op="gemv" if re.search(r"\bLAUNCH\(\s*matVec\b", read_text(path)) else "gemm",
+        summary=declared.summary,
+        place=declared.place,
+        needs=declared.needs,
+        takes_strides=declared.takes_strides,
+        tensor_cores=declared.tensor_cores,
+        ceiling=declared.ceiling,
+        space=declared.space,
+    )
+
+
+def declares_launch(kernel: Kernel) -> bool:
+    if kernel.path is None or not isinstance(kernel.planner, OnePass):
+        return True
+    return bool(re.search(r"\bLAUNCH\(\s*mat(Mult|Vec)\b", without_comments(read_text(kernel.path))))
+
+
+def rungs(ladder: str) -> list[Kernel]:
+    """Everything in one ladder's folder, from the bottom up. Files without a place come last."""
+    kernels = [kernel_from_file(path) for path in sorted((CU / ladder).glob("*.cu"))]
+    return sorted(kernels, key=lambda kernel: (kernel.place is None, kernel.place or 0))
+
+
+@functools.cache
+def ladder_of(name: str) -> str:
+    """Empty for a name that is no rung's. Places count within one ladder."""
+    return next((ladder for ladder in LADDERS if any(path.stem == name for path in (CU / ladder).glob("*.cu"))), "")
+
+
+def every_kernel() -> list[Kernel]:
+    return [*(kernel for ladder in LADDERS for kernel in rungs(ladder)), *LIBRARIES]
+
+
+def _find(name: str, known: Sequence[Kernel]) -> list[Kernel]:
+    if matches := [kernel for kernel in known if fnmatch.fnmatchcase(kernel.name, name)]:
+        return matches
+    file, _, function = name.rpartition(":")
+    path = Path(file if file.endswith(".py") else name)
+    try:
+        if path.suffix == ".py" and path.is_file():
+            planner = function_in(path, function if file.endswith(".py") else "")
+            return [Kernel(f"{path.stem}:{function}", planner, path.resolve(), ceiling="")]
+        if path.is_file():
+            return [kernel_from_file(path)]
+    except OSError as error:
+        raise BadInput(f"cannot read {name}: {error.strerror}") from None
+    if path.suffix or len(path.parts) > 1:
+        raise BadInput(f"{name} is a folder; name a file in it" if path.is_dir() else f"there is no file {path}")
+    nearest = difflib.get_close_matches(name.lower(), [kernel.name for kernel in known], n=1, cutoff=0)
+    raise BadInput(f"no kernel is named '{name}'. Did you mean '{nearest[0]}'? `ladder list` shows them all")
+
+
+def resolve(names: Sequence[str]) -> list[Kernel]:
+    """No names means the GEMM ladder. Different files with one name are told apart by their paths."""
+    if not names:
+        return [kernel for kernel in rungs("gemm") if kernel.place is not None]
+    known = every_kernel()
+    found: dict[object, Kernel] = {}
+    for name in names:
+        for kernel in _find(name, known):
+            clashes = any(
+                other.name == kernel.name and other.path != kernel.path for other in (*found.values(), *known)
+            )
+            label = kernel.name
+            if clashes and kernel.path:
+                label = "/".join(kernel.path.parts[-2:]) + kernel.name.removeprefix(kernel.path.stem)
+            found.setdefault((kernel.path, kernel.name), replace(kernel, name=label))
+    return list(found.values())
+
+
+def operation_of(kernels: Sequence[Kernel]) -> Operation:
+    """Library routines do either."""
+    ops = {kernel.op for kernel in kernels if kernel.path}
+    if len(ops) > 1:
+        raise BadInput("GEMM and GEMV kernels take different sizes: run them separately")
+    return ops.pop() if ops else "gemm"

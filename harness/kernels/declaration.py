@@ -1,0 +1,58 @@
+"""What a kernel's file says of itself in comments: its summary, and its `// ladder:` lines.
+
+These can be read without a compiler. The launch, which may depend on macros, is in the LAUNCH line instead.
+"""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.errors import BadInput
+from harness.model.source import read_text
+
+_FORMS = {
+    "place": r"[0-9]+",
+    "needs": r"sm_[0-9]+a?",
+    "tune": r"[A-Za-z_]\w*(\s+\S+)+",
+    "takes": "strides",
+    "uses": "tensor cores",
+    "ceiling": r"\w+",
+}
+_EXAMPLES = "'place 3', 'needs sm_80', 'tune TILE 8 16 32', 'takes strides', 'uses tensor cores' or 'ceiling fp32'"
+
+
+@dataclass(frozen=True)
+class Declaration:
+    summary: str
+    place: int | None
+    needs: str
+    takes_strides: bool
+    tensor_cores: bool
+    ceiling: str
+    space: Mapping[str, tuple[str, ...]]
+
+
+def read_declaration(path: Path) -> Declaration:
+    lines = read_text(path).split("\n")
+    facts: dict[str, str] = {}
+    space = {}
+    for number, line in enumerate(lines, start=1):
+        if not (match := re.match(r"\s*//\s*ladder:\s*(\S*)\s*(.*?)\s*$", line)):
+            continue
+        word, rest = match.groups()
+        if word not in _FORMS or not re.fullmatch(_FORMS[word], rest):
+            raise BadInput(f"{path}:{number}: cannot read this 'ladder:' line; it takes {_EXAMPLES}")
+        if word == "tune":
+            name, *values = rest.split()
+            space[name] = tuple(values)
+        facts[word] = rest
+    return Declaration(
+        summary=lines[0].removeprefix("//").strip() if lines[0].startswith("//") else "",
+        place=int(facts["place"]) if "place" in facts else None,
+        needs=facts.get("needs", ""),
+        takes_strides="takes" in facts,
+        tensor_cores="uses" in facts,
+        ceiling=facts.get("ceiling", "" if "uses" in facts else "fp32"),
+        space=space,
+    )

@@ -1,0 +1,44 @@
+"""A Python function as a kernel: `my.py:function`, called as function(a, b, c, alpha, beta) on GPU arrays."""
+
+import ast
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.errors import BadInput, Unavailable
+from harness.model.device import Device
+from harness.model.plan import Call, EntryFinder, Plan
+from harness.model.problem import Problem
+
+ROUTINE = "python"  # in Device.routines
+FUNCTION_TIMEOUT = 60.0  # seconds, unless the user says: a first call may compile
+
+
+@dataclass(frozen=True)
+class Function:
+    path: Path
+    name: str
+
+    def __call__(self, problem: Problem, device: Device, entry: EntryFinder) -> Plan:
+        if ROUTINE not in device.routines:
+            raise Unavailable(f"a Python function needs an NVIDIA GPU, and this is {device.name}")
+        entry(self.name)  # imports the file, outside any launch's time limit
+        return Plan((FunctionCall(ROUTINE, problem, self),))
+
+
+@dataclass(frozen=True)
+class FunctionCall(Call):
+    function: Function
+
+
+def function_in(path: Path, name: str) -> Function:
+    """Reads the file without running it."""
+    try:
+        tree = ast.parse(path.read_bytes(), path.name)
+    except (SyntaxError, ValueError):
+        return Function(path.resolve(), name)  # as with a .cu file, its run reports that it does not compile
+    defined = [node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
+    assigned = [node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
+    imported = [node.asname or node.name for node in ast.walk(tree) if isinstance(node, ast.alias)]
+    if not name or (name not in (*defined, *assigned, *imported) and "*" not in imported):
+        raise BadInput(f"name one of its functions, as {path}:FUNCTION; it has {', '.join(defined) or 'none'}")
+    return Function(path.resolve(), name)

@@ -1,0 +1,41 @@
+"""Kernels run in another process, so a function object has to get there as a file."""
+
+import hashlib
+import importlib
+import inspect
+import re
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from harness.errors import BadInput
+from harness.system.paths import cache_folder
+
+_LOADER = """import pickle
+import sys
+
+sys.path += [folder for folder in {folders!r} if folder not in sys.path]
+{name} = pickle.loads({pickled!r})
+"""
+
+
+def as_file(function: Callable[..., Any]) -> str:
+    """`FILE.py:NAME`: its own file if importing that defines it, and else (a notebook's cell, a closure) a pickle."""
+    name, module = getattr(function, "__name__", ""), inspect.getmodule(function)
+    file = getattr(module, "__file__", None) or ""
+    is_plain_module = module and module.__name__ != "__main__" and not module.__package__ and file.endswith(".py")
+    if is_plain_module and getattr(module, name, None) is function:
+        return f"{file}:{name}"
+    try:
+        pickled = importlib.import_module("cloudpickle").dumps(function)
+    except Exception as error:
+        raise BadInput(
+            f"{name or function} cannot be sent to the worker ({error}): put it in a file, and pass 'FILE.py:FUNCTION'"
+        ) from None
+    name = re.sub(r"\W", "", name).replace("lambda", "function") or "function"
+    text = _LOADER.format(folders=[str(Path(folder).resolve()) for folder in sys.path], name=name, pickled=pickled)
+    path = cache_folder() / "functions" / hashlib.sha256(text.encode()).hexdigest()[:24] / "python.py"
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+    return f"{path}:{name}"

@@ -1,0 +1,1 @@
+"""The library calls: a kernel, run on the caller's own arrays."""

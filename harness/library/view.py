@@ -1,0 +1,63 @@
+"""Where a caller's array lies, on the host or on a device."""
+
+import functools
+import math
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.model.problem import Layout
+
+OVERLAP_WORK = 10**6  # candidates that NumPy may try, before two arrays are taken to overlap
+
+
+@functools.lru_cache(1024)
+def _layout(shape: tuple[int, ...], strides: tuple[int, ...]) -> Layout:
+    """A vector is one column. A stride that is never taken becomes that of a packed matrix."""
+    (rows, cols), (down, across) = (*shape, 1)[:2], (*strides, 4)[:2]
+    if rows == 0 or cols == 0:
+        return Layout(rows, cols, cols, 1)
+    return Layout(rows, cols, down // 4 if rows > 1 else cols, across // 4 if cols > 1 else 1)
+
+
+class View(NamedTuple):
+    """Of a float32 vector or matrix. A tuple, since three are made in every library call."""
+
+    address: int  # of the first element
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]  # bytes, of any sign
+    device: int | None = None  # None on the host
+
+    @property
+    def layout(self) -> Layout:
+        return _layout(self.shape, self.strides)
+
+    @property
+    def is_aligned(self) -> bool:
+        return math.gcd(self.address, *self.strides) % 4 == 0
+
+    def bounds(self) -> tuple[int, int]:
+        """From its lowest byte to just past its highest."""
+        low, high = self.address, self.address + 4
+        for size, stride in zip(self.shape, self.strides, strict=True):
+            low, high = (low, high + (size - 1) * stride) if stride > 0 else (low + (size - 1) * stride, high)
+        return low, high
+
+    def overlaps(self, other: "View") -> bool:
+        """Exact, so that blocks of one matrix may be multiplied into another block of it."""
+        (low, high), (other_low, other_high) = self.bounds(), other.bounds()
+        if high <= other_low or other_high <= low or 0 in self.shape or 0 in other.shape:
+            return False
+        return bool(np.may_share_memory(self._never_read(), other._never_read(), OVERLAP_WORK))  # type: ignore[arg-type]
+
+    def _never_read(self) -> np.ndarray:
+        interface = {"data": (self.address, True), "shape": self.shape, "strides": self.strides, "typestr": "f4"}
+        return np.asarray(SimpleNamespace(__array_interface__={**interface, "version": 3}))
+
+
+def repeats_elements(layout: Layout) -> bool:
+    """Whether some steps down lead to the same address as some steps across, as in a broadcast."""
+    down, across = abs(layout.row_stride), abs(layout.col_stride)
+    common = math.gcd(down, across)
+    return common == 0 or (across // common < layout.rows and down // common < layout.cols)

@@ -1,0 +1,1 @@
+"""Plain values, with no input or output: problems, plans, faults and results."""

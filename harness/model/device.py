@@ -1,0 +1,33 @@
+"""What plans and workflows may know about the thing that runs kernels."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True)
+class Device:
+    backend: str
+    name: str
+    memory_bytes: int
+    arch: int | None = None  # 90 for sm_90; None where every CUDA instruction has a twin
+    processors: int = 1
+    shared_bytes: int = 48 * 1024  # the most that one block may have
+    block_threads: int = 1024  # likewise
+    alignment: int = 256  # bytes; where a kernel's buffers start
+    takes_unaligned: bool = True  # False where no caller can start a buffer anywhere else
+    timed: bool = True  # False where a time would say nothing about a GPU
+    shares_host_memory: bool = False
+    slowest_rate: float = 5e10  # multiply-adds a second that even a naive kernel passes; sets time limits
+    largest_problem: int | None = None  # in multiply-adds
+    default_sizes: Mapping[str, int] = field(default_factory=lambda: {"gemm": 1024, "gemv": 8192})
+    default_ladder: str = "gemm"  # the folder of cu/ that runs when no kernel is named
+    routines: tuple[str, ...] = ()  # library calls that a plan may use
+    versions: Mapping[str, str] = field(default_factory=dict)
+    note: str = ""  # why this device was chosen, when the user may have hoped for another
+
+    def supports(self, needs: str) -> bool:
+        """`sm_80` means that or later; `sm_90a` means exactly that."""
+        if self.arch is None or not needs:
+            return True
+        least = int(needs.removeprefix("sm_").removesuffix("a"))
+        return self.arch == least if needs.endswith("a") else self.arch >= least

@@ -1,0 +1,181 @@
+"""A launch plan: the scratch buffers and the passes that solve one problem. Back ends run it as it stands."""
+
+import functools
+import runpy
+import struct
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Protocol, Union
+
+import numpy as np
+
+from harness.errors import LaunchError
+from harness.model.device import Device
+from harness.model.problem import Layout, Problem
+from harness.model.source import Source
+
+LARGEST_GRID = (2**31 - 1, 65535, 65535)
+
+
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A compiled kernel function, with what its LAUNCH line declares."""
+
+    source: Source
+    name: str
+    block: tuple[int, int]
+    tile: tuple[int, int]
+    shared_bytes: int = 0
+    cluster_blocks: int = 1
+
+    DECLARATION = struct.Struct("6i")  # struct Launch in rung.cuh
+
+    @classmethod
+    def declared(cls, source: Source, name: str, declaration: bytes) -> "Entry":
+        x, y, rows, cols, shared_bytes, cluster_blocks = cls.DECLARATION.unpack(declaration)
+        return cls(source, name, (x, y), (rows, cols), shared_bytes, cluster_blocks)
+
+    def tiles(self, rows: int, cols: int) -> int:
+        """How many of its tiles cover a matrix."""
+        return ceil_div(rows, self.tile[0]) * ceil_div(cols, self.tile[1])
+
+
+@dataclass(frozen=True)
+class Pointer:
+    """Into "A", "B", "C" or one of the plan's scratch buffers."""
+
+    buffer: str
+    offset: int = 0  # bytes
+
+
+# A Python int is a C int and a Python float a C float. A tuple is a struct, passed by value.
+Argument = Union[Pointer, int, float, np.generic, tuple["Argument", ...]]  # noqa: UP007 (recursive)
+
+
+@dataclass(frozen=True)
+class Pass:
+    entry: Entry
+    grid: tuple[int, ...]
+    arguments: tuple[Argument, ...]
+
+    @property
+    def grid3(self) -> tuple[int, ...]:
+        return (*self.grid, 1, 1)[:3]
+
+    def require_fit(self, device: Device) -> None:
+        name, threads = self.entry.name, self.entry.block[0] * self.entry.block[1]
+        if not 1 <= threads <= device.block_threads:
+            raise LaunchError(f"{name} asks for {threads} threads a block; the range is 1 to {device.block_threads}")
+        if self.entry.shared_bytes > device.shared_bytes:
+            raise LaunchError(
+                f"{name} asks for {self.entry.shared_bytes:,} bytes of shared memory; "
+                f"a block here may have {device.shared_bytes:,}"
+            )
+        for axis, blocks, most in zip("xyz", self.grid, LARGEST_GRID, strict=False):
+            if blocks > most:
+                raise LaunchError(f"{name} needs {blocks:,} blocks along grid.{axis}, which ends at {most:,}")
+
+
+@dataclass(frozen=True)
+class Call:
+    """A library routine, such as cuBLAS, run on the whole problem."""
+
+    routine: str
+    problem: Problem
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: tuple[Pass | Call, ...] = ()
+    scratch: Mapping[str, int] = field(default_factory=dict)  # bytes by name; the contents start undefined
+
+    @property
+    def scratch_bytes(self) -> int:
+        return sum(self.scratch.values())
+
+
+class EntryFinder(Protocol):
+    """Compiles a file, if it has not yet been, and returns one of its kernels."""
+
+    def __call__(
+        self, name: str, file: Path | None = None, *, before: str = "", after: str = "", **defines: int | str
+    ) -> Entry:
+        """`file` defaults to the kernel's own. The user's -D values win over `defines`."""
+
+
+@functools.cache
+def borrow(path: Path, name: str) -> Callable[..., Any]:
+    """A function of a plan file. Those lie beside their kernels, where `import` does not look."""
+    return runpy.run_path(str(path))[name]
+
+
+Macros = dict[str, Any]  # for an EntryFinder
+
+
+def strided(buffer: str, layout: Layout) -> Argument:
+    """struct Strided in strided.cuh."""
+    return (Pointer(buffer), np.int64(layout.row_stride), np.int64(layout.col_stride), layout.rows, layout.cols)
+
+
+def operands(problem: Problem) -> tuple[tuple[Argument, Argument], Macros]:
+    """The rows of A and the columns of B as two Strided, and the macros that say which way each is stored."""
+    # A single line gets a stride of 0, which counts as aligned.
+    a, b = (replace(lines, row_stride=0) if lines.rows == 1 else lines for lines in (problem.a, problem.b.transposed()))
+    macros = {"A_IS_ALONG_K": int(a.col_stride == 1), "B_IS_ALONG_K": int(b.col_stride == 1)}
+    return (strided("A", a), strided("B", b)), macros
+
+
+def output(problem: Problem, buffer: str = "C") -> Argument:
+    """struct Output in matrix.cuh."""
+    alpha, beta = float(problem.alpha), float(problem.beta)
+    return (Pointer(buffer), problem.m, problem.n, alpha, beta, np.int64(problem.c.row_stride))
+
+
+def one_block_a_tile(kernel: Entry, problem: Problem) -> Plan:
+    """One pass of a `matMult` or a `matVec`, on packed matrices."""
+    sizes = (problem.m, problem.k) if kernel.name == "matVec" else (problem.m, problem.n, problem.k)
+    alpha, beta = problem.algebra.element(problem.alpha), problem.algebra.element(problem.beta)
+    arguments = (Pointer("A"), Pointer("B"), Pointer("C"), alpha, beta)
+    return Plan((Pass(kernel, (kernel.tiles(problem.m, problem.n),), (*arguments, *sizes)),))
+
+
+def scalar(argument: int | float | np.generic) -> np.generic:
+    if isinstance(argument, np.generic):
+        return argument
+    return np.int32(argument) if isinstance(argument, int) else np.float32(argument)
+
+
+def _alignment(argument: Argument) -> int:
+    if isinstance(argument, tuple):
+        return max(map(_alignment, argument))
+    return 8 if isinstance(argument, Pointer) else getattr(argument, "itemsize", 4)
+
+
+def lay_out(arguments: tuple[Argument, ...]) -> tuple[bytearray, list[tuple[int, Pointer]]]:
+    """The parameter block of a launch, as C lays out a struct. Its pointers are left zero, and listed by offset."""
+    packed, pointers = bytearray(), list[tuple[int, Pointer]]()
+    for argument in arguments:
+        alignment = _alignment(argument)
+        packed += bytes(-len(packed) % alignment)
+        if isinstance(argument, tuple):
+            members, within = lay_out(argument)
+            pointers += [(len(packed) + offset, pointer) for offset, pointer in within]
+            packed += members + bytes(-len(members) % alignment)
+        elif isinstance(argument, Pointer):
+            pointers.append((len(packed), argument))
+            packed += bytes(8)
+        else:
+            packed += scalar(argument).tobytes()
+    return packed, pointers
+
+
+def pack_arguments(arguments: tuple[Argument, ...], addresses: Mapping[str, int]) -> bytes:
+    packed, pointers = lay_out(arguments)
+    for offset, pointer in pointers:
+        struct.pack_into("Q", packed, offset, addresses[pointer.buffer] + pointer.offset)
+    return bytes(packed)

@@ -1,0 +1,185 @@
+"""What was counted of one kernel, by ncu or by the emulator. documents/reference/profile.md describes each field."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, astuple, dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from harness.model.result import Result
+from harness.model.source import read_text
+from harness.records.record import typed
+from harness.system.paths import portable
+
+Space = Literal["global", "shared", "local"]
+Direction = Literal["load", "store", "copy"]  # a copy is what ncu sees of cp.async in shared memory
+Frames = Sequence[tuple[Path, int]]  # an access's own file and line, then the calls that it was inlined into
+
+LANES = 32
+SECTOR_BYTES = 32
+BULK = 0  # the width of a bulk copy, which belongs to no lane
+
+
+@dataclass(frozen=True)
+class Traffic:
+    requests: int = 0  # one a warp and instruction
+    lanes: int = 0  # that took part in them
+    nbytes: int = 0  # that those lanes asked for
+    transactions: int = 0  # sectors of global or local memory; wavefronts of shared memory
+    least: int = 0  # transactions, had the same data lain as well as it can
+
+    def __add__(self, other: "Traffic") -> "Traffic":
+        return Traffic(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
+
+    def times(self, factor: float) -> "Traffic":
+        return Traffic(*(round(factor * count) for count in astuple(self)))
+
+    @property
+    def excess(self) -> int:
+        """Of shared memory, these are the bank conflicts."""
+        return max(0, self.transactions - self.least)
+
+    @property
+    def per_request(self) -> float | None:
+        return self.transactions / self.requests if self.requests else None
+
+    @property
+    def ways(self) -> float | None:
+        """1 where nothing is wasted; 2 for a two-way conflict."""
+        return self.transactions / self.least if self.least else None
+
+
+@dataclass(frozen=True)
+class Line:
+    """The accesses of one kind that one line of source makes."""
+
+    file: str | None
+    line: int | None
+    code: str
+    space: Space
+    direction: Direction
+    width: int  # bytes a lane
+    traffic: Traffic
+
+
+Access = tuple[Frames, Space, Direction, int, Traffic]
+
+
+def _own_place(frames: Frames) -> tuple[Path, int] | None:
+    """A helper in a header is charged to the line of the kernel's file that calls it."""
+    return next((frame for frame in frames if frame[0] == frames[-1][0]), None)
+
+
+def by_line(accesses: Iterable[Access]) -> tuple[Line, ...]:
+    totals: dict[tuple[tuple[Path, int] | None, Space, Direction, int], Traffic] = defaultdict(Traffic)
+    for frames, space, direction, width, traffic in accesses:
+        totals[_own_place(frames), space, direction, width] += traffic
+    texts = {place[0]: read_text(place[0]).split("\n") for place, *_ in totals if place and place[0].is_file()}
+    lines = []
+    for (place, space, direction, width), traffic in totals.items():
+        file, number = (portable(place[0]), place[1]) if place else (None, None)
+        code = "".join(texts.get(place[0], [])[place[1] - 1 : place[1]]).strip()[:120] if place else ""
+        lines.append(Line(file, number, code, space, direction, width, traffic))
+    return tuple(
+        sorted(lines, key=lambda line: (line.file or "", line.line or 0, line.space, line.direction, line.width))
+    )
+
+
+def total(lines: Iterable[Line]) -> Traffic:
+    return sum((line.traffic for line in lines), Traffic())
+
+
+@dataclass(frozen=True)
+class PassProfile:
+    """One launch. None means not counted."""
+
+    entry: str
+    blocks: int
+    threads: int  # a block
+    lines: tuple[Line, ...] = ()
+    sampled_blocks: int | None = None  # that the emulator ran; the counts are scaled up to all
+    active_lanes: float | None = None  # of 32, on average
+
+    registers: int | None = None
+    shared_bytes: int | None = None
+    stack_bytes: int | None = None
+    spill_bytes: int | None = None
+    occupancy: float | None = None  # the most that the resources allow
+    limited_by: str = ""
+
+    ms: float | None = None  # under ncu, which starts each launch on empty caches
+    dram_bytes: int | None = None
+    l2_bytes: int | None = None  # from L2 to the SMs
+    instructions: int | None = None  # one a warp
+    ffma: int | None = None  # one a thread
+    achieved_occupancy: float | None = None
+    issue_share: float | None = None  # of the cycles in which a scheduler could have issued
+    stalls: Mapping[str, float] = field(default_factory=dict)  # shares of the stalled time, the largest first
+    counters: Mapping[str, int] = field(default_factory=dict)  # a few of the hardware's own, by ncu's names
+
+
+@dataclass(frozen=True)
+class Profile:
+    counted_by: Literal["ncu", "emulator", ""]
+    processors: int  # of the card, or of the card that the emulator planned for
+    passes: tuple[PassProfile, ...]
+    note: str = ""  # why ncu's counters are missing
+    report: str | None = None  # the .ncu-rep
+    launch_ms: float | None = None  # of an empty kernel
+    streams: int | None = None
+    host_to_host_ms: float | None = None  # on so many streams
+
+    @classmethod
+    def of(cls, result: Result) -> "Profile | None":
+        stored = result.details.get("profile")
+        return None if stored is None else typed(stored, cls, f"the profile of {result.kernel}")
+
+    def added_to(self, result: Result) -> Result:
+        return replace(result, details={**result.details, "profile": asdict(self)})
+
+    @property
+    def main(self) -> PassProfile:
+        """The pass that takes longest; without times, the one that moves most, or else has most threads."""
+        return max(
+            self.passes, key=lambda p: (p.ms or 0, total(p.lines).nbytes, p.registers or 0, p.blocks * p.threads)
+        )
+
+    def lines(self, space: Space | None = None, direction: Direction | None = None) -> list[Line]:
+        everything = (line for each in self.passes for line in each.lines)
+        return [line for line in everything if space in (None, line.space) and direction in (None, line.direction)]
+
+    def total(self, space: Space, direction: Direction | None = None) -> Traffic:
+        return total(self.lines(space, direction))
+
+    def summed(self, name: str) -> int | None:
+        """A field of every pass."""
+        counts = [getattr(each, name) for each in self.passes]
+        return None if None in counts else sum(counts)
+
+    @property
+    def dram_bytes(self) -> int | None:
+        return self.summed("dram_bytes")
+
+    @property
+    def ffma(self) -> int | None:
+        return self.summed("ffma")
+
+    @property
+    def global_bytes(self) -> int:
+        """Whole sectors, loaded and stored. Caches serve many of them."""
+        return self.loaded_bytes + SECTOR_BYTES * self.total("global", "store").transactions
+
+    @property
+    def loaded_bytes(self) -> int:
+        """ncu's sectors leave out bulk copies, which show only in what L2 sends."""
+        return max(SECTOR_BYTES * self.total("global", "load").transactions, self.summed("l2_bytes") or 0)
+
+
+@dataclass(frozen=True)
+class Profiled:
+    result: Result
+    profile: Profile
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.result.problem.multiply_adds

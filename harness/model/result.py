@@ -1,0 +1,130 @@
+"""What came of running one kernel on one problem."""
+
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeVar
+
+from harness.errors import LadderError, Unavailable
+from harness.kernels.kernel import Kernel
+from harness.model.problem import Operation, Problem
+from harness.model.settings import Method
+
+Status = Literal["pass", "fail", "error", "skipped", "unverified"]
+Key = TypeVar("Key", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    id: str
+    message: str
+    file: str | None = None
+    line: int | None = None
+    advice: str = ""
+    rung: str | None = None  # that shows the fix
+
+
+@dataclass(frozen=True)
+class Result:
+    """documents/reference/records.md describes each field. None means not measured."""
+
+    kernel: str
+    m: int
+    n: int
+    k: int
+    status: Status
+    reason: str = ""
+    params: Mapping[str, str] = field(default_factory=dict)
+    op: Operation = "gemm"
+    dtype: str = "float32"
+    semiring: str = "plus-times"
+    alpha: float = 1.0
+    beta: float = 0.0
+    trans_a: bool = False
+    trans_b: bool = False
+    data: str = "uniform"
+    warm: bool = False
+    streams: int | None = None
+    device: str = ""
+    place: int | None = None
+    tensor_cores: bool = False
+    ceiling: str = ""
+
+    error_ratio: float | None = None
+    error_limit: float | None = None
+    max_abs_diff: float | None = None
+    norm_error: float | None = None
+    sampled: bool = False
+
+    min_ms: float | None = None
+    median_ms: float | None = None
+    spread: float | None = None
+    trials: int | None = None
+    launches: int | None = None
+    gflops: float | None = None
+    gb_per_s: float | None = None
+    vs_cublas: float | None = None
+    held_gflops: float | None = None
+    scratch_bytes: int | None = None
+    conditions: Mapping[str, Any] = field(default_factory=dict)
+
+    diagnostics: tuple[Diagnostic, ...] = ()
+    details: Mapping[str, Any] = field(default_factory=dict)  # what one command adds, under its own key
+
+    @classmethod
+    def of(
+        cls, kernel: Kernel, problem: Problem, method: Method, device: str, status: Status, **fields: Any
+    ) -> "Result":
+        ceiling = kernel.ceiling if problem.algebra.is_ordinary else ""
+        return cls(
+            kernel.name,
+            problem.m,
+            problem.n,
+            problem.k,
+            status,
+            params=dict(kernel.params),
+            op=problem.op,
+            dtype=problem.dtype,
+            semiring=problem.semiring,
+            alpha=problem.alpha,
+            beta=problem.beta,
+            trans_a=problem.trans_a,
+            trans_b=problem.trans_b,
+            data=method.inputs.name if method.inputs else method.data,
+            warm=method.warm,
+            streams=method.streams,
+            device=device,
+            place=kernel.place,
+            tensor_cores=kernel.tensor_cores,
+            ceiling="read" if problem.op == "gemv" and ceiling else ceiling,
+            **fields,
+        )
+
+    @property
+    def problem(self) -> Problem:
+        call = (self.m, self.n, self.k, self.alpha, self.beta, self.trans_a, self.trans_b)
+        return Problem(*call, op=self.op, dtype=self.dtype, semiring=self.semiring)
+
+    @property
+    def setting(self) -> tuple[Problem, str, bool, int | None]:
+        """Results with the same setting may be compared."""
+        return self.problem, self.data, self.warm, self.streams
+
+
+def grouped(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key, list[Result]]:
+    groups: dict[Key, list[Result]] = {}
+    for result in results:
+        groups.setdefault(key(result), []).append(result)
+    return groups
+
+
+def status_of(error: LadderError) -> Status:
+    return "skipped" if isinstance(error, Unavailable) else "error"
+
+
+def exit_status(results: Iterable[Result], named: Iterable[str] = ()) -> int:
+    """1 if any kernel is at fault; else 3 if one that was `named` was skipped, or if none ran."""
+    results = list(results)
+    if any(result.status in ("fail", "error") for result in results):
+        return 1
+    skipped = [result.kernel for result in results if result.status == "skipped"]
+    return 3 if set(skipped) & set(named) or len(skipped) == len(results) else 0

@@ -1,0 +1,51 @@
+"""The problems on which a kernel is said to be right."""
+
+import math
+import re
+from dataclasses import dataclass, replace
+
+from harness.errors import BadInput
+from harness.model.problem import Operation, Problem
+
+LARGEST_MULTIPLE = 4096
+
+
+@dataclass(frozen=True)
+class Claim:
+    multiple_of: tuple[int, int, int] = (1, 1, 1)  # of m, n and k
+    square: bool = False  # the kernel takes one size
+    has_alpha: bool = True
+    has_beta: bool = True
+
+    def nearest(self, problem: Problem) -> Problem:
+        """The least problem inside the claim that is no smaller."""
+        sizes, steps = (problem.m, problem.n, problem.k), self.multiple_of
+        if self.square:
+            sizes, steps = (max(sizes),) * 3, (math.lcm(*steps),) * 3
+        m, n, k = (size + -size % step for size, step in zip(sizes, steps, strict=True))
+        alpha, beta = problem.alpha if self.has_alpha else 1.0, problem.beta if self.has_beta else 0.0
+        return replace(problem, m=m, n=1 if problem.op == "gemv" else n, k=k, alpha=alpha, beta=beta)
+
+    def covers(self, problem: Problem) -> bool:
+        return self.nearest(problem) == problem
+
+    def limits(self, op: Operation = "gemm") -> list[str]:
+        """How the claim falls short of every problem, in words."""
+        steps = self.multiple_of[::2] if op == "gemv" else self.multiple_of
+        missing = [words for words, has in (("alpha 1", self.has_alpha), ("beta 0", self.has_beta)) if not has]
+        return [
+            *[f"sizes that are multiples of {','.join(map(str, steps))}"] * (max(steps) > 1),
+            *["square matrices"] * self.square,
+            *missing,
+        ]
+
+
+def parse_multiples(text: str, op: Operation) -> tuple[int, int, int]:
+    """Reads `128` or `128,128,8`; for a GEMV, `M,N`."""
+    words = re.split(r"\s*[,x]\s*", text.strip())
+    fits = all(re.fullmatch(r"[0-9]{1,9}", word) and 1 <= int(word) <= LARGEST_MULTIPLE for word in words)
+    if not fits or len(words) not in (1, 2 if op == "gemv" else 3):
+        form = "M,N" if op == "gemv" else "M,N,K"
+        raise BadInput(f"--multiple-of takes one number, or {form}, each from 1 to {LARGEST_MULTIPLE}; not '{text}'")
+    m, n, k = ([int(word) for word in words] * 3)[:3]
+    return (m, 1, n) if op == "gemv" else (m, n, k)

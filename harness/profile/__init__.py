@@ -1,0 +1,1 @@
+"""`ladder profile`: why a kernel is slow."""

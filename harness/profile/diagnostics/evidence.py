@@ -1,0 +1,48 @@
+"""What a rule is given, and a rough model of cost that ranks what the rules find.
+
+The model's unit is about one cycle of one SM. Its weights follow the steps that the lower rungs make on an H100. It
+serves only to order diagnostics and to drop slight ones, and is never shown as a time.
+"""
+
+import functools
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from harness.model.profile import BULK, Line, Profiled
+
+MULTIPLY_ADDS_A_CYCLE, TENSOR_GAIN, DRAM_BYTES_A_CYCLE = 128, 4, 12
+GLOBAL_REQUEST = 6  # with its address, its edge test, and the latency that is not hidden
+WASTED_SECTOR = 1
+WAVEFRONT = {"load": 0.35, "copy": 0.35, "store": 1}  # only a store, between two barriers, overlaps with nothing
+
+
+def waste(line: Line) -> float:
+    """The cost of the transactions that a better layout would not need."""
+    return line.traffic.excess * (WAVEFRONT[line.direction] if line.space == "shared" else WASTED_SECTOR)
+
+
+def cost(line: Line) -> float:
+    if line.space == "shared":
+        return line.traffic.transactions * WAVEFRONT[line.direction]
+    return 0 if line.width == BULK else line.traffic.requests * GLOBAL_REQUEST + waste(line)
+
+
+@dataclass(frozen=True)
+class Finding:
+    gain: float  # the share of the kernel's cost that the fix may remove
+    message: str
+    advice: str
+    line: Line | None = None
+    rungs: tuple[str, ...] = ()  # that show the fix, from the bottom up
+
+
+@dataclass(frozen=True)
+class Evidence(Profiled):
+    @functools.cached_property
+    def whole_cost(self) -> float:
+        problem = self.result.problem
+        arithmetic = problem.multiply_adds / MULTIPLY_ADDS_A_CYCLE / (TENSOR_GAIN if self.result.tensor_cores else 1)
+        return max(arithmetic, problem.least_bytes / DRAM_BYTES_A_CYCLE) + sum(map(cost, self.profile.lines()))
+
+    def share(self, lines: Iterable[Line], of: Callable[[Line], float] = cost) -> float:
+        return sum(map(of, lines)) / self.whole_cost

@@ -1,0 +1,94 @@
+"""Diagnostics of how busy a kernel keeps the card."""
+
+from harness.model.profile import LANES
+from harness.profile.diagnostics.evidence import Evidence, Finding
+
+LOW_OCCUPANCY = 0.25
+BUSY = 0.6  # share of the issue slots from which more warps would not help
+MANY_REGISTERS = 96  # with which a thread hides latency by itself
+FEW_BLOCKS = 0.75  # of the SMs
+FEW_LANES = 24
+LAUNCH_SHARE, TRANSFER_SHARE = 0.3, 0.5
+
+_FREEING = {
+    "registers": "Shrink a thread's patch, or cap the registers with the second argument of __launch_bounds__.",
+    "shared memory": "Ask for less shared memory a block, or give each block more threads.",
+    "block slots": "Give each block more threads.",
+}
+
+
+def low_occupancy(evidence: Evidence) -> Finding | None:
+    """The fastest kernels have few warps too, so it counts only where the schedulers go idle."""
+    main = evidence.profile.main
+    if main.occupancy is None or main.occupancy >= LOW_OCCUPANCY or evidence.result.tensor_cores:
+        return None
+    if main.issue_share is None:
+        if (main.registers or 0) > MANY_REGISTERS:
+            return None
+        idle, seen = 0.5, ""
+    else:
+        idle, seen = 1 - main.issue_share / BUSY, f" Its schedulers issue in {main.issue_share:.0%} of cycles."
+    return Finding(
+        idle * (1 - main.occupancy / (2 * LOW_OCCUPANCY)),
+        f"An SM can fill {main.occupancy:.1%} of its warp slots, limited by {main.limited_by}.{seen}",
+        " ".join(advice for resource, advice in _FREEING.items() if resource in main.limited_by),
+        rungs=("warp_tiled", "double_buffered", "gemv_warp"),
+    )
+
+
+def too_few_blocks(evidence: Evidence) -> Finding | None:
+    profile = evidence.profile
+    blocks, processors = profile.main.blocks, profile.processors
+    if blocks >= FEW_BLOCKS * processors:
+        return None
+    card = "this card" if evidence.result.median_ms else "an H100"
+    return Finding(
+        1 - blocks / processors,
+        f"The grid has {blocks} block{'s' * (blocks != 1)} for the {processors} SMs of {card}.",
+        "At this size use a smaller tile of C for each block, or split K between blocks.",
+        rungs=("pipelined", "gemv_warp", "gemv_vectorized"),
+    )
+
+
+def divergence(evidence: Evidence) -> Finding | None:
+    main = evidence.profile.main
+    if main.active_lanes is None or main.active_lanes >= FEW_LANES:
+        return None
+    sparse = (line for line in main.lines if line.traffic.lanes < FEW_LANES * line.traffic.requests)
+    return Finding(
+        1 - main.active_lanes / LANES,
+        f"On average {main.active_lanes:.3g} of a warp's {LANES} lanes are at work.",
+        f"A block of {main.threads} threads leaves a warp part empty: use a multiple of {LANES}."
+        if main.threads % LANES
+        else "Let a whole warp take the same branch: decide by warp or by block, and keep edge tests out of the loop.",
+        max(sparse, key=lambda line: LANES * line.traffic.requests - line.traffic.lanes, default=None),
+        ("vectorized", "gemv_vectorized"),
+    )
+
+
+def launch_bound(evidence: Evidence) -> Finding | None:
+    profile, ms = evidence.profile, evidence.result.median_ms
+    launches = len(profile.passes)
+    if not (profile.launch_ms and ms) or launches * profile.launch_ms < LAUNCH_SHARE * ms:
+        return None
+    return Finding(
+        min(1, launches * profile.launch_ms / ms),
+        f"An empty kernel takes {1e3 * profile.launch_ms:.3g} us, and the whole product, "
+        f"in {launches} launch{'es' * (launches != 1)}, takes {1e3 * ms:,.1f} us.",
+        "Fuse the passes into one kernel." if launches > 1 else "Batch several small products into one launch.",
+    )
+
+
+def transfer_bound(evidence: Evidence) -> Finding | None:
+    """Only a run from host to host shows it."""
+    profile, ms = evidence.profile, evidence.result.median_ms
+    whole = profile.host_to_host_ms
+    if not (whole and ms) or whole - ms < TRANSFER_SHARE * whole:
+        return None
+    return Finding(
+        1 - ms / whole,
+        f"From host to host on {profile.streams} stream{'s' * (profile.streams != 1)} the product takes "
+        f"{whole:.3g} ms, and the kernel alone {ms:.3g} ms.",
+        "Keep the matrices on the GPU between products"
+        + (", or overlap the copies with the kernel: try --streams 8." if profile.streams == 1 else "."),
+    )

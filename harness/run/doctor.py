@@ -1,0 +1,66 @@
+"""`ladder doctor`: what is here, what is missing, and how to get it."""
+
+import importlib.util
+import platform
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from harness.backends import Target
+from harness.errors import LadderError, Unavailable
+from harness.run.devices import devices_of
+from harness.system.paths import cache_folder
+from harness.toolchain import nvcc
+from harness.toolchain.cxx import find_cxx
+
+
+@dataclass(frozen=True)
+class Finding:
+    what: str
+    needed_for: str
+    present: bool
+    detail: str  # what was found, or how to get it
+
+
+def _devices(backend: str) -> str:
+    """A line each, under the number that --device takes."""
+    lines = []
+    for target, device in devices_of(Target(backend)).items():
+        kind = f"sm_{device.arch}" if device.arch else f"{device.processors} compute units"
+        versions = ", ".join(f"{name} {version}" for name, version in device.versions.items())
+        lines.append(f"{target.device}: {device.name}, {kind}; {versions.removeprefix(f'{backend} ')}")
+    return "\n".join(lines)
+
+
+def _tool(name: str) -> str:
+    if (path := nvcc.find_tool(name)) is None:
+        raise Unavailable("it comes with the CUDA toolkit; put its folder on PATH")
+    return path
+
+
+def _packages(extra: str, *names: str) -> str:
+    if missing := [name for name in names if importlib.util.find_spec(name) is None]:
+        raise Unavailable(f"no {', '.join(missing)}: `pip install 'gemm-ladder[{extra}]'`")
+    return ", ".join(names)
+
+
+_PROBES: list[tuple[str, str, Callable[[], str]]] = [
+    ("Python", "everything", platform.python_version),
+    ("C++ compiler", "the emulator, --cpu", lambda: find_cxx().version),
+    ("nvcc", "build, the GPU", lambda: nvcc.find_nvcc().version),
+    ("GPU packages", "the GPU", lambda: _packages("cuda", "pycuda", "skcuda", "cuda", "pynvml")),
+    ("NVIDIA GPU", "speed", lambda: _devices("cuda")),
+    ("OpenCL device", "speed of k0 to k4", lambda: _devices("opencl")),
+    ("compute-sanitizer", "sanitize on the GPU", lambda: _tool("compute-sanitizer")),
+    ("ncu", "profile on the GPU", lambda: _tool("ncu")),
+    ("Cache", "compiled kernels", lambda: str(cache_folder())),
+]
+
+
+def doctor() -> list[Finding]:
+    findings = []
+    for what, needed_for, probe in _PROBES:
+        try:
+            findings.append(Finding(what, needed_for, True, probe()))
+        except LadderError as error:
+            findings.append(Finding(what, needed_for, False, str(error)))
+    return findings

@@ -1,0 +1,46 @@
+"""What workflows ask of a worker: compile ahead, and run one kernel to a result, whatever happens."""
+
+import contextlib
+from collections.abc import Sequence
+
+from harness.backends.protocol import Backend
+from harness.errors import KernelError, Unavailable
+from harness.kernels.kernel import Kernel
+from harness.model.problem import Problem
+from harness.model.result import Result, status_of
+from harness.model.settings import Method
+from harness.run.benchmark import run_benchmark
+from harness.run.streamed import run_streamed
+from harness.run.worker import Worker
+from harness.system.threads import in_parallel
+
+
+def _plan_all(backend: Backend, jobs: Sequence[tuple[Kernel, Problem]]) -> None:
+    def plan(job: tuple[Kernel, Problem]) -> None:
+        with contextlib.suppress(KernelError, Unavailable):
+            job[0].plan(job[1], backend.device, backend.load)
+
+    in_parallel(plan, jobs)
+
+
+def compile_ahead(worker: Worker, kernels: Sequence[Kernel], problems: Sequence[Problem]) -> None:
+    """Uses every core. A failure is left for the kernel's own run to report; bad input is refused at once."""
+    for kernel in kernels:
+        for problem in problems:
+            kernel.require_claimed(problem)
+    with contextlib.suppress(KernelError):
+        worker.call(_plan_all, [(kernel, problem) for problem in problems for kernel in kernels])
+
+
+def compile_usual(worker: Worker, kernels: Sequence[Kernel]) -> None:
+    """The same, for kernels that share no problem."""
+    with contextlib.suppress(KernelError):
+        worker.call(_plan_all, [(kernel, kernel.usual_problem) for kernel in kernels])
+
+
+def benchmark(worker: Worker, kernel: Kernel, problem: Problem, method: Method) -> Result:
+    device = worker.device
+    try:
+        return worker.call(run_streamed if method.streams else run_benchmark, kernel, problem, method)
+    except (KernelError, Unavailable) as error:
+        return Result.of(kernel, problem, method, device.name, status_of(error), reason=str(error))

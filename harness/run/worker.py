@@ -1,0 +1,185 @@
+"""The process in which kernels run. An illegal address ruins a CUDA context for good, and a hang has to be ended.
+
+The parent never opens a device. It sends a module-level function, which the child calls with its back end first.
+"""
+
+import contextlib
+import math
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from multiprocessing.connection import Client, Connection, Listener
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import psutil
+
+from harness.backends import Target, open_backend
+from harness.backends.protocol import Backend
+from harness.errors import Crash, Hang, LadderError, Unavailable
+from harness.model.device import Device
+from harness.system.paths import PACKAGE
+
+Arguments = ParamSpec("Arguments")
+Outcome = TypeVar("Outcome")
+
+_START = f"import sys; sys.path[0] = {str(PACKAGE.parent)!r}; from harness.run.worker import serve; serve()"
+_parent: Any = None  # in the child: its connection
+
+
+@contextmanager
+def time_limit(seconds: float) -> Iterator[None]:
+    """In a worker, the parent ends the process if the body takes longer. Elsewhere this does nothing."""
+    if _parent is not None:
+        _parent.send(("limit", seconds))
+    try:
+        yield
+    finally:
+        if _parent is not None:
+            _parent.send(("limit", None))
+
+
+def _end_with(parent: psutil.Process) -> None:
+    """A hung kernel must not outlive a parent that was killed."""
+    while parent.is_running():
+        time.sleep(0.5)
+    os._exit(1)
+
+
+def serve() -> None:
+    global _parent
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
+    address, key, parent_id = sys.argv[1], os.environ.pop("LADDER_WORKER_KEY"), int(sys.argv[2])
+    threading.Thread(target=_end_with, args=(psutil.Process(parent_id),), daemon=True).start()
+    _parent = Client(address, authkey=key.encode())
+    backend = None
+    while True:
+        try:
+            target, function, arguments, keywords = _parent.recv()
+        except (EOFError, OSError):
+            break
+        try:
+            backend = backend or open_backend(target)
+            _parent.send(("done", function(backend, *arguments, **keywords)))
+        except LadderError as error:
+            if isinstance(error, Crash):  # this process now ends, and PyCUDA would warn of each thing it cannot free
+                os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
+            _parent.send(("raised", error))
+        except MemoryError:
+            _parent.send(("raised", Unavailable("the host is out of memory")))
+        except Exception:
+            _parent.send(("raised", RuntimeError(f"in the worker:\n{traceback.format_exc()}")))
+    if backend is not None:
+        backend.close()
+
+
+def _device(backend: Backend) -> Device:
+    return backend.device
+
+
+def _signal_name(status: int) -> str:
+    causes = {"SIGSEGV": "an illegal or misaligned address", "SIGFPE": "an integer division by zero"}
+    with contextlib.suppress(ValueError):
+        name = signal.Signals(-status).name
+        return f"{causes[name]} ({name})" if name in causes else name
+    return f"exit status {status}"
+
+
+class Worker:
+    """Starts at the first call, and again after a crash or a hang."""
+
+    def __init__(self, target: Target, under: Sequence[str] = (), cancel: threading.Event | None = None) -> None:
+        """`under` is a command that runs the process, such as compute-sanitizer with its options.
+
+        Once another thread sets `cancel`, a call ends as a hang would.
+        """
+        self.target, self._under, self._cancel = target, under, cancel
+        self._process: subprocess.Popen[bytes] | None = None
+        self._connection: Connection | None = None
+        self._device: Device | None = None
+
+    def __enter__(self) -> "Worker":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self.stop(gently=kind is None)
+
+    @property
+    def device(self) -> Device:
+        self._device = self._device or self.call(_device)
+        return self._device
+
+    def _start(self) -> Connection:
+        key = os.urandom(16).hex()
+        with Listener(authkey=key.encode()) as listener:
+            self._process = process = subprocess.Popen(
+                [*self._under, sys.executable, "-c", _START, str(listener.address), str(os.getpid())],
+                env={**os.environ, "LADDER_WORKER_KEY": key},
+                stdin=subprocess.DEVNULL,
+                stdout=2,  # a kernel's printf must not spoil --json
+            )
+            accepted: list[Any] = []
+            waiter = threading.Thread(target=lambda: accepted.append(listener.accept()), daemon=True)
+            waiter.start()
+            while waiter.is_alive() and process.poll() is None:
+                waiter.join(0.05)
+        if not accepted:
+            self._process = None
+            program = self._under[0] if self._under else "the worker process"
+            raise Unavailable(f"{program} ended as it started, with {_signal_name(process.returncode)}")
+        connection: Connection = accepted[0]
+        return connection
+
+    def stop(self, gently: bool = True) -> int:
+        """Returns the process's exit status. Gently, a tool that it runs under gets to write its report."""
+        process, connection = self._process, self._connection
+        self._process = self._connection = None
+        if connection is not None:
+            connection.close()
+        if process is None:
+            return 0
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            return process.wait((120 if self._under else 5) if gently else 0)
+        with contextlib.suppress(psutil.Error):
+            for child in psutil.Process(process.pid).children(recursive=True):
+                child.kill()
+        process.kill()
+        return process.wait()
+
+    def _wait(self, connection: Connection, seconds: float | None) -> bool:
+        if self._cancel is None:
+            return connection.poll(seconds)
+        end = time.monotonic() + (math.inf if seconds is None else seconds)
+        while not self._cancel.is_set() and time.monotonic() < end:
+            if connection.poll(0.05):
+                return True
+        return False
+
+    def call(
+        self,
+        function: Callable[Concatenate[Backend, Arguments], Outcome],
+        /,
+        *arguments: Arguments.args,
+        **keywords: Arguments.kwargs,
+    ) -> Outcome:
+        self._connection = connection = self._connection or self._start()
+        kind, value = "limit", None
+        try:
+            connection.send((self.target, function, arguments, keywords))
+            while kind == "limit":
+                if not self._wait(connection, value):
+                    self.stop(gently=False)
+                    raise Hang(f"hung: still running after {value or 0:.3g} s (--timeout sets the limit)")
+                kind, value = connection.recv()
+        except (EOFError, OSError):
+            raise Crash(f"crashed: {_signal_name(self.stop())}") from None
+        if kind == "raised":
+            if isinstance(value, Crash):
+                self.stop()
+            raise value  # type: ignore[misc]
+        return value  # type: ignore[return-value]

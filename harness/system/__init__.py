@@ -1,0 +1,1 @@
+"""This machine's paths, files, threads and packages."""

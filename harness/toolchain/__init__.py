@@ -1,0 +1,1 @@
+"""The programs that the harness runs: compilers, ncu and compute-sanitizer."""

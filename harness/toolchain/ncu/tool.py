@@ -1,0 +1,73 @@
+"""The `ncu` program."""
+
+import csv
+import ctypes
+import io
+import os
+import re
+import subprocess
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness.errors import Unavailable
+from harness.toolchain.nvcc import find_tool
+
+HOW_TO_GET = "it comes with the CUDA toolkit, as Nsight Compute"
+
+_CAUSES = {
+    "ERR_NVGPUCTRPERM": "this user may not read the GPU's counters (ERR_NVGPUCTRPERM); an administrator can allow it, "
+    "as https://developer.nvidia.com/ERR_NVGPUCTRPERM describes",
+}
+
+
+def find_ncu() -> str:
+    program = find_tool("ncu")
+    if program is None:
+        raise Unavailable(f"ncu was not found: {HOW_TO_GET}")
+    return program
+
+
+def collecting(report: Path, log: Path, metrics: Sequence[str], full: bool) -> list[str]:
+    """The command to run a process under. It counts only inside `counted()`, and never changes the clocks."""
+    sections = ["--set=full"] if full else ["--section=LaunchStats", "--section=Occupancy"]
+    return [
+        find_ncu(),
+        *sections,
+        f"--metrics={','.join(metrics)}",
+        "--clock-control=none",
+        "--profile-from-start=off",
+        "--target-processes=all",  # a virtual environment's python may be a launcher
+        "--import-source=yes",
+        "--force-overwrite",
+        f"--export={report}",
+        f"--log-file={log}",
+    ]
+
+
+@contextmanager
+def counted() -> Iterator[None]:
+    """In a process under `collecting`, with its context current."""
+    driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
+    driver.cuProfilerStart()
+    try:
+        yield
+    finally:
+        driver.cuProfilerStop()
+
+
+def refusal(log: str) -> str:
+    """Why ncu read no counters; empty if it reports no error."""
+    errors = re.findall(r"^==ERROR==\s*(.*\S)", log, re.MULTILINE)
+    known = [cause for code, cause in _CAUSES.items() if code in log]
+    return known[0] if known else f"ncu says: {errors[0]}" if errors else ""
+
+
+def page(report: Path, name: str, *options: str) -> list[list[str]]:
+    """One page of a report, as rows."""
+    command = [find_ncu(), f"--import={report}", f"--page={name}", "--csv", *options]
+    done = subprocess.run(command, capture_output=True, env={**os.environ, "LC_ALL": "C"})
+    text = done.stdout.decode(errors="replace")
+    if done.returncode != 0:
+        raise Unavailable(refusal(text + done.stderr.decode(errors="replace")) or f"ncu cannot read {report.name}")
+    return list(csv.reader(io.StringIO(text)))

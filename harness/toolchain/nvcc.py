@@ -1,0 +1,123 @@
+"""NVIDIA's compiler: where it is, its options, and a build that needs no GPU."""
+
+import functools
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness.errors import BadInput, Unavailable
+from harness.model.source import WRAPPED, CompilerOptions, Source
+from harness.toolchain.cache import cached_file, compile_failure
+
+HOW_TO_GET = (
+    "install the CUDA toolkit, 12 or later; for `ladder build` alone, `pip install 'gemm-ladder[nvcc]'` will do"
+)
+
+_MODES = {"release": [], "profile": ["-lineinfo"], "debug": ["-G"]}
+
+
+def find_tool(name: str) -> str | None:
+    """A program of the CUDA toolkit: on PATH, in the toolkit's usual places, or in NVIDIA's wheels."""
+    homes = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
+    folders = [Path(home) / "bin" for home in homes if home]
+    folders += [folder for site in sys.path for folder in Path(site).glob("nvidia/*/bin")]
+    return shutil.which(name) or shutil.which(name, path=os.pathsep.join(map(str, folders)))
+
+
+@dataclass(frozen=True)
+class Nvcc:
+    program: str
+    version: str
+
+
+@functools.cache
+def find_nvcc() -> Nvcc:
+    program = find_tool("nvcc")
+    if program is None:
+        raise Unavailable(f"nvcc was not found: {HOW_TO_GET}")
+    banner = subprocess.run([program, "--version"], capture_output=True, text=True, errors="replace").stdout
+    version = re.search(r"\bV(([0-9]+)\.[0-9.]+)", banner)
+    if version is None or int(version[2]) < 12:
+        raise Unavailable(f"this nvcc is {version[1] if version else 'broken'}: {HOW_TO_GET}")
+    return Nvcc(program, version[1])
+
+
+def flags(options: CompilerOptions) -> list[str]:
+    chosen = ["-std=c++17", *_MODES[options.mode], *(f"-I{folder}" for folder in options.search_path)]
+    chosen += ["--use_fast_math"] * options.fast_math
+    return chosen + (["-ccbin", options.ccbin] if options.ccbin else [])
+
+
+def architecture(source: Source, arch: int) -> str:
+    """`90`, or `90a` for a source that uses one architecture's own instructions."""
+    return f"{arch}a" if source.needs.endswith("a") else str(arch)
+
+
+def cache_key(source: Source, options: CompilerOptions, arch: int) -> list[str | bytes]:
+    files = [part for path in source.files(options) for part in (str(path), path.read_bytes())]
+    return [find_nvcc().version, architecture(source, arch), *flags(options), source.text(), *files]
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What ptxas reports of one kernel."""
+
+    entry: str
+    registers: int
+    shared_bytes: int  # static
+    stack_bytes: int
+    spill_bytes: int  # stores and loads
+
+
+def compile_offline(source: Source, options: CompilerOptions, arch: int) -> tuple[Path, list[Resources]]:
+    """A cubin and its report. PyCUDA's compiler module does not import without a driver, so this calls nvcc."""
+    target = architecture(source, arch)
+
+    def build(cubin: Path) -> None:
+        unit = cubin.with_name("kernel.cu")
+        unit.write_text(source.text(), encoding="utf-8")
+        command = [find_nvcc().program, "--cubin", f"-gencode=arch=compute_{target},code=sm_{target}", "-Xptxas=-v"]
+        with tempfile.TemporaryDirectory() as steps:
+            command += ["--keep", "--keep-dir", steps, *flags(options)]
+            done = subprocess.run([*command, unit, "-o", cubin], capture_output=True)
+            for ptx in Path(steps).glob("*.ptx") if source.is_wrapped else ():
+                shutil.move(ptx, cubin.with_name("kernel.ptx"))
+        report = (done.stdout + done.stderr).decode(errors="replace")
+        if "Unsupported gpu architecture" in report:
+            raise Unavailable(f"nvcc {find_nvcc().version} does not know sm_{target}")
+        if done.returncode != 0:
+            raise compile_failure(report)
+        cubin.with_name("report.txt").write_text(report, encoding="utf-8")
+
+    cubin = cached_file("cubin", "kernel.cubin", build, *cache_key(source, options, arch))
+    return cubin, parse_report(cubin.with_name("report.txt").read_text(encoding="utf-8"))
+
+
+def wrapped_symbol(cubin: Path) -> str:
+    """The mangled name of the kernel whose address the wrapper took."""
+    found = re.search(rf"{WRAPPED}_address = ([\w$]+)", cubin.with_name("kernel.ptx").read_text(errors="replace"))
+    if found is None:
+        raise BadInput("--entry must name a __global__ function")
+    return found[1]
+
+
+def parse_report(report: str) -> list[Resources]:
+    def number(unit: str, text: str) -> int:
+        match = re.search(rf"([0-9]+) {unit}", text)
+        return int(match[1]) if match else 0
+
+    return [
+        Resources(
+            entry=text.partition("'")[0],
+            registers=number("registers", text),
+            shared_bytes=number("bytes smem", text),
+            stack_bytes=number("bytes stack frame", text),
+            spill_bytes=number("bytes spill stores", text) + number("bytes spill loads", text),
+        )
+        for text in report.split("Compiling entry function '")[1:]
+    ]

@@ -1,0 +1,1 @@
+"""`ladder tune`: the fastest values of a kernel's macros."""

@@ -1,0 +1,58 @@
+"""What a sweep asks of a worker: compile many configurations at once, and give one of them a brief turn."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import replace
+
+from harness.backends.protocol import Backend
+from harness.errors import BadInput, CompileError, KernelError, LadderError, LaunchError, Unavailable
+from harness.kernels.kernel import Kernel, PlanFile
+from harness.model.problem import Problem
+from harness.model.result import Result
+from harness.model.settings import Method
+from harness.run.benchmark import run_benchmark
+from harness.run.worker import Worker
+from harness.system.threads import in_parallel
+
+BRIEF_TRIALS = 3
+
+
+def find_refusals(backend: Backend, kernels: Sequence[Kernel], problem: Problem) -> list[LadderError | None]:
+    """Compiles on every core. For each kernel: why it cannot be run, if that shows already."""
+
+    def refusal(kernel: Kernel) -> LadderError | None:
+        try:
+            kernel.plan(problem, backend.device, backend.load)
+        except (BadInput, CompileError, LaunchError, Unavailable) as error:
+            return error
+        return None
+
+    return in_parallel(refusal, kernels)
+
+
+class Builds:
+    """Remembers what did not compile, so that the next size need not find it out again."""
+
+    def __init__(self, worker: Worker) -> None:
+        self.worker = worker
+        self._failures: dict[object, LadderError] = {}
+
+    def refusals(self, kernels: Sequence[Kernel], problem: Problem) -> list[LadderError | None]:
+        def build(kernel: Kernel) -> object:
+            """A plan may compile other code for each problem."""
+            return kernel.name, *kernel.params.items(), isinstance(kernel.planner, PlanFile) and problem
+
+        unknown = [kernel for kernel in kernels if build(kernel) not in self._failures]
+        found: dict[object, LadderError | None] = {}
+        with contextlib.suppress(KernelError):  # a compiler crashed the worker: each one's own run will show which
+            found = dict(zip(map(build, unknown), self.worker.call(find_refusals, unknown, problem), strict=True))
+        self._failures |= {name: error for name, error in found.items() if isinstance(error, CompileError)}
+        return [self._failures.get(name) or found.get(name) for name in map(build, kernels)]
+
+
+def screen(backend: Backend, kernel: Kernel, problem: Problem, method: Method) -> Result:
+    """A configuration is timed only once it has proved right; and what the timed launches wrote is verified too."""
+    verified = run_benchmark(backend, kernel, problem, replace(method, time=False))
+    if verified.status != "pass" or not backend.device.timed:
+        return verified
+    return run_benchmark(backend, kernel, problem, replace(method, brief=True, reps=BRIEF_TRIALS))

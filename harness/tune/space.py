@@ -1,0 +1,122 @@
+"""The configurations of one kernel that a sweep may try, and which of them are near each other."""
+
+import itertools
+import math
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import astuple, dataclass
+
+from harness.errors import BadInput
+from harness.kernels.kernel import Kernel, PlanFile
+from harness.kernels.signature import without_comments
+from harness.kernels.wrapped import Wrapped
+from harness.model.source import CompilerOptions, is_template_parameter, read_text
+
+MOST_CONFIGURATIONS = 100_000
+
+Axes = Mapping[str, tuple[str, ...]]  # macro -> its values, in an order in which neighbours are alike
+Configuration = Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Space:
+    kernel: Kernel
+    axes: Axes
+    start: Configuration  # the point nearest to what the file does by itself
+    default: Configuration | None  # what it does by itself, if that is to be tried; empty where no point says it
+
+    def configurations(self) -> list[Configuration]:
+        """Outwards from the default."""
+        points = [dict(zip(self.axes, values, strict=True)) for values in itertools.product(*self.axes.values())]
+        ordered: list[Configuration] = [*sorted(points, key=lambda point: self.steps(point, self.start))]
+        return [{}, *ordered] if self.default == {} and self.axes else ordered
+
+    def steps(self, one: Configuration, other: Configuration) -> int:
+        """Neighbours are one step apart."""
+        return sum(
+            abs(values.index(one.get(name, self.start[name])) - values.index(other.get(name, self.start[name])))
+            for name, values in self.axes.items()
+        )
+
+
+def parse_axes(texts: Sequence[str]) -> dict[str, tuple[str, ...]]:
+    """Reads `BK=8,16,32`."""
+    axes = {}
+    for text in texts:
+        match = re.fullmatch(r"\s*([A-Za-z_][A-Za-z0-9_]*)\s*=(.*)", text)
+        values = [value.strip() for value in match[2].split(",")] if match else []
+        if match is None or not all(values):
+            raise BadInput(f"--param takes a macro and its values, such as BK=8,16,32, not '{text}'")
+        if match[1] in axes:
+            raise BadInput(f"--param names {match[1]} twice: list all its values in one")
+        axes[match[1]] = tuple(dict.fromkeys(values))
+    return axes
+
+
+def _code(kernel: Kernel, options: CompilerOptions) -> str:
+    """The kernel's file and its headers, without comments."""
+    files = kernel.source().files(options) if kernel.path else ()
+    return without_comments("\n".join(map(read_text, files)))
+
+
+def _launch_flags(kernel: Kernel) -> str:
+    return " ".join(filter(None, astuple(kernel.planner.geometry))) if isinstance(kernel.planner, Wrapped) else ""
+
+
+def _uses(kernel: Kernel, code: str, name: str) -> bool:
+    return bool(re.search(rf"\b{name}\b", f"{code}\n{_launch_flags(kernel)}"))
+
+
+def _own_value(kernel: Kernel, code: str, name: str) -> str | None:
+    """What the file gives a macro, if it says so in one place. Refuses a name that no macro can change."""
+    values = set(re.findall(rf"^[ \t]*#[ \t]*define[ \t]+{name}[ \t]+(.*?)[ \t]*$", code, re.MULTILINE))
+    if re.search(rf"(\bifn?def\s+|\bdefined\s*\(?\s*){name}\b", code):
+        return values.pop() if len(values) == 1 else None
+    if is_template_parameter(name, code):
+        if not re.search(rf"\b{name}\b", _launch_flags(kernel)):
+            raise BadInput(f"{name} is a template's parameter in {kernel.name}: write it in --entry, in its place")
+    elif values or re.search(rf"\b(const|constexpr)\b[^;(){{}}]*\b{name}\s*=[^=]", code):
+        raise BadInput(
+            f"{kernel.name} fixes {name} itself, so a sweep cannot change it: #define it within #ifndef {name}"
+        )
+    return None
+
+
+def _nearest(values: Sequence[str], own: str | None) -> str:
+    if own in values or own is None:
+        return own or values[0]
+    try:
+        return min(values, key=lambda value: abs(float(value) - float(own)))
+    except ValueError:
+        return values[0]
+
+
+def _space(kernel: Kernel, code: str, asked: Axes) -> Space:
+    axes = asked or {name: values for name, values in kernel.space.items() if name not in kernel.params}
+    if (count := math.prod(map(len, axes.values()))) > MOST_CONFIGURATIONS:
+        raise BadInput(f"{kernel.name} would have {count:,} configurations; the limit is {MOST_CONFIGURATIONS:,}")
+    own = {name: _own_value(kernel, code, name) for name in axes}
+    start = {name: _nearest(values, own[name]) for name, values in axes.items()}
+    if start == own and not isinstance(kernel.planner, PlanFile):  # a plan may choose other values for each shape
+        return Space(kernel, axes, start, start)
+    return Space(kernel, axes, start, None if asked else {})
+
+
+def spaces(kernels: Sequence[Kernel], asked: Axes, options: CompilerOptions) -> list[Space]:
+    """Each kernel sweeps those of the `asked` macros that it uses; with none asked for, its own tuning space."""
+    codes = [_code(kernel, options) for kernel in kernels]
+    for name in asked:
+        if any(name in kernel.params for kernel in kernels):
+            raise BadInput(f"-D fixes {name} and --param sweeps it: give one of them")
+        if not any(_uses(kernel, code, name) for kernel, code in zip(kernels, codes, strict=True)):
+            raise BadInput(f"--param {name}: no such macro is used in {', '.join(kernel.name for kernel in kernels)}")
+    found = []
+    for kernel, code in zip(kernels, codes, strict=True):
+        used = {name: values for name, values in asked.items() if _uses(kernel, code, name)}
+        found.append(Space(kernel, {}, {}, {}) if asked and not used else _space(kernel, code, used))
+    if not any(space.axes for space in found):
+        raise BadInput(
+            f"there is nothing to tune in {', '.join(kernel.name for kernel in kernels)}: name macros, as in "
+            "--param BK=8,16,32, or add a line `// ladder: tune BK 8 16 32` to the file"
+        )
+    return found

@@ -1,0 +1,84 @@
+"""`ladder tune`: a sweep for every device, problem and kernel, within one budget."""
+
+import functools
+import math
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from harness.compare.bench import beside_baseline, has_baseline
+from harness.kernels.catalog import CUBLAS
+from harness.model.problem import Problem
+from harness.model.progress import Progress, silent
+from harness.model.result import Result
+from harness.model.settings import Method
+from harness.run.jobs import benchmark
+from harness.run.limits import require_feasible
+from harness.run.worker import Worker
+from harness.tune.screening import Builds
+from harness.tune.space import Space
+from harness.tune.sweep import Effort, Sweep
+
+
+@dataclass(frozen=True)
+class Tuning:
+    results: list[Result]
+    resumed: int  # configurations that an earlier run had measured
+    left: int  # that the budget left untried
+
+
+def _with_baseline(worker: Worker, problem: Problem, method: Method, results: list[Result]) -> list[Result]:
+    if not (results and has_baseline(worker.device, problem)):
+        return results
+    return beside_baseline([*results, benchmark(worker, CUBLAS, problem, method)])
+
+
+def tune(
+    workers: Sequence[Worker],
+    spaces: Sequence[Space],
+    problems: Sequence[Problem],
+    method: Method,
+    effort: Effort,
+    progress: Progress = silent,
+) -> Tuning:
+    """Each sweep gets an equal share of the time that is left, so what one does not need goes to the later ones."""
+    end = time.monotonic() + (effort.budget or math.inf)
+    settings = [(worker, problem) for worker in workers for problem in problems]
+    for worker, problem in settings:
+        require_feasible(problem, worker.device, method)
+        for space in spaces:
+            space.kernel.require_claimed(problem)
+    builds = {worker: Builds(worker) for worker in workers}
+    groups = [
+        [Sweep(builds[worker], space, problem, method, effort) for space in spaces] for worker, problem in settings
+    ]
+    sweeps = [sweep for group in groups for sweep in group]
+
+    def doing(sweep: Sweep, what: str) -> None:
+        done, device = sum(each.tried for each in sweeps), f" on {sweep.worker.device.name}" * (len(workers) > 1)
+        total = done + sum(each.left for each in sweeps)
+        progress(done, total, f"{sweep.space.kernel.name} at {sweep.problem}{device}: {what}")
+
+    results: list[Result] = []
+    for (worker, problem), group in zip(settings, groups, strict=True):
+        if len(group) > 1 and not effort.budget:  # one kernel's first batch may not fill the cores
+            doing(group[0], "compiling")
+            builds[worker].refusals([kernel for sweep in group for kernel in sweep.batch()], problem)
+        for sweep in group:
+            now, sharing = time.monotonic(), sum(each.left > 0 for each in sweeps[sweeps.index(sweep) :])
+            if now < end or all(each.tried == each.resumed for each in sweeps):  # every run gets somewhere
+                deadline = now + (end - now) / max(sharing, 1)
+                sweep.search(deadline, functools.partial(doing, sweep))
+                sweep.finals(deadline, functools.partial(doing, sweep))
+        results += _with_baseline(worker, problem, method, [each for sweep in group for each in sweep.results()])
+    resumed, left = sum(sweep.resumed for sweep in sweeps), sum(sweep.left for sweep in sweeps)
+    return Tuning(results, resumed, left)
+
+
+def tune_status(results: Iterable[Result]) -> int:
+    """0 if a configuration passed and none was wrong; 3 if the device could run none of the kernels at all."""
+    swept = [result for result in results if "tune" in result.details]
+    statuses = {result.status for result in swept}
+    if "pass" in statuses and "fail" not in statuses:
+        return 0
+    return 3 if statuses == {"skipped"} and not any(result.details["tune"]["impossible"] for result in swept) else 1

@@ -1,0 +1,1 @@
+"""Inputs, the reference answer, and the judge of a kernel's output."""

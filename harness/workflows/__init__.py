@@ -1,1 +1,0 @@
-"""What each command does: problems and kernels in, results out."""

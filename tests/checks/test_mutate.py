@@ -1,0 +1,29 @@
+import pytest
+
+from harness.checks.mutants import mutants_of, written_arguments
+from harness.checks.mutate import mutate
+from harness.checks.scope import scope_of
+from harness.errors import BadInput
+from harness.kernels.catalog import resolve
+from harness.model.settings import Method
+from harness.model.source import CompilerOptions
+
+
+def test_the_rungs_give_enough_mutants_and_every_argument_is_for_one():
+    mutants = mutants_of(resolve([])[:9], CompilerOptions())
+    assert len(mutants) >= 200
+    assert set(written_arguments()) <= {mutant.key for mutant in mutants}
+    assert all(written_arguments().values())
+
+
+def test_a_mutant_that_the_checker_cannot_see_survives(emulator, textbook):
+    mutants = mutants_of([textbook()], CompilerOptions())
+    chosen = [next(m for m in mutants if words in m.after) for words in ("int k = 1", "false ?")]
+    results = mutate(emulator, chosen, Method(), scope_of([], ["squares"]))
+    assert [result.details["mutant"]["outcome"] for result in results] == ["caught", "survived"]
+
+
+def test_mutants_of_a_wrong_kernel_show_nothing(emulator, textbook):
+    mutants = mutants_of([textbook(("sum = 0", "sum = 1"))], CompilerOptions())
+    with pytest.raises(BadInput, match="itself does not pass"):
+        mutate(emulator, mutants[:1], Method(), scope_of([], ["squares"]))

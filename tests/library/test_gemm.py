@@ -1,0 +1,181 @@
+"""harness.gemm and harness.gemv, on every kind of array. NumPy's go through the emulator where there is no GPU."""
+
+import itertools
+from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+import harness
+from harness.library.arrays import on_host
+
+KERNELS = ["coalesced", "auto"]  # one that takes no strides, and one that does
+
+
+def random(*shape, seed=0):
+    return np.random.default_rng((seed, *shape)).uniform(-1, 1, shape).astype(np.float32)
+
+
+def assert_product(got, a, b, c=0, alpha=1, beta=0):
+    a, b = a.astype(float), b.astype(float)
+    expected, scale = alpha * a @ b + beta * c, abs(alpha) * abs(a) @ abs(b) + abs(beta * c)
+    assert got.shape == expected.shape
+    assert (abs(got - expected) <= 16 * 2.0**-23 * scale).all()
+
+
+@pytest.fixture(
+    scope="module",
+    params=["numpy", *(pytest.param(name, marks=pytest.mark.gpu) for name in ("torch", "cupy", "pycuda.gpuarray"))],
+)
+def kind(request):
+    """`put` copies a NumPy array to that library, and `get` brings one back."""
+    library = pytest.importorskip(request.param)
+    if request.param == "numpy":
+        yield SimpleNamespace(name="numpy", put=np.array, get=np.asarray)
+    elif request.param == "torch":
+        yield SimpleNamespace(
+            name="torch", put=lambda x: library.tensor(x, device="cuda"), get=lambda x: x.cpu().numpy()
+        )
+    elif request.param == "cupy":
+        yield SimpleNamespace(name="cupy", put=library.array, get=library.asnumpy)
+    else:
+        driver = pytest.importorskip("pycuda.driver")
+        driver.init()
+        context = driver.Device(0).make_context()  # not the primary one, as with pycuda.autoinit
+        yield SimpleNamespace(name="pycuda", put=library.to_gpu, get=lambda x: x.get())
+        context.pop()
+
+
+# Each cuts a matrix of the given size from a square one that is over twice as large.
+VIEWS = {
+    "rows": lambda x, rows, cols: x[:rows, :cols],
+    "unaligned": lambda x, rows, cols: x[1 : rows + 1, 3 : cols + 3],
+    "transposed": lambda x, rows, cols: x[2 : cols + 2, 1 : rows + 1].T,
+    "stepped": lambda x, rows, cols: x[: 2 * rows : 2, 1 : 2 * cols + 1 : 2],
+    "reversed": lambda x, rows, cols: x[rows:0:-1, cols:0:-1],
+}
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_the_result_is_new_and_of_the_callers_type(kind, kernel):
+    a, b = random(35, 19), random(19, 79)
+    c = harness.gemm(kind.put(a), kind.put(b), kernel=kernel)
+    assert type(c) is type(kind.put(a))
+    assert_product(kind.get(c), a, b)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("of_c", VIEWS)
+def test_views_work_in_place_and_nothing_around_c_changes(kind, kernel, of_c):
+    views = {name: view for name, view in VIEWS.items() if name != "reversed" or kind.name in ("numpy", "cupy")}
+    if of_c not in views:
+        pytest.skip("no negative strides")
+    m, n, k, view_c = 33, 18, 21, views[of_c]
+    a, b, c = (random(72, 72, seed=seed) for seed in range(3))
+    for view_a, view_b in itertools.product(views.values(), repeat=2):
+        whole = kind.put(c)
+        part = view_c(whole, m, n)
+        inputs = view_a(kind.put(a), m, k), view_b(kind.put(b), k, n)
+        assert harness.gemm(*inputs, part, alpha=0.5, beta=2, kernel=kernel) is part
+        got = kind.get(whole)
+        assert_product(view_c(got, m, n), view_a(a, m, k), view_b(b, k, n), view_c(c, m, n), 0.5, 2)
+        view_c(got, m, n)[:] = view_c(c, m, n)
+        assert (got == c).all()
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_gemv_takes_strided_vectors(kind, kernel):
+    a, x, y = random(40, 40), random(90), random(120)
+    assert_product(kind.get(harness.gemv(kind.put(a), kind.put(x)[1:41], kernel=kernel)), a, x[1:41])
+    whole = kind.put(y)
+    harness.gemv(kind.put(a).T, kind.put(x)[:80:2], whole[::3], alpha=2, beta=0.5, kernel=kernel)
+    assert_product(kind.get(whole)[::3], a.T, x[:80:2], y[::3], 2, 0.5)
+    assert (kind.get(whole)[1::3] == y[1::3]).all()
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_blas_rules(kind, kernel):
+    a, b, c = random(5, 7), random(7, 3), random(5, 3)
+
+    def run(*arrays, **scalars):
+        return kind.get(harness.gemm(*map(kind.put, arrays), kernel=kernel, **scalars))
+
+    assert_product(run(a, b, c * np.nan), a, b)
+    assert (run(a * np.nan, b, c, alpha=0, beta=2) == 2 * c).all()
+    assert (run(random(5, 0), random(0, 3), c, beta=2) == 2 * c).all()
+    assert run(random(0, 7), b).shape == (0, 3)
+
+
+def test_blocks_of_one_matrix_may_be_multiplied_into_another(kind):
+    start = random(24, 24)
+    x = kind.put(start)
+    harness.gemm(x[8:, :8], x[:8, 8:], x[8:, 8:], alpha=-1, beta=1, kernel="coalesced")
+    assert_product(kind.get(x)[8:, 8:], start[8:, :8], start[:8, 8:], start[8:, 8:], -1, 1)
+
+
+# From a way to make arrays and a 6x6 C, the arguments of a call that must be refused.
+REFUSED = {
+    "a is (torch.)?float64": lambda put, c: (put(np.ones((6, 6))), put(random(6, 6)), c),
+    "inner sizes differ": lambda put, c: (put(random(6, 5)), put(random(6, 6)), c),
+    "the product has": lambda put, c: (put(random(5, 6)), put(random(6, 6)), c),
+    "harness.gemv takes a vector": lambda put, c: (put(random(6, 6)), put(random(6)), c),
+    "must be a matrix": lambda put, c: (put(random(2, 6, 6)), put(random(6, 6)), c),
+    "c overlaps a": lambda put, c: (c, put(random(6, 6)), c),
+    "c overlaps b": lambda put, c: (put(random(6, 1)), c.T[5:], c),
+    "b a list": lambda put, c: (put(random(6, 6)), [[1.0] * 6] * 6, c),
+    "a is a list": lambda put, c: ([[1.0] * 6] * 6, put(random(6, 6)), c),
+}
+
+
+@pytest.mark.parametrize("words", REFUSED)
+def test_a_bad_array_is_named_and_c_is_left_alone(kind, words):
+    c = kind.put(random(6, 6))
+    with pytest.raises(harness.BadInput, match=words):
+        harness.gemm(*REFUSED[words](kind.put, c), kernel="coalesced")
+    assert (kind.get(c) == random(6, 6)).all()
+
+
+@pytest.mark.parametrize(
+    ("keywords", "words"),
+    [
+        ({"beta": 1}, "c must be given"),
+        ({"alpha": float("nan")}, "finite"),
+        ({"alpha": 10**400}, "finite"),
+        ({"alpha": "2"}, "real number"),
+        ({"kernel": "coalesed"}, "Did you mean 'coalesced'"),
+        ({"kernel": "cublas"}, "one rung"),
+        ({"kernel": "warp*"}, "one rung"),
+        ({"kernel": ["naive"]}, "not a list"),
+        ({"c": np.broadcast_to(np.float32(0), (3, 3))}, "read-only"),
+        ({"c": np.lib.stride_tricks.as_strided(random(5), (3, 3), (4, 4))}, "share an address"),
+        ({"c": np.ma.zeros((3, 3), np.float32)}, "masked"),
+    ],
+)
+def test_other_bad_arguments(keywords, words):
+    with pytest.raises(harness.BadInput, match=words):
+        harness.gemm(random(3, 3), random(3, 3), **{"kernel": "coalesced", **keywords})
+
+
+def test_broadcast_and_byte_shifted_numpy_arrays():
+    a, b = np.broadcast_to(random(7), (5, 7)), random(7, 3)
+    shifted_b, c = (np.zeros(4 * x * 3 + 1, np.uint8)[1:].view(np.float32).reshape(x, 3) for x in (7, 5))
+    shifted_b[:] = b
+    harness.gemm(a, shifted_b, c, alpha=np.float32(3), kernel="coalesced")
+    assert_product(c, a, b, alpha=3)
+
+
+def test_the_emulator_refuses_what_it_could_not_finish(monkeypatch):
+    monkeypatch.setattr(on_host, "_why_no_gpu", lambda: "there is none")
+    large = np.broadcast_to(np.float32(1), (4096, 4096))
+    with pytest.raises(harness.BadInput, match=r"too large for the emulator.*there is none"):
+        harness.gemm(large, large, kernel="coalesced")
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_threads_get_their_own_scratch_and_the_same_bits(kernel):
+    inputs = [(random(300, 20, seed=seed).T, random(9, 300, seed=seed).T) for seed in range(8)]
+    alone = [harness.gemm(a, b, kernel=kernel) for a, b in inputs]
+    with ThreadPoolExecutor(4) as pool:
+        together = list(pool.map(lambda pair: harness.gemm(*pair, kernel=kernel), inputs * 3))
+    assert np.array_equal(together, alone * 3)

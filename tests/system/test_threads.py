@@ -1,0 +1,13 @@
+import pytest
+
+from harness.system.threads import CORES, in_parallel
+
+
+def test_calls_may_nest_and_keep_their_order():
+    rows = in_parallel(lambda i: in_parallel(lambda j: (i, j), range(3)), range(4 * CORES))
+    assert rows == [[(i, j) for j in range(3)] for i in range(4 * CORES)]
+
+
+def test_a_failure_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        in_parallel(lambda i: 1 / i, range(50))
