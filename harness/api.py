@@ -41,7 +41,7 @@ class Report:
     @property
     def properties(self) -> dict[str, str]:
         """From `check`: each property's verdict, such as {"edges": "fail", ...}."""
-        return {name: judgement.state for name, judgement in judgements(self.results[0]).items()}
+        return {name: found.state for name, found in judgements(self.results[0]).items()}
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As --out does."""
@@ -106,11 +106,11 @@ def check(
     Raises BadInput, or Unavailable if there is no verdict.
     """
     which, where = _flags([kernel], options)
-    kernels, method, sizes = which.kernels(), where.method(), _sizes(size)
+    kernels, settings, sizes = which.kernels(), where.settings(), _sizes(size)
     names = ([text] if (text := _joined(words)) else [] for words in (skip, only))
     scope = scope_of(next(names), next(names), [] if sizes is None else parse_sizes(sizes, operation_of(kernels)))
     with Worker(where.target(which.options())) as worker:
-        record = make_record(check_all(worker, kernels, method, scope), worker.device, which.options(), method.seed)
+        record = make_record(check_all(worker, kernels, settings, scope), worker.device, which.options(), settings.seed)
     return _report(record, check_text(record.results))
 
 
@@ -124,7 +124,7 @@ def bench(
 ) -> Report:
     """`ladder bench`. A size is N, (M, N, K) or "MxNxK"; a list gives several. The rest is as for `check`."""
     which, where = _flags(kernels, options)
-    chosen, methods = which.kernels(), TimingFlags(warm=warm).methods(where.method(), None)
+    chosen, methods = which.kernels(), TimingFlags(warm=warm).methods(where.settings(), None)
     op = operation_of(chosen)
     with Worker(where.target(which.options())) as worker:
         what = ProblemFlags(size=_sizes(size), alpha=alpha, beta=beta)

@@ -25,7 +25,7 @@ from harness.kernels.kernel import Kernel
 from harness.library.product import rung_named
 from harness.model.problem import Problem
 from harness.model.result import Result
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
 from harness.output.bench import bench_text
 from harness.run import timing
@@ -37,7 +37,7 @@ from harness.verify.inputs import Inputs
 
 Multiply = Callable[[Any, Any], Any]
 
-METHOD = Method(seed=1)
+SETTINGS = RunSettings(seed=1)
 SIZES = (256, 1024, 4096)
 CALLS, ROUNDS = 10_000, 2
 
@@ -60,7 +60,7 @@ def host_microseconds(multiply: Multiply, a: Any, b: Any) -> float:
 
 def measure(kernel: Kernel, multiply: Multiply, problem: Problem, sensors: Sensors) -> Result:
     """Device events around a Python loop, as a caller would see it. Each call has its own inputs, and a cold L2."""
-    case = case_for(problem, METHOD.data, None, METHOD.seed)
+    case = case_for(problem, SETTINGS.data, None, SETTINGS.seed)
     operands = [tensors(case.inputs) for _ in range(timing.LAUNCHES)]
     larger_than_cache = torch.zeros(2**26, device="cuda")
     outputs: list[Any] = []
@@ -80,7 +80,7 @@ def measure(kernel: Kernel, multiply: Multiply, problem: Problem, sensors: Senso
     trial()
     sensors.settle()
     speed = {
-        **timing.measure(trial, METHOD.reps).fields(problem),
+        **timing.measure(trial, SETTINGS.reps).fields(problem),
         "launches": len(operands),
         "conditions": sensors.read(),
     }
@@ -91,7 +91,7 @@ def measure(kernel: Kernel, multiply: Multiply, problem: Problem, sensors: Senso
     if verdict.sampled and not verdict.fault:  # the projection's alpha is 2
         doubled = 2 * multiply(*tensors(case.projection.inputs)).cpu().numpy()
         verdict = replace(verdict, fault=case.projection.fault(doubled))
-    return verdict.as_result(kernel, problem, METHOD, torch.cuda.get_device_name(), speed)
+    return verdict.as_result(kernel, problem, SETTINGS, torch.cuda.get_device_name(), speed)
 
 
 def memory_rounds(multiply: Multiply) -> list[dict[str, float]]:
@@ -99,7 +99,7 @@ def memory_rounds(multiply: Multiply) -> list[dict[str, float]]:
 
     The first round loads the kernels and fills the cache of plans. It starts on every core, as it may compile.
     """
-    rng, whole = np.random.default_rng(METHOD.seed), torch.rand(2048, 2048, device="cuda") * 2 - 1
+    rng, whole = np.random.default_rng(SETTINGS.seed), torch.rand(2048, 2048, device="cuda") * 2 - 1
 
     def call(shape: list[int]) -> None:
         m, n, k = shape
@@ -148,7 +148,7 @@ def main() -> None:
     versions = {"driver": sensors.driver_version, "toolkit": find_nvcc().version, "torch": torch.__version__}
     device = replace(primary_context(0).device, versions=versions)
     command = f"python -m results.measure_library --kernel {arguments.kernel}"
-    record = make_record(results, device, CompilerOptions(), METHOD.seed, command=command, memory_rounds=rounds)
+    record = make_record(results, device, CompilerOptions(), SETTINGS.seed, command=command, memory_rounds=rounds)
     record.save(arguments.out)
     print(bench_text(record), *(f"{r.kernel} at {r.m}: {r.details}" for r in results), *rounds, sep="\n")
     raise SystemExit(any(result.status != "pass" for result in results))

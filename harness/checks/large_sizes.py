@@ -11,7 +11,7 @@ from harness.checks.probes import Probe, Probes
 from harness.errors import Unavailable
 from harness.kernels.kernel import Kernel
 from harness.model.plan import LARGEST_GRID
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.run.benchmark import launch_once
 from harness.run.limits import USABLE_SHARE
 
@@ -22,17 +22,21 @@ LAST_ROWS = 3
 def past_int_range(probes: Probes) -> list[Probe]:
     """C, A and B in turn."""
     shapes = [(SIDE, SIDE, 8), (SIDE, 8, SIDE), (8, SIDE, SIDE)]
-    return [] if probes.claim.square else probes.make(shapes[1:2] if probes.op == "gemv" else shapes, data="integer")
+    return (
+        [] if probes.supported.square else probes.make(shapes[1:2] if probes.op == "gemv" else shapes, data="integer")
+    )
 
 
 def past_grid_limit(probes: Probes) -> list[Probe]:
     return (
-        [] if probes.claim.square else probes.make([((LARGEST_GRID[1] + 1) * probes.tile[0] + 1, 8, 8)], data="integer")
+        []
+        if probes.supported.square
+        else probes.make([((LARGEST_GRID[1] + 1) * probes.tile[0] + 1, 8, 8)], data="integer")
     )
 
 
-def run_large(backend: Backend, kernel: Kernel, probe: Probe, method: Method) -> Outcome:
-    problem, rng = probe.problem, np.random.default_rng(method.seed)
+def run_large(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSettings) -> Outcome:
+    problem, rng = probe.problem, np.random.default_rng(settings.seed)
     plan = kernel.plan(problem, backend.device, backend.load)
     sizes = {name: 4 * layout.span for name, layout in problem.layouts.items()} | dict(plan.scratch)
     if sum(sizes.values()) > USABLE_SHARE * backend.device.memory_bytes:
@@ -46,7 +50,7 @@ def run_large(backend: Backend, kernel: Kernel, probe: Probe, method: Method) ->
         for name, tail in (("A", a), ("B", b)):
             buffers[name].fill(0)
             buffers[name].slice(sizes[name] - tail.nbytes, tail.nbytes).write(tail)
-        launch_once(backend, plan, buffers, method.time_limit(problem, backend.device))
+        launch_once(backend, plan, buffers, settings.time_limit(problem, backend.device))
         buffers["C"].slice(0, first.nbytes).read(first)
         buffers["C"].slice(sizes["C"] - last.nbytes, last.nbytes).read(last)
     ends = [

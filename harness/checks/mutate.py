@@ -20,7 +20,7 @@ from harness.errors import BadInput, CompileError, Unavailable
 from harness.kernels.kernel import Kernel
 from harness.model.progress import Progress, silent
 from harness.model.result import Result
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.run.worker import Worker
 from harness.system.paths import portable
 from harness.system.threads import CORES
@@ -37,13 +37,15 @@ def _same_machine_code(worker: Worker, original: Kernel, mutated: Kernel) -> boo
     return False
 
 
-def _sanitizers(worker: Worker, kernel: Kernel, as_rung: bool, method: Method, cancel: Event) -> dict[str, list[str]]:
+def _sanitizers(
+    worker: Worker, kernel: Kernel, as_rung: bool, settings: RunSettings, cancel: Event
+) -> dict[str, list[str]]:
     """What each finds on its own, for comparison."""
-    probes = Probes(kernel.op, worker.call(tile_of, kernel), kernel.claim, as_rung=as_rung).watched()
+    probes = Probes(kernel.op, worker.call(tile_of, kernel), kernel.supported, as_rung=as_rung).watched()
     watchers = [
-        functools.partial(on_gpu, tool, with_lines(worker.target), [(kernel, probes)], method) for tool in GPU_TOOLS
+        functools.partial(on_gpu, tool, with_lines(worker.target), [(kernel, probes)], settings) for tool in GPU_TOOLS
     ]
-    watchers.append(functools.partial(in_emulator, worker.target.options, kernel, probes, method, False))
+    watchers.append(functools.partial(in_emulator, worker.target.options, kernel, probes, settings, False))
     with lanes() as (pool, _):
         watches = list(pool.map(lambda watcher: watcher(cancel), watchers))
     for watch in watches:
@@ -55,10 +57,12 @@ def _sanitizers(worker: Worker, kernel: Kernel, as_rung: bool, method: Method, c
     }
 
 
-def _judge_in(original: Kernel, worker: Worker, mutant: Mutant, method: Method, scope: Scope, cancel: Event) -> Result:
+def _judge_in(
+    original: Kernel, worker: Worker, mutant: Mutant, settings: RunSettings, scope: Scope, cancel: Event
+) -> Result:
     with tempfile.TemporaryDirectory() as folder:
         kernel = written(original, mutant, Path(folder), worker.target.options)
-        result = check(worker, kernel, method, replace(scope, as_rung=original.is_ours))
+        result = check(worker, kernel, settings, replace(scope, as_rung=original.is_ours))
         failed = {name: found for name, found in judgements(result).items() if found.state == "fail"}
         if failed:
             outcome, why = "caught", ", ".join(failed)
@@ -72,25 +76,25 @@ def _judge_in(original: Kernel, worker: Worker, mutant: Mutant, method: Method, 
         about: dict[str, Any] = {"file": portable(mutant.file), "line": mutant.line, "operator": mutant.operator}
         about |= {"before": mutant.before.strip(), "after": mutant.after.strip(), "outcome": outcome, "why": why}
         if worker.device.arch and outcome != "not a kernel" and not any("hung" in j.message for j in failed.values()):
-            about["sanitizers"] = _sanitizers(worker, kernel, original.is_ours, method, cancel)
+            about["sanitizers"] = _sanitizers(worker, kernel, original.is_ours, settings, cancel)
     return replace(result, reason=result.reason if failed else "", diagnostics=(), details={"mutant": about})
 
 
-def _judge(worker: Worker, mutant: Mutant, method: Method, scope: Scope, cancel: Event) -> Result:
+def _judge(worker: Worker, mutant: Mutant, settings: RunSettings, scope: Scope, cancel: Event) -> Result:
     """A header's mutant is caught if any kernel that uses it fails, and has the same machine code only if all do."""
     results = []
     for kernel in mutant.kernels:
-        results.append(_judge_in(kernel, worker, mutant, method, scope, cancel))
+        results.append(_judge_in(kernel, worker, mutant, settings, scope, cancel))
         if results[-1].status != "pass":
             return results[-1]
     return next((r for r in results if r.details["mutant"]["outcome"] != "same machine code"), results[0])
 
 
-def _require_passing(worker: Worker, original: Kernel, method: Method, scope: Scope) -> None:
+def _require_passing(worker: Worker, original: Kernel, settings: RunSettings, scope: Scope) -> None:
     """The control: unless the unchanged copy passes, a failing mutant shows nothing."""
     with tempfile.TemporaryDirectory() as folder:
         copy = written(original, None, Path(folder), worker.target.options)
-        result = check(worker, copy, method, replace(scope, as_rung=original.is_ours))
+        result = check(worker, copy, settings, replace(scope, as_rung=original.is_ours))
     if result.status != "pass":
         raise (Unavailable if result.status == "skipped" else BadInput)(
             f"{original.name} itself does not pass: {result.reason}"
@@ -98,7 +102,7 @@ def _require_passing(worker: Worker, original: Kernel, method: Method, scope: Sc
 
 
 def mutate(
-    worker: Worker, mutants: Sequence[Mutant], method: Method, scope: Scope, progress: Progress = silent
+    worker: Worker, mutants: Sequence[Mutant], settings: RunSettings, scope: Scope, progress: Progress = silent
 ) -> list[Result]:
     """A result's status is the checker's verdict on that mutant, and `details["mutant"]` says what it means."""
     scope, originals = (
@@ -111,7 +115,7 @@ def mutate(
     def borrowing(function: Any, subject: Any, *more: Any) -> Any:
         borrowed = idle.get()
         try:
-            return function(borrowed, subject, method, scope, *more)
+            return function(borrowed, subject, settings, scope, *more)
         finally:
             idle.put(borrowed)
 

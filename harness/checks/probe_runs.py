@@ -9,7 +9,7 @@ from harness.checks.causes import BLANK, likely_cause, picture
 from harness.checks.probes import Probe
 from harness.kernels.kernel import Kernel
 from harness.model.plan import Pass
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.run.benchmark import launch_once, run_benchmark
 from harness.run.worker import time_limit
 from harness.run.workspace import workspace
@@ -96,42 +96,42 @@ def tile_of(backend: Backend, kernel: Kernel) -> tuple[int, int]:
     return max(tiles, key=lambda tile: (min(tile), max(tile)), default=(64, 64))
 
 
-def run_probe(backend: Backend, kernel: Kernel, probe: Probe, method: Method) -> Outcome:
-    case = Case(inputs_for(probe, method.seed), probe.data == "uniform", method.seed)
-    case.judge = judge = _StudyingJudge(case.inputs, probe.data == "uniform", method.seed)
-    method = replace(method, time=False, verify=True, misalign=probe.misalign)
-    result = run_benchmark(backend, kernel, probe.problem, method, case, POISON if "C" in probe.poison else BLANK)
+def run_probe(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSettings) -> Outcome:
+    case = Case(inputs_for(probe, settings.seed), probe.data == "uniform", settings.seed)
+    case.judge = judge = _StudyingJudge(case.inputs, probe.data == "uniform", settings.seed)
+    settings = replace(settings, time=False, verify=True, misalign=probe.misalign)
+    result = run_benchmark(backend, kernel, probe.problem, settings, case, POISON if "C" in probe.poison else BLANK)
     if result.reason.startswith("the kernel"):
         return replace(judge.outcome, trespass=result.reason)
     return replace(judge.outcome, wrong=judge.outcome.wrong or result.reason)
 
 
-def run_repeatedly(backend: Backend, kernel: Kernel, probe: Probe, method: Method) -> Outcome:
+def run_repeatedly(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSettings) -> Outcome:
     """Three calls on the same buffers."""
     plan = kernel.plan(probe.problem, backend.device, backend.load)
-    first, last = inputs_for(probe, method.seed), inputs_for(probe, method.seed + 1)
-    with workspace(backend, first, plan, method, launches=1) as space:
+    first, last = inputs_for(probe, settings.seed), inputs_for(probe, settings.seed + 1)
+    with workspace(backend, first, plan, settings, launches=1) as space:
         buffers = space.launches[0]
         for call, inputs in zip(("on the first call", *LATER_CALLS), (first, first, last), strict=True):
             buffers["C"].fill(BLANK)
             for name, array in inputs.storage.items():
                 buffers[name].write(array)
-            launch_once(backend, plan, buffers, method.time_limit(probe.problem, backend.device))
-            judge = _StudyingJudge(inputs, False, method.seed)
+            launch_once(backend, plan, buffers, settings.time_limit(probe.problem, backend.device))
+            judge = _StudyingJudge(inputs, False, settings.seed)
             if judge(probe.problem.c.view(next(space.distinct_outputs()))).fault:
                 return replace(judge.outcome, wrong=f"{call}: {judge.outcome.wrong}", cause="")
     return Outcome()
 
 
-def run_on_busy_stream(backend: Backend, kernel: Kernel, probe: Probe, method: Method) -> Outcome:
+def run_on_busy_stream(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSettings) -> Outcome:
     """A arrives late and C is taken at once, both on the harness's stream. Work on any other misses one of the two."""
-    plan, inputs = kernel.plan(probe.problem, backend.device, backend.load), inputs_for(probe, method.seed)
+    plan, inputs = kernel.plan(probe.problem, backend.device, backend.load), inputs_for(probe, settings.seed)
     a, got = inputs.storage["A"], np.empty(probe.problem.c.span, np.float32)
     with (
-        workspace(backend, inputs, plan, method, launches=1) as space,
+        workspace(backend, inputs, plan, settings, launches=1) as space,
         backend.allocate(a.nbytes) as late,
         backend.allocate(got.nbytes) as early,
-        time_limit(method.time_limit(probe.problem, backend.device)),
+        time_limit(settings.time_limit(probe.problem, backend.device)),
     ):
         buffers = space.launches[0]
         late.write(a)
@@ -147,6 +147,6 @@ def run_on_busy_stream(backend: Backend, kernel: Kernel, probe: Probe, method: M
         early.copy_from(buffers["C"])
         backend.finish()
         early.read(got)
-    judge = _StudyingJudge(inputs, False, method.seed)
+    judge = _StudyingJudge(inputs, False, settings.seed)
     judge(probe.problem.c.view(got))
     return replace(judge.outcome, cause="")

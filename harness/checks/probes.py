@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 from harness.model.plan import ceil_div
 from harness.model.problem import Operation, Problem
-from harness.model.supported import Claim
+from harness.model.supported import SupportedProblems
 
 Shape = tuple[int, int, int]
 
@@ -41,7 +41,7 @@ class Probe:
 class Probes:
     op: Operation
     tile: tuple[int, int]
-    claim: Claim = field(default_factory=Claim)
+    supported: SupportedProblems = field(default_factory=SupportedProblems)
     seed: int = 0
     fast_device: bool = False
     as_rung: bool = False  # a rung also takes unaligned pointers and subnormal products
@@ -51,7 +51,7 @@ class Probes:
         problems = (
             Problem(m, 1 if self.op == "gemv" else n, k, alpha, beta, op=self.op) for m, n, k in self.sizes or shapes
         )
-        return [Probe(problem, **how) for problem in dict.fromkeys(map(self.claim.nearest, problems))]  # type: ignore[arg-type]
+        return [Probe(problem, **how) for problem in dict.fromkeys(map(self.supported.nearest, problems))]  # type: ignore[arg-type]
 
     @property
     def _tile(self) -> tuple[int, int]:
@@ -93,13 +93,13 @@ class Probes:
         return [probe.shape for probe in self.make([ODD, (rows + 1, max(cols - 1, 1), 33), (rows + 4, cols + 4, 36)])]
 
     def empty(self) -> list[Probe]:
-        if self.claim.square or self.claim.multiple_of != (1, 1, 1):
+        if self.supported.square or self.supported.multiple_of != (1, 1, 1):
             return []
         return self.make([(*ODD[:2], 0)], 0.7, 1.3) + self.make([(*self._tile, 0)])
 
     def on(self, name: str, shapes: Sequence[Shape]) -> list[Probe]:
         """For a property that is not about sizes. The kernel is known to be right on `shapes`."""
-        has_alpha, has_beta = self.claim.has_alpha, self.claim.has_beta
+        has_alpha, has_beta = self.supported.has_alpha, self.supported.has_beta
         if name == "scalars" and (has_alpha or has_beta):
             return [probe for pair in ((0.7, 1.3), (-2, 0), (1, 1), (0, -0.5)) for probe in self.make(shapes, *pair)]
         if name == "beta-zero":
@@ -109,7 +109,7 @@ class Probes:
         if name == "empty":
             return self.empty()
         if name == "precision":
-            return self.make([*shapes[:1], *[(*shapes[0][:2], 16 * DEPTH)] * (not self.claim.square)])
+            return self.make([*shapes[:1], *[(*shapes[0][:2], 16 * DEPTH)] * (not self.supported.square)])
         if name == "range":
             kinds = ("positive", "negative", "large", "small", *["tiny"] * self.as_rung)
             return [probe for kind in kinds for probe in self.make(shapes[:2], data=kind)]

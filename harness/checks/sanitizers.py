@@ -20,7 +20,7 @@ from harness.checks.probes import Probe
 from harness.errors import Crash, KernelError, LadderError, Unavailable
 from harness.kernels.kernel import Kernel
 from harness.model.fault import Finding
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
 from harness.run.benchmark import launch_once
 from harness.run.worker import Worker
@@ -68,9 +68,9 @@ def lanes(count: int = 4) -> Iterator[tuple[ThreadPoolExecutor, Event]]:
         pool.shutdown(cancel_futures=True)
 
 
-def _seconds(method: Method, probe: Probe) -> float:
+def _seconds(settings: RunSettings, probe: Probe) -> float:
     """A watched launch is hundreds of times slower."""
-    return method.timeout or 60 + probe.problem.multiply_adds / 1e6
+    return settings.timeout or 60 + probe.problem.multiply_adds / 1e6
 
 
 @functools.cache
@@ -79,13 +79,15 @@ def _checked_emulator(options: CompilerOptions) -> CheckedEmulator:
 
 
 def _emulate(
-    _: Backend, options: CompilerOptions, kernel: Kernel, probe: Probe, method: Method
+    _: Backend, options: CompilerOptions, kernel: Kernel, probe: Probe, settings: RunSettings
 ) -> tuple[list[Finding], str | None]:
     """The findings, and what is wrong with C; None if a finding ended the launch."""
     emulator = _checked_emulator(options)
     emulator.findings.clear()
     try:
-        wrong: str | None = run_probe(emulator, kernel, probe, replace(method, timeout=_seconds(method, probe))).wrong
+        wrong: str | None = run_probe(
+            emulator, kernel, probe, replace(settings, timeout=_seconds(settings, probe))
+        ).wrong
     except Crash as crash:
         if "misaligned" in str(crash):  # a twin has refused an address
             emulator.findings["alignment", True] = Finding("alignment", str(crash).removeprefix("crashed: "))
@@ -96,14 +98,14 @@ def _emulate(
 
 
 def in_emulator(
-    options: CompilerOptions, kernel: Kernel, probes: Sequence[Probe], method: Method, eager: bool, cancel: Event
+    options: CompilerOptions, kernel: Kernel, probes: Sequence[Probe], settings: RunSettings, eager: bool, cancel: Event
 ) -> Watch:
     """If `eager`, it stops at the first fault."""
     watch = Watch(EMULATOR)
     with Worker(Target("emulator", options=options), cancel=cancel) as worker:
         for probe in probes:
             try:
-                findings, wrong = worker.call(_emulate, options, kernel, probe, method)
+                findings, wrong = worker.call(_emulate, options, kernel, probe, settings)
             except (KernelError, Unavailable) as error:
                 watch.error = error
                 break
@@ -116,9 +118,9 @@ def in_emulator(
     return watch
 
 
-def _launch_apart(backend: Backend, kernel: Kernel, probe: Probe, method: Method) -> str:
+def _launch_apart(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSettings) -> str:
     """Each buffer is an allocation of its own, set only if it may be read: the tools know nothing finer."""
-    problem, inputs = probe.problem, inputs_for(probe, method.seed)
+    problem, inputs = probe.problem, inputs_for(probe, settings.seed)
     plan = kernel.plan(problem, backend.device, backend.load)
     shifts = dict.fromkeys(plan.scratch, 0) | dict.fromkeys(problem.layouts, 4 * probe.misalign)
     sizes = {name: 4 * layout.span for name, layout in problem.layouts.items()} | dict(plan.scratch)
@@ -132,13 +134,13 @@ def _launch_apart(backend: Backend, kernel: Kernel, probe: Probe, method: Method
             buffers["C"].fill(BLANK)
         for name, array in inputs.storage.items():
             buffers[name].write(array)
-        launch_once(backend, plan, buffers, _seconds(method, probe))
+        launch_once(backend, plan, buffers, _seconds(settings, probe))
         buffers["C"].read(got)
-    return Judge(inputs, probe.data == "uniform", method.seed)(problem.c.view(got)).fault
+    return Judge(inputs, probe.data == "uniform", settings.seed)(problem.c.view(got)).fault
 
 
 def on_gpu(
-    tool: str, target: Target, jobs: Sequence[tuple[Kernel, Sequence[Probe]]], method: Method, cancel: Event
+    tool: str, target: Target, jobs: Sequence[tuple[Kernel, Sequence[Probe]]], settings: RunSettings, cancel: Event
 ) -> Watch:
     """One process runs all the jobs, until one crashes. The log does not say at which size a tool found a fault."""
     watch, crashed_at = Watch(tool), None
@@ -148,7 +150,7 @@ def on_gpu(
             with Worker(target, under=compute_sanitizer.command(tool, log), cancel=cancel) as worker:
                 try:
                     for kernel, probe in ((kernel, probe) for kernel, probes in jobs for probe in probes):
-                        wrong = worker.call(_launch_apart, kernel, probe, method)
+                        wrong = worker.call(_launch_apart, kernel, probe, settings)
                         watch.wrong = watch.wrong or (f"at {probe}: {wrong}" if wrong else "")
                         watch.finished += 1
                 except (KernelError, Unavailable) as error:

@@ -31,7 +31,7 @@ def _property_names(words: Iterable[str]) -> frozenset[str]:
 
 
 @dataclass(frozen=True)
-class Judgement:
+class PropertyVerdict:
     """A record holds one for each property, under details.check.properties."""
 
     state: State
@@ -46,9 +46,9 @@ class Judgement:
     repeat: str = ""  # a command
 
 
-def judgements(result: Result) -> dict[str, Judgement]:
+def judgements(result: Result) -> dict[str, PropertyVerdict]:
     stored = result.details.get("check", {}).get("properties", {})
-    return {name: Judgement(**fields) for name, fields in stored.items()}
+    return {name: PropertyVerdict(**fields) for name, fields in stored.items()}
 
 
 def scope_of(skip: Iterable[str], only: Iterable[str], sizes: Sequence[Problem] = ()) -> Scope:

@@ -7,12 +7,12 @@ from dataclasses import replace
 from harness.checks import large_sizes as large
 from harness.checks.probe_runs import LATER_CALLS, Outcome, run_on_busy_stream, run_probe, run_repeatedly
 from harness.checks.probes import Probe, Probes, Shape, smaller
-from harness.checks.scope import Judgement, Scope
+from harness.checks.scope import PropertyVerdict, Scope
 from harness.errors import Crash, Hang, LaunchError, Unavailable
 from harness.kernels.function import Function
 from harness.kernels.kernel import Kernel
 from harness.model.properties import PROPERTIES, State
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.run.worker import Worker
 
 Runner = Callable[..., Outcome]
@@ -30,9 +30,9 @@ def _captioned(probe: Probe, outcome: Outcome) -> tuple[str, ...]:
 
 
 class Inquiry:
-    def __init__(self, worker: Worker, kernel: Kernel, probes: Probes, method: Method, scope: Scope) -> None:
-        self.worker, self.kernel, self.probes, self.method, self.scope = worker, kernel, probes, method, scope
-        self.judged: dict[str, Judgement] = {name: Judgement("skipped") for name in scope.skip}
+    def __init__(self, worker: Worker, kernel: Kernel, probes: Probes, settings: RunSettings, scope: Scope) -> None:
+        self.worker, self.kernel, self.probes, self.settings, self.scope = worker, kernel, probes, settings, scope
+        self.judged: dict[str, PropertyVerdict] = {name: PropertyVerdict("skipped") for name in scope.skip}
         self.error_ratio: float | None = None
         self.runs, self._imprecise = 0, False
 
@@ -40,7 +40,7 @@ class Inquiry:
         return name in self.judged and self.judged[name].state == "fail"
 
     def _note(self, name: str, state: State, note: str = "") -> None:
-        self.judged.setdefault(name, Judgement(state, note))
+        self.judged.setdefault(name, PropertyVerdict(state, note))
 
     def _blame(self, name: str, probe: Probe, message: str, cause: str = "", picture: Sequence[str] = ()) -> None:
         if name in self.scope.skip or self.failed(name):
@@ -48,7 +48,7 @@ class Inquiry:
         advice = name == "alpha-zero" and not self.probes.as_rung
         cause = cause or PROPERTIES[name].usual_cause
         state: State = "advice" if advice else "fail"
-        self.judged[name] = Judgement(
+        self.judged[name] = PropertyVerdict(
             state, "", str(probe), probe.problem.size, message, cause=cause, map=tuple(picture)
         )
         if self.scope.eager and not advice:
@@ -58,9 +58,11 @@ class Inquiry:
         """A crash counts as a wrong C too."""
         self.runs += 1
         try:
-            outcome = self.worker.call(runner, self.kernel, probe, self.method)
+            outcome = self.worker.call(runner, self.kernel, probe, self.settings)
         except Hang as hang:
-            self.judged["finishes"] = Judgement("not checked")  # it cannot be skipped, since nothing else can be tested
+            self.judged["finishes"] = PropertyVerdict(
+                "not checked"
+            )  # it cannot be skipped, since nothing else can be tested
             self.scope = replace(self.scope, skip=self.scope.skip - {"finishes"})
             self._blame("finishes", probe, str(hang))
             raise Settled from None
@@ -97,15 +99,15 @@ class Inquiry:
 
     def _shrunk(self, name: str, probe: Probe, outcome: Outcome) -> tuple[Probe, Outcome]:
         """Keeps to sizes at which no other known fault would take over. After a crash, each try costs a new process."""
-        claim, tile = self.kernel.claim, self.probes.tile
+        supported, tile = self.kernel.supported, self.probes.tile
         any_size = name in ("edges", "empty") or (name in BY_DATA and self.judged["edges"].state == "pass")
         whole = math.lcm(*tile, 4)
-        steps = [math.lcm(multiple, 1 if any_size else whole) for multiple in claim.multiple_of]
+        steps = [math.lcm(multiple, 1 if any_size else whole) for multiple in supported.multiple_of]
         if self.scope.eager or self.scope.sizes or name == "rectangles":
             return probe, outcome
-        if name == "squares" or claim.square or outcome.wrong.startswith("crashed"):
+        if name == "squares" or supported.square or outcome.wrong.startswith("crashed"):
             least = probe.at([min(size, step) for size, step in zip(probe.shape, steps, strict=True)])
-            least = replace(least, problem=claim.nearest(least.problem))
+            least = replace(least, problem=supported.nearest(least.problem))
             found = self._run(least) if least.problem.multiply_adds < probe.problem.multiply_adds else Outcome()
             return (least, found) if found.wrong else (probe, outcome)
         for axis in range(3):
@@ -141,7 +143,7 @@ class Inquiry:
         for name in BY_SIZE:
             if blocker := next(filter(self.failed, ("repeat", "squares", "rectangles")), None):
                 self._note(name, "not checked", f"{blocker} fails")
-            elif name == "rectangles" and self.kernel.claim.square:
+            elif name == "rectangles" and self.kernel.supported.square:
                 self._note(name, "not claimed")
             right[name] = self._test(name, getattr(self.probes, name)())
         if calls.wrong and self.failed("squares"):

@@ -13,7 +13,7 @@ from harness.backends import Target
 from harness.errors import BadInput
 from harness.model.algebra import C_TYPES, SEMIRINGS, Algebra
 from harness.model.problem import Operation, Problem, parse_sizes
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
 from harness.records.shapes import read_shapes
 from harness.run.devices import every_target
@@ -34,11 +34,11 @@ class _BackendFlags:
     ] = None
     seed: Annotated[int | None, Option(min=0, metavar="N", help="Of the random data. Default: a fresh one.")] = None
 
-    def method(self) -> Method:
+    def settings(self) -> RunSettings:
         """Each call draws its own seed, if none was given."""
         if self.timeout is not None and not 0 < self.timeout <= LONGEST_WAIT:
             raise BadInput(f"--timeout must be above 0 and at most {LONGEST_WAIT:,.0f} seconds, not {self.timeout}")
-        return Method(seed=secrets.randbelow(10**6) if self.seed is None else self.seed, timeout=self.timeout)
+        return RunSettings(seed=secrets.randbelow(10**6) if self.seed is None else self.seed, timeout=self.timeout)
 
 
 @dataclass(frozen=True)
@@ -118,7 +118,7 @@ class TimingFlags:
     streams: Annotated[str | None, Option(metavar="1,2,4,8", help="Time from host to host, on so many streams.")] = None
     no_verify: Annotated[bool, Option("--no-verify", help="Time only; the status is 'unverified'.")] = False
 
-    def methods(self, base: Method, inputs: Path | None) -> list[Method]:
+    def methods(self, base: RunSettings, inputs: Path | None) -> list[RunSettings]:
         if not 0 <= self.hold <= LONGEST_WAIT:
             raise BadInput(f"--hold must be from 0 to {LONGEST_WAIT:,.0f} seconds, not {self.hold}")
         kinds = list(dict.fromkeys(kind.strip() for kind in self.data.split(",")))

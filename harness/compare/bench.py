@@ -1,5 +1,6 @@
 """`ladder bench`: every kernel on every problem, beside cuBLAS."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,7 +12,7 @@ from harness.model.device import Device
 from harness.model.problem import Problem
 from harness.model.progress import Progress, silent
 from harness.model.result import Result
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.profile.emulated import compile_both, with_counts
 from harness.run.ceilings import measure_ceilings
 from harness.run.jobs import benchmark, compile_ahead
@@ -36,15 +37,15 @@ def bench(
     worker: Worker,
     kernels: Sequence[Kernel],
     problems: Sequence[Problem],
-    methods: Sequence[Method],
+    all_settings: Sequence[RunSettings],
     cpu: bool = False,
     progress: Progress = silent,
 ) -> list[Result]:
     """In the emulator, which has no times to show, a few problems get counts instead."""
-    counts = not worker.device.timed and len(problems) < MANY_PROBLEMS and not any(m.streams for m in methods)
-    settings = [(problem, method) for problem in problems for method in methods]
-    for problem, method in settings:
-        require_feasible(problem, worker.device, method)
+    counts = not worker.device.timed and len(problems) < MANY_PROBLEMS and not any(s.streams for s in all_settings)
+    runs = list(itertools.product(problems, all_settings))
+    for problem, settings in runs:
+        require_feasible(problem, worker.device, settings)
     if all(has_baseline(worker.device, problem) for problem in problems):
         # First, before another kernel has heated the card.
         kernels = [CUBLAS, *(kernel for kernel in kernels if kernel.name != BASELINE)]
@@ -52,29 +53,29 @@ def bench(
     results: list[Result] = []
     with Worker(Target("host")) as host:
         jobs = [(host, kernel) for kernel in CPU_ROWS if cpu] + [(worker, kernel) for kernel in kernels]
-        total = len(settings) * len(jobs)
+        total = len(runs) * len(jobs)
         progress(0, total, "compiling")
         if counts:
             pairs = [(kernel, problem) for problem in problems for kernel in kernels]
             compile_both(worker, pairs, pairs)
         else:
             compile_ahead(worker, kernels, problems)
-        for problem, method in settings:
+        for problem, settings in runs:
             group: list[Result] = []
             for runner, kernel in jobs:
                 progress(len(results) + len(group), total, f"{kernel.name} at {problem}")
-                result = benchmark(runner, kernel, problem, replace(method, reps=1) if runner is host else method)
+                result = benchmark(runner, kernel, problem, replace(settings, reps=1) if runner is host else settings)
                 counted = counts and runner is worker
-                group.append(with_counts(worker, result, kernel, problem, method) if counted else result)
+                group.append(with_counts(worker, result, kernel, problem, settings) if counted else result)
             results += beside_baseline(group)
     return results
 
 
-def ceilings_for(worker: Worker, method: Method) -> dict[str, float]:
+def ceilings_for(worker: Worker, settings: RunSettings) -> dict[str, float]:
     """Empty where they cannot be measured, or would say nothing about the run."""
-    if method.streams or worker.target.options.mode == "debug":
+    if settings.streams or worker.target.options.mode == "debug":
         return {}
     try:
-        return worker.call(measure_ceilings, method.hold)
+        return worker.call(measure_ceilings, settings.hold)
     except (KernelError, Unavailable):
         return {}

@@ -20,9 +20,9 @@ from harness.model.problem import Problem
 from harness.model.profile import Profile
 from harness.model.progress import Progress, silent
 from harness.model.result import Result, status_of
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.model.source import read_text
-from harness.profile.profiler import Counters, Depth, profile, require_profilable
+from harness.profile.profiler import Counters, ProfileOptions, profile, require_profilable
 from harness.run.jobs import benchmark, compile_usual
 from harness.run.worker import Worker
 from harness.system.paths import portable
@@ -44,20 +44,25 @@ def _compared_on(original: Kernel, scope: Scope, timed: Problem) -> Problem:
     """Sizes that cut every tile, and both scalars, as far as the original claims them."""
     m, n, k = (256, 256, 256) if scope.skip & {"edges", "rectangles"} else (133, 197, 259)
     alpha, beta = (timed.alpha, timed.beta) if "scalars" in scope.skip else (0.7, 1.3)
-    return original.claim.nearest(Problem(m, 1 if original.op == "gemv" else n, k, alpha, beta, op=original.op))
+    return original.supported.nearest(Problem(m, 1 if original.op == "gemv" else n, k, alpha, beta, op=original.op))
 
 
 def _narrower(kernel: Kernel, original: Kernel) -> list[str]:
-    return [limit for limit in kernel.claim.limits(kernel.op) if limit not in original.claim.limits(kernel.op)]
+    return [limit for limit in kernel.supported.limits(kernel.op) if limit not in original.supported.limits(kernel.op)]
 
 
 def _against_original(
-    worker: Worker, kernel: Kernel, checked: Result, problem: Problem, method: Method, originals: dict[str, np.ndarray]
+    worker: Worker,
+    kernel: Kernel,
+    checked: Result,
+    problem: Problem,
+    settings: RunSettings,
+    originals: dict[str, np.ndarray],
 ) -> Result:
     """For the original itself, fills `originals`, whose keys are the kinds of data."""
     found = []
     for kind in originals:
-        on = replace(method, data=kind, inputs=None)
+        on = replace(settings, data=kind, inputs=None)
         try:
             got = worker.call(output_of, kernel, problem, on)
         except (KernelError, Unavailable) as error:
@@ -72,25 +77,25 @@ def _against_original(
 
 
 def _judged(
-    worker: Worker, kernels: Sequence[Kernel], timed: Problem, method: Method, scope: Scope, progress: Progress
+    worker: Worker, kernels: Sequence[Kernel], timed: Problem, settings: RunSettings, scope: Scope, progress: Progress
 ) -> list[Result]:
     """Whether each is right. Nothing is held against a wrong original."""
     original, results = kernels[0], list[Result]()
     originals = {kind: np.empty(0) for kind, name in KINDS.items() if name not in scope.skip}
     for kernel in kernels:
-        about = (kernel, timed, method, worker.device.name)
+        about = (kernel, timed, settings, worker.device.name)
         if results and results[0].status != "pass":
             result = Result.of(*about, "skipped", reason="not judged, since the original does not pass")
         elif narrower := _narrower(kernel, original):
             result = Result.of(*about, "fail", reason=f"does less than the original: only {' and '.join(narrower)}")
         else:
-            plain = replace(method, inputs=None)
+            plain = replace(settings, inputs=None)
             result = check(
                 worker, kernel, plain, scope, lambda _, __, doing: progress(len(results), len(kernels), doing)
             )
             if result.status in ("pass", "fail"):
                 compared_on = _compared_on(original, scope, timed)
-                result = _against_original(worker, kernel, result, compared_on, method, originals)
+                result = _against_original(worker, kernel, result, compared_on, settings, originals)
         results.append(_about(result, **_source_facts(kernel, original)))
     return results
 
@@ -119,15 +124,15 @@ def verdict_of(result: Result) -> str:
 
 
 def rank(
-    worker: Worker, kernels: Sequence[Kernel], results: Sequence[Result], problem: Problem, method: Method
+    worker: Worker, kernels: Sequence[Kernel], results: Sequence[Result], problem: Problem, settings: RunSettings
 ) -> list[Result]:
     """The original comes first. Of many variants one may be lucky, so the fastest has to win a second time."""
     original = results[0]
     ranked = [_about(original, verdict="original"), *(_standing(original, variant) for variant in results[1:])]
     faster = [index for index, result in enumerate(ranked) if verdict_of(result) == "faster"]
     for index in sorted(faster, key=lambda index: ranked[index].median_ms or 0):
-        again = benchmark(worker, kernels[index], problem, method)
-        change = change_between(benchmark(worker, kernels[0], problem, method), again)
+        again = benchmark(worker, kernels[index], problem, settings)
+        change = change_between(benchmark(worker, kernels[0], problem, settings), again)
         if change and change.direction == "faster":
             ranked[index] = _about(ranked[index], verdict="fastest", speed_up_again=1 / change.ratio)
             break
@@ -155,29 +160,29 @@ def optimize(
     worker: Worker,
     kernels: Sequence[Kernel],
     problems: Sequence[Problem],
-    method: Method,
+    settings: RunSettings,
     scope: Scope,
     counters: Counters,
     progress: Progress = silent,
 ) -> list[Result]:
     """`kernels` is the original, then its variants. There is a result for each, on each problem."""
-    require_profilable(worker.device, kernels[:1], problems, method)
+    require_profilable(worker.device, kernels[:1], problems, settings)
     progress(0, len(kernels), "compiling")
     compile_usual(worker, kernels)
-    judged = _judged(worker, kernels, problems[0], method, scope, progress)
+    judged = _judged(worker, kernels, problems[0], settings, scope, progress)
     right = [kernel for kernel, result in zip(kernels, judged, strict=True) if result.status == "pass"]
     with tempfile.TemporaryDirectory() as folder:
-        depth = Depth(counters, Path(folder))
-        profiled = iter(profile(worker, right, problems, method, depth, progress) if right else ())
+        depth = ProfileOptions(counters, Path(folder))
+        profiled = iter(profile(worker, right, problems, settings, depth, progress) if right else ())
     results = []
     for problem in problems:
         joined = [
             _joined(
                 result,
                 next(profiled) if result.status == "pass" else None,
-                Result.of(kernel, problem, method, worker.device.name, result.status),
+                Result.of(kernel, problem, settings, worker.device.name, result.status),
             )
             for kernel, result in zip(kernels, judged, strict=True)
         ]
-        results += rank(worker, kernels, joined, problem, method)
+        results += rank(worker, kernels, joined, problem, settings)
     return results

@@ -7,7 +7,7 @@ import numpy as np
 from harness.backends.protocol import Backend
 from harness.kernels.kernel import Kernel
 from harness.model.problem import Problem
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.run.benchmark import product_of
 from harness.verify.distributions import distribution
 from harness.verify.inputs import Inputs, random_inputs
@@ -31,23 +31,23 @@ class Likeness:
     fault: str
 
 
-def _inputs(problem: Problem, method: Method) -> Inputs:
-    inputs = random_inputs(problem, distribution(method.data), method.seed)
+def _inputs(problem: Problem, settings: RunSettings) -> Inputs:
+    inputs = random_inputs(problem, distribution(settings.data), settings.seed)
     a, b = inputs.matrix("A"), inputs.matrix("B")
-    if method.data == "tiny" and problem.beta:  # or beta * C would hide the products
+    if settings.data == "tiny" and problem.beta:  # or beta * C would hide the products
         inputs.matrix("C")[:] = 0
-    if method.data == "non-finite":  # 0 * Inf is NaN, so a kernel may not skip a zero
+    if settings.data == "non-finite":  # 0 * Inf is NaN, so a kernel may not skip a zero
         a[1, 1], b[1, 1 % problem.n] = 0, np.inf
         a[2, 2], b[2, 2 % problem.n] = np.inf, 0
     return inputs
 
 
-def output_of(backend: Backend, kernel: Kernel, problem: Problem, method: Method) -> np.ndarray:
-    return product_of(backend, kernel, _inputs(problem, method), method)
+def output_of(backend: Backend, kernel: Kernel, problem: Problem, settings: RunSettings) -> np.ndarray:
+    return product_of(backend, kernel, _inputs(problem, settings), settings)
 
 
-def likeness(got: np.ndarray, original: np.ndarray, problem: Problem, method: Method) -> Likeness:
-    judge = Judge(_inputs(problem, method), method.data == "uniform", method.seed)
+def likeness(got: np.ndarray, original: np.ndarray, problem: Problem, settings: RunSettings) -> Likeness:
+    judge = Judge(_inputs(problem, settings), settings.data == "uniform", settings.seed)
     verdict, unit = judge(got), np.full(got.shape, np.inf)
     for patch in judge.patches:
         unit[patch.rows, patch.cols] = patch.unit
@@ -60,7 +60,7 @@ def likeness(got: np.ndarray, original: np.ndarray, problem: Problem, method: Me
         row, col = np.unravel_index(ratios.argmax(), ratios.shape)
         faults.append(f"C[{row}, {col}] is {describe(got[row, col])}, and the original's is {original[row, col]:.9g}")
     return Likeness(
-        method.data,
+        settings.data,
         verdict.error_ratio,
         verdict.error_limit,
         float(ratios.max()),

@@ -1,3 +1,3 @@
 from harness.kernels.declaration import Declaration, read_declaration
 
-__all__ = ['Declaration', 'read_declaration']
+__all__ = ["Declaration", "read_declaration"]

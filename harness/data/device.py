@@ -1,3 +1,3 @@
 from harness.model.device import Device
 
-__all__ = ['Device']
+__all__ = ["Device"]

@@ -15,7 +15,7 @@ from harness.model.plan import Call, Entry, EntryFinder, Pass, Plan, borrow, one
 from harness.model.problem import Operation, Problem
 from harness.model.repack import with_packed_copies
 from harness.model.source import Source
-from harness.model.supported import Claim
+from harness.model.supported import SupportedProblems
 from harness.system.paths import CU
 
 
@@ -79,7 +79,7 @@ class Kernel:
     ceiling: str = "fp32"  # the one in harness.run.ceilings that bounds it, if any
     space: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # macro -> values worth trying
     params: Mapping[str, str] = field(default_factory=dict)  # macros set for this run
-    claim: Claim = field(default_factory=Claim)
+    supported: SupportedProblems = field(default_factory=SupportedProblems)
 
     @property
     def is_ours(self) -> bool:
@@ -88,7 +88,7 @@ class Kernel:
 
     @property
     def usual_problem(self) -> Problem:
-        return self.claim.nearest(Problem(128, 1 if self.op == "gemv" else 128, 128, op=self.op))
+        return self.supported.nearest(Problem(128, 1 if self.op == "gemv" else 128, 128, op=self.op))
 
     def with_params(self, params: Mapping[str, str]) -> "Kernel":
         return replace(self, params={**self.params, **params}) if self.path else self
@@ -100,11 +100,11 @@ class Kernel:
         around = (self.planner.before, self.planner.after) if isinstance(self.planner, Wrapped) else ()
         return Source(self.path, tuple(sorted(self.params.items())), self.needs, *around)
 
-    def require_claimed(self, problem: Problem) -> None:
-        if not self.claim.covers(problem):
-            nearest = self.claim.nearest(problem)
+    def require_supported(self, problem: Problem) -> None:
+        if not self.supported.covers(problem):
+            nearest = self.supported.nearest(problem)
             raise BadInput(
-                f"{self.name} is only for {' and '.join(self.claim.limits(self.op))}: "
+                f"{self.name} is only for {' and '.join(self.supported.limits(self.op))}: "
                 f"try --size {nearest.size} --alpha {nearest.alpha:g} --beta {nearest.beta:g}"
             )
 
@@ -116,7 +116,7 @@ class Kernel:
             raise Unavailable(
                 f"computes float32 plus-times only; {problem.algebra} needs a portable kernel, such as k2"
             )
-        self.require_claimed(problem)
+        self.require_supported(problem)
 
         def entry(
             name: str, file: Path | None = None, *, before: str = "", after: str = "", **defines: int | str

@@ -14,7 +14,7 @@ from harness.kernels.kernel import Kernel
 from harness.kernels.signature import Signature, signatures, split_arguments, without_comments
 from harness.kernels.wrapped import Geometry, Wrapped
 from harness.model.source import CompilerOptions, Source, read_text
-from harness.model.supported import Claim, parse_multiples
+from harness.model.supported import SupportedProblems, parse_multiples
 
 
 def _is_product(signature: Signature) -> bool:
@@ -106,7 +106,7 @@ def _wrapped(kernel: Kernel, flags: Geometry, options: CompilerOptions) -> Kerne
         planner=Wrapped(signature.plain_name, roles, replace(flags, entry=entry, block=block)),
         op=signature.op,
         takes_strides=False,
-        claim=Claim(square=square, has_alpha="alpha" in roles, has_beta="beta" in roles),
+        supported=SupportedProblems(square=square, has_alpha="alpha" in roles, has_beta="beta" in roles),
     )
 
 
@@ -120,4 +120,6 @@ def with_launch(
     launched = [kernel if declares_launch(kernel) else _wrapped(kernel, flags, options) for kernel in kernels]
     if multiple_of is None:
         return launched
-    return [replace(k, claim=replace(k.claim, multiple_of=parse_multiples(multiple_of, k.op))) for k in launched]
+    return [
+        replace(k, supported=replace(k.supported, multiple_of=parse_multiples(multiple_of, k.op))) for k in launched
+    ]

@@ -9,14 +9,14 @@ from harness.backends import Target
 from harness.errors import BadInput
 from harness.kernels.catalog import rungs
 from harness.model.problem import Problem
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.run.benchmark import product_of
 from harness.run.limits import require_feasible
 from harness.run.worker import Worker
 from harness.verify.algebra_case import require_meaningful
 from harness.verify.inputs import Inputs
 
-_ONCE = Method(verify=False, time=False)
+_ONCE = RunSettings(verify=False, time=False)
 _ONE_CALL_AT_A_TIME = threading.Lock()
 
 

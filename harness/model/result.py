@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeVar
 from harness.errors import LadderError, Unavailable
 from harness.kernels.kernel import Kernel
 from harness.model.problem import Operation, Problem
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 
 Status = Literal["pass", "fail", "error", "skipped", "unverified"]
 Key = TypeVar("Key", bound=Hashable)
@@ -72,7 +72,7 @@ class Result:
 
     @classmethod
     def of(
-        cls, kernel: Kernel, problem: Problem, method: Method, device: str, status: Status, **fields: Any
+        cls, kernel: Kernel, problem: Problem, settings: RunSettings, device: str, status: Status, **fields: Any
     ) -> "Result":
         ceiling = kernel.ceiling if problem.algebra.is_ordinary else ""
         return cls(
@@ -89,9 +89,9 @@ class Result:
             beta=problem.beta,
             trans_a=problem.trans_a,
             trans_b=problem.trans_b,
-            data=method.inputs.name if method.inputs else method.data,
-            warm=method.warm,
-            streams=method.streams,
+            data=settings.inputs.name if settings.inputs else settings.data,
+            warm=settings.warm,
+            streams=settings.streams,
             device=device,
             place=kernel.place,
             tensor_cores=kernel.tensor_cores,

@@ -8,7 +8,7 @@ from harness.model.problem import Problem
 
 
 @dataclass(frozen=True)
-class Method:
+class RunSettings:
     seed: int = 0
     data: str = "uniform"  # a kind in harness.verify.distributions
     inputs: Path | None = None  # the user's own arrays, in place of `data`

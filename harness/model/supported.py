@@ -11,7 +11,7 @@ LARGEST_MULTIPLE = 4096
 
 
 @dataclass(frozen=True)
-class Claim:
+class SupportedProblems:
     multiple_of: tuple[int, int, int] = (1, 1, 1)  # of m, n and k
     square: bool = False  # the kernel takes one size
     has_alpha: bool = True

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from harness.model.profile import BULK, Direction, Profile, total
 from harness.model.result import Result
-from harness.output.counters import large
+from harness.output.counters import si_count
 from harness.output.profile import profiled
 from harness.output.table import Column, table
 from harness.records.record import Record
@@ -76,12 +76,12 @@ def agreement_table(ncu: Record, emulator: Record) -> str:
     columns: list[Column[Agreement]] = [
         Column("rung", lambda a: a.result.kernel, "left"),
         Column("size", lambda a: str(a.result.m if a.result.m == a.result.n == a.result.k else a.result.problem)),
-        Column("load sectors, ncu", lambda a: large(a.sectors("load")[0])),
+        Column("load sectors, ncu", lambda a: si_count(a.sectors("load")[0])),
         Column("emulator", lambda a: f"{a.gap('load'):+.1%}"),
-        Column("store sectors, ncu", lambda a: large(a.sectors("store")[0])),
+        Column("store sectors, ncu", lambda a: si_count(a.sectors("store")[0])),
         Column("emulator", lambda a: f"{a.gap('store'):+.1%}"),
-        Column("conflicts, ncu", lambda a: large(a.conflicts[0])),
-        Column("emulator", lambda a: large(a.conflicts[1])),
+        Column("conflicts, ncu", lambda a: si_count(a.conflicts[0])),
+        Column("emulator", lambda a: si_count(a.conflicts[1])),
         Column("why they differ", lambda a: a.reason, "left"),
     ]
     return table(agreements(ncu, emulator), columns, "pipe")

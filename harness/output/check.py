@@ -3,13 +3,13 @@
 import textwrap
 from collections.abc import Mapping, Sequence
 
-from harness.checks.scope import Judgement, judgements
+from harness.checks.scope import PropertyVerdict, judgements
 from harness.model.properties import PROPERTIES
 from harness.model.result import Result
 from harness.output.table import Column, table
 from harness.output.words import label, reasons, verdict
 
-Row = tuple[str, Judgement]
+Row = tuple[str, PropertyVerdict]
 
 _COLUMNS: list[Column[Row]] = [
     Column("property", lambda row: row[0], "left"),
@@ -19,12 +19,12 @@ _COLUMNS: list[Column[Row]] = [
 ]
 
 
-def _evidence(judgement: Judgement) -> str:
-    text = "; ".join(filter(None, [judgement.size and f"at {judgement.size}", judgement.note]))
+def _evidence(found: PropertyVerdict) -> str:
+    text = "; ".join(filter(None, [found.size and f"at {found.size}", found.note]))
     return textwrap.shorten(text, 70, placeholder=" ...")
 
 
-def _failure(names: Sequence[str], found: Judgement) -> str:
+def _failure(names: Sequence[str], found: PropertyVerdict) -> str:
     place = f"{found.file}:{found.line}: " if found.file else ""
     lines = [place + found.message, *found.map[:1], *(f"  {line}" for line in found.map[1:])]
     lines += [f"Likely cause: {found.cause}.", f"Repeat: {found.repeat}"]
@@ -32,16 +32,16 @@ def _failure(names: Sequence[str], found: Judgement) -> str:
     return "\n".join([heading, textwrap.indent("\n".join(lines), "  ")])
 
 
-def _failures(judged: Mapping[str, Judgement]) -> list[str]:
+def _failures(judged: Mapping[str, PropertyVerdict]) -> list[str]:
     """Properties that fail in the same words, as by one crash, share an entry."""
     groups: dict[str, list[str]] = {}
-    for name, judgement in judged.items():
-        if judgement.state == "fail":
-            groups.setdefault(judgement.message, []).append(name)
+    for name, found in judged.items():
+        if found.state == "fail":
+            groups.setdefault(found.message, []).append(name)
     return [_failure(names, judged[names[-1]]) for names in groups.values()]
 
 
-def _conclusion(result: Result, judged: Mapping[str, Judgement]) -> str:
+def _conclusion(result: Result, judged: Mapping[str, PropertyVerdict]) -> str:
     about = result.details["check"]
     word = "NO VERDICT" if result.status == "skipped" else verdict(result).upper()
     lines = [f"{word}: {label(result)}{': ' * bool(result.reason)}{result.reason} (seed {about['seed']})"]
@@ -50,7 +50,7 @@ def _conclusion(result: Result, judged: Mapping[str, Judgement]) -> str:
     if about["right_on"]:
         lines.append(f"Right on multiples of {about['right_on']}: --multiple-of {about['right_on']} claims only those.")
     for state in ("skipped", "not checked"):
-        if names := [name for name, judgement in judged.items() if judgement.state == state]:
+        if names := [name for name, found in judged.items() if found.state == state]:
             lines.append(f"{state.capitalize()}: {', '.join(names)}.")
     lines += [f"Advice, on {name}: {found.cause}." for name, found in judged.items() if found.state == "advice"]
     return "\n".join(lines)

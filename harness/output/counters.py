@@ -23,7 +23,7 @@ STALLS = {
 }
 
 
-def large(count: float | None) -> str:
+def si_count(count: float | None) -> str:
     """4,290,000,000 is 4.29 G."""
     if count is None:
         return ""
@@ -53,7 +53,7 @@ def _conflicts(direction: Direction) -> Callable[[Profiled], str]:
         traffic = row.profile.total("shared", direction)
         if not traffic.excess:
             return "0" if row.profile.counted_by else ""
-        return f"{large(traffic.excess)} ({traffic.ways:.3g} ways)"
+        return f"{si_count(traffic.excess)} ({traffic.ways:.3g} ways)"
 
     return cell
 
@@ -78,7 +78,11 @@ def _roofline(row: Profiled, ceilings: Mapping[str, float]) -> str:
 
 def _ffma(row: Profiled) -> str:
     ffma, instructions = row.profile.ffma, row.profile.summed("instructions")
-    return f"{large(ffma)} ({ffma / 32 / instructions:.0%} of instructions)" if ffma and instructions else large(ffma)
+    return (
+        f"{si_count(ffma)} ({ffma / 32 / instructions:.0%} of instructions)"
+        if ffma and instructions
+        else si_count(ffma)
+    )
 
 
 def _occupancy(row: Profiled) -> str:
@@ -154,5 +158,5 @@ def count_columns() -> list[Column[Result]]:
         column("global B/FLOP", _bytes_a_flop("global")),
         column("shared B/FLOP", _bytes_a_flop("shared")),
         column("requests/kFMA", requests),
-        column("bank conflicts", lambda r: large(r.profile.total("shared").excess)),
+        column("bank conflicts", lambda r: si_count(r.profile.total("shared").excess)),
     ]

@@ -53,14 +53,14 @@ def conclusion(group: Sequence[Result]) -> str:
 
 def _why_not(result: Result) -> str:
     """The checker's own account, where it was the checker that objected."""
-    if any(judgement.state == "fail" for judgement in judgements(result).values()):
+    if any(found.state == "fail" for found in judgements(result).values()):
         return check_text([result]).split("\n\n", 1)[1]
     return result.reason
 
 
 def _claim(original: Result) -> str:
     limits = original.details.get("check", {}).get("only_for")
-    skipped = [name for name, judgement in judgements(original).items() if judgement.state == "skipped"]
+    skipped = [name for name, found in judgements(original).items() if found.state == "skipped"]
     sentences = [f"Checked only for {' and '.join(limits)}."] if limits else []
     return " ".join(sentences + [f"Not checked: {', '.join(skipped)}."] * bool(skipped))
 

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from harness.model.profile import BULK, SECTOR_BYTES, Line, PassProfile, Profile, Profiled
 from harness.model.result import Diagnostic, Result
 from harness.output.bench import by_setting, ceilings_note, heading
-from harness.output.counters import counter_columns, large
+from harness.output.counters import counter_columns, si_count
 from harness.output.table import Column, byte_count, number, significant, table
 from harness.output.words import label, reasons, verdict
 from harness.profile.diagnostics.evidence import cost
@@ -57,7 +57,7 @@ def _lines_table(row: Profiled) -> str:
         Column("file", lambda x: PurePath(x.file or "").name * (len(files) > 1), "left"),
         Column("line", lambda x: number(x.line, "d")),
         Column("access", lambda x: f"{x.space} {x.direction}, {'bulk' if x.width == BULK else f'{x.width} B'}", "left"),
-        Column("requests", lambda x: large(x.traffic.requests)),
+        Column("requests", lambda x: si_count(x.traffic.requests)),
         Column("sectors/req", lambda x: number(x.traffic.per_request if x.space != "shared" else None, ".3g")),
         Column(
             "conflict",

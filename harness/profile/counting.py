@@ -13,7 +13,7 @@ from harness.model.device import Device
 from harness.model.plan import Pass, Plan
 from harness.model.problem import Problem
 from harness.model.profile import Profile
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
 from harness.run.worker import time_limit
 from harness.run.workspace import workspace
@@ -60,7 +60,7 @@ def count_in_emulator(
     _: Backend,
     kernel: Kernel,
     problem: Problem,
-    method: Method,
+    settings: RunSettings,
     options: CompilerOptions,
     accesses: int = ACCESSES,
     processors: int = PROCESSORS,
@@ -70,13 +70,13 @@ def count_in_emulator(
     steps = [step for step in plan.steps if isinstance(step, Pass)]
     if not steps:
         raise Unavailable("launches no kernel that can be counted")
-    inputs = case_for(problem, method.data, method.inputs, method.seed).inputs
-    with workspace(counter, inputs, plan, method, launches=1) as space:
+    inputs = case_for(problem, settings.data, settings.inputs, settings.seed).inputs
+    with workspace(counter, inputs, plan, settings, launches=1) as space:
         (buffers,), passes = space.launches, []
         for step in steps:
             for name in plan.scratch:  # what a sample of the pass before has left there would mislead this one
                 buffers[name].fill(0)
-            with time_limit(method.timeout or 20 + problem.k / 200):
+            with time_limit(settings.timeout or 20 + problem.k / 200):
                 passes.append(counter.count(step, buffers, accesses // len(steps)))
     return Profile("emulator", processors, tuple(passes))
 
@@ -85,11 +85,11 @@ def plan_of(backend: Backend, kernel: Kernel, problem: Problem) -> Plan:
     return kernel.plan(problem, backend.device, backend.load)
 
 
-def launch_under_ncu(backend: Backend, kernel: Kernel, problem: Problem, method: Method, ms: float) -> None:
+def launch_under_ncu(backend: Backend, kernel: Kernel, problem: Problem, settings: RunSettings, ms: float) -> None:
     """`ms` is what a launch takes without ncu."""
     plan = plan_of(backend, kernel, problem)
-    inputs = case_for(problem, method.data, method.inputs, method.seed).inputs
-    with workspace(backend, inputs, plan, method, launches=1) as space:
+    inputs = case_for(problem, settings.data, settings.inputs, settings.seed).inputs
+    with workspace(backend, inputs, plan, settings, launches=1) as space:
         backend.launch(plan, space.launches[0])  # a library's first call also launches what sets it up
         space.reset_outputs()
         backend.finish()

@@ -11,7 +11,7 @@ from harness.model.problem import Problem
 from harness.model.profile import Profile
 from harness.model.progress import Progress, silent
 from harness.model.result import Result, status_of
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.profile.counting import ACCESSES, compile_for_counts, count_in_emulator
 from harness.profile.diagnostics import diagnose
 from harness.run.jobs import benchmark
@@ -29,12 +29,12 @@ def compile_both(
         worker.call(compile_for_counts, counted, run, worker.target.options)
 
 
-def with_counts(worker: Worker, result: Result, kernel: Kernel, problem: Problem, method: Method) -> Result:
+def with_counts(worker: Worker, result: Result, kernel: Kernel, problem: Problem, settings: RunSettings) -> Result:
     """For a row of `ladder bench`, from a small sample. A row that cannot be counted keeps its verdict."""
     if result.status in ("pass", "unverified"):
         with contextlib.suppress(KernelError, Unavailable):
             options = worker.target.options
-            return worker.call(count_in_emulator, kernel, problem, method, options, ACCESSES // 16).added_to(result)
+            return worker.call(count_in_emulator, kernel, problem, settings, options, ACCESSES // 16).added_to(result)
     return result
 
 
@@ -43,18 +43,18 @@ def _verifiable(kernel: Kernel, problem: Problem, device: Device) -> Problem:
     side = device.default_sizes[problem.op]
     if problem.multiply_adds <= side ** (2 if problem.op == "gemv" else 3):
         return problem
-    return kernel.claim.nearest(
+    return kernel.supported.nearest(
         replace(problem, m=min(problem.m, side), n=min(problem.n, side), k=min(problem.k, side))
     )
 
 
-def _counted(worker: Worker, kernel: Kernel, problem: Problem, method: Method) -> Result:
+def _counted(worker: Worker, kernel: Kernel, problem: Problem, settings: RunSettings) -> Result:
     device, smaller = worker.device, _verifiable(kernel, problem, worker.device)
-    result = Result.of(kernel, problem, method, device.name, "unverified")
-    if method.verify and smaller == problem:
-        result = benchmark(worker, kernel, problem, method)
-    elif method.verify:
-        trial = benchmark(worker, kernel, smaller, replace(method, inputs=None))
+    result = Result.of(kernel, problem, settings, device.name, "unverified")
+    if settings.verify and smaller == problem:
+        result = benchmark(worker, kernel, problem, settings)
+    elif settings.verify:
+        trial = benchmark(worker, kernel, smaller, replace(settings, inputs=None))
         if trial.status != "pass":
             return replace(
                 result, status=trial.status, reason=f"at {smaller}: " * (trial.status == "fail") + trial.reason
@@ -63,21 +63,25 @@ def _counted(worker: Worker, kernel: Kernel, problem: Problem, method: Method) -
     if result.status not in ("pass", "unverified"):
         return result
     try:
-        return with_profile(result, worker.call(count_in_emulator, kernel, problem, method, worker.target.options))
+        return with_profile(result, worker.call(count_in_emulator, kernel, problem, settings, worker.target.options))
     except (KernelError, Unavailable) as error:
         return replace(result, status=status_of(error), reason=str(error))
 
 
 def count(
-    worker: Worker, kernels: Sequence[Kernel], problems: Sequence[Problem], method: Method, progress: Progress = silent
+    worker: Worker,
+    kernels: Sequence[Kernel],
+    problems: Sequence[Problem],
+    settings: RunSettings,
+    progress: Progress = silent,
 ) -> list[Result]:
     """A wrong kernel gets no counts."""
     jobs = [(kernel, problem) for problem in problems for kernel in kernels]
     progress(0, len(jobs), "compiling")
-    verified = [(kernel, _verifiable(kernel, problem, worker.device)) for kernel, problem in jobs if method.verify]
+    verified = [(kernel, _verifiable(kernel, problem, worker.device)) for kernel, problem in jobs if settings.verify]
     compile_both(worker, jobs, verified)
     results = []
     for done, (kernel, problem) in enumerate(jobs):
         progress(done, len(jobs), f"counting {kernel.name} at {problem}")
-        results.append(_counted(worker, kernel, problem, method))
+        results.append(_counted(worker, kernel, problem, settings))
     return results

@@ -18,7 +18,7 @@ from harness.model.problem import Problem
 from harness.model.profile import PassProfile, Profile
 from harness.model.progress import Progress, silent
 from harness.model.result import Result
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.profile.counting import count_in_emulator, plan_of, require_countable
 from harness.profile.emulated import count, with_profile
 from harness.profile.under_ncu import Subject, batches, collect, passes_of
@@ -39,7 +39,7 @@ DEFAULT_SIZES = {"gemm": 2048, "gemv": 8192}
 
 
 @dataclass(frozen=True)
-class Depth:
+class ProfileOptions:
     """How much a GPU is asked."""
 
     counters: Counters = "full"
@@ -77,14 +77,14 @@ def _from_compiler(step: Pass, compiled: Listing, device: Device) -> PassProfile
 
 
 def without_counters(
-    subject: Subject, listings: Mapping[Entry, Listing], device: Device, target: Target, method: Method
+    subject: Subject, listings: Mapping[Entry, Listing], device: Device, target: Target, settings: RunSettings
 ) -> Profile:
     """The compiler's report; and the emulator's counts, where it can run the kernel."""
     steps = [step for step in subject.plan.steps if isinstance(step, Pass)]
     passes = tuple(_from_compiler(step, listings[step.entry], device) for step in steps)
     with contextlib.suppress(LadderError), Worker(Target("emulator", options=target.options)) as emulator:
         require_countable(subject.problem)
-        job = (subject.kernel, subject.problem, method, target.options)
+        job = (subject.kernel, subject.problem, settings, target.options)
         counted = emulator.call(count_in_emulator, *job, processors=device.processors).passes
         if [(each.entry, each.blocks) for each in counted] == [(each.entry, each.blocks) for each in passes]:
             merged = (
@@ -96,7 +96,7 @@ def without_counters(
 
 
 def _profiles(
-    worker: Worker, subjects: Sequence[Subject], method: Method, depth: Depth, progress: Progress
+    worker: Worker, subjects: Sequence[Subject], settings: RunSettings, options: ProfileOptions, progress: Progress
 ) -> Iterator[tuple[Subject, Profile]]:
     device, target = worker.device, worker.target
     entries = list(dict.fromkeys(entry for subject in subjects for entry in subject.entries or ()))
@@ -111,10 +111,10 @@ def _profiles(
         progress(subjects.index(subject), len(subjects), f"ncu replays {subject.kernel.name}")
 
     for batch in batches(subjects):
-        report, note = depth.folder / report_name(batch), ""
-        if depth.counters != "none":
+        report, note = options.folder / report_name(batch), ""
+        if options.counters != "none":
             try:
-                launches = collect(target, batch, method, report, depth.counters == "full", starting)
+                launches = collect(target, batch, settings, report, options.counters == "full", starting)
                 counted = passes_of(batch, launches, listings())
             except Unavailable as cause:
                 note = without_paths(str(cause))
@@ -123,14 +123,14 @@ def _profiles(
                     yield subject, Profile("ncu", device.processors, passes, report=portable(report))
                 continue
         for subject in batch:
-            yield subject, replace(without_counters(subject, listings(), device, target, method), note=note)
+            yield subject, replace(without_counters(subject, listings(), device, target, settings), note=note)
 
 
 def add_profiles(
     worker: Worker,
     timed: Sequence[tuple[Kernel, Problem, Result]],
-    method: Method,
-    depth: Depth,
+    settings: RunSettings,
+    options: ProfileOptions,
     progress: Progress = silent,
 ) -> list[Result]:
     """On a GPU. A result that has no time, being wrong or empty, stays as it is."""
@@ -141,54 +141,56 @@ def add_profiles(
         if result.median_ms
     }
     launch_ms = worker.call(measure_launch)
-    for subject, profile in _profiles(worker, list(subjects.values()), method, depth, progress):
+    for subject, profile in _profiles(worker, list(subjects.values()), settings, options, progress):
         index = next(index for index, other in subjects.items() if other is subject)
         profile = replace(profile, launch_ms=launch_ms)
-        if depth.streams:
-            streamed = benchmark(worker, subject.kernel, subject.problem, replace(method, streams=depth.streams))
+        if options.streams:
+            streamed = benchmark(worker, subject.kernel, subject.problem, replace(settings, streams=options.streams))
             if not streamed.median_ms:
                 results[index] = streamed
                 continue
-            profile = replace(profile, streams=depth.streams, host_to_host_ms=streamed.median_ms)
+            profile = replace(profile, streams=options.streams, host_to_host_ms=streamed.median_ms)
         results[index] = with_profile(results[index], profile)
     return results
 
 
-def require_profilable(device: Device, kernels: Sequence[Kernel], problems: Sequence[Problem], method: Method) -> None:
+def require_profilable(
+    device: Device, kernels: Sequence[Kernel], problems: Sequence[Problem], settings: RunSettings
+) -> None:
     if device.timed and device.arch is None:
         raise Unavailable(f"{device.name} has no counters to read: use a CUDA card, or --backend emulator")
-    if method.streams and not device.timed:
+    if settings.streams and not device.timed:
         raise Unavailable("--streams times the copies to and from a GPU, and there is none")
     for problem in problems:
         if not (problem.multiply_adds and problem.alpha):
             raise BadInput(f"at {problem} with alpha {problem.alpha:g} nothing is multiplied, so there is no profile")
         if not device.timed:
             require_countable(problem)
-        require_feasible(problem, replace(device, largest_problem=None), method)
+        require_feasible(problem, replace(device, largest_problem=None), settings)
         for kernel in kernels:
-            kernel.require_claimed(problem)
+            kernel.require_supported(problem)
 
 
 def profile(
     worker: Worker,
     kernels: Sequence[Kernel],
     problems: Sequence[Problem],
-    method: Method,
-    depth: Depth,
+    settings: RunSettings,
+    options: ProfileOptions,
     progress: Progress = silent,
 ) -> list[Result]:
     """The worker's target must be in profile mode, which keeps the lines of source."""
-    require_profilable(worker.device, kernels, problems, replace(method, streams=depth.streams))
+    require_profilable(worker.device, kernels, problems, replace(settings, streams=options.streams))
     if not worker.device.timed:
-        return count(worker, kernels, problems, method, progress)
+        return count(worker, kernels, problems, settings, progress)
     jobs = [(kernel, problem) for problem in problems for kernel in kernels]
     progress(0, len(jobs), "compiling")
     compile_ahead(worker, kernels, problems)
     timed = []
     for done, (kernel, problem) in enumerate(jobs):
         progress(done, len(jobs), f"timing {kernel.name} at {problem}")
-        timed.append((kernel, problem, benchmark(worker, kernel, problem, method)))
-    return add_profiles(worker, timed, method, depth, progress)
+        timed.append((kernel, problem, benchmark(worker, kernel, problem, settings)))
+    return add_profiles(worker, timed, settings, options, progress)
 
 
 def was_refused(result: Result) -> bool:

@@ -11,7 +11,7 @@ from harness.kernels.kernel import Kernel
 from harness.model.plan import Entry, Pass, Plan, ceil_div
 from harness.model.problem import Problem
 from harness.model.profile import PassProfile
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.profile.counting import launch_under_ncu
 from harness.records.record import write_atomically
 from harness.run.worker import Worker
@@ -57,7 +57,7 @@ def read_launches(report: Path) -> list[Launch]:
 def collect(
     target: Target,
     batch: Sequence[Subject],
-    method: Method,
+    settings: RunSettings,
     keep: Path,
     full: bool,
     starting: Callable[[Subject], None],
@@ -70,7 +70,7 @@ def collect(
             with Worker(target, under=collecting(report, log, METRICS, full)) as worker:
                 for subject in batch:
                     starting(subject)
-                    worker.call(launch_under_ncu, subject.kernel, subject.problem, method, subject.ms)
+                    worker.call(launch_under_ncu, subject.kernel, subject.problem, settings, subject.ms)
         except (KernelError, Unavailable) as error:
             failure = f"the run under ncu failed: {error}"
         if cause := refusal(log.read_text(errors="replace") if log.exists() else "") or failure:

@@ -13,7 +13,7 @@ from harness.kernels.kernel import Kernel
 from harness.model.plan import Plan
 from harness.model.problem import Problem
 from harness.model.result import Result
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.run import timing
 from harness.run.limits import USABLE_SHARE, device_bytes
 from harness.run.worker import time_limit
@@ -30,12 +30,12 @@ def launch_once(backend: Backend, plan: Plan, buffers: Buffers, seconds: float) 
         backend.finish()
 
 
-def product_of(backend: Backend, kernel: Kernel, inputs: Inputs, method: Method) -> np.ndarray:
+def product_of(backend: Backend, kernel: Kernel, inputs: Inputs, settings: RunSettings) -> np.ndarray:
     """The C of one launch, neither timed nor judged."""
     problem = inputs.problem
     plan = kernel.plan(problem, backend.device, backend.load)
-    with workspace(backend, inputs, plan, method, launches=1) as space:
-        launch_once(backend, plan, space.launches[0], method.time_limit(problem, backend.device))
+    with workspace(backend, inputs, plan, settings, launches=1) as space:
+        launch_once(backend, plan, space.launches[0], settings.time_limit(problem, backend.device))
         return problem.c.view(next(space.distinct_outputs())).copy()
 
 
@@ -53,20 +53,20 @@ def _launch_on_decoys(backend: Backend, plan: Plan, space: Workspace, seconds: f
     space.reset_outputs()
 
 
-def _launch_count(backend: Backend, plan: Plan, inputs: Inputs, method: Method) -> int:
+def _launch_count(backend: Backend, plan: Plan, inputs: Inputs, settings: RunSettings) -> int:
     """As many as fit half the memory, each with its own buffers."""
     problem, room = inputs.problem, USABLE_SHARE * backend.device.memory_bytes
     counts = range(timing.LAUNCHES, 1, -1)
-    return next((count for count in counts if device_bytes(problem, plan, method, count) <= room / 2), 1)
+    return next((count for count in counts if device_bytes(problem, plan, settings, count) <= room / 2), 1)
 
 
-def _time(backend: Backend, plan: Plan, space: Workspace, problem: Problem, method: Method) -> dict[str, Any]:
+def _time(backend: Backend, plan: Plan, space: Workspace, problem: Problem, settings: RunSettings) -> dict[str, Any]:
     """Leaves in C what the last timed replay wrote."""
-    seconds = method.time_limit(problem, backend.device)
+    seconds = settings.time_limit(problem, backend.device)
     backend.settle()
     with backend.record(plan, space.launches[:1]) as replay, time_limit(seconds):
         one_launch_ms = replay()
-    space.keep_launches(timing.launches_for(one_launch_ms, method.brief))
+    space.keep_launches(timing.launches_for(one_launch_ms, settings.brief))
     launches = len(space.launches)
 
     with backend.record(plan, space.launches) as replay:
@@ -77,15 +77,15 @@ def _time(backend: Backend, plan: Plan, space: Workspace, problem: Problem, meth
 
         def trial() -> float:
             space.reset_outputs()
-            if not method.warm:
+            if not settings.warm:
                 backend.flush_cache()
             return per_launch()
 
         if one_launch_ms * launches < 10:  # the first replay also uploads the graph, which a short trial would show
             trial()
-        measured = timing.measure(trial, method.reps, method.brief)
+        measured = timing.measure(trial, settings.reps, settings.brief)
         conditions = backend.conditions()
-        held_ms = timing.held(per_launch, method.hold) if method.hold else None
+        held_ms = timing.held(per_launch, settings.hold) if settings.hold else None
         if held_ms:
             conditions["held"] = backend.conditions()
             trial()
@@ -105,45 +105,50 @@ def _judge(space: Workspace, problem: Problem, judge: Callable[[np.ndarray], Ver
     return replace(worst, fault=space.trespass() or worst.fault)
 
 
-def _projection_fault(backend: Backend, kernel: Kernel, case: Case, method: Method) -> str:
+def _projection_fault(backend: Backend, kernel: Kernel, case: Case, settings: RunSettings) -> str:
     inputs = case.projection.inputs
     plan = kernel.plan(inputs.problem, backend.device, backend.load)
-    with workspace(backend, inputs, plan, method, launches=1) as space:
-        launch_once(backend, plan, space.launches[0], method.time_limit(inputs.problem, backend.device))
+    with workspace(backend, inputs, plan, settings, launches=1) as space:
+        launch_once(backend, plan, space.launches[0], settings.time_limit(inputs.problem, backend.device))
         return _judge(space, inputs.problem, lambda got: Verdict(case.projection.fault(got))).fault
 
 
 def run_benchmark(
-    backend: Backend, kernel: Kernel, problem: Problem, method: Method, case: Case | None = None, blank: int = POISON
+    backend: Backend,
+    kernel: Kernel,
+    problem: Problem,
+    settings: RunSettings,
+    case: Case | None = None,
+    blank: int = POISON,
 ) -> Result:
-    """Allocates, copies, warms up, times and verifies. `case` replaces the inputs that `method` describes, and
+    """Allocates, copies, warms up, times and verifies. `case` replaces the inputs that `settings` describes, and
     `blank` is the word that C holds before the first launch if beta is 0.
 
     Raises KernelError or Unavailable where there is nothing to judge; runs.benchmark makes those results too.
     """
     plan = kernel.plan(problem, backend.device, backend.load)
     if is_function := isinstance(kernel.planner, Function):
-        method = replace(method, timeout=method.timeout or FUNCTION_TIMEOUT)
-    case = case or case_for(problem, method.data, method.inputs, method.seed)
+        settings = replace(settings, timeout=settings.timeout or FUNCTION_TIMEOUT)
+    case = case or case_for(problem, settings.data, settings.inputs, settings.seed)
     inputs = case.inputs.without("A", "B") if problem.alpha == 0 and kernel.is_ours else case.inputs
-    timed = method.time and backend.device.timed and bool(plan.steps)
+    timed = settings.time and backend.device.timed and bool(plan.steps)
 
     with workspace(
-        backend, inputs, plan, method, _launch_count(backend, plan, inputs, method) if timed else 1
+        backend, inputs, plan, settings, _launch_count(backend, plan, inputs, settings) if timed else 1
     ) as space:
         if blank != POISON and not problem.beta:
             space.launches[0]["C"].fill(blank)
         if timed and is_function:
-            _launch_on_decoys(backend, plan, space, method.time_limit(problem, backend.device))
-        launch_once(backend, plan, space.launches[0], method.time_limit(problem, backend.device))
-        speed = _time(backend, plan, space, problem, method) if timed else {}
-        verdict = _judge(space, problem, case.judge) if method.verify else Verdict()
+            _launch_on_decoys(backend, plan, space, settings.time_limit(problem, backend.device))
+        launch_once(backend, plan, space.launches[0], settings.time_limit(problem, backend.device))
+        speed = _time(backend, plan, space, problem, settings) if timed else {}
+        verdict = _judge(space, problem, case.judge) if settings.verify else Verdict()
     if verdict.sampled and not verdict.fault:
-        verdict = replace(verdict, fault=_projection_fault(backend, kernel, case, method))
+        verdict = replace(verdict, fault=_projection_fault(backend, kernel, case, settings))
     if not (kernel.is_ours or problem.beta) and blank == POISON and re.search(r"is (nan|never written)", verdict.fault):
         verdict = replace(
             verdict, fault=f"{verdict.fault} (with beta 0, C starts as NaN: `ladder check` tells if it is read)"
         )
 
-    result = verdict.as_result(kernel, problem, method, backend.device.name, speed)
+    result = verdict.as_result(kernel, problem, settings, backend.device.name, speed)
     return replace(result, scratch_bytes=plan.scratch_bytes)

@@ -9,7 +9,7 @@ from harness.kernels.kernel import Kernel
 from harness.model.device import Device
 from harness.model.problem import Problem
 from harness.model.result import Result, status_of
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
 from harness.system.paths import CU
 from harness.system.threads import in_parallel
@@ -28,7 +28,7 @@ def all_sources() -> list[Kernel]:
 
 
 def _build(kernel: Kernel, arch: int, options: CompilerOptions) -> Result:
-    about = (kernel, Problem(0, 1 if kernel.op == "gemv" else 0, 0, op=kernel.op), Method(), f"sm_{arch}")
+    about = (kernel, Problem(0, 1 if kernel.op == "gemv" else 0, 0, op=kernel.op), RunSettings(), f"sm_{arch}")
     try:
         if kernel.path is None:
             raise Unavailable("a library routine has no source")

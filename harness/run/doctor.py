@@ -14,7 +14,7 @@ from harness.toolchain.cxx import find_cxx
 
 
 @dataclass(frozen=True)
-class Finding:
+class Requirement:
     what: str
     needed_for: str
     present: bool
@@ -56,11 +56,11 @@ _PROBES: list[tuple[str, str, Callable[[], str]]] = [
 ]
 
 
-def doctor() -> list[Finding]:
-    findings = []
+def doctor() -> list[Requirement]:
+    requirements = []
     for what, needed_for, probe in _PROBES:
         try:
-            findings.append(Finding(what, needed_for, True, probe()))
+            requirements.append(Requirement(what, needed_for, True, probe()))
         except LadderError as error:
-            findings.append(Finding(what, needed_for, False, str(error)))
-    return findings
+            requirements.append(Requirement(what, needed_for, False, str(error)))
+    return requirements

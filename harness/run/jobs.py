@@ -8,7 +8,7 @@ from harness.errors import KernelError, Unavailable
 from harness.kernels.kernel import Kernel
 from harness.model.problem import Problem
 from harness.model.result import Result, status_of
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.run.benchmark import run_benchmark
 from harness.run.streamed import run_streamed
 from harness.run.worker import Worker
@@ -27,7 +27,7 @@ def compile_ahead(worker: Worker, kernels: Sequence[Kernel], problems: Sequence[
     """Uses every core. A failure is left for the kernel's own run to report; bad input is refused at once."""
     for kernel in kernels:
         for problem in problems:
-            kernel.require_claimed(problem)
+            kernel.require_supported(problem)
     with contextlib.suppress(KernelError):
         worker.call(_plan_all, [(kernel, problem) for problem in problems for kernel in kernels])
 
@@ -38,9 +38,9 @@ def compile_usual(worker: Worker, kernels: Sequence[Kernel]) -> None:
         worker.call(_plan_all, [(kernel, kernel.usual_problem) for kernel in kernels])
 
 
-def benchmark(worker: Worker, kernel: Kernel, problem: Problem, method: Method) -> Result:
+def benchmark(worker: Worker, kernel: Kernel, problem: Problem, settings: RunSettings) -> Result:
     device = worker.device
     try:
-        return worker.call(run_streamed if method.streams else run_benchmark, kernel, problem, method)
+        return worker.call(run_streamed if settings.streams else run_benchmark, kernel, problem, settings)
     except (KernelError, Unavailable) as error:
-        return Result.of(kernel, problem, method, device.name, status_of(error), reason=str(error))
+        return Result.of(kernel, problem, settings, device.name, status_of(error), reason=str(error))

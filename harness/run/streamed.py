@@ -14,7 +14,7 @@ from harness.kernels.kernel import Kernel
 from harness.model.plan import ceil_div
 from harness.model.problem import Problem
 from harness.model.result import Result
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.run import timing
 from harness.run.worker import time_limit
 from harness.run.workspace import BAND_BYTES
@@ -45,9 +45,9 @@ def _holds(buffer: Buffer, words: np.ndarray | int) -> bool:
 
 
 @contextmanager
-def _pipeline(backend: Backend, kernel: Kernel, inputs: Inputs, method: Method) -> Iterator[_Pipeline]:
+def _pipeline(backend: Backend, kernel: Kernel, inputs: Inputs, settings: RunSettings) -> Iterator[_Pipeline]:
     problem = inputs.problem
-    assert problem.a.is_packed and problem.c.is_packed and method.streams
+    assert problem.a.is_packed and problem.c.is_packed and settings.streams
     host = {name: backend.pinned(array.nbytes // 4).view(array.dtype) for name, array in inputs.storage.items()}
     for name, array in inputs.storage.items():
         host[name][:] = array
@@ -65,7 +65,7 @@ def _pipeline(backend: Backend, kernel: Kernel, inputs: Inputs, method: Method) 
             return whole.slice(BAND_BYTES, nbytes)
 
         b, slices = allocate("B", host["B"].nbytes), []
-        for rows in row_slices(problem.m if problem.n else 0, method.streams):
+        for rows in row_slices(problem.m if problem.n else 0, settings.streams):
             plan = kernel.plan(replace(problem, m=rows.stop - rows.start), backend.device, backend.load)
             of_a, of_c = (slice(rows.start * width, rows.stop * width) for width in (problem.k, problem.n))
             buffers = {"A": allocate("A", host["A"][of_a].nbytes), "B": b, "C": allocate("C", got[of_c].nbytes)}
@@ -78,7 +78,7 @@ def _pipeline(backend: Backend, kernel: Kernel, inputs: Inputs, method: Method) 
                 buffer.fill(POISON)  # so that a product which does not wait for its copy shows
             got.view(np.uint32).fill(POISON)
             backend.finish()
-            with time_limit(method.time_limit(problem, backend.device)):
+            with time_limit(settings.time_limit(problem, backend.device)):
                 return backend.overlap((b, host["B"]), slices)
 
         def trespass() -> str:
@@ -90,14 +90,14 @@ def _pipeline(backend: Backend, kernel: Kernel, inputs: Inputs, method: Method) 
         yield _Pipeline(run, problem.c.view(got), trespass)
 
 
-def _time(run: Callable[[], Stages], problem: Problem, method: Method) -> dict[str, Any]:
+def _time(run: Callable[[], Stages], problem: Problem, settings: RunSettings) -> dict[str, Any]:
     runs: list[Stages] = []
 
     def trial() -> float:
         runs.append(run())
         return runs[-1].total
 
-    measured = timing.measure(trial, method.reps)
+    measured = timing.measure(trial, settings.reps)
     stages = {
         f"{name}_ms": statistics.median(getattr(each, name) for each in runs)
         for name in ("copy_in", "compute", "copy_out")
@@ -105,18 +105,18 @@ def _time(run: Callable[[], Stages], problem: Problem, method: Method) -> dict[s
     return {**measured.fields(problem), "launches": 1, "details": {"stages": stages}}
 
 
-def run_streamed(backend: Backend, kernel: Kernel, problem: Problem, method: Method) -> Result:
+def run_streamed(backend: Backend, kernel: Kernel, problem: Problem, settings: RunSettings) -> Result:
     """Verified as run_benchmark verifies, on the C that arrives on the host."""
-    case = case_for(problem, method.data, method.inputs, method.seed)
-    with _pipeline(backend, kernel, case.inputs, method) as (run, got, trespass):
+    case = case_for(problem, settings.data, settings.inputs, settings.seed)
+    with _pipeline(backend, kernel, case.inputs, settings) as (run, got, trespass):
         backend.settle()
-        speed = _time(run, problem, method) if run().total else {}
+        speed = _time(run, problem, settings) if run().total else {}
         verdict = Verdict()
-        if method.verify:
+        if settings.verify:
             verdict = case.judge(got)
             verdict = replace(verdict, fault=trespass() or verdict.fault)
     if verdict.sampled and not verdict.fault:
-        with _pipeline(backend, kernel, case.projection.inputs, method) as (run, got, _):
+        with _pipeline(backend, kernel, case.projection.inputs, settings) as (run, got, _):
             run()
             verdict = replace(verdict, fault=case.projection.fault(got))
-    return verdict.as_result(kernel, problem, method, backend.device.name, speed)
+    return verdict.as_result(kernel, problem, settings, backend.device.name, speed)

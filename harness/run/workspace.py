@@ -8,15 +8,15 @@ import numpy as np
 from harness.backends.protocol import Backend, Buffer, Buffers
 from harness.model.plan import Plan
 from harness.model.problem import Problem
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.verify.inputs import POISON, Inputs
 
 BAND_BYTES = 16384
 
 
-def buffer_sizes(problem: Problem, plan: Plan, method: Method, launches: int) -> dict[tuple[str, int], int]:
+def buffer_sizes(problem: Problem, plan: Plan, settings: RunSettings, launches: int) -> dict[tuple[str, int], int]:
     """Bytes by (name, copy). Copy -1 is an original that no kernel is given."""
-    copies = {name: 1 if method.warm else launches for name in "ABC"}
+    copies = {name: 1 if settings.warm else launches for name in "ABC"}
     if problem.beta:  # each launch must start from the same C
         copies["C"] = launches
     sizes = {
@@ -95,10 +95,12 @@ def gap_fault(problem: Problem, storage: np.ndarray) -> str:
 
 
 @contextmanager
-def workspace(backend: Backend, inputs: Inputs, plan: Plan, method: Method, launches: int) -> Iterator[Workspace]:
-    shift = inputs.problem.element_bytes * method.misalign if backend.device.takes_unaligned else 0
+def workspace(
+    backend: Backend, inputs: Inputs, plan: Plan, settings: RunSettings, launches: int
+) -> Iterator[Workspace]:
+    shift = inputs.problem.element_bytes * settings.misalign if backend.device.takes_unaligned else 0
     places, end = {}, 0
-    for (name, copy), nbytes in buffer_sizes(inputs.problem, plan, method, launches).items():
+    for (name, copy), nbytes in buffer_sizes(inputs.problem, plan, settings, launches).items():
         offset = end + -end % backend.device.alignment + BAND_BYTES + (0 if name in plan.scratch else shift)
         places[name, copy], end = (offset, nbytes), offset + nbytes + BAND_BYTES
     with backend.allocate(end) as arena:

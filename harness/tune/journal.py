@@ -14,7 +14,7 @@ from harness.kernels.kernel import Kernel, PlanFile
 from harness.model.device import Device
 from harness.model.problem import Problem
 from harness.model.result import Result
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
 from harness.records.record import require_writable, write_atomically
 from harness.system.paths import CASUAL_OUTPUT
@@ -42,9 +42,9 @@ class Attempt:
         return json.dumps(asdict(self))
 
 
-def setting_of(problem: Problem, method: Method) -> str:
-    data = f"{method.inputs.name} of {method.inputs.stat().st_mtime_ns}" if method.inputs else method.data
-    return f"alpha {problem.alpha}, beta {problem.beta}, {data}, {'warm' if method.warm else 'cold'}"
+def setting_of(problem: Problem, settings: RunSettings) -> str:
+    data = f"{settings.inputs.name} of {settings.inputs.stat().st_mtime_ns}" if settings.inputs else settings.data
+    return f"alpha {problem.alpha}, beta {problem.beta}, {data}, {'warm' if settings.warm else 'cold'}"
 
 
 def _attempt(line: bytes) -> Attempt | None:
@@ -122,10 +122,12 @@ def winner(standings: Iterable[Attempt]) -> Attempt | None:
     return min(timed, key=lambda attempt: (not attempt.final, attempt.result.median_ms), default=None)
 
 
-def tuned(kernel: Kernel, options: CompilerOptions, device: Device, problem: Problem, method: Method) -> Kernel | None:
+def tuned(
+    kernel: Kernel, options: CompilerOptions, device: Device, problem: Problem, settings: RunSettings
+) -> Kernel | None:
     """With its winner for this device and shape, among those that agree with the macros it already has."""
     journal = Journal(kernel, options, device, problem)
-    for setting in dict.fromkeys([setting_of(problem, method), *(each.setting for each in journal.attempts[::-1])]):
+    for setting in dict.fromkeys([setting_of(problem, settings), *(each.setting for each in journal.attempts[::-1])]):
         histories = journal.histories(setting)
         if best := winner(standing(histories[params]) for params in histories if key(kernel.params) <= params):
             return kernel.with_params(best.result.params)

@@ -9,7 +9,7 @@ from harness.errors import BadInput, CompileError, KernelError, LadderError, Lau
 from harness.kernels.kernel import Kernel, PlanFile
 from harness.model.problem import Problem
 from harness.model.result import Result
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.run.benchmark import run_benchmark
 from harness.run.worker import Worker
 from harness.system.threads import in_parallel
@@ -50,9 +50,9 @@ class Builds:
         return [self._failures.get(name) or found.get(name) for name in map(build, kernels)]
 
 
-def screen(backend: Backend, kernel: Kernel, problem: Problem, method: Method) -> Result:
+def screen(backend: Backend, kernel: Kernel, problem: Problem, settings: RunSettings) -> Result:
     """A configuration is timed only once it has proved right; and what the timed launches wrote is verified too."""
-    verified = run_benchmark(backend, kernel, problem, replace(method, time=False))
+    verified = run_benchmark(backend, kernel, problem, replace(settings, time=False))
     if verified.status != "pass" or not backend.device.timed:
         return verified
-    return run_benchmark(backend, kernel, problem, replace(method, brief=True, reps=BRIEF_TRIALS))
+    return run_benchmark(backend, kernel, problem, replace(settings, brief=True, reps=BRIEF_TRIALS))

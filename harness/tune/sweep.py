@@ -9,7 +9,7 @@ from harness.errors import BadInput, CompileError, KernelError, LadderError, Lau
 from harness.kernels.kernel import Kernel, spelled
 from harness.model.problem import Problem
 from harness.model.result import Result
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.run.benchmark import run_benchmark
 from harness.system.threads import CORES
 from harness.tune.journal import Attempt, Journal, Key, key, setting_of, standing, winner
@@ -25,7 +25,7 @@ FINAL_COST = 2  # about how long a round of a final takes, in turns of the sweep
 
 
 @dataclass(frozen=True)
-class Effort:
+class SearchLimits:
     quick: bool = False  # the default and its neighbours, and one round of finals
     budget: float | None = None  # seconds
     most_runs: int | None = None  # configurations a sweep; impossible ones do not count
@@ -33,21 +33,23 @@ class Effort:
 
 
 class Sweep:
-    def __init__(self, builds: Builds, space: Space, problem: Problem, method: Method, effort: Effort) -> None:
+    def __init__(
+        self, builds: Builds, space: Space, problem: Problem, settings: RunSettings, limits: SearchLimits
+    ) -> None:
         self._builds, worker = builds, builds.worker
-        self.worker, self.space, self.problem, self.method, self.effort = worker, space, problem, method, effort
-        points = [c for c in space.configurations() if not effort.quick or space.steps(c, space.start) <= 1]
+        self.worker, self.space, self.problem, self.settings, self.limits = worker, space, problem, settings, limits
+        points = [c for c in space.configurations() if not limits.quick or space.steps(c, space.start) <= 1]
         self._points: dict[Key, Configuration] = {key(self._kernel(point).params): point for point in points}
         self._default = None if space.default is None else key(self._kernel(space.default).params)
         self._journal = Journal(space.kernel, worker.target.options, worker.device, problem)
-        self._setting = setting_of(problem, method)
+        self._setting = setting_of(problem, settings)
         retried = [key(a.result.params) for a in self._journal.attempts if self._ended_by_another_limit(a)]
-        self._journal.forget(self._setting, self._points if effort.fresh else retried)
+        self._journal.forget(self._setting, self._points if limits.fresh else retried)
         self._histories = {k: h for k, h in self._journal.histories(self._setting).items() if k in self._points}
         self.resumed = len(self._histories)
 
     def _ended_by_another_limit(self, attempt: Attempt) -> bool:
-        return attempt.result.status == "error" and attempt.timeout != self.method.timeout
+        return attempt.result.status == "error" and attempt.timeout != self.settings.timeout
 
     def _kernel(self, point: Configuration) -> Kernel:
         return self.space.kernel.with_params(point)
@@ -60,15 +62,15 @@ class Sweep:
     def left(self) -> int:
         """Configurations still to try, if none of them proves impossible."""
         runs = sum(not history[0].impossible for history in self._histories.values())
-        return max(0, min(len(self._points) - self.tried, (self.effort.most_runs or len(self._points)) - runs))
+        return max(0, min(len(self._points) - self.tried, (self.limits.most_runs or len(self._points)) - runs))
 
     def _keep(self, kernel: Kernel, outcome: Result | LadderError, final: bool = False, seconds: float = 0) -> None:
         impossible = isinstance(outcome, BadInput | CompileError | LaunchError)
         lasting = not isinstance(outcome, Unavailable)  # what is missing today may be there tomorrow
         if isinstance(outcome, LadderError):
-            about = (kernel, self.problem, self.method, self.worker.device.name)
+            about = (kernel, self.problem, self.settings, self.worker.device.name)
             outcome = Result.of(*about, "error" if lasting and not impossible else "skipped", reason=str(outcome))
-        attempt = Attempt(outcome, final, impossible, seconds, self.method.seed, self.method.timeout, self._setting)
+        attempt = Attempt(outcome, final, impossible, seconds, self.settings.seed, self.settings.timeout, self._setting)
         if lasting:
             self._journal.add(attempt)
         self._histories.setdefault(key(kernel.params), []).append(attempt)
@@ -77,7 +79,7 @@ class Sweep:
         start = time.monotonic()
         outcome: Result | LadderError
         try:
-            outcome = self.worker.call(run_benchmark if final else screen, kernel, self.problem, self.method)
+            outcome = self.worker.call(run_benchmark if final else screen, kernel, self.problem, self.settings)
         except (KernelError, Unavailable) as error:
             outcome = error
         self._keep(kernel, outcome, final, time.monotonic() - start)
@@ -94,7 +96,7 @@ class Sweep:
 
     def batch(self) -> list[Kernel]:
         """The default and its neighbours come first, and then whatever is nearest to the fastest so far."""
-        space, count = self.space, min(self.left, CORES if self.effort.budget else 3 * CORES)
+        space, count = self.space, min(self.left, CORES if self.limits.budget else 3 * CORES)
         leaders = [self._points[params] for params in self._ranking()[:LEADERS]]
 
         def priority(point: Configuration) -> tuple[int, ...]:
@@ -134,7 +136,7 @@ class Sweep:
 
     def finals(self, deadline: float, doing: Callable[[str], None]) -> None:
         """The finalists take turns, so that a drifting clock favours none. The first round is always held."""
-        for round_ in range(1 if self.effort.quick else ROUNDS):
+        for round_ in range(1 if self.limits.quick else ROUNDS):
             taken = [attempt.seconds for k in self._finalists() for attempt in self._histories[k] if attempt.final]
             if round_ and (time.monotonic() > deadline or min(taken, default=0) > LONG_FINAL):
                 return

@@ -1,6 +1,7 @@
 """`ladder tune`: a sweep for every device, problem and kernel, within one budget."""
 
 import functools
+import itertools
 import math
 import time
 from collections.abc import Iterable, Sequence
@@ -11,13 +12,13 @@ from harness.kernels.catalog import CUBLAS
 from harness.model.problem import Problem
 from harness.model.progress import Progress, silent
 from harness.model.result import Result
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.run.jobs import benchmark
 from harness.run.limits import require_feasible
 from harness.run.worker import Worker
 from harness.tune.screening import Builds
 from harness.tune.space import Space
-from harness.tune.sweep import Effort, Sweep
+from harness.tune.sweep import SearchLimits, Sweep
 
 
 @dataclass(frozen=True)
@@ -27,30 +28,30 @@ class Tuning:
     left: int  # that the budget left untried
 
 
-def _with_baseline(worker: Worker, problem: Problem, method: Method, results: list[Result]) -> list[Result]:
+def _with_baseline(worker: Worker, problem: Problem, settings: RunSettings, results: list[Result]) -> list[Result]:
     if not (results and has_baseline(worker.device, problem)):
         return results
-    return beside_baseline([*results, benchmark(worker, CUBLAS, problem, method)])
+    return beside_baseline([*results, benchmark(worker, CUBLAS, problem, settings)])
 
 
 def tune(
     workers: Sequence[Worker],
     spaces: Sequence[Space],
     problems: Sequence[Problem],
-    method: Method,
-    effort: Effort,
+    settings: RunSettings,
+    limits: SearchLimits,
     progress: Progress = silent,
 ) -> Tuning:
     """Each sweep gets an equal share of the time that is left, so what one does not need goes to the later ones."""
-    end = time.monotonic() + (effort.budget or math.inf)
-    settings = [(worker, problem) for worker in workers for problem in problems]
-    for worker, problem in settings:
-        require_feasible(problem, worker.device, method)
+    end = time.monotonic() + (limits.budget or math.inf)
+    pairs = list(itertools.product(workers, problems))
+    for worker, problem in pairs:
+        require_feasible(problem, worker.device, settings)
         for space in spaces:
-            space.kernel.require_claimed(problem)
+            space.kernel.require_supported(problem)
     builds = {worker: Builds(worker) for worker in workers}
     groups = [
-        [Sweep(builds[worker], space, problem, method, effort) for space in spaces] for worker, problem in settings
+        [Sweep(builds[worker], space, problem, settings, limits) for space in spaces] for worker, problem in pairs
     ]
     sweeps = [sweep for group in groups for sweep in group]
 
@@ -60,8 +61,8 @@ def tune(
         progress(done, total, f"{sweep.space.kernel.name} at {sweep.problem}{device}: {what}")
 
     results: list[Result] = []
-    for (worker, problem), group in zip(settings, groups, strict=True):
-        if len(group) > 1 and not effort.budget:  # one kernel's first batch may not fill the cores
+    for (worker, problem), group in zip(pairs, groups, strict=True):
+        if len(group) > 1 and not limits.budget:  # one kernel's first batch may not fill the cores
             doing(group[0], "compiling")
             builds[worker].refusals([kernel for sweep in group for kernel in sweep.batch()], problem)
         for sweep in group:
@@ -70,7 +71,7 @@ def tune(
                 deadline = now + (end - now) / max(sharing, 1)
                 sweep.search(deadline, functools.partial(doing, sweep))
                 sweep.finals(deadline, functools.partial(doing, sweep))
-        results += _with_baseline(worker, problem, method, [each for sweep in group for each in sweep.results()])
+        results += _with_baseline(worker, problem, settings, [each for sweep in group for each in sweep.results()])
     resumed, left = sum(sweep.resumed for sweep in sweeps), sum(sweep.left for sweep in sweeps)
     return Tuning(results, resumed, left)
 

@@ -10,7 +10,7 @@ import numpy as np
 from harness.kernels.kernel import Kernel
 from harness.model.problem import LARGEST_FLOAT32, Problem
 from harness.model.result import Result
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.system.threads import chunks, in_parallel, row_chunks
 from harness.verify.inputs import POISON, Inputs
 from harness.verify.reference import Patch, error_ratios, finite_magnitudes, is_sampled, reference
@@ -30,16 +30,18 @@ class Verdict:
     sampled: bool = False
 
     def as_result(
-        self, kernel: Kernel, problem: Problem, method: Method, device: str, speed: Mapping[str, Any]
+        self, kernel: Kernel, problem: Problem, settings: RunSettings, device: str, speed: Mapping[str, Any]
     ) -> Result:
         """A kernel that is wrong gets no speed. A library's reduced precision is there to compare, and keeps it."""
         errors = {name: value for name, value in asdict(self).items() if name != "fault"}
         if kernel.path is None and kernel.tensor_cores and (self.error_limit or 0) < (self.error_ratio or 0):
             reason = f"for comparison only: it is not FP32, and misses the error limit of {self.error_limit:.3g}"
-            return Result.of(kernel, problem, method, device, "unverified", reason=reason, **errors, **speed)
+            return Result.of(kernel, problem, settings, device, "unverified", reason=reason, **errors, **speed)
         if self.fault:
-            return Result.of(kernel, problem, method, device, "fail", reason=self.fault, **errors)
-        return Result.of(kernel, problem, method, device, "pass" if method.verify else "unverified", **errors, **speed)
+            return Result.of(kernel, problem, settings, device, "fail", reason=self.fault, **errors)
+        return Result.of(
+            kernel, problem, settings, device, "pass" if settings.verify else "unverified", **errors, **speed
+        )
 
 
 def describe(value: Any) -> str:

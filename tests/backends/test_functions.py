@@ -10,7 +10,7 @@ from harness.checks.verdict import check
 from harness.errors import BadInput
 from harness.kernels.catalog import resolve
 from harness.model.problem import Problem
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.run.jobs import benchmark
 
 FUNCTIONS = Path(__file__).parent.parent / "samples" / "functions.py"
@@ -47,8 +47,8 @@ def test_a_missing_function_lists_those_there_are(suffix):
     ],
 )
 def test_a_function_gets_the_same_verdict(gpu, name, fault):
-    result = check(gpu, function(name), Method(seed=1), VALUES)
-    failed = [name for name, judgement in judgements(result).items() if judgement.state == "fail"]
+    result = check(gpu, function(name), RunSettings(seed=1), VALUES)
+    failed = [name for name, found in judgements(result).items() if found.state == "fail"]
     assert (result.status, failed) == (("fail", [fault]) if fault else ("pass", []))
 
 
@@ -57,7 +57,7 @@ def test_a_function_gets_the_same_verdict(gpu, name, fault):
 def test_timing_says_how_and_trusts_no_kept_answer(gpu):
     names = ("honest", "waits", "never_waits", "cached")
     honest, waits, elsewhere, cached = (
-        benchmark(gpu, function(name), Problem(512, 512, 512), Method()) for name in names
+        benchmark(gpu, function(name), Problem(512, 512, 512), RunSettings()) for name in names
     )
     assert (honest.status, honest.conditions.get("timer")) == ("pass", None)
     assert (waits.status, waits.conditions.get("timer")) == ("pass", "events")

@@ -7,7 +7,7 @@ import pytest
 
 from harness.kernels.catalog import kernel_from_file, resolve
 from harness.model.problem import Problem
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.run.jobs import benchmark
 from harness.system.paths import CU
 
@@ -40,7 +40,7 @@ def edited(tmp_path):
     ids=["overrun", "writes A", "does not compile", "hangs"],
 )
 def test_a_faulty_kernel_is_caught_and_gets_no_speed(opencl, edited, new, status, words):
-    result = benchmark(opencl, edited(PUT, new), PROBLEM, Method(timeout=1 if words == "hung" else None))
+    result = benchmark(opencl, edited(PUT, new), PROBLEM, RunSettings(timeout=1 if words == "hung" else None))
     assert (result.status, result.median_ms) == (status, None)
     assert words in result.reason
 
@@ -48,17 +48,17 @@ def test_a_faulty_kernel_is_caught_and_gets_no_speed(opencl, edited, new, status
 def test_an_edited_file_is_compiled_again(opencl, edited):
     statuses = []
     for loop in ("k < K", "k < K - 1"):
-        statuses.append(benchmark(opencl, edited("k < K", loop), PROBLEM, Method(time=False)).status)
+        statuses.append(benchmark(opencl, edited("k < K", loop), PROBLEM, RunSettings(time=False)).status)
         opencl.stop()
     assert statuses == ["pass", "fail"]
 
 
 def test_a_cuda_kernel_is_skipped_with_the_cause(opencl):
-    assert "CUDA only" in benchmark(opencl, resolve(["naive"])[0], PROBLEM, Method()).reason
+    assert "CUDA only" in benchmark(opencl, resolve(["naive"])[0], PROBLEM, RunSettings()).reason
 
 
 def test_buffers_stay_aligned_so_that_check_reaches_a_verdict(opencl):
-    assert benchmark(opencl, resolve(["k0"])[0], PROBLEM, Method(misalign=1, time=False)).status == "pass"
+    assert benchmark(opencl, resolve(["k0"])[0], PROBLEM, RunSettings(misalign=1, time=False)).status == "pass"
 
 
 def test_bench_times_a_users_own_arrays(ladder, on_pocl, tmp_path):

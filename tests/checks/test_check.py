@@ -11,7 +11,7 @@ from harness.checks.scope import Scope, judgements, scope_of
 from harness.checks.verdict import check
 from harness.kernels.catalog import resolve
 from harness.model.properties import PROPERTIES
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.output.check import check_text
 
 KERNELS = Path(__file__).parent.parent / "samples"
@@ -19,17 +19,17 @@ FAULTS = runpy.run_path(str(KERNELS / "faults.py"))
 VALUES, MEMORY, STORE, START = (FAULTS[name] for name in ("VALUES", "MEMORY", "STORE", "START"))
 FLAGS = ("--block", "TILE,TILE", "--tile", "TILE,TILE", "--row-axis", "x")
 SANITIZED = ["bounds", "alignment", "races", "uninitialised", "barriers", "inputs"]
-METHOD = Method(seed=3)
+SETTINGS = RunSettings(seed=3)
 
 
 def failed(result):
-    return {name for name, judgement in judgements(result).items() if judgement.state == "fail"}
+    return {name for name, found in judgements(result).items() if found.state == "fail"}
 
 
 @pytest.mark.parametrize("fault", VALUES)
 def test_a_wrong_value_fails_its_own_property_and_no_other(emulator, textbook, fault):
     properties, words, edits = VALUES[fault]
-    result = check(emulator, textbook(*edits), METHOD, scope_of(SANITIZED, []))
+    result = check(emulator, textbook(*edits), SETTINGS, scope_of(SANITIZED, []))
     assert (result.status, failed(result)) == ("fail", properties)
     assert words in check_text([result])
 
@@ -38,7 +38,7 @@ def test_a_wrong_value_fails_its_own_property_and_no_other(emulator, textbook, f
 def test_a_memory_fault_is_found_with_file_line_and_thread(emulator, textbook, fault):
     properties, words, edits, _ = MEMORY[fault]
     kernel = textbook(*edits)
-    result = check(emulator, kernel, METHOD, scope_of([], SANITIZED))
+    result = check(emulator, kernel, SETTINGS, scope_of([], SANITIZED))
     assert result.status == "fail"
     assert (
         properties
@@ -65,21 +65,21 @@ def test_an_honest_kernel_passes_whatever_its_order(worker, launched, name, flag
     skip = ["large-index", "large-grid", *["beta-zero"] * (name == "split_k")]
     skip += SANITIZED if worker.device.arch else []  # compute-sanitizer takes seconds to start
     sizes = ((64, 64, 64), (35, 79, 19), (3, 5, 4099))
-    result = check(worker, kernel, METHOD, Scope(frozenset(skip), sizes))
+    result = check(worker, kernel, SETTINGS, Scope(frozenset(skip), sizes))
     assert result.status == "pass", check_text([result])
 
 
 def test_an_endless_loop_ends_within_the_timeout_and_the_next_kernel_runs(worker, textbook):
     result = check(
-        worker, textbook((START, f"{START} while (*(volatile const float*)A != 7) {{}}")), Method(timeout=0.5)
+        worker, textbook((START, f"{START} while (*(volatile const float*)A != 7) {{}}")), RunSettings(timeout=0.5)
     )
     assert (result.status, failed(result)) == ("error", {"finishes"})
     assert "hung: still running after 0.5 s" in check_text([result])
-    assert check(worker, *resolve(["coalesced"]), METHOD, scope_of([], ["squares"])).status == "pass"
+    assert check(worker, *resolve(["coalesced"]), SETTINGS, scope_of([], ["squares"])).status == "pass"
 
 
 def test_a_crash_is_placed(emulator, textbook):
-    result = check(emulator, textbook((STORE, "*(volatile float*)(16 * (size_t)M) = sum;")), METHOD)
+    result = check(emulator, textbook((STORE, "*(volatile float*)(16 * (size_t)M) = sum;")), SETTINGS)
     assert {"finishes", "bounds"} <= failed(result)
     assert "in no buffer" in judgements(result)["bounds"].message
 
@@ -114,6 +114,6 @@ def test_new_writes_a_file_that_passes_and_never_replaces_one(ladder, tmp_path):
 @pytest.mark.gpu
 def test_large_sizes(gpu, textbook):
     scope = scope_of([], ["large-index", "large-grid"])
-    assert check(gpu, textbook(), METHOD, scope).status == "pass"
+    assert check(gpu, textbook(), SETTINGS, scope).status == "pass"
     narrow = textbook(("long long", "int"), *VALUES["axes_swapped"][2], name="narrow.cu", row_axis="y")
-    assert failed(check(gpu, narrow, METHOD, scope)) == {"large-index", "large-grid"}
+    assert failed(check(gpu, narrow, SETTINGS, scope)) == {"large-index", "large-grid"}

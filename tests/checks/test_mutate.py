@@ -5,7 +5,7 @@ from harness.checks.mutate import mutate
 from harness.checks.scope import scope_of
 from harness.errors import BadInput
 from harness.kernels.catalog import resolve
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
 
 
@@ -19,11 +19,11 @@ def test_the_rungs_give_enough_mutants_and_every_argument_is_for_one():
 def test_a_mutant_that_the_checker_cannot_see_survives(emulator, textbook):
     mutants = mutants_of([textbook()], CompilerOptions())
     chosen = [next(m for m in mutants if words in m.after) for words in ("int k = 1", "false ?")]
-    results = mutate(emulator, chosen, Method(), scope_of([], ["squares"]))
+    results = mutate(emulator, chosen, RunSettings(), scope_of([], ["squares"]))
     assert [result.details["mutant"]["outcome"] for result in results] == ["caught", "survived"]
 
 
 def test_mutants_of_a_wrong_kernel_show_nothing(emulator, textbook):
     mutants = mutants_of([textbook(("sum = 0", "sum = 1"))], CompilerOptions())
     with pytest.raises(BadInput, match="itself does not pass"):
-        mutate(emulator, mutants[:1], Method(), scope_of([], ["squares"]))
+        mutate(emulator, mutants[:1], RunSettings(), scope_of([], ["squares"]))

@@ -12,7 +12,7 @@ from harness.checks.sanitize import sanitize
 from harness.checks.sanitizers import in_emulator, on_gpu, with_lines
 from harness.kernels.catalog import kernel_from_file
 from harness.model.problem import Problem
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 
 MEMORY = runpy.run_path(str(Path(__file__).parent.parent / "samples" / "faults.py"))["MEMORY"]
 PUT = "c.put(row, col, sum);"
@@ -30,7 +30,7 @@ def test_a_planted_overrun_and_a_planted_race_fail_with_file_and_line(ladder, ke
 
 def test_an_index_past_an_array_of_registers_is_found(emulator, kernel_file):
     path = kernel_file("register_blocked", ("float sums[TM] = {};", "float sums[TM] = {}; sums[TM + (K < 0)] = 0;"))
-    (result,) = sanitize(emulator, [kernel_from_file(path)], [Problem(5, 5, 5)], Method())
+    (result,) = sanitize(emulator, [kernel_from_file(path)], [Problem(5, 5, 5)], RunSettings())
     assert "uses index 16 of an array" in result.reason
 
 
@@ -82,7 +82,7 @@ ASYNC = """
 def test_asynchronous_copies_are_ordered_only_by_their_waits(emulator, launched, tmp_path, body, clean):
     (tmp_path / "copy.cu").write_text(HANDOVER.replace("BODY", body))
     kernel = launched(tmp_path / "copy.cu", block="64", grid="1", shared="512")
-    (result,) = sanitize(emulator, [kernel], [Problem(1, 32, 2)], Method())
+    (result,) = sanitize(emulator, [kernel], [Problem(1, 32, 2)], RunSettings())
     assert [found.id for found in result.diagnostics] == ([] if clean else ["races"]), result.reason
     assert (result.status == "pass") == clean
 
@@ -93,8 +93,8 @@ def test_compute_sanitizer_and_the_emulator_agree_on_the_faulty_kernels(textbook
         kernel, tool = textbook(*MEMORY[fault][2], name=f"{fault}.cu"), MEMORY[fault][3]
         probes = Probes("gemm", (16, 16), sizes=((35, 79, 19),)).watched()[:1]
         watches = [
-            on_gpu(tool, with_lines(Target("cuda")), [(kernel, probes)], Method(), Event()),
-            in_emulator(Target().options, kernel, probes, Method(), False, Event()),
+            on_gpu(tool, with_lines(Target("cuda")), [(kernel, probes)], RunSettings(), Event()),
+            in_emulator(Target().options, kernel, probes, RunSettings(), False, Event()),
         ]
         assert all(watch.findings for watch in watches), f"{fault}: {watches}"  # shows each tool's error
         seen = {f.name for f, _ in watches[0].findings}

@@ -11,7 +11,7 @@ from harness.compare.records import compare, has_alarm, verdict_of
 from harness.kernels.catalog import resolve
 from harness.model.problem import Problem
 from harness.model.result import Result
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.records.record import Record, load_record
 from harness.run.jobs import benchmark, compile_ahead
 from harness.run.worker import Worker
@@ -138,7 +138,7 @@ def test_ten_comparisons_raise_no_alarm_and_a_five_percent_slowdown_does(kernel_
     with ExitStack() as stack:
         runs = [(stack.enter_context(Worker(Target("cuda"))), kernel) for kernel in [same] * 11 + [slowed]]
         in_parallel(lambda run: compile_ahead(run[0], [run[1]], [problem]), runs)
-        results = [benchmark(*run, problem, Method(seed)) for seed, run in enumerate(runs)]
+        results = [benchmark(*run, problem, RunSettings(seed)) for seed, run in enumerate(runs)]
         in_parallel(lambda run: run[0].stop(), runs)
     results[-1] = replace(results[-1], kernel=same.name)
     assert [verdicts([old], [new]) for old, new in itertools.pairwise(results)] == [["same"]] * 10 + [["slower"]]

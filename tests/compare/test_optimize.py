@@ -11,7 +11,7 @@ from harness.model.problem import Problem
 from harness.model.profile import Profile
 from harness.model.properties import PROPERTIES
 from harness.model.result import Diagnostic, Result
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.output.optimize import conclusion
 
 SWAPPED = (("row + threadIdx.x", "row + threadIdx.y"), ("col + threadIdx.y", "col + threadIdx.x"))
@@ -84,14 +84,14 @@ def test_bad_arguments_exit_2(ladder, kernel_file, arguments, cause):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_each_kind_of_data_tells_a_changed_element_from_the_original(emulator, kind):
-    method = Method(seed=1, data=kind)
-    right = emulator.call(output_of, resolve(["naive"])[0], PROBLEM, method)
-    same = likeness(right, right, PROBLEM, method)
+    settings = RunSettings(seed=1, data=kind)
+    right = emulator.call(output_of, resolve(["naive"])[0], PROBLEM, settings)
+    same = likeness(right, right, PROBLEM, settings)
     assert (same.identical, same.fault, same.nan_count > 0) == (True, "", kind == "non-finite")
     changed = right.copy()
     changed.flat[np.nanargmax(np.where(np.isfinite(right), np.abs(right), 0))] *= 0.5
-    assert "against the reference" in likeness(changed, right, PROBLEM, method).fault
-    fault = likeness(right, changed, PROBLEM, method).fault
+    assert "against the reference" in likeness(changed, right, PROBLEM, settings).fault
+    fault = likeness(right, changed, PROBLEM, settings).fault
     assert ("against the reference" in fault, "the original's is" in fault) == (False, True)
 
 
@@ -113,7 +113,7 @@ class Retimer:
     def __init__(self, times):
         self.times = times
 
-    def call(self, _, kernel, problem, method):
+    def call(self, _, kernel, problem, settings):
         return timed(kernel.name, self.times[kernel.name])
 
 
@@ -144,7 +144,7 @@ def test_the_fastest_must_pass_and_beat_the_noise_twice(first, again, verdicts, 
     names = ["original", "a", "b", "c"]
     kernels = [replace(resolve(["naive"])[0], name=name) for name in names]
     worker = Retimer(dict(zip(names, again, strict=False)))
-    ranked = rank(worker, kernels, list(map(timed, names, first)), PROBLEM, Method())
+    ranked = rank(worker, kernels, list(map(timed, names, first)), PROBLEM, RunSettings())
     assert list(map(verdict_of, ranked)) == ["original", *verdicts]
     assert said in conclusion(ranked)
 

@@ -8,13 +8,13 @@ import pytest
 from harness.kernels.catalog import rungs
 from harness.model.algebra import C_TYPES, SEMIRINGS, Algebra
 from harness.model.problem import Problem
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.run.jobs import benchmark, compile_ahead
 from harness.tune.screening import find_refusals
 
 pytest_plugins = ["tests.pocl"]
 
-UNTIMED = Method(seed=1, time=False)
+UNTIMED = RunSettings(seed=1, time=False)
 KERNELS = rungs("portable")
 ALGEBRAS = [Algebra(*pair) for pair in itertools.product(C_TYPES, SEMIRINGS)]
 ODD_SHAPES = [(1, 1, 1), (35, 79, 19), (65, 33, 131), (129, 67, 17), (64, 64, 32), (5, 3, 0), (0, 4, 4)]

@@ -8,7 +8,7 @@ import pytest
 from harness.kernels.catalog import CUBLAS, resolve
 from harness.kernels.kernel import Planner
 from harness.model.problem import Problem
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.run.jobs import benchmark
 from harness.verify.distributions import DISTRIBUTIONS
 
@@ -29,7 +29,7 @@ def run_on(worker, kernel, tmp_path, a, b):
         pytest.skip(f"needs {kernel.needs}")
     np.savez(tmp_path / "inputs.npz", a=a.astype(np.float32), b=b.astype(np.float32))
     problem = Problem(len(a), b.shape[1], len(b))
-    return benchmark(worker, kernel, problem, Method(time=False, inputs=tmp_path / "inputs.npz"))
+    return benchmark(worker, kernel, problem, RunSettings(time=False, inputs=tmp_path / "inputs.npz"))
 
 
 @each_rung
@@ -103,7 +103,7 @@ def test_which_data_needs_the_repair_pass(worker, kernel, data, status):
         pytest.skip(f"needs {kernel.needs}")
     problem = Problem(2048, 2048, 1024) if worker.device.timed else Problem(64, 64, 256)
     crippled = replace(kernel, planner=WithoutRepair(kernel.planner))
-    assert benchmark(worker, crippled, problem, Method(seed=1, time=False, data=data)).status == status
+    assert benchmark(worker, crippled, problem, RunSettings(seed=1, time=False, data=data)).status == status
 
 
 @each_rung

@@ -10,12 +10,12 @@ from harness.errors import BadInput
 from harness.kernels.grid import grid_for
 from harness.kernels.signature import signatures
 from harness.model.problem import Problem
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.run.jobs import benchmark
 from harness.system.paths import INCLUDE
 
 KERNELS = Path(__file__).parent.parent / "samples"
-PROBLEM, UNTIMED = Problem(35, 79, 19, 0.7, 1.3), Method(time=False)
+PROBLEM, UNTIMED = Problem(35, 79, 19, 0.7, 1.3), RunSettings(time=False)
 PROGRAM = {
     "entry": "sgemm<SIDE,SIDE,8>",
     "block": "SIDE,SIDE,1",

@@ -12,10 +12,10 @@ from harness.model.plan import Call, Plan
 from harness.model.problem import Problem
 from harness.model.profile import Profile
 from harness.model.result import Result
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
 from harness.output.profile import profile_text
-from harness.profile.profiler import Depth, add_profiles, was_refused
+from harness.profile.profiler import ProfileOptions, add_profiles, was_refused
 from harness.profile.under_ncu import Subject, batches
 from harness.records.record import Record, load_record
 from harness.run.worker import Worker
@@ -120,9 +120,9 @@ def under_stand_in(tmp_path, monkeypatch):
         monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
         stack, coalesced = resolve([str(WITH_A_STACK), "coalesced"])
         kernels, problem = [stack.with_params({"MENDED": "0"}), coalesced], Problem(64, 128, 64)
-        timed = [(k, problem, Result.of(k, problem, Method(), "H100", "pass", median_ms=100.0)) for k in kernels]
+        timed = [(k, problem, Result.of(k, problem, RunSettings(), "H100", "pass", median_ms=100.0)) for k in kernels]
         with EmulatorAsCard(Target("emulator", options=CompilerOptions(mode="profile"))) as worker:
-            return add_profiles(worker, timed, Method(), Depth(folder=tmp_path / "kept"))
+            return add_profiles(worker, timed, RunSettings(), ProfileOptions(folder=tmp_path / "kept"))
 
     return run
 

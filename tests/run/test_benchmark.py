@@ -7,7 +7,7 @@ import pytest
 from harness.backends import Target, open_backend
 from harness.kernels.catalog import kernel_from_file, resolve
 from harness.model.problem import Problem
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.run.benchmark import run_benchmark
 from harness.run.jobs import benchmark
 from harness.verify import reference
@@ -32,7 +32,7 @@ WRONG = {
 @pytest.mark.parametrize("fault", WRONG)
 def test_a_wrong_kernel_fails_and_gets_no_speed(worker, kernel_file, fault):
     old, new, words = WRONG[fault]
-    result = benchmark(worker, kernel_from_file(kernel_file("coalesced", (old, new))), PROBLEM, Method())
+    result = benchmark(worker, kernel_from_file(kernel_file("coalesced", (old, new))), PROBLEM, RunSettings())
     assert (result.status, result.median_ms, result.gflops) == ("fail", None, None)
     assert words in result.reason
 
@@ -46,14 +46,16 @@ def test_a_wrong_kernel_fails_and_gets_no_speed(worker, kernel_file, fault):
     ],
 )
 def test_a_broken_kernel_is_an_error_and_the_next_still_runs(worker, kernel_file, new, words):
-    result = benchmark(worker, kernel_from_file(kernel_file("coalesced", (PUT, new))), PROBLEM, Method(timeout=1))
+    result = benchmark(worker, kernel_from_file(kernel_file("coalesced", (PUT, new))), PROBLEM, RunSettings(timeout=1))
     assert result.status == "error"
     assert result.reason.startswith(words)
-    assert benchmark(worker, *resolve(["coalesced"]), PROBLEM, Method()).status == "pass"
+    assert benchmark(worker, *resolve(["coalesced"]), PROBLEM, RunSettings()).status == "pass"
 
 
 def test_no_verify_trusts_nothing(worker, kernel_file):
-    result = benchmark(worker, kernel_from_file(kernel_file("coalesced", (PUT, ""))), PROBLEM, Method(verify=False))
+    result = benchmark(
+        worker, kernel_from_file(kernel_file("coalesced", (PUT, ""))), PROBLEM, RunSettings(verify=False)
+    )
     assert (result.status, result.error_ratio) == ("unverified", None)
 
 
@@ -62,14 +64,16 @@ def test_sampling_still_catches_one_element(monkeypatch, kernel_file, change):
     monkeypatch.setattr(reference, "MOST_MULTIPLY_ADDS", 0)
     new = f"c.put(row, col, row == 301 && col == 177 ? sum + {change} : sum);"
     kernel = kernel_from_file(kernel_file("coalesced", (PUT, new)))
-    result = run_benchmark(open_backend(Target("emulator")), kernel, Problem(500, 400, 8, 0.7, 1.3), Method(seed=2))
+    result = run_benchmark(
+        open_backend(Target("emulator")), kernel, Problem(500, 400, 8, 0.7, 1.3), RunSettings(seed=2)
+    )
     assert result.sampled
     assert result.status == ("pass" if change == "0" else "fail")
     assert change == "0" or "C[301, 177]" in result.reason
 
 
 def test_the_emulator_gives_no_time(emulator):
-    result = benchmark(emulator, *resolve(["naive"]), PROBLEM, Method())
+    result = benchmark(emulator, *resolve(["naive"]), PROBLEM, RunSettings())
     assert (result.status, result.median_ms, result.gflops) == ("pass", None, None)
 
 
@@ -78,8 +82,8 @@ def test_the_emulator_gives_no_time(emulator):
 def test_what_the_timed_launches_wrote_is_verified(gpu, kernel_file, warm):
     counter = ("constexpr int TILE", "__device__ int writes;\nconstexpr int TILE")
     kernel = kernel_from_file(kernel_file("coalesced", counter, (PUT, f"if (atomicAdd(&writes, 1) < M * N) {PUT}")))
-    assert benchmark(gpu, kernel, PROBLEM, Method(warm=warm)).status == "fail"
-    right = benchmark(gpu, *resolve(["coalesced"]), replace(PROBLEM, beta=1.3), Method(warm=warm))
+    assert benchmark(gpu, kernel, PROBLEM, RunSettings(warm=warm)).status == "fail"
+    right = benchmark(gpu, *resolve(["coalesced"]), replace(PROBLEM, beta=1.3), RunSettings(warm=warm))
     assert (right.status, right.launches) == ("pass", 10)
     assert right.trials >= 5
 

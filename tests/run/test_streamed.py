@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from harness.backends.overlap import covered
 from harness.kernels.catalog import kernel_from_file, resolve
 from harness.model.problem import Problem
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.run.jobs import benchmark
 from harness.run.streamed import row_slices
 
@@ -26,7 +26,9 @@ def test_time_in_a_stage_counts_overlaps_once():
 @pytest.mark.parametrize("streams", [1, 3, 8])
 @pytest.mark.parametrize("m", [0, 1, 7, 131])
 def test_streams_take_any_m(worker, m, streams):
-    result = benchmark(worker, *resolve(["warp_tiled_padded"]), Problem(m, 33, 20, 0.7, 1.3), Method(streams=streams))
+    result = benchmark(
+        worker, *resolve(["warp_tiled_padded"]), Problem(m, 33, 20, 0.7, 1.3), RunSettings(streams=streams)
+    )
     assert (result.status, result.streams) == ("pass", streams)
 
 
@@ -34,7 +36,7 @@ def test_streams_take_any_m(worker, m, streams):
     "problem", [Problem(9, 0, 4), Problem(9, 4, 0, 1, 1.3), Problem(9, 5, 4, trans_b=True)], ids=str
 )
 def test_empty_and_transposed_operands(worker, problem):
-    assert benchmark(worker, *resolve(["coalesced"]), problem, Method(streams=2)).status == "pass"
+    assert benchmark(worker, *resolve(["coalesced"]), problem, RunSettings(streams=2)).status == "pass"
 
 
 @pytest.mark.parametrize(
@@ -47,6 +49,6 @@ def test_empty_and_transposed_operands(worker, problem):
 )
 def test_a_wrong_kernel_fails(worker, kernel_file, new, words):
     kernel = kernel_from_file(kernel_file("coalesced", (PUT, new)))
-    result = benchmark(worker, kernel, Problem(35, 79, 19), Method(streams=2))
+    result = benchmark(worker, kernel, Problem(35, 79, 19), RunSettings(streams=2))
     assert (result.status, result.median_ms) == ("fail", None)
     assert words in result.reason

@@ -12,13 +12,13 @@ from harness.kernels.catalog import kernel_from_file, resolve
 from harness.model.device import Device
 from harness.model.problem import Problem
 from harness.model.result import Result
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
 from harness.tune import sweep
 from harness.tune.journal import FOLDER, tuned
 from harness.tune.screening import find_refusals, screen
 from harness.tune.space import spaces
-from harness.tune.sweep import Effort
+from harness.tune.sweep import SearchLimits
 from harness.tune.tuner import tune, tune_status
 
 PROBLEM = Problem(64, 64, 64)
@@ -43,7 +43,7 @@ class Card:
     def __init__(self, odd=(), name="a card"):
         self.odd, self.device, self.runs = dict(odd), Device("cuda", name, 2**33), []
 
-    def call(self, function, kernel, problem, method=None):
+    def call(self, function, kernel, problem, settings=None):
         if function is find_refusals:
             return [CompileError("too wide") if point(each) == (256, 1) else None for each in kernel]
         turn = (point(kernel), function is not screen)
@@ -53,8 +53,8 @@ class Card:
         self.runs.append(turn)
         Card.now += 1
         if outcome == "fail":
-            return Result.of(kernel, problem, method, self.device.name, "fail", reason="wrong")
-        return Result.of(kernel, problem, method, self.device.name, "pass", median_ms=outcome)
+            return Result.of(kernel, problem, settings, self.device.name, "fail", reason="wrong")
+        return Result.of(kernel, problem, settings, self.device.name, "pass", median_ms=outcome)
 
     @property
     def swept(self):
@@ -68,8 +68,10 @@ def surroundings(tmp_path, monkeypatch):
     monkeypatch.setattr(sweep, "CORES", 1)
 
 
-def run(*cards, kernel=K4, problems=(PROBLEM,), method=None, **effort):
-    return tune(cards, spaces([kernel], {}, CompilerOptions()), problems, method or Method(), Effort(**effort))
+def run(*cards, kernel=K4, problems=(PROBLEM,), settings=None, **limits):
+    return tune(
+        cards, spaces([kernel], {}, CompilerOptions()), problems, settings or RunSettings(), SearchLimits(**limits)
+    )
 
 
 def marked(tuning, mark):
@@ -103,7 +105,7 @@ def test_a_very_lucky_sample_does_not_keep_the_others_out_of_the_finals():
 def test_a_wrong_configuration_never_wins_and_sets_the_status(final):
     tuning = run(card := Card({((16, 1), final): "fail"}))
     assert marked(tuning, "winner") in ([(8, 1)], [(32, 1)])
-    assert point(tuned(K4, CompilerOptions(), card.device, PROBLEM, Method())) in [(8, 1), (32, 1)]
+    assert point(tuned(K4, CompilerOptions(), card.device, PROBLEM, RunSettings())) in [(8, 1), (32, 1)]
     assert tune_status(tuning.results) == 1
 
 
@@ -151,13 +153,13 @@ def test_nothing_is_lost_to_an_interruption_or_a_torn_line():
 def test_what_may_have_changed_is_tried_again():
     run(Card({((8, 1), False): Hang("hung"), ((8, 2), False): Unavailable("out of memory")}))
     run(same := Card())
-    run(patient := Card(), method=Method(timeout=99))
+    run(patient := Card(), settings=RunSettings(timeout=99))
     assert (same.swept, patient.swept) == ([(8, 2)], [(8, 1)])
 
 
 def test_winners_belong_to_one_card_shape_and_source(kernel_file):
     def winner(kernel, device, problem=PROBLEM):
-        found = tuned(kernel, CompilerOptions(), device, problem, Method())
+        found = tuned(kernel, CompilerOptions(), device, problem, RunSettings())
         return found and point(found)
 
     kernel = kernel_from_file(kernel_file("shared_mem"))

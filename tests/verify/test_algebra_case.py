@@ -12,7 +12,7 @@ from harness.kernels.catalog import resolve
 from harness.model.algebra import C_TYPES, SEMIRINGS, Semiring
 from harness.model.device import Device
 from harness.model.problem import Problem
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.run.benchmark import run_benchmark
 from harness.run.limits import require_feasible
 from harness.verify.algebra_case import AlgebraJudge, algebra_inputs
@@ -102,7 +102,7 @@ def test_a_problem_that_means_nothing_is_refused(fields, words):
 
 def test_a_product_too_large_to_verify_is_refused_at_once():
     with pytest.raises(BadInput, match="too large to verify"):
-        require_feasible(Problem(4097, 4096, 4096, semiring="min-plus"), Device("cuda", "a card", 2**36), Method())
+        require_feasible(Problem(4097, 4096, 4096, semiring="min-plus"), Device("cuda", "a card", 2**36), RunSettings())
 
 
 def test_a_new_semiring_is_one_entry_and_its_twins_must_agree(monkeypatch):
@@ -111,7 +111,7 @@ def test_a_new_semiring_is_one_entry_and_its_twins_must_agree(monkeypatch):
     monkeypatch.setitem(SEMIRINGS, "mistaken", replace(widest, numpy_multiply=np.add))
     emulator, (k2, naive) = open_backend(Target("emulator")), resolve(["k2", "naive"])
     problem = Problem(35, 79, 19, semiring="max-min")
-    assert run_benchmark(emulator, k2, problem, Method()).status == "pass"
-    assert run_benchmark(emulator, k2, replace(problem, semiring="mistaken"), Method()).status == "fail"
+    assert run_benchmark(emulator, k2, problem, RunSettings()).status == "pass"
+    assert run_benchmark(emulator, k2, replace(problem, semiring="mistaken"), RunSettings()).status == "fail"
     with pytest.raises(Unavailable, match="float32 plus-times only"):
-        run_benchmark(emulator, naive, problem, Method())
+        run_benchmark(emulator, naive, problem, RunSettings())

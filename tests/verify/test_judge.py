@@ -5,7 +5,7 @@ import pytest
 
 from harness.kernels.catalog import resolve
 from harness.model.problem import Problem
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.verify import reference
 from harness.verify.distributions import DISTRIBUTIONS
 from harness.verify.inputs import Inputs, random_inputs
@@ -102,5 +102,5 @@ def test_the_projection_finds_one_element_and_two_that_are_swapped(transposed):
 @pytest.mark.parametrize(("name", "status"), [("cublas_tf32", "unverified"), ("cublas", "fail"), ("naive", "fail")])
 def test_only_the_tf32_row_keeps_its_speed_over_the_limit(name, status):
     verdict = Verdict("wrong", error_ratio=400, error_limit=16)
-    result = verdict.as_result(*resolve([name]), Problem(1, 1, 1), Method(), "card", {"median_ms": 1.0})
+    result = verdict.as_result(*resolve([name]), Problem(1, 1, 1), RunSettings(), "card", {"median_ms": 1.0})
     assert (result.status, result.error_ratio, result.median_ms) == (status, 400, None if status == "fail" else 1.0)

@@ -11,7 +11,7 @@ from harness.kernels.catalog import operation_of, rungs
 from harness.kernels.kernel import Kernel
 from harness.model.problem import Problem
 from harness.model.result import exit_status
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.output.bench import bench_text
 from harness.run.environment import make_record
 from harness.run.limits import require_feasible
@@ -19,9 +19,9 @@ from harness.run.worker import Worker
 from harness.tune.journal import tuned as with_winner
 
 
-def _winners(worker: Worker, kernels: Sequence[Kernel], problem: Problem, method: Method) -> list[Kernel]:
-    require_feasible(problem, worker.device, method)
-    winners = [with_winner(kernel, worker.target.options, worker.device, problem, method) for kernel in kernels]
+def _winners(worker: Worker, kernels: Sequence[Kernel], problem: Problem, settings: RunSettings) -> list[Kernel]:
+    require_feasible(problem, worker.device, settings)
+    winners = [with_winner(kernel, worker.target.options, worker.device, problem, settings) for kernel in kernels]
     untuned = [kernel.name for kernel, winner in zip(kernels, winners, strict=True) if kernel.path and not winner]
     if untuned:
         say(f"`ladder tune` has left no winner here at {problem}, so these keep their defaults: {', '.join(untuned)}")
@@ -40,7 +40,7 @@ def command(
 ) -> None:
     """Verify kernels and time them beside cuBLAS."""
     kernels, options = which.kernels(), which.options("debug" if debug else "release")
-    op, methods = operation_of(kernels), how.methods(where.method(), what.inputs)
+    op, methods = operation_of(kernels), how.methods(where.settings(), what.inputs)
     with Worker(where.target(options)) as worker:
         problems = what.problems(op, default=lambda: str(worker.device.default_sizes[op]))
         ladder = worker.device.default_ladder if what.algebra().is_ordinary else "portable"

@@ -24,11 +24,11 @@ def command(
     size: Annotated[str | None, Option(metavar="35x79x19,...", help="In place of the built-in sizes.")] = None,
 ) -> None:
     """Say, property by property, whether a kernel is right. This runs the file's device code: it is no sandbox."""
-    kernels, options, method = which.kernels(), which.options(), where.method()
+    kernels, options, settings = which.kernels(), which.options(), where.settings()
     scope = scope_of(skip or [], only or [], [] if size is None else parse_sizes(size, operation_of(kernels)))
     with Worker(where.target(options)) as worker:
         output.announce(worker.device)
         with progress_bar() as progress:
-            results = check_all(worker, kernels, method, scope, progress)
-        record = make_record(results, worker.device, options, method.seed)
+            results = check_all(worker, kernels, settings, scope, progress)
+        record = make_record(results, worker.device, options, settings.seed)
     output.finish(record, check_text(record.results), exit_status(results, which.named(kernels)))

@@ -3,7 +3,7 @@ import textwrap
 import typer
 
 from harness.output.table import Column, table
-from harness.run.doctor import Finding, doctor
+from harness.run.doctor import Requirement, doctor
 
 
 def _wrapped(text: str) -> str:
@@ -12,15 +12,15 @@ def _wrapped(text: str) -> str:
 
 def command() -> None:
     """Show what this machine has, what it lacks, and how to get it."""
-    findings = doctor()
-    columns: list[Column[Finding]] = [
-        Column("part", lambda finding: finding.what, "left"),
-        Column("needed for", lambda finding: finding.needed_for, "left"),
-        Column("state", lambda finding: "found" if finding.present else "MISSING", "left"),
-        Column("detail", lambda finding: _wrapped(finding.detail), "left"),
+    requirements = doctor()
+    columns: list[Column[Requirement]] = [
+        Column("part", lambda part: part.what, "left"),
+        Column("needed for", lambda part: part.needed_for, "left"),
+        Column("state", lambda part: "found" if part.present else "MISSING", "left"),
+        Column("detail", lambda part: _wrapped(part.detail), "left"),
     ]
-    print(table(findings, columns), end="\n\n")
-    present = {finding.what for finding in findings if finding.present}
+    print(table(requirements, columns), end="\n\n")
+    present = {part.what for part in requirements if part.present}
     if "NVIDIA GPU" in present:
         print("`ladder bench` will verify and time kernels on the GPU.")
     elif "C++ compiler" in present:

@@ -26,16 +26,16 @@ def command(
 ) -> None:
     """Test the checker: break kernels in small ways, and see each caught. No KERNEL: the first nine rungs."""
     kernels = [kernel for kernel in which.kernels() if which.names or (kernel.place or 0) <= TOP_PLACE]
-    options, method, scope = which.options(), where.method(), scope_of(skip or [], [])
+    options, settings, scope = which.options(), where.settings(), scope_of(skip or [], [])
     if others := [kernel.name for kernel in kernels if kernel.path is None or kernel.path.suffix == ".py"]:
         raise BadInput(f"{others[0]} has no CUDA source to mutate")
     if not (mutants := mutants_of(kernels, options)):
         raise BadInput("there is nothing to mutate: the operators look for barriers, bounds, indices and guards")
     if sample is not None and sample < len(mutants):
-        mutants = [mutants[i] for i in sorted(random.Random(method.seed).sample(range(len(mutants)), sample))]
+        mutants = [mutants[i] for i in sorted(random.Random(settings.seed).sample(range(len(mutants)), sample))]
     with Worker(where.target(options)) as worker:
         output.announce(worker.device)
         with progress_bar() as progress:
-            results = mutate(worker, mutants, method, scope, progress)
-        record = make_record(results, worker.device, options, method.seed)
+            results = mutate(worker, mutants, settings, scope, progress)
+        record = make_record(results, worker.device, options, settings.seed)
     output.finish(record, mutants_text(record), int(any(m["outcome"] == "survived" for m in mutants_in(record))))

@@ -55,23 +55,23 @@ def command(
         raise BadInput(f"--report takes a file of its own whose name ends in .md, not {report}")
     require_writable(report)
 
-    op, method, depth = operation_of(kernels), replace(where.method(), inputs=what.inputs), counters_named(counters)
+    op, settings, depth = operation_of(kernels), replace(where.settings(), inputs=what.inputs), counters_named(counters)
     problems = what.problems(op, default=lambda: str(DEFAULT_SIZES[op]))
-    if "beta-zero" in scope.skip and what.beta == 0 and kernels[0].claim.has_beta and what.inputs is None:
+    if "beta-zero" in scope.skip and what.beta == 0 and kernels[0].supported.has_beta and what.inputs is None:
         say("With beta-zero skipped, the kernels run with beta 1.")
         problems = [replace(problem, beta=1.0) for problem in problems]
     with Worker(where.target(options)) as worker:
         output.announce(worker.device)
         with progress_bar() as progress:
-            results = optimize(worker, kernels, problems, method, scope, depth, progress)
+            results = optimize(worker, kernels, problems, settings, scope, depth, progress)
         fastest = {str(r.problem): r.kernel for r in results if verdict_of(r) == "fastest"}
         outcome = {
             "timed": worker.device.timed,
             "fastest": {str(problem): fastest.get(str(problem)) for problem in problems},
             "report": portable(report),
         }
-        ceilings = ceilings_for(worker, method)
-        record = make_record(results, worker.device, options, method.seed, ceilings=ceilings, optimize=outcome)
+        ceilings = ceilings_for(worker, settings)
+        record = make_record(results, worker.device, options, settings.seed, ceilings=ceilings, optimize=outcome)
     write_atomically(report, optimize_report(record))
     originals = [result for result in results if verdict_of(result) == "original"]
     output.finish(record, f"{optimize_text(record)}\nReport: {report}", exit_status(originals, [kernels[0].name]))

@@ -12,7 +12,7 @@ from harness.errors import Unavailable
 from harness.kernels.catalog import operation_of
 from harness.model.result import exit_status
 from harness.output.profile import profile_text
-from harness.profile.profiler import DEFAULT_SIZES, Depth, counters_named, profile, was_refused
+from harness.profile.profiler import DEFAULT_SIZES, ProfileOptions, counters_named, profile, was_refused
 from harness.records.record import require_writable
 from harness.run.environment import make_record
 from harness.run.worker import Worker
@@ -34,16 +34,16 @@ def command(
     no_verify: Annotated[bool, Option("--no-verify", help="Profile it even if it is wrong.")] = False,
 ) -> None:
     """Say why a kernel is slow, and on which line: from ncu on a GPU, and from the emulator's counts without one."""
-    depth = Depth(counters_named(counters), keep, streams)
+    depth = ProfileOptions(counters_named(counters), keep, streams)
     kernels, options = which.kernels(), which.options("profile")
-    op, method = operation_of(kernels), replace(where.method(), inputs=what.inputs, verify=not no_verify)
+    op, settings = operation_of(kernels), replace(where.settings(), inputs=what.inputs, verify=not no_verify)
     problems = what.problems(op, default=lambda: str(DEFAULT_SIZES[op]))
     with Worker(where.target(options)) as worker:
         if worker.device.timed and counters != "none":
             require_writable(keep / "report.ncu-rep")
         output.announce(worker.device)
         with progress_bar() as progress:
-            results = profile(worker, kernels, problems, method, depth, progress)
-        record = make_record(results, worker.device, options, method.seed, ceilings=ceilings_for(worker, method))
+            results = profile(worker, kernels, problems, settings, depth, progress)
+        record = make_record(results, worker.device, options, settings.seed, ceilings=ceilings_for(worker, settings))
     status = exit_status(results, which.named(kernels)) or Unavailable.exit_status * any(map(was_refused, results))
     output.finish(record, profile_text(record), status)

@@ -22,7 +22,7 @@ def command(
     size: Annotated[str | None, Option(metavar="35x79x19,...", help="In place of the built-in odd shapes.")] = None,
 ) -> None:
     """Find overruns, races, uninitialised reads and divergent barriers. No KERNEL: the GEMM and GEMV rungs."""
-    kernels, options, method = which.kernels(), which.options("profile"), where.method()
+    kernels, options, settings = which.kernels(), which.options("profile"), where.settings()
     if not which.names and size is None:
         kernels += [kernel.with_params(which.macros()) for kernel in rungs("gemv")]
     sizes = [] if size is None else parse_sizes(size, operation_of(kernels))
@@ -30,6 +30,6 @@ def command(
     with Worker(where.target(options)) as worker:
         output.announce(worker.device)
         with progress_bar() as progress:
-            results = sanitize(worker, kernels, sizes, method, progress)
-        record = make_record(results, worker.device, options, method.seed)
+            results = sanitize(worker, kernels, sizes, settings, progress)
+        record = make_record(results, worker.device, options, settings.seed)
     output.finish(record, sanitize_text(record), exit_status(results, which.named(kernels)))

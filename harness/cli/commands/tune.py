@@ -15,7 +15,7 @@ from harness.run.environment import make_record
 from harness.run.worker import Worker
 from harness.tune.journal import FOLDER
 from harness.tune.space import parse_axes, spaces
-from harness.tune.sweep import Effort
+from harness.tune.sweep import SearchLimits
 from harness.tune.tuner import Tuning, tune, tune_status
 
 INTERRUPTED = 130  # as a shell reports Ctrl-C
@@ -54,7 +54,7 @@ def command(
         raise BadInput(f"--budget must be above 0 and at most {LONGEST_WAIT:,.0f} seconds, not {budget}")
     kernels, options = which.kernels(), which.options()
     op, swept = operation_of(kernels), spaces(kernels, parse_axes(param or []), options)
-    (method,) = TimingFlags(reps=reps, warm=warm).methods(where.method(), what.inputs)
+    (settings,) = TimingFlags(reps=reps, warm=warm).methods(where.settings(), what.inputs)
     again = "the same command, without --fresh," if fresh else "the same command"
     with ExitStack() as stack:
         opened = [stack.enter_context(Worker(target)) for target in where.targets(options)]
@@ -68,7 +68,12 @@ def command(
         try:
             with progress_bar() as progress:
                 tuning = tune(
-                    [*workers.values()], swept, problems, method, Effort(quick, budget, configs, fresh), progress
+                    [*workers.values()],
+                    swept,
+                    problems,
+                    settings,
+                    SearchLimits(quick, budget, configs, fresh),
+                    progress,
                 )
         except KeyboardInterrupt:
             say(f"Stopped. What was measured is in {FOLDER}: {again} resumes.")
@@ -77,7 +82,7 @@ def command(
     seconds = round(time.monotonic() - start, 1)
     described = [{"card": each.name, "backend": each.backend, **each.versions} for each in devices]
     more = {"devices": described, "seconds": seconds, "resumed": tuning.resumed}
-    record = make_record(tuning.results, devices[0], options, method.seed, **more)
+    record = make_record(tuning.results, devices[0], options, settings.seed, **more)
     output.finish(
         record, f"{tune_text(record)}\n\n{_closing_words(tuning, seconds, again)}", tune_status(record.results)
     )

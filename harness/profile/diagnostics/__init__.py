@@ -6,11 +6,11 @@ from harness.kernels.catalog import rungs
 from harness.model.profile import Profile
 from harness.model.result import Diagnostic, Result
 from harness.profile.diagnostics import execution, memory
-from harness.profile.diagnostics.evidence import Evidence, Finding
+from harness.profile.diagnostics.evidence import Diagnosis, Evidence
 
 LEAST_GAIN = 0.03  # a smaller one would drown in the noise of a measurement
 
-RULES: dict[str, Callable[[Evidence], Finding | None]] = {
+RULES: dict[str, Callable[[Evidence], Diagnosis | None]] = {
     "uncoalesced-global": memory.uncoalesced_global,
     "bank-conflict": memory.bank_conflict,
     "low-reuse": memory.low_reuse,
@@ -24,10 +24,10 @@ RULES: dict[str, Callable[[Evidence], Finding | None]] = {
 }
 
 
-def _rung_to_read(finding: Finding, result: Result) -> str | None:
+def _rung_to_read(diagnosis: Diagnosis, result: Result) -> str | None:
     """The first that shows the fix and lies above the kernel, in the kernel's own ladder."""
     places = {rung.name: rung.place or 0 for rung in rungs(result.op)}
-    return next((name for name in finding.rungs if places.get(name, 0) > (result.place or 0)), None)
+    return next((name for name in diagnosis.rungs if places.get(name, 0) > (result.place or 0)), None)
 
 
 def diagnose(result: Result, profile: Profile) -> tuple[Diagnostic, ...]:
@@ -35,16 +35,16 @@ def diagnose(result: Result, profile: Profile) -> tuple[Diagnostic, ...]:
     if not profile.passes or not result.problem.multiply_adds:
         return ()
     evidence = Evidence(result, profile)
-    findings = [(name, finding) for name, rule in RULES.items() if (finding := rule(evidence))]
+    diagnoses = [(name, diagnosis) for name, rule in RULES.items() if (diagnosis := rule(evidence))]
     return tuple(
         Diagnostic(
             name,
-            finding.message,
-            finding.line.file if finding.line else None,
-            finding.line.line if finding.line else None,
-            finding.advice,
-            _rung_to_read(finding, result),
+            diagnosis.message,
+            diagnosis.line.file if diagnosis.line else None,
+            diagnosis.line.line if diagnosis.line else None,
+            diagnosis.advice,
+            _rung_to_read(diagnosis, result),
         )
-        for name, finding in sorted(findings, key=lambda item: -item[1].gain)
-        if finding.gain >= LEAST_GAIN
+        for name, diagnosis in sorted(diagnoses, key=lambda item: -item[1].gain)
+        if diagnosis.gain >= LEAST_GAIN
     )

@@ -28,7 +28,7 @@ def cost(line: Line) -> float:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Diagnosis:
     gain: float  # the share of the kernel's cost that the fix may remove
     message: str
     advice: str

@@ -1,7 +1,7 @@
 """Diagnostics of how busy a kernel keeps the card."""
 
 from harness.model.profile import LANES
-from harness.profile.diagnostics.evidence import Evidence, Finding
+from harness.profile.diagnostics.evidence import Diagnosis, Evidence
 
 LOW_OCCUPANCY = 0.25
 BUSY = 0.6  # share of the issue slots from which more warps would not help
@@ -17,7 +17,7 @@ _FREEING = {
 }
 
 
-def low_occupancy(evidence: Evidence) -> Finding | None:
+def low_occupancy(evidence: Evidence) -> Diagnosis | None:
     """The fastest kernels have few warps too, so it counts only where the schedulers go idle."""
     main = evidence.profile.main
     if main.occupancy is None or main.occupancy >= LOW_OCCUPANCY or evidence.result.tensor_cores:
@@ -28,7 +28,7 @@ def low_occupancy(evidence: Evidence) -> Finding | None:
         idle, seen = 0.5, ""
     else:
         idle, seen = 1 - main.issue_share / BUSY, f" Its schedulers issue in {main.issue_share:.0%} of cycles."
-    return Finding(
+    return Diagnosis(
         idle * (1 - main.occupancy / (2 * LOW_OCCUPANCY)),
         f"An SM can fill {main.occupancy:.1%} of its warp slots, limited by {main.limited_by}.{seen}",
         " ".join(advice for resource, advice in _FREEING.items() if resource in main.limited_by),
@@ -36,13 +36,13 @@ def low_occupancy(evidence: Evidence) -> Finding | None:
     )
 
 
-def too_few_blocks(evidence: Evidence) -> Finding | None:
+def too_few_blocks(evidence: Evidence) -> Diagnosis | None:
     profile = evidence.profile
     blocks, processors = profile.main.blocks, profile.processors
     if blocks >= FEW_BLOCKS * processors:
         return None
     card = "this card" if evidence.result.median_ms else "an H100"
-    return Finding(
+    return Diagnosis(
         1 - blocks / processors,
         f"The grid has {blocks} block{'s' * (blocks != 1)} for the {processors} SMs of {card}.",
         "At this size use a smaller tile of C for each block, or split K between blocks.",
@@ -50,12 +50,12 @@ def too_few_blocks(evidence: Evidence) -> Finding | None:
     )
 
 
-def divergence(evidence: Evidence) -> Finding | None:
+def divergence(evidence: Evidence) -> Diagnosis | None:
     main = evidence.profile.main
     if main.active_lanes is None or main.active_lanes >= FEW_LANES:
         return None
     sparse = (line for line in main.lines if line.traffic.lanes < FEW_LANES * line.traffic.requests)
-    return Finding(
+    return Diagnosis(
         1 - main.active_lanes / LANES,
         f"On average {main.active_lanes:.3g} of a warp's {LANES} lanes are at work.",
         f"A block of {main.threads} threads leaves a warp part empty: use a multiple of {LANES}."
@@ -66,12 +66,12 @@ def divergence(evidence: Evidence) -> Finding | None:
     )
 
 
-def launch_bound(evidence: Evidence) -> Finding | None:
+def launch_bound(evidence: Evidence) -> Diagnosis | None:
     profile, ms = evidence.profile, evidence.result.median_ms
     launches = len(profile.passes)
     if not (profile.launch_ms and ms) or launches * profile.launch_ms < LAUNCH_SHARE * ms:
         return None
-    return Finding(
+    return Diagnosis(
         min(1, launches * profile.launch_ms / ms),
         f"An empty kernel takes {1e3 * profile.launch_ms:.3g} us, and the whole product, "
         f"in {launches} launch{'es' * (launches != 1)}, takes {1e3 * ms:,.1f} us.",
@@ -79,13 +79,13 @@ def launch_bound(evidence: Evidence) -> Finding | None:
     )
 
 
-def transfer_bound(evidence: Evidence) -> Finding | None:
+def transfer_bound(evidence: Evidence) -> Diagnosis | None:
     """Only a run from host to host shows it."""
     profile, ms = evidence.profile, evidence.result.median_ms
     whole = profile.host_to_host_ms
     if not (whole and ms) or whole - ms < TRANSFER_SHARE * whole:
         return None
-    return Finding(
+    return Diagnosis(
         1 - ms / whole,
         f"From host to host on {profile.streams} stream{'s' * (profile.streams != 1)} the product takes "
         f"{whole:.3g} ms, and the kernel alone {ms:.3g} ms.",

@@ -1,7 +1,7 @@
 """Diagnostics of how a kernel uses memory."""
 
 from harness.model.profile import BULK, total
-from harness.profile.diagnostics.evidence import Evidence, Finding, cost, waste
+from harness.profile.diagnostics.evidence import Diagnosis, Evidence, cost, waste
 
 WASTEFUL = 1.5  # transactions over the least; a row that is merely unaligned costs 1.25
 
@@ -11,13 +11,13 @@ GOOD_GLOBAL_BYTES, GOOD_SHARED_BYTES = 0.125, 0.5
 NO_REUSE_BYTES = 3  # two floats for each multiply-add are 4
 
 
-def uncoalesced_global(evidence: Evidence) -> Finding | None:
+def uncoalesced_global(evidence: Evidence) -> Diagnosis | None:
     lines = [line for line in evidence.profile.lines("global") if (line.traffic.ways or 0) >= WASTEFUL]
     if not lines:
         return None
     worst = max(lines, key=waste)
     traffic = worst.traffic
-    return Finding(
+    return Diagnosis(
         evidence.share(lines, waste),
         f"A warp's {worst.direction}s take {traffic.per_request:.3g} sectors a request, "
         f"where {traffic.least / traffic.requests:.3g} would hold the data.",
@@ -27,14 +27,14 @@ def uncoalesced_global(evidence: Evidence) -> Finding | None:
     )
 
 
-def bank_conflict(evidence: Evidence) -> Finding | None:
+def bank_conflict(evidence: Evidence) -> Diagnosis | None:
     lines = [line for line in evidence.profile.lines("shared") if (line.traffic.ways or 0) >= WASTEFUL]
     if not lines:
         return None
     worst = max(lines, key=waste)
     every = evidence.profile.total("shared")
     by_lane_layout = worst.direction == "load" and worst.width > 4
-    return Finding(
+    return Diagnosis(
         evidence.share(lines, waste),
         f"This {worst.width}-byte {worst.direction} in shared memory conflicts {worst.traffic.ways:.3g} ways. "
         f"Conflicts are {every.excess / every.transactions:.0%} of all wavefronts.",
@@ -46,13 +46,13 @@ def bank_conflict(evidence: Evidence) -> Finding | None:
     )
 
 
-def _low_global_reuse(evidence: Evidence) -> Finding | None:
+def _low_global_reuse(evidence: Evidence) -> Diagnosis | None:
     lines = [line for line in evidence.profile.lines("global", "load") if line.width != BULK]
     nbytes, least = total(lines).nbytes, evidence.result.problem.least_bytes
     if nbytes / evidence.flops <= MOST_GLOBAL_BYTES or nbytes < 4 * least:  # a thin product has nothing to reuse
         return None
     tiled = evidence.profile.total("shared", "load").nbytes > nbytes
-    return Finding(
+    return Diagnosis(
         evidence.share(lines, lambda line: cost(line) - waste(line))
         * (1 - GOOD_GLOBAL_BYTES * evidence.flops / nbytes),
         f"Threads load {nbytes / evidence.flops:.3g} bytes of global memory for each FLOP: "
@@ -65,12 +65,12 @@ def _low_global_reuse(evidence: Evidence) -> Finding | None:
     )
 
 
-def _low_shared_reuse(evidence: Evidence) -> Finding | None:
+def _low_shared_reuse(evidence: Evidence) -> Diagnosis | None:
     lines = evidence.profile.lines("shared", "load")
     a_flop = total(lines).nbytes / evidence.flops
     if a_flop <= MOST_SHARED_BYTES or min(evidence.result.m, evidence.result.n) < 8:
         return None
-    return Finding(
+    return Diagnosis(
         evidence.share(lines, lambda line: cost(line) - waste(line)) * (1 - GOOD_SHARED_BYTES / a_flop),
         f"Threads read {a_flop:.3g} bytes of shared memory for each FLOP; an 8 x 8 patch a thread reads 0.5.",
         "Give each thread several elements of C in registers, so that one value read meets several others."
@@ -81,12 +81,12 @@ def _low_shared_reuse(evidence: Evidence) -> Finding | None:
     )
 
 
-def low_reuse(evidence: Evidence) -> Finding | None:
-    findings = filter(None, (_low_global_reuse(evidence), _low_shared_reuse(evidence)))
-    return max(findings, key=lambda finding: finding.gain, default=None)
+def low_reuse(evidence: Evidence) -> Diagnosis | None:
+    diagnoses = filter(None, (_low_global_reuse(evidence), _low_shared_reuse(evidence)))
+    return max(diagnoses, key=lambda diagnosis: diagnosis.gain, default=None)
 
 
-def scalar_loads(evidence: Evidence) -> Finding | None:
+def scalar_loads(evidence: Evidence) -> Diagnosis | None:
     """A thread that owns too little has nothing to load four of, so reuse comes first."""
     loads = evidence.profile.lines("global", "load")
     narrow = [line for line in loads if 0 < line.width <= 4]
@@ -95,7 +95,7 @@ def scalar_loads(evidence: Evidence) -> Finding | None:
         return None
     in_shared = [line for line in evidence.profile.lines("shared", "load") if line.width <= 4]
     gain = evidence.share(narrow, lambda line: cost(line) - waste(line)) + evidence.share(in_shared)
-    return Finding(
+    return Diagnosis(
         0.75 * gain,
         f"{share:.0%} of the bytes from global memory come one element a lane, in {total(narrow).requests:,} requests.",
         "Load float4 where rows are 16-byte aligned: a quarter of the instructions, addresses and edge tests.",
@@ -104,7 +104,7 @@ def scalar_loads(evidence: Evidence) -> Finding | None:
     )
 
 
-def local_memory(evidence: Evidence) -> Finding | None:
+def local_memory(evidence: Evidence) -> Diagnosis | None:
     """Without counters only the compiler's report is known, and not how often the stack is used."""
     main, lines = evidence.profile.main, evidence.profile.lines("local")
     if not lines and (evidence.profile.counted_by == "ncu" or not main.stack_bytes):
@@ -112,7 +112,7 @@ def local_memory(evidence: Evidence) -> Finding | None:
     facts = [f"Local memory takes {total(lines).requests:,} requests."] * bool(lines)
     if main.stack_bytes:
         facts.append(f"A thread has {main.stack_bytes:,} bytes of stack, and spills {main.spill_bytes or 0:,} bytes.")
-    return Finding(
+    return Diagnosis(
         evidence.share(lines) if lines else 0.2,
         " ".join(facts),
         "The registers ran out: shrink a thread's patch, or ask for fewer blocks in __launch_bounds__."

@@ -6,7 +6,7 @@ from harness.backends.emulator.counter import spread_order
 from harness.kernels.catalog import resolve
 from harness.model.problem import Problem
 from harness.model.profile import BULK, Traffic
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
 from harness.profile.counting import count_in_emulator
 
@@ -32,7 +32,7 @@ LAUNCH(matMult, Launch().block(48).tile(32, 32));
 
 def counted(emulator, name, problem, **options):
     (kernel,) = resolve([str(name)])
-    return emulator.call(count_in_emulator, kernel, problem, Method(), CompilerOptions(), **options)
+    return emulator.call(count_in_emulator, kernel, problem, RunSettings(), CompilerOptions(), **options)
 
 
 def test_each_line_gets_the_requests_worked_out_by_hand(emulator, tmp_path):

@@ -12,7 +12,7 @@ from harness.kernels.catalog import resolve
 from harness.model.device import Device
 from harness.model.problem import Problem
 from harness.model.profile import PassProfile, Profile
-from harness.model.settings import Method
+from harness.model.settings import RunSettings
 from harness.output.agreement import agreements
 from harness.profile.counting import plan_of
 from harness.profile.diagnostics import RULES, diagnose
@@ -61,7 +61,9 @@ def test_no_diagnostic_is_left_untested():
 def test_from_the_emulators_counts(emulator, name):
     file, problem, macros = FROM_COUNTS[name]
     (kernel,) = resolve([str(KERNELS / file)])
-    flawed, mended = count(emulator, [kernel.with_params(each) for each in macros], [problem], Method(verify=False))
+    flawed, mended = count(
+        emulator, [kernel.with_params(each) for each in macros], [problem], RunSettings(verify=False)
+    )
     require_raised_and_mended(name, flawed.diagnostics, mended.diagnostics, file)
 
 
@@ -128,7 +130,7 @@ def test_the_top_diagnostic_leads_up_the_ladder_under_ncu():
 
 
 def test_the_top_diagnostic_leads_up_the_ladder_in_the_emulator(emulator):
-    counted = count(emulator, resolve(LOWER_RUNGS), [Problem(2048, 2048, 512)], Method(verify=False))
+    counted = count(emulator, resolve(LOWER_RUNGS), [Problem(2048, 2048, 512)], RunSettings(verify=False))
     results = {result.kernel: result for result in counted}
     assert walk(lambda name: results[name].diagnostics) == LOWER_RUNGS
 
