@@ -1,6 +1,6 @@
 """gemm-ladder: learn, check and speed up GPU matrix multiplication.
 
-The names in `__all__` are the public interface. Every module below this one may change in any release.
+The names in `__all__` are the public interface, with `harness.plans` for plan files. Other modules may change.
 """
 
 import importlib
@@ -17,8 +17,8 @@ _FUNCTIONS = {
     "gemm": "harness.library.gemm",
     "gemv": "harness.library.gemm",
     "semiring_gemm": "harness.library.semiring_gemm",
-    "check": "harness.api",
-    "bench": "harness.api",
+    "check": "harness.api.public",
+    "bench": "harness.api.public",
 }
 
 __all__ = ["BadInput", "KernelError", "LadderError", "Unavailable", *_FUNCTIONS]

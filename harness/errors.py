@@ -37,3 +37,11 @@ class Crash(KernelError):
 
 class Hang(KernelError):
     """The kernel passed its time limit."""
+
+
+class Misaligned(Crash):
+    """The kernel gave an instruction an address that is not aligned as the instruction needs."""
+
+
+class ToolUnavailable(Unavailable):
+    """A tool that watches kernels, such as compute-sanitizer, does not work here for any kernel."""

@@ -8,11 +8,12 @@ import sys
 import time
 from pathlib import Path
 
-from harness.backends import Target
 from harness.errors import BadInput, LadderError
-from harness.records.record import load_record, write_atomically
+from harness.model.target import Target
+from harness.records.record import load_record
 from harness.records.shapes import read_shapes
 from harness.run.worker import Worker
+from harness.system.files import write_atomically
 from harness.system.paths import CASUAL_OUTPUT
 from results.suites import SHAPES, SUITES, Suite
 

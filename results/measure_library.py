@@ -18,17 +18,20 @@ import psutil
 import torch
 
 import harness
-from harness.backends.cuda.context import primary_context
 from harness.backends.cuda.sensors import Sensors
 from harness.kernels.catalog import CUBLAS
 from harness.kernels.kernel import Kernel
+from harness.library.on_cuda import primary_context
 from harness.library.product import rung_named
+from harness.model.details import Details, LibraryDetails
+from harness.model.fault import Fault, FaultKind
 from harness.model.problem import Problem
 from harness.model.result import Result
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
 from harness.output.bench import bench_text
 from harness.run import timing
+from harness.run.benchmark import Run
 from harness.run.environment import make_record
 from harness.system.threads import in_parallel
 from harness.toolchain.nvcc import find_nvcc
@@ -60,7 +63,7 @@ def host_microseconds(multiply: Multiply, a: Any, b: Any) -> float:
 
 def measure(kernel: Kernel, multiply: Multiply, problem: Problem, sensors: Sensors) -> Result:
     """Device events around a Python loop, as a caller would see it. Each call has its own inputs, and a cold L2."""
-    case = case_for(problem, SETTINGS.data, None, SETTINGS.seed)
+    case = case_for(problem, SETTINGS)
     operands = [tensors(case.inputs) for _ in range(timing.LAUNCHES)]
     larger_than_cache = torch.zeros(2**26, device="cuda")
     outputs: list[Any] = []
@@ -84,14 +87,14 @@ def measure(kernel: Kernel, multiply: Multiply, problem: Problem, sensors: Senso
         "launches": len(operands),
         "conditions": sensors.read(),
     }
-    speed["details"] = {"library": {"host_us": host_microseconds(multiply, *operands[0])}}
-    verdict = case.judge(outputs[0].cpu().numpy())
+    speed["details"] = Details().adding(library=LibraryDetails(host_microseconds(multiply, *operands[0])))
+    verdict = case.verdict(outputs[0].cpu().numpy())
     if not all(torch.equal(output, outputs[0]) for output in outputs):
-        verdict = replace(verdict, fault="the same input gave different bits")
+        verdict = replace(verdict, fault=Fault(FaultKind.WRONG_VALUE, "the same input gave different bits"))
     if verdict.sampled and not verdict.fault:  # the projection's alpha is 2
         doubled = 2 * multiply(*tensors(case.projection.inputs)).cpu().numpy()
-        verdict = replace(verdict, fault=case.projection.fault(doubled))
-    return verdict.as_result(kernel, problem, SETTINGS, torch.cuda.get_device_name(), speed)
+        verdict = replace(verdict, fault=case.projection.verdict(doubled).fault)
+    return Run(verdict, figures=speed).result(kernel, problem, SETTINGS, torch.cuda.get_device_name())
 
 
 def memory_rounds(multiply: Multiply) -> list[dict[str, float]]:

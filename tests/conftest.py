@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from harness.backends import Target
-from harness.cli.kernel_flags import KernelFlags
+from harness.api.kernel_options import KernelOptions
 from harness.errors import Unavailable
+from harness.model.target import Target
 from harness.run.worker import Worker
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -87,7 +87,7 @@ def kernel_file(tmp_path):
 @pytest.fixture
 def launched():
     """The kernel in a file with no LAUNCH line, as the launch flags make it."""
-    return lambda path, **flags: KernelFlags([str(path)], **flags).kernels()[0]
+    return lambda path, **flags: KernelOptions([str(path)], **flags).kernels()[0]
 
 
 @pytest.fixture

@@ -73,7 +73,7 @@ def install():
 @pytest.fixture(scope="session")
 def opencl():
     """A worker on POCL."""
-    from harness.backends import Target
+    from harness.model.target import Target
     from harness.run.worker import Worker
 
     if (number := device_number()) is None:

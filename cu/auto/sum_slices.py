@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
-from harness.data.plan import EntryFinder, Pass, Plan, Pointer, ceil_div, output
-from harness.data.problem import Problem
+from harness.plans import EntryFinder, Pass, Plan, Pointer, Problem, ceil_div, output
 
 
 def in_slices(product: Callable[[str, Problem], Pass], slices: int, problem: Problem, entry: EntryFinder) -> Plan:

@@ -48,7 +48,7 @@ void arrive(const void* barrier, int expected_bytes) {
 }
 
 void copy(void* to, const void* from, int bytes, const void* barrier) {
-    if ((uintptr_t(to) | uintptr_t(from) | bytes) % 16) fail("a misaligned bulk copy");
+    if ((uintptr_t(to) | uintptr_t(from) | bytes) % 16) fail_misaligned("bulk copy");
     observer::bulk_copy_started(to, from, bytes, barrier, __builtin_return_address(0));
     memset(to, 0xff, bytes);  // the old contents may be gone at once, so a reader that is not done sees NaN
     state_of(barrier).copies.push_back({to, from, bytes});

@@ -49,6 +49,7 @@ void wait_until(Condition holds) {
 
 // Ends the launch, as a fault on the device would.
 [[noreturn]] void fail(const char* format, ...) __attribute__((format(printf, 1, 2)));
+[[noreturn]] void fail_misaligned(const char* instruction);
 
 // Barriers. A thread that has returned counts as arrived. sync_block returns how many threads voted true.
 int sync_block(bool vote = false);

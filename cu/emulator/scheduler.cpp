@@ -52,6 +52,7 @@ Thread* running;
 char* stacks;
 bool progressed, failed;
 char failure[1024];
+enum Failure { CRASH, MISALIGNED, NO_MEMORY } failure_kind;
 
 // Returns once every live thread has arrived. The thread that sees this first calls `on_release`.
 template <class OnRelease>
@@ -152,6 +153,11 @@ void fail(const char* format, ...) {
     abort();
 }
 
+void fail_misaligned(const char* instruction) {
+    failure_kind = MISALIGNED;
+    fail("a misaligned %s", instruction);
+}
+
 int sync_block(bool vote) {
     const int rank = running->rank;
     observer::barrier_reached(__builtin_return_address(0));
@@ -209,15 +215,20 @@ void complete_groups(Queue queue, int left_pending) {
     for (size_t& later : groups.ends) later -= end;
 }
 
+extern "C" __attribute__((visibility("default"))) int ladder_failure_kind() { return failure_kind; }
+
 // Returns null, or why the launch failed.
 extern "C" __attribute__((visibility("default"))) const char* ladder_launch(const Job* launch) {
-    job = launch, failed = false;
+    job = launch, failed = false, failure_kind = CRASH;
     const int per_block = job->block[0] * job->block[1] * job->block[2];
     const uint64_t blocks = uint64_t(job->grid[0]) * job->grid[1] * job->grid[2];
     if (size_t(per_block) * job->cluster_blocks > MOST_THREADS) return "too many threads in a cluster";
     const size_t stack_bytes = size_t(per_block) * job->cluster_blocks * STACK_BYTES;
     void* memory = mmap(nullptr, stack_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
-    if (memory == MAP_FAILED) return "no memory for the threads' stacks";
+    if (memory == MAP_FAILED) {
+        failure_kind = NO_MEMORY;
+        return "no memory for the threads' stacks";
+    }
     stacks = static_cast<char*>(memory);
     gridDim = {job->grid[0], job->grid[1], job->grid[2]}, blockDim = {job->block[0], job->block[1], job->block[2]};
     create_threads(per_block);

@@ -6,12 +6,22 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from harness.data.declaration import read_declaration
-from harness.data.device import Device
-from harness.data.paths import CU
-from harness.data.plan import Entry, EntryFinder, Macros, Pass, Plan, borrow, ceil_div, operands, output
-from harness.data.problem import Problem
-from harness.data.repack import with_packed_copies
+from harness.plans import (
+    CU,
+    Device,
+    Entry,
+    EntryFinder,
+    Macros,
+    Pass,
+    Plan,
+    Problem,
+    borrow,
+    ceil_div,
+    operands,
+    output,
+    read_declaration,
+    with_packed_copies,
+)
 
 in_slices = borrow(CU / "auto" / "sum_slices.py", "in_slices")
 

@@ -1,8 +1,6 @@
 """Takes a smaller tile where the default one would leave processors without a block."""
 
-from harness.data.device import Device
-from harness.data.plan import EntryFinder, Plan, one_block_a_tile
-from harness.data.problem import Problem
+from harness.plans import Device, EntryFinder, Plan, Problem, one_block_a_tile
 
 
 def plan(problem: Problem, device: Device, entry: EntryFinder) -> Plan:

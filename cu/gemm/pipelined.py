@@ -1,20 +1,21 @@
 """Picks the tile: a large one multiplies faster, but a small problem has too few of them to fill the card."""
 
-from harness.data.device import Device
-from harness.data.paths import SUPPORT
-from harness.data.plan import (
+from harness.plans import (
+    SUPPORT,
+    Device,
     EntryFinder,
+    Layout,
     Macros,
     Pass,
     Plan,
     Pointer,
+    Problem,
     ceil_div,
     one_block_a_tile,
     operands,
     output,
     strided,
 )
-from harness.data.problem import Layout, Problem
 
 # A tile's macros, and its relative speed on a busy H100.
 SMALL: Macros = {"BM": 64, "BN": 128, "TM": 8, "TN": 8}

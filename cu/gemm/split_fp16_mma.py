@@ -1,9 +1,6 @@
 """Pack, multiply with the largest tile and ring that the card's shared memory holds, repair."""
 
-from harness.data.device import Device
-from harness.data.paths import CU
-from harness.data.plan import EntryFinder, Macros, Plan, borrow, ceil_div
-from harness.data.problem import Problem
+from harness.plans import CU, Device, EntryFinder, Macros, Plan, Problem, borrow, ceil_div
 
 around = borrow(CU / "split" / "passes.py", "around")
 

@@ -1,9 +1,6 @@
 """Pack, multiply with one block a processor, repair."""
 
-from harness.data.device import Device
-from harness.data.paths import CU
-from harness.data.plan import EntryFinder, Macros, Plan, borrow, ceil_div
-from harness.data.problem import Problem
+from harness.plans import CU, Device, EntryFinder, Macros, Plan, Problem, borrow, ceil_div
 
 around = borrow(CU / "split" / "passes.py", "around")
 

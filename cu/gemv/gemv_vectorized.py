@@ -1,9 +1,6 @@
 """Fits the team to the row, and slices rows where there are too few to fill the card."""
 
-from harness.data.device import Device
-from harness.data.paths import CU
-from harness.data.plan import EntryFinder, Pass, Plan, Pointer, borrow
-from harness.data.problem import Problem
+from harness.plans import CU, Device, EntryFinder, Pass, Plan, Pointer, Problem, borrow
 
 in_slices = borrow(CU / "auto" / "sum_slices.py", "in_slices")
 

@@ -20,6 +20,24 @@ typedef long Offset;
 #define min(a, b) ((b) < (a) ? (b) : (a))
 #define max(a, b) ((b) > (a) ? (b) : (a))
 
+// A 16-bit value is kept as its bits, so that a device needs no extension for it. Both round to nearest even.
+#if defined(HALF_IS_FLOAT16)
+typedef ushort Half;
+FUNCTION float from_half(Half bits) { return vload_half(0, (const half*)&bits); }
+FUNCTION Half to_half(float value) {
+    Half bits;
+    vstore_half_rte(value, 0, (half*)&bits);
+    return bits;
+}
+#elif defined(HALF_IS_BFLOAT16)
+typedef ushort Half;
+FUNCTION float from_half(Half bits) { return as_float((uint)bits << 16); }
+FUNCTION Half to_half(float value) {
+    const uint bits = as_uint(value);
+    return isnan(value) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+#endif
+
 // The host cannot read a program's constants, so the launch is a small kernel that writes struct Launch of rung.cuh.
 #define GROUP_AND_TILE(x, y, rows, cols) {x, y, rows, cols, 0, 1}
 #define LAUNCH(name, declaration)                            \

@@ -11,15 +11,16 @@
 #endif
 
 KERNEL(SIDE, SIDE)
-matMult(GLOBAL const Element* A, GLOBAL const Element* B, GLOBAL Element* C, Element alpha, Element beta, int M, int N,
-        int K) {
+matMult(GLOBAL const InputElement* A, GLOBAL const InputElement* B, GLOBAL OutputElement* C, Element alpha,
+        Element beta, int M, int N, int K) {
     if (alpha == 0) K = 0;  // A and B must not be read
     const int row = first_row(SIDE, N) + threadIdx.y;
     const int col = first_col(SIDE, N) + threadIdx.x;
     if (row >= M || col >= N) return;
 
     Element sum = IDENTITY;
-    for (int k = 0; k < K; k++) sum = add(sum, multiply(A[(Offset)row * K + k], B[(Offset)k * N + col]));
+    for (int k = 0; k < K; k++)
+        sum = add(sum, multiply(from_input(A[(Offset)row * K + k]), from_input(B[(Offset)k * N + col])));
     put(C, M, N, row, col, alpha, sum, beta);
 }
 

@@ -19,8 +19,8 @@
 #define GROUP_ROWS (SIDE / WPT)  // a thread's elements lie this many rows apart
 
 KERNEL(SIDE, GROUP_ROWS)
-matMult(GLOBAL const Element* A, GLOBAL const Element* B, GLOBAL Element* C, Element alpha, Element beta, int M, int N,
-        int K) {
+matMult(GLOBAL const InputElement* A, GLOBAL const InputElement* B, GLOBAL OutputElement* C, Element alpha,
+        Element beta, int M, int N, int K) {
     if (alpha == 0) K = 0;  // A and B must not be read
     __shared__ Element a_tile[SIDE][SIDE];
     __shared__ Element b_tile[SIDE][SIDE];

@@ -2,9 +2,7 @@
 
 from pathlib import Path
 
-from harness.data.device import Device
-from harness.data.plan import Entry, EntryFinder, Pass, Plan, Pointer, borrow, ceil_div, operands, output
-from harness.data.problem import Problem
+from harness.plans import Device, Entry, EntryFinder, Pass, Plan, Pointer, Problem, borrow, ceil_div, operands, output
 
 HERE = Path(__file__).parent
 STRIP_ROWS = 16  # as in guard.cuh

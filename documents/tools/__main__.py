@@ -10,8 +10,7 @@ from typing import Any
 
 from documents.tools import excerpts, figures, models, pictures, tables
 from documents.tools.blocks import fill
-from harness.model.source import read_text
-from harness.records.record import write_atomically
+from harness.system.files import read_text, write_atomically
 
 
 def vocabulary() -> dict[str, Callable[..., Any]]:

@@ -5,10 +5,10 @@ import textwrap
 
 from documents.tools.figures import ROOT, record
 from harness.errors import BadInput
-from harness.model.source import read_text
 from harness.output.report.tables import Table
 from harness.output.report.text import fenced
 from harness.output.table import Column, table
+from harness.system.files import read_text
 from results.suites import SUITES, Suite
 
 

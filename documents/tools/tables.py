@@ -161,7 +161,10 @@ def library(name: str = "library") -> str:
         Column("call", name_of, "left"),
         Column("ms", lambda r: significant(r.median_ms, 3)),
         Column("times torch.mm", lambda r: significant(r.vs_cublas, 3)),
-        Column("host time, \N{MICRO SIGN}s", lambda r: significant(r.details.get("library", {}).get("host_us"), 3)),
+        Column(
+            "host time, \N{MICRO SIGN}s",
+            lambda r: significant(r.details.library.host_us if r.details.library else None, 3),
+        ),
         Column("verdict", verdict, "left"),
     ]
     return noted(Table("", results, listed), results)

@@ -8,12 +8,11 @@ from typing import Any
 import numpy as np
 import psutil
 
-from harness.backends import Target
 from harness.backends.host_memory import OnHost, on_host
 from harness.backends.protocol import Buffers
 from harness.errors import Unavailable
 from harness.model.device import Device
-from harness.model.plan import Call, Entry, Plan
+from harness.model.plan import Entry, Plan
 from harness.model.problem import Problem
 from harness.model.source import Source
 from harness.system.paths import SUPPORT
@@ -73,14 +72,9 @@ class Host(OnHost):
         raise Unavailable("the host back end runs no CUDA source; use the emulator")
 
     def launch(self, plan: Plan, buffers: Buffers) -> None:
-        for step in plan.steps:
-            assert isinstance(step, Call)
+        for call in plan.calls:
             matrices = (
-                layout.view(on_host(buffers[name]).words.view(np.float32))
-                for name, layout in step.problem.layouts.items()
+                layout.view(on_host(buffers[at.buffer]).data[at.offset :].view(np.float32))
+                for at, layout in zip(call.pointers, call.problem.layouts.values(), strict=True)
             )
-            _ROUTINES[step.routine](step.problem, *matrices)
-
-
-def create(target: Target) -> Host:
-    return Host()
+            _ROUTINES[call.routine](call.problem, *matrices)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.backends.protocol import Backend, Buffer, Buffers
+from harness.model.element import as_bytes
 from harness.model.plan import Plan
 
 FENCE_BYTES = 64 << 20
@@ -17,47 +18,47 @@ FENCE_BYTES = 64 << 20
 
 @dataclass(frozen=True)
 class HostBuffer:
-    words: np.ndarray
+    data: np.ndarray  # bytes
 
     @classmethod
     def aligned(cls, nbytes: int) -> "HostBuffer":
-        words = np.empty(nbytes // 4 + 64, np.uint32)
-        return cls(words).slice(-words.ctypes.data % 256, nbytes)
+        data = np.empty(nbytes + 256, np.uint8)
+        return cls(data).slice(-data.ctypes.data % 256, nbytes)
 
     @classmethod
     def fenced(cls, nbytes: int) -> "HostBuffer":
         """Between stretches of forbidden addresses, so that a wild write crashes the kernel and spoils nothing else."""
         size = nbytes + -nbytes % mmap.PAGESIZE + 2 * FENCE_BYTES
-        words = np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), np.uint32)
-        for start in (words.ctypes.data, words.ctypes.data + size - FENCE_BYTES):
+        data = np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), np.uint8)
+        for start in (data.ctypes.data, data.ctypes.data + size - FENCE_BYTES):
             ctypes.CDLL(None).mprotect(ctypes.c_void_p(start), ctypes.c_size_t(FENCE_BYTES), 0)
-        return cls(words).slice(FENCE_BYTES, nbytes)
+        return cls(data).slice(FENCE_BYTES, nbytes)
 
     @property
     def nbytes(self) -> int:
-        return self.words.nbytes
+        return self.data.nbytes
 
     @property
     def address(self) -> int:
-        return self.words.ctypes.data
+        return self.data.ctypes.data
 
     def slice(self, offset: int, nbytes: int) -> "HostBuffer":
-        return HostBuffer(self.words[offset // 4 :][: nbytes // 4])
+        return HostBuffer(self.data[offset:][:nbytes])
 
     def write(self, array: np.ndarray) -> None:
-        self.words[:] = array.reshape(-1).view(np.uint32)
+        self.data[:] = as_bytes(array)
 
     def read(self, array: np.ndarray) -> None:
-        array.reshape(-1).view(np.uint32)[:] = self.words
+        as_bytes(array)[:] = self.data
 
     def fill(self, word: int) -> None:
-        self.words.fill(word)
+        self.data.view(np.uint32).fill(word)
 
     def copy_from(self, other: "HostBuffer") -> None:
-        self.words[:] = other.words
+        self.data[:] = other.data
 
     def equals(self, other: "HostBuffer") -> bool:
-        return np.array_equal(self.words, other.words)
+        return np.array_equal(self.data.view(np.uint32), other.data.view(np.uint32))
 
 
 def on_host(buffer: Buffer) -> HostBuffer:

@@ -2,18 +2,22 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from typing import Any, Protocol
 
 import numpy as np
 
-from harness.backends.overlap import Slice, Stages, Transfer, one_after_another
+from harness.backends.overlap import Stages
 from harness.model.device import Device
 from harness.model.plan import Entry, Plan
 from harness.model.source import Source
 
 
 class Buffer(Protocol):
-    """Device memory, in whole 4-byte words. Host arrays must be contiguous and as long as the buffer."""
+    """Device memory. Host arrays must be contiguous and as long as the buffer.
+
+    `fill` and `equals` take only buffers of whole, aligned 4-byte words.
+    """
 
     @property
     def nbytes(self) -> int: ...
@@ -36,8 +40,19 @@ class Buffer(Protocol):
 Buffers = Mapping[str, Buffer]
 
 
-class Backend(Protocol):
-    """The bodies here serve a back end that has no streams and no sensors."""
+Transfer = tuple[Buffer, np.ndarray]
+
+
+@dataclass(frozen=True)
+class Slice:
+    uploads: Sequence[Transfer]
+    plan: Plan
+    buffers: Buffers
+    download: Transfer
+
+
+class Launcher(Protocol):
+    """All that a library call needs."""
 
     device: Device
 
@@ -51,16 +66,30 @@ class Backend(Protocol):
 
     def finish(self) -> None: ...
 
+    def __hash__(self) -> int:
+        """Plans are kept for each."""
+        return id(self)
+
+
+class Backend(Launcher, Protocol):
+    """The bodies here serve a back end that has no streams and no sensors."""
+
     def record(self, plan: Plan, launches: Sequence[Buffers]) -> AbstractContextManager[Callable[[], float]]:
         """Gives a function that runs all the launches back to back, waits, and returns their milliseconds."""
 
-    def pinned(self, count: int) -> np.ndarray:
-        """Host memory for `count` floats, from which copies can overlap with kernels."""
-        return np.empty(count, np.float32)
+    def pinned(self, nbytes: int) -> np.ndarray:
+        """Host memory from which copies can overlap with kernels."""
+        return np.empty(nbytes, np.uint8)
 
     def overlap(self, first: Transfer, slices: Sequence[Slice]) -> Stages:
-        """Uploads `first`, then runs each slice on its own stream, and waits."""
-        return one_after_another(self.launch, first, slices)
+        """Uploads `first`, then runs each slice on its own stream, and waits. Without streams, it is not timed."""
+        first[0].write(first[1])
+        for part in slices:
+            for buffer, array in part.uploads:
+                buffer.write(array)
+            self.launch(part.plan, part.buffers)
+            part.download[0].read(part.download[1])
+        return Stages()
 
     def flush_cache(self) -> None: ...
 

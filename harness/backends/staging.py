@@ -9,7 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-PIECE = 2**24  # floats
+from harness.model.element import as_bytes
+
+PIECE = 2**26  # bytes
 THREADS = 8
 
 # Starts a copy between a host array and the device memory at a byte offset, and does not wait for it.
@@ -28,25 +30,25 @@ class Staging:
 
     def _pieces(self, array: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, int]]:
         """Each piece of the array, its place in a pinned buffer, and its offset in bytes."""
-        words = array.reshape(-1).view(np.float32)
-        parts = [words[start : start + PIECE] for start in range(0, len(words), PIECE)]
-        return [(part, self._buffers[i % 2][: len(part)], 4 * PIECE * i) for i, part in enumerate(parts)]
+        data = as_bytes(array)
+        parts = [data[start : start + PIECE] for start in range(0, len(data), PIECE)]
+        return [(part, self._buffers[i % 2][: len(part)], PIECE * i) for i, part in enumerate(parts)]
 
     def _copy(self, target: np.ndarray, source: np.ndarray) -> None:
         list(self._threads.map(np.copyto, np.array_split(target, THREADS), np.array_split(source, THREADS)))
 
     def upload(self, array: np.ndarray, start_copy: StartCopy) -> None:
-        if array.size > PIECE // 4:
+        if array.nbytes > PIECE // 4:
             for part, pinned, offset in self._pieces(array):
                 self._copy(pinned, part)
                 self._wait()
                 start_copy(pinned, offset)
         elif array.nbytes:
-            start_copy(array, 0)
+            start_copy(as_bytes(array), 0)
         self._wait()
 
     def download(self, array: np.ndarray, start_copy: StartCopy) -> None:
-        if array.size > PIECE // 4:
+        if array.nbytes > PIECE // 4:
             pieces = self._pieces(array)
             start_copy(*pieces[0][1:])
             for i, (part, pinned, _) in enumerate(pieces):
@@ -55,5 +57,5 @@ class Staging:
                     start_copy(*pieces[i + 1][1:])
                 self._copy(part, pinned)
         elif array.nbytes:
-            start_copy(array, 0)
+            start_copy(as_bytes(array), 0)
         self._wait()

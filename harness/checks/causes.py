@@ -7,13 +7,14 @@ import numpy as np
 from harness.model.plan import ceil_div
 from harness.verify.inputs import Inputs
 
-BLANK = 0x80000000  # -0.0: harmless to a kernel that reads C, yet told apart from a zero that it wrote
 MAP_SIZE = (8, 48)
 LARGEST_STUDIED = 2**28  # multiply-adds
 
 
 def _untouched(inputs: Inputs, got: np.ndarray) -> np.ndarray:
-    return got == inputs.matrix("C") if inputs.problem.beta else got.view(np.uint32) == BLANK
+    """Where C still has the bits that it started with. Poison tells nothing: a kernel that reads it may pass it on."""
+    bits = f"u{got.itemsize}"
+    return got.view(bits) == inputs.matrix("C").view(bits) if "C" in inputs.storage else np.zeros(got.shape, bool)
 
 
 def picture(inputs: Inputs, got: np.ndarray, wrong: np.ndarray) -> list[str]:

@@ -1,18 +1,17 @@
 """Products too large for the host to hold. A and B are zero but for their last rows, so C is too, and is known."""
 
-from contextlib import ExitStack
-
 import numpy as np
 
 from harness.backends.protocol import Backend
-from harness.checks.causes import BLANK
 from harness.checks.probe_runs import Outcome
 from harness.checks.probes import Probe, Probes
 from harness.errors import Unavailable
 from harness.kernels.kernel import Kernel
+from harness.model.fault import Fault, FaultKind, Mismatch
 from harness.model.plan import LARGEST_GRID
 from harness.model.settings import RunSettings
 from harness.run.benchmark import launch_once
+from harness.run.buffers import bare_buffers, download, slots_for
 from harness.run.limits import USABLE_SHARE
 
 SIDE = 46400  # its square passes 2^31
@@ -38,26 +37,22 @@ def past_grid_limit(probes: Probes) -> list[Probe]:
 def run_large(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSettings) -> Outcome:
     problem, rng = probe.problem, np.random.default_rng(settings.seed)
     plan = kernel.plan(problem, backend.device, backend.load)
-    sizes = {name: 4 * layout.span for name, layout in problem.layouts.items()} | dict(plan.scratch)
-    if sum(sizes.values()) > USABLE_SHARE * backend.device.memory_bytes:
-        raise Unavailable(f"needs {sum(sizes.values()) / 2**30:.0f} GiB")
-    rows, depth = min(LAST_ROWS, problem.m), min(LAST_ROWS, problem.k)
-    a, b = (rng.integers(1, 4, shape).astype(np.float32) for shape in ((rows, problem.k), (depth, problem.n)))
-    first, last = np.empty((1, problem.n), np.float32), np.empty((rows, problem.n), np.float32)
-    with ExitStack() as allocations:
-        buffers = {name: allocations.enter_context(backend.allocate(size + -size % 4)) for name, size in sizes.items()}
-        buffers["C"].fill(BLANK)
-        for name, tail in (("A", a), ("B", b)):
-            buffers[name].fill(0)
-            buffers[name].slice(sizes[name] - tail.nbytes, tail.nbytes).write(tail)
+    slots = slots_for(problem, plan)
+    if (needed := sum(slot.nbytes for slot in slots)) > USABLE_SHARE * backend.device.memory_bytes:
+        raise Unavailable(f"needs {needed / 2**30:.0f} GiB")
+    rows, depth, dtype = min(LAST_ROWS, problem.m), min(LAST_ROWS, problem.k), problem.c_element.dtype
+    a, b = (rng.integers(1, 4, shape).astype(problem.dtype) for shape in ((rows, problem.k), (depth, problem.n)))
+    expected = {0: np.zeros((1, problem.n), dtype)} | {problem.m - rows: (a[:, problem.k - depth :] @ b).astype(dtype)}
+    with bare_buffers(backend, slots) as buffers:
+        for buffer, tail in ((buffers["A"], a), (buffers["B"], b)):
+            buffer.fill(0)
+            buffer.slice(buffer.nbytes - tail.nbytes, tail.nbytes).write(tail)
+        buffers["C"].fill(0)
         launch_once(backend, plan, buffers, settings.time_limit(problem, backend.device))
-        buffers["C"].slice(0, first.nbytes).read(first)
-        buffers["C"].slice(sizes["C"] - last.nbytes, last.nbytes).read(last)
-    ends = [
-        (problem.m - rows, last, a[:, problem.k - depth :] @ b),
-        *[(0, first, np.zeros(first.shape))] * (problem.m > rows),
-    ]
-    for top, got, expected in ends:
-        for row, col in np.argwhere(got != expected)[:1]:
-            return Outcome(f"C[{top + row}, {col}] is {got[row, col]:g}, and should be {expected[row, col]:g}")
+        for top, right in expected.items():
+            got = download(buffers["C"].slice(top * right[0].nbytes, right.nbytes), dtype).reshape(right.shape)
+            for row, col in np.argwhere(got != right)[:1].tolist():
+                return Outcome(
+                    Fault(FaultKind.WRONG_VALUE, Mismatch(top + row, col, float(got[row, col]), float(right[row, col])))
+                )
     return Outcome()

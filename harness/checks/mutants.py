@@ -7,8 +7,10 @@ from pathlib import Path
 
 from harness.kernels.kernel import Kernel
 from harness.kernels.signature import without_comments
-from harness.model.source import CompilerOptions, read_text
+from harness.model.source import CompilerOptions
+from harness.system.files import read_text
 from harness.system.paths import CU, INCLUDE, SUPPORT
+from harness.toolchain.sources import files_of
 
 ARGUMENTS = SUPPORT / "harmless_mutants.txt"
 
@@ -53,7 +55,7 @@ class Mutant:
 def _editable(kernel: Kernel, options: CompilerOptions) -> list[Path]:
     """Not the PTX wrappers or their twins, which stand for hardware, nor the LAUNCH machinery."""
     fixed = (INCLUDE / "ptx", INCLUDE / "rung.cuh", CU / "emulator")
-    return [file for file in kernel.source().files(options) if not any(map(file.is_relative_to, fixed))]
+    return [file for file in files_of(kernel.source().path, options) if not any(map(file.is_relative_to, fixed))]
 
 
 def _in_file(kernels: tuple[Kernel, ...], file: Path) -> Iterator[Mutant]:

@@ -13,11 +13,12 @@ from typing import Any
 from harness.checks.mutants import Mutant, written, written_arguments
 from harness.checks.probe_runs import tile_of
 from harness.checks.probes import Probes
-from harness.checks.sanitizers import in_emulator, lanes, on_gpu, with_lines
-from harness.checks.scope import Scope, judgements
+from harness.checks.sanitizers import in_emulator, on_gpu, with_lines, worker_threads
+from harness.checks.scope import Scope
 from harness.checks.verdict import GPU_TOOLS, check
 from harness.errors import BadInput, CompileError, Unavailable
 from harness.kernels.kernel import Kernel
+from harness.model.details import Details, MutantDetails, MutantOutcome
 from harness.model.progress import Progress, silent
 from harness.model.result import Result
 from harness.model.settings import RunSettings
@@ -42,19 +43,33 @@ def _sanitizers(
 ) -> dict[str, list[str]]:
     """What each finds on its own, for comparison."""
     probes = Probes(kernel.op, worker.call(tile_of, kernel), kernel.supported, as_rung=as_rung).watched()
-    watchers = [
+    sanitizers = [
         functools.partial(on_gpu, tool, with_lines(worker.target), [(kernel, probes)], settings) for tool in GPU_TOOLS
     ]
-    watchers.append(functools.partial(in_emulator, worker.target.options, kernel, probes, settings, False))
-    with lanes() as (pool, _):
-        watches = list(pool.map(lambda watcher: watcher(cancel), watchers))
-    for watch in watches:
-        if isinstance(watch.error, Unavailable):
-            raise watch.error
-    found = {"emulator": watches[-1:], "compute-sanitizer": watches[:-1]}
+    sanitizers.append(functools.partial(in_emulator, worker.target.options, kernel, probes, settings, False))
+    with worker_threads() as (pool, _):
+        runs = list(pool.map(lambda sanitizer: sanitizer(cancel), sanitizers))
+    for run in runs:
+        if isinstance(run.error, Unavailable):
+            raise run.error
+    found = {"emulator": runs[-1:], "compute-sanitizer": runs[:-1]}
     return {
-        tool: sorted({f.name for watch in some for f, _ in watch.findings if f.certain}) for tool, some in found.items()
+        tool: sorted({fault.breaks for run in some for fault, _ in run.findings if fault.is_certain})
+        for tool, some in found.items()
     }
+
+
+def _outcome(
+    worker: Worker, original: Kernel, kernel: Kernel, mutant: Mutant, result: Result
+) -> tuple[MutantOutcome, str]:
+    if result.details.check and (failed := result.details.check.having("fail")):
+        return "caught", ", ".join(failed)
+    if result.status != "pass":
+        return "not a kernel", "it does not compile" if result.status == "error" else result.reason
+    if _same_machine_code(worker, original, kernel):
+        return "same machine code", ""
+    argument = written_arguments().get(mutant.key, "")
+    return "argued harmless" if argument else "survived", argument
 
 
 def _judge_in(
@@ -63,21 +78,17 @@ def _judge_in(
     with tempfile.TemporaryDirectory() as folder:
         kernel = written(original, mutant, Path(folder), worker.target.options)
         result = check(worker, kernel, settings, replace(scope, as_rung=original.is_ours))
-        failed = {name: found for name, found in judgements(result).items() if found.state == "fail"}
-        if failed:
-            outcome, why = "caught", ", ".join(failed)
-        elif result.status != "pass":
-            outcome, why = "not a kernel", "it does not compile" if result.status == "error" else result.reason
-        elif _same_machine_code(worker, original, kernel):
-            outcome, why = "same machine code", ""
-        else:
-            why = written_arguments().get(mutant.key, "")
-            outcome = "argued harmless" if why else "survived"
-        about: dict[str, Any] = {"file": portable(mutant.file), "line": mutant.line, "operator": mutant.operator}
-        about |= {"before": mutant.before.strip(), "after": mutant.after.strip(), "outcome": outcome, "why": why}
-        if worker.device.arch and outcome != "not a kernel" and not any("hung" in j.message for j in failed.values()):
-            about["sanitizers"] = _sanitizers(worker, kernel, original.is_ours, settings, cancel)
-    return replace(result, reason=result.reason if failed else "", diagnostics=(), details={"mutant": about})
+        outcome, why = _outcome(worker, original, kernel, mutant, result)
+        sanitizers = None
+        if (
+            worker.device.arch
+            and outcome != "not a kernel"
+            and not (result.details.check and result.details.check.hangs)
+        ):
+            sanitizers = _sanitizers(worker, kernel, original.is_ours, settings, cancel)
+    change = (portable(mutant.file), mutant.line, mutant.operator, mutant.before.strip(), mutant.after.strip())
+    details = Details().adding(mutant=MutantDetails(*change, outcome, why, sanitizers))
+    return replace(result, reason=result.reason if outcome == "caught" else "", diagnostics=(), details=details)
 
 
 def _judge(worker: Worker, mutant: Mutant, settings: RunSettings, scope: Scope, cancel: Event) -> Result:
@@ -87,7 +98,8 @@ def _judge(worker: Worker, mutant: Mutant, settings: RunSettings, scope: Scope, 
         results.append(_judge_in(kernel, worker, mutant, settings, scope, cancel))
         if results[-1].status != "pass":
             return results[-1]
-    return next((r for r in results if r.details["mutant"]["outcome"] != "same machine code"), results[0])
+    changed = (r for r in results if r.details.mutant and r.details.mutant.outcome != "same machine code")
+    return next(changed, results[0])
 
 
 def _require_passing(worker: Worker, original: Kernel, settings: RunSettings, scope: Scope) -> None:
@@ -104,7 +116,7 @@ def _require_passing(worker: Worker, original: Kernel, settings: RunSettings, sc
 def mutate(
     worker: Worker, mutants: Sequence[Mutant], settings: RunSettings, scope: Scope, progress: Progress = silent
 ) -> list[Result]:
-    """A result's status is the checker's verdict on that mutant, and `details["mutant"]` says what it means."""
+    """A result's status is the checker's verdict on that mutant, and `details.mutant` says what it means."""
     scope, originals = (
         replace(scope, eager=True),
         {kernel.name: kernel for mutant in mutants for kernel in mutant.kernels},
@@ -119,7 +131,7 @@ def mutate(
         finally:
             idle.put(borrowed)
 
-    with ExitStack() as workers, lanes(count) as (pool, cancel):
+    with ExitStack() as workers, worker_threads(count) as (pool, cancel):
         for _ in range(count):
             idle.put(workers.enter_context(Worker(worker.target, cancel=cancel)))
         progress(0, len(mutants), "checking the originals")

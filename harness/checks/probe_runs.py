@@ -5,20 +5,25 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from harness.backends.protocol import Backend
-from harness.checks.causes import BLANK, likely_cause, picture
+from harness.checks.causes import likely_cause, picture
 from harness.checks.probes import Probe
 from harness.kernels.kernel import Kernel
-from harness.model.plan import Pass
+from harness.model.fault import Fault
 from harness.model.settings import RunSettings
-from harness.run.benchmark import launch_once, run_benchmark
+from harness.run.benchmark import launch_once, run_case
+from harness.run.buffers import download, upload
 from harness.run.worker import time_limit
 from harness.run.workspace import workspace
-from harness.verify.case import Case
+from harness.verify.case import Case, examine
 from harness.verify.distributions import DISTRIBUTIONS, Distribution, Draw, uniform
-from harness.verify.inputs import POISON, Inputs, random_inputs
-from harness.verify.judge import Judge, Verdict
+from harness.verify.inputs import POISON, poison, random_inputs
+from harness.verify.judge import Verdict
 
-LATER_CALLS = ("on the second call, with the same inputs", "on the third call, with new inputs in the same buffers")
+CALLS = (
+    "on the first call",
+    "on the second call, with the same inputs",
+    "on the third call, with new inputs in the same buffers",
+)
 FLUSHES_AS_DELAY = 300  # tens of milliseconds
 
 
@@ -58,95 +63,81 @@ KINDS = DISTRIBUTIONS | {
 
 @dataclass(frozen=True)
 class Outcome:
-    wrong: str = ""  # about C's values
-    trespass: str = ""  # about other memory
+    wrong: Fault | None = None  # in C's values, or a crash
+    trespass: Fault | None = None  # in other memory
     cause: str = ""
     picture: tuple[str, ...] = ()
     error_ratio: float | None = None
+    right_calls: int = 0  # before the wrong one
 
 
-def inputs_for(probe: Probe, seed: int) -> Inputs:
+def case_of(probe: Probe, seed: int) -> Case:
     kind = KINDS[probe.data]
-    old_c = uniform if probe.data == "uniform" else kind.b
-    inputs = random_inputs(probe.problem, kind, seed, old_c)
+    inputs = random_inputs(probe.problem, kind, seed, kind.b)
     for name in set(probe.poison) & set(inputs.storage):
-        inputs.storage[name].view(np.uint32).fill(POISON)
-    return inputs
+        poison(inputs.storage[name])
+    return Case(inputs if "C" in probe.poison else inputs.with_blank_c(), probe.data == "uniform", seed)
 
 
-class _StudyingJudge(Judge):
-    outcome = Outcome()
-
-    def __call__(self, got: np.ndarray) -> Verdict:
-        verdict = super().__call__(got)
-        # C starts blank here, so the poison is a NaN that the kernel read.
-        wrong_element = verdict.fault.replace("is never written", "is nan").replace(" is -0,", " is never written,")
-        self.outcome = Outcome(wrong_element, error_ratio=verdict.error_ratio)
-        if verdict.fault and not self.sampled:
-            wrong = self.ratios(got) > (verdict.error_limit or 0)
-            cause = likely_cause(self.inputs, got, wrong)
-            self.outcome = replace(self.outcome, cause=cause, picture=tuple(picture(self.inputs, got, wrong)))
-        return verdict
+def _studied(case: Case, verdict: Verdict, storage: np.ndarray | None) -> Outcome:
+    """Adds where C is wrong, and which mistake would give that."""
+    fault, inputs = verdict.fault, case.inputs
+    if fault and fault.mismatch and "C" not in inputs.storage:  # the poison is then a NaN that the kernel has read
+        fault = replace(fault, evidence=replace(fault.mismatch, unwritten=False))
+    if fault is None or verdict.sampled or storage is None:
+        return Outcome(fault, error_ratio=verdict.error_ratio)
+    got = inputs.problem.c.view(storage)
+    wrong = case.judges[0].ratios(got) > (verdict.error_limit or 0)
+    return Outcome(
+        fault, None, likely_cause(inputs, got, wrong), tuple(picture(inputs, got, wrong)), verdict.error_ratio
+    )
 
 
 def tile_of(backend: Backend, kernel: Kernel) -> tuple[int, int]:
     """Compiles the kernel. For what has no tile of its own, a usual one."""
-    steps = kernel.plan(kernel.usual_problem, backend.device, backend.load).steps
-    tiles = [step.entry.tile for step in steps if isinstance(step, Pass)]
+    tiles = [step.entry.tile for step in kernel.plan(kernel.usual_problem, backend.device, backend.load).passes]
     return max(tiles, key=lambda tile: (min(tile), max(tile)), default=(64, 64))
 
 
 def run_probe(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSettings) -> Outcome:
-    case = Case(inputs_for(probe, settings.seed), probe.data == "uniform", settings.seed)
-    case.judge = judge = _StudyingJudge(case.inputs, probe.data == "uniform", settings.seed)
-    settings = replace(settings, time=False, verify=True, misalign=probe.misalign)
-    result = run_benchmark(backend, kernel, probe.problem, settings, case, POISON if "C" in probe.poison else BLANK)
-    if result.reason.startswith("the kernel"):
-        return replace(judge.outcome, trespass=result.reason)
-    return replace(judge.outcome, wrong=judge.outcome.wrong or result.reason)
+    case = case_of(probe, settings.seed)
+    run = run_case(backend, kernel, case, replace(settings, time=False, verify=True, misalign=probe.misalign))
+    return replace(_studied(case, run.verdict, run.output), trespass=run.trespass)
 
 
 def run_repeatedly(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSettings) -> Outcome:
     """Three calls on the same buffers."""
     plan = kernel.plan(probe.problem, backend.device, backend.load)
-    first, last = inputs_for(probe, settings.seed), inputs_for(probe, settings.seed + 1)
-    with workspace(backend, first, plan, settings, launches=1) as space:
-        buffers = space.launches[0]
-        for call, inputs in zip(("on the first call", *LATER_CALLS), (first, first, last), strict=True):
-            buffers["C"].fill(BLANK)
-            for name, array in inputs.storage.items():
-                buffers[name].write(array)
-            launch_once(backend, plan, buffers, settings.time_limit(probe.problem, backend.device))
-            judge = _StudyingJudge(inputs, False, settings.seed)
-            if judge(probe.problem.c.view(next(space.distinct_outputs()))).fault:
-                return replace(judge.outcome, wrong=f"{call}: {judge.outcome.wrong}", cause="")
+    first, last = case_of(probe, settings.seed), case_of(probe, settings.seed + 1)
+    with workspace(backend, first.inputs, plan, settings) as space:
+        for number, (when, case) in enumerate(zip(CALLS, (first, first, last), strict=True)):
+            upload(space.launches[0], case.inputs.storage)
+            launch_once(backend, plan, space.launches[0], settings.time_limit(probe.problem, backend.device))
+            storage = next(space.distinct_outputs())
+            if (outcome := _studied(case, examine(case, storage), storage)).wrong:
+                return replace(outcome, wrong=replace(outcome.wrong, when=when), cause="", right_calls=number)
     return Outcome()
 
 
 def run_on_busy_stream(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSettings) -> Outcome:
     """A arrives late and C is taken at once, both on the harness's stream. Work on any other misses one of the two."""
-    plan, inputs = kernel.plan(probe.problem, backend.device, backend.load), inputs_for(probe, settings.seed)
-    a, got = inputs.storage["A"], np.empty(probe.problem.c.span, np.float32)
+    plan, case = kernel.plan(probe.problem, backend.device, backend.load), case_of(probe, settings.seed)
     with (
-        workspace(backend, inputs, plan, settings, launches=1) as space,
-        backend.allocate(a.nbytes) as late,
-        backend.allocate(got.nbytes) as early,
+        workspace(backend, case.inputs, plan, settings) as space,
+        backend.allocate(probe.problem.operands["C"].nbytes) as early,
         time_limit(settings.time_limit(probe.problem, backend.device)),
     ):
         buffers = space.launches[0]
-        late.write(a)
         backend.launch(plan, buffers)  # whatever it compiles or allocates, it does now
         backend.finish()
-        buffers["A"].fill(POISON)
-        buffers["C"].fill(BLANK)
+        space.fill("A", POISON)
+        buffers["C"].write(case.inputs.storage["C"])
         backend.finish()
         for _ in range(FLUSHES_AS_DELAY):
             backend.flush_cache()
-        buffers["A"].copy_from(late)
+        space.restore("A")
         backend.launch(plan, buffers)
         early.copy_from(buffers["C"])
         backend.finish()
-        early.read(got)
-    judge = _StudyingJudge(inputs, False, settings.seed)
-    judge(probe.problem.c.view(got))
-    return replace(judge.outcome, cause="")
+        storage = download(early, probe.problem.c_element.dtype)
+    return replace(_studied(case, examine(case, storage), storage), cause="")

@@ -6,12 +6,14 @@ from threading import Event
 
 from harness.checks.probe_runs import tile_of
 from harness.checks.probes import Probe, Probes
-from harness.checks.sanitizers import Watch, in_emulator, lanes, on_gpu
-from harness.errors import KernelError, Unavailable
+from harness.checks.sanitizers import SanitizerRun, in_emulator, on_gpu, worker_threads
+from harness.errors import KernelError, ToolUnavailable, Unavailable
 from harness.kernels.kernel import Kernel
+from harness.model.details import Details, SanitizeDetails, ToolState
 from harness.model.problem import Problem
 from harness.model.progress import Progress, silent
-from harness.model.result import Result, status_of
+from harness.model.properties import PROPERTIES
+from harness.model.result import Diagnostic, Result, status_of
 from harness.model.settings import RunSettings
 from harness.run.jobs import compile_usual
 from harness.run.limits import require_feasible
@@ -22,38 +24,42 @@ from harness.toolchain import compute_sanitizer
 Job = tuple[Kernel, Sequence[Probe]]
 
 
-def _state(watch: Watch) -> str:
-    if watch.faults:
+def _state(run: SanitizerRun) -> ToolState:
+    if run.faults:
         return "fail"
-    return "clean" if watch.error is None else "stopped" if isinstance(watch.error, KernelError) else "not run"
+    return "clean" if run.error is None else "stopped" if isinstance(run.error, KernelError) else "not run"
 
 
-def _result(job: Job, watches: Sequence[Watch], settings: RunSettings, device: str) -> Result:
+def _result(job: Job, runs: Sequence[SanitizerRun], settings: RunSettings, device: str) -> Result:
     kernel, probes = job
-    faults = [fault for watch in watches for fault in watch.faults]
-    errors = sorted((w.error for w in watches if w.error), key=lambda error: isinstance(error, Unavailable))
+    faults = [fault for run in runs for fault in run.faults]
+    errors = sorted((w.error for w in runs if w.error), key=lambda error: isinstance(error, Unavailable))
     reasons = [f"{finding}" + (f" [at {probe}]" if probe else "") for finding, probe in faults]
-    reasons = reasons or [watch.wrong for watch in watches if watch.wrong][:1]
-    details = {"tools": {watch.tool: _state(watch) for watch in watches}, "shapes": [str(probe) for probe in probes]}
-    return Result.of(
-        kernel,
+    reasons = reasons or [str(run.wrong) for run in runs if run.wrong][:1]
+    details = SanitizeDetails({run.tool: _state(run) for run in runs}, [str(probe) for probe in probes])
+    return kernel.result(
         next((probe for _, probe in faults if probe), probes[-1]).problem,
         settings,
         device,
         "fail" if reasons else status_of(errors[0]) if errors else "pass",
         reason="\n".join(reasons or map(str, errors[:1])),
-        diagnostics=tuple(finding.as_diagnostic() for finding, _ in faults),
-        details={"sanitize": details},
+        diagnostics=tuple(
+            Diagnostic(finding.breaks, finding.message, *finding.file_and_line, PROPERTIES[finding.breaks].usual_cause)
+            for finding, _ in faults
+        ),
+        details=Details().adding(sanitize=details),
     )
 
 
-def _under_tool(tool: str, worker: Worker, jobs: Sequence[Job], settings: RunSettings, cancel: Event) -> list[Watch]:
+def _under_tool(
+    tool: str, worker: Worker, jobs: Sequence[Job], settings: RunSettings, cancel: Event
+) -> list[SanitizerRun]:
     """Starting a tool takes seconds, so the kernels share a process; if that finds anything, each half runs apart."""
-    watch = on_gpu(tool, worker.target, jobs, settings, cancel)
-    if watch.is_clean or len(jobs) == 1 or (isinstance(watch.error, Unavailable) and "sanitizer" in str(watch.error)):
-        return [watch] * len(jobs)
+    run = on_gpu(tool, worker.target, jobs, settings, cancel)
+    if run.is_clean or len(jobs) == 1 or isinstance(run.error, ToolUnavailable):
+        return [run] * len(jobs)
     halves = jobs[: len(jobs) // 2], jobs[len(jobs) // 2 :]
-    return [watch for half in halves for watch in _under_tool(tool, worker, half, settings, cancel)]
+    return [run for half in halves for run in _under_tool(tool, worker, half, settings, cancel)]
 
 
 def sanitize(
@@ -80,24 +86,24 @@ def sanitize(
             jobs[number] = kernel, probes.watched()
         except (KernelError, Unavailable) as error:
             nothing = Problem(0, 1 if kernel.op == "gemv" else 0, 0, op=kernel.op)
-            results[number] = Result.of(kernel, nothing, settings, device.name, status_of(error), reason=str(error))
+            results[number] = kernel.failure(nothing, settings, device.name, error)
 
-    watches: Sequence[Sequence[Watch]]
+    runs: Sequence[Sequence[SanitizerRun]]
     if device.arch and jobs:
         progress(0, len(kernels), ", ".join(compute_sanitizer.TOOLS))
-        with lanes() as (pool, cancel):
+        with worker_threads() as (pool, cancel):
             by_tool = pool.map(
                 lambda tool: _under_tool(tool, worker, [*jobs.values()], settings, cancel), compute_sanitizer.TOOLS
             )
-            watches = list(zip(*by_tool, strict=True))
+            runs = list(zip(*by_tool, strict=True))
     else:
-        watches = []
-        with lanes(CORES) as (pool, cancel):
-            for watch in pool.map(
+        runs = []
+        with worker_threads(CORES) as (pool, cancel):
+            for run in pool.map(
                 lambda job: in_emulator(worker.target.options, job[0], job[1], settings, False, cancel), jobs.values()
             ):
-                progress(len(watches), len(kernels), [*jobs.values()][len(watches)][0].name)
-                watches = [*watches, [watch]]
-    for (number, job), seen in zip(jobs.items(), watches, strict=True):
+                progress(len(runs), len(kernels), [*jobs.values()][len(runs)][0].name)
+                runs = [*runs, [run]]
+    for (number, job), seen in zip(jobs.items(), runs, strict=True):
         results[number] = _result(job, seen, settings, device.name)
     return [results[number] for number in range(len(kernels))]

@@ -4,52 +4,55 @@ import functools
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Event
 
-import numpy as np
-
-from harness.backends import Target
 from harness.backends.emulator.checker import CheckedEmulator
 from harness.backends.protocol import Backend
-from harness.checks.causes import BLANK
-from harness.checks.probe_runs import inputs_for, run_probe
+from harness.checks.probe_runs import Outcome, case_of, run_probe
 from harness.checks.probes import Probe
 from harness.errors import Crash, KernelError, LadderError, Unavailable
 from harness.kernels.kernel import Kernel
-from harness.model.fault import Finding
+from harness.model.fault import Fault
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
+from harness.model.target import Target
 from harness.run.benchmark import launch_once
+from harness.run.buffers import bare_buffers, download, slots_for, upload
 from harness.run.worker import Worker
 from harness.toolchain import compute_sanitizer
+from harness.verify.case import examine
 from harness.verify.inputs import POISON
-from harness.verify.judge import Judge
 
 EMULATOR = "emulator"
-EMULATOR_WATCHES = ("inputs", "bounds", "alignment", "races", "uninitialised", "barriers")
+EMULATOR_COVERS = ("inputs", "bounds", "alignment", "races", "uninitialised", "barriers")
 
 
 @dataclass
-class Watch:
+class SanitizerRun:
     """What one tool saw of one kernel."""
 
     tool: str
-    findings: list[tuple[Finding, Probe | None]] = field(default_factory=list)
-    wrong: str = ""  # the first wrong result
+    findings: list[tuple[Fault, Probe | None]] = field(default_factory=list)
+    wrong: Fault | None = None  # the first wrong result
     error: LadderError | None = None  # a failure that no finding explains
     finished: int = 0  # launches that ran to their end
 
-    @property
-    def watches(self) -> tuple[str, ...]:
-        return EMULATOR_WATCHES if self.tool == EMULATOR else compute_sanitizer.TOOLS[self.tool]
+    def add_launch(self, probe: Probe, wrong: Fault | None) -> None:
+        self.finished += 1
+        if wrong and not self.wrong:
+            self.wrong = replace(wrong, when=f"at {probe}")
 
     @property
-    def faults(self) -> list[tuple[Finding, Probe | None]]:
+    def covers(self) -> tuple[str, ...]:
+        return EMULATOR_COVERS if self.tool == EMULATOR else compute_sanitizer.TOOLS[self.tool]
+
+    @property
+    def faults(self) -> list[tuple[Fault, Probe | None]]:
         """A finding that is no fault by itself counts once something else is wrong."""
-        guilty = self.wrong or any(finding.certain for finding, _ in self.findings)
+        guilty = self.wrong or any(finding.is_certain for finding, _ in self.findings)
         return self.findings if guilty else []
 
     @property
@@ -58,7 +61,7 @@ class Watch:
 
 
 @contextmanager
-def lanes(count: int = 4) -> Iterator[tuple[ThreadPoolExecutor, Event]]:
+def worker_threads(count: int = 4) -> Iterator[tuple[ThreadPoolExecutor, Event]]:
     """Threads that each drive a worker, and the event that ends those workers when the block is left."""
     pool, cancel = ThreadPoolExecutor(count), Event()
     try:
@@ -80,90 +83,72 @@ def _checked_emulator(options: CompilerOptions) -> CheckedEmulator:
 
 def _emulate(
     _: Backend, options: CompilerOptions, kernel: Kernel, probe: Probe, settings: RunSettings
-) -> tuple[list[Finding], str | None]:
-    """The findings, and what is wrong with C; None if a finding ended the launch."""
-    emulator = _checked_emulator(options)
-    emulator.findings.clear()
+) -> tuple[list[Fault], Outcome | None]:
+    """What the checker found, and the probe's outcome; None if a finding ended the launch."""
+    emulator, outcome = _checked_emulator(options), None
+    emulator.faults.clear()
     try:
-        wrong: str | None = run_probe(
-            emulator, kernel, probe, replace(settings, timeout=_seconds(settings, probe))
-        ).wrong
-    except Crash as crash:
-        if "misaligned" in str(crash):  # a twin has refused an address
-            emulator.findings["alignment", True] = Finding("alignment", str(crash).removeprefix("crashed: "))
-        if not any(certain for _, certain in emulator.findings):
+        outcome = run_probe(emulator, kernel, probe, replace(settings, timeout=_seconds(settings, probe)))
+    except Crash:
+        if not any(fault.is_certain for fault in emulator.faults.values()):
             raise
-        wrong = None
-    return list(emulator.findings.values()), wrong
+    return list(emulator.faults.values()), outcome
 
 
 def in_emulator(
     options: CompilerOptions, kernel: Kernel, probes: Sequence[Probe], settings: RunSettings, eager: bool, cancel: Event
-) -> Watch:
+) -> SanitizerRun:
     """If `eager`, it stops at the first fault."""
-    watch = Watch(EMULATOR)
+    run = SanitizerRun(EMULATOR)
     with Worker(Target("emulator", options=options), cancel=cancel) as worker:
         for probe in probes:
             try:
-                findings, wrong = worker.call(_emulate, options, kernel, probe, settings)
+                findings, outcome = worker.call(_emulate, options, kernel, probe, settings)
             except (KernelError, Unavailable) as error:
-                watch.error = error
+                run.error = error
                 break
-            seen = {(finding.name, finding.certain) for finding, _ in watch.findings}
-            watch.findings += [(finding, probe) for finding in findings if (finding.name, finding.certain) not in seen]
-            watch.wrong = watch.wrong or (f"at {probe}: {wrong}" if wrong else "")
-            watch.finished += wrong is not None
-            if eager and not watch.is_clean:
+            seen = {finding.kind for finding, _ in run.findings}
+            run.findings += [(finding, probe) for finding in findings if finding.kind not in seen]
+            if outcome:
+                run.add_launch(probe, outcome.wrong)
+            if eager and not run.is_clean:
                 break
-    return watch
+    return run
 
 
-def _launch_apart(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSettings) -> str:
-    """Each buffer is an allocation of its own, set only if it may be read: the tools know nothing finer."""
-    problem, inputs = probe.problem, inputs_for(probe, settings.seed)
+def _launch_apart(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSettings) -> Fault | None:
+    """A buffer is set only if it may be read, so that the tools see any other read."""
+    problem, case = probe.problem, case_of(probe, settings.seed)
     plan = kernel.plan(problem, backend.device, backend.load)
-    shifts = dict.fromkeys(plan.scratch, 0) | dict.fromkeys(problem.layouts, 4 * probe.misalign)
-    sizes = {name: 4 * layout.span for name, layout in problem.layouts.items()} | dict(plan.scratch)
-    got = np.empty(problem.c.span, np.float32)
-    with ExitStack() as allocations:
-        buffers = {
-            name: allocations.enter_context(backend.allocate(size + shifts[name])).slice(shifts[name], size)
-            for name, size in sizes.items()
-        }
-        if "C" not in probe.poison:
-            buffers["C"].fill(BLANK)
-        for name, array in inputs.storage.items():
-            buffers[name].write(array)
+    with bare_buffers(backend, slots_for(problem, plan, probe.misalign)) as buffers:
+        upload(buffers, case.inputs.storage)
         launch_once(backend, plan, buffers, _seconds(settings, probe))
-        buffers["C"].read(got)
-    return Judge(inputs, probe.data == "uniform", settings.seed)(problem.c.view(got)).fault
+        return examine(case, download(buffers["C"], problem.c_element.dtype)).fault
 
 
 def on_gpu(
     tool: str, target: Target, jobs: Sequence[tuple[Kernel, Sequence[Probe]]], settings: RunSettings, cancel: Event
-) -> Watch:
+) -> SanitizerRun:
     """One process runs all the jobs, until one crashes. The log does not say at which size a tool found a fault."""
-    watch, crashed_at = Watch(tool), None
+    run, crashed_at = SanitizerRun(tool), None
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log")
         try:
             with Worker(target, under=compute_sanitizer.command(tool, log), cancel=cancel) as worker:
                 try:
                     for kernel, probe in ((kernel, probe) for kernel, probes in jobs for probe in probes):
-                        wrong = worker.call(_launch_apart, kernel, probe, settings)
-                        watch.wrong = watch.wrong or (f"at {probe}: {wrong}" if wrong else "")
-                        watch.finished += 1
+                        run.add_launch(probe, worker.call(_launch_apart, kernel, probe, settings))
                 except (KernelError, Unavailable) as error:
-                    watch.error, crashed_at = error, probe if isinstance(error, Crash) else None
-            if watch.error is None or not isinstance(watch.error, KernelError) or crashed_at:
+                    run.error, crashed_at = error, probe if isinstance(error, Crash) else None
+            if run.error is None or not isinstance(run.error, KernelError) or crashed_at:
                 text = log.read_text(errors="replace") if log.exists() else ""
-                watch.findings = [
-                    (found, crashed_at) for found in compute_sanitizer.findings(tool, text, jobs[0][0].path)
+                run.findings = [
+                    (found, crashed_at) for found in compute_sanitizer.faults_in(tool, text, jobs[0][0].path)
                 ]
         except Unavailable as error:
-            refused = "not supported" in str(error)
-            watch.error = error if refused or watch.error is None else watch.error
-    return watch
+            if run.error is None or isinstance(error, compute_sanitizer.UnsupportedDevice):
+                run.error = error
+    return run
 
 
 def with_lines(target: Target) -> Target:

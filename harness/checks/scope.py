@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from harness.checks.probes import Shape
 from harness.errors import BadInput
 from harness.model.problem import Problem
-from harness.model.properties import PROPERTIES, State
-from harness.model.result import Result
+from harness.model.properties import PROPERTIES
 
 
 @dataclass(frozen=True)
@@ -28,27 +27,6 @@ def _property_names(words: Iterable[str]) -> frozenset[str]:
                 f"no property is named '{name}'. Did you mean '{nearest}'? There are {', '.join(PROPERTIES)}"
             )
     return frozenset(names)
-
-
-@dataclass(frozen=True)
-class PropertyVerdict:
-    """A record holds one for each property, under details.check.properties."""
-
-    state: State
-    note: str = ""  # how it was tested, or why not
-    at: str = ""  # the smallest failing run that was found
-    size: str = ""  # of that run, as --size takes it
-    message: str = ""
-    file: str | None = None
-    line: int | None = None
-    cause: str = ""
-    map: tuple[str, ...] = ()  # of where C is wrong; its last line is the key
-    repeat: str = ""  # a command
-
-
-def judgements(result: Result) -> dict[str, PropertyVerdict]:
-    stored = result.details.get("check", {}).get("properties", {})
-    return {name: PropertyVerdict(**fields) for name, fields in stored.items()}
 
 
 def scope_of(skip: Iterable[str], only: Iterable[str], sizes: Sequence[Problem] = ()) -> Scope:

@@ -4,13 +4,14 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from harness.checks import large_sizes as large
-from harness.checks.probe_runs import LATER_CALLS, Outcome, run_on_busy_stream, run_probe, run_repeatedly
+from harness.checks.large_sizes import past_grid_limit, past_int_range, run_large
+from harness.checks.probe_runs import Outcome, run_on_busy_stream, run_probe, run_repeatedly
 from harness.checks.probes import Probe, Probes, Shape, smaller
-from harness.checks.scope import PropertyVerdict, Scope
+from harness.checks.scope import Scope
 from harness.errors import Crash, Hang, LaunchError, Unavailable
-from harness.kernels.function import Function
 from harness.kernels.kernel import Kernel
+from harness.model.details import PropertyVerdict
+from harness.model.fault import Fault, FaultKind
 from harness.model.properties import PROPERTIES, State
 from harness.model.settings import RunSettings
 from harness.run.worker import Worker
@@ -29,7 +30,7 @@ def _captioned(probe: Probe, outcome: Outcome) -> tuple[str, ...]:
     return (f"C at {probe.problem.size}:", *outcome.picture) if outcome.picture else ()
 
 
-class Inquiry:
+class ValueChecks:
     def __init__(self, worker: Worker, kernel: Kernel, probes: Probes, settings: RunSettings, scope: Scope) -> None:
         self.worker, self.kernel, self.probes, self.settings, self.scope = worker, kernel, probes, settings, scope
         self.judged: dict[str, PropertyVerdict] = {name: PropertyVerdict("skipped") for name in scope.skip}
@@ -42,14 +43,21 @@ class Inquiry:
     def _note(self, name: str, state: State, note: str = "") -> None:
         self.judged.setdefault(name, PropertyVerdict(state, note))
 
-    def _blame(self, name: str, probe: Probe, message: str, cause: str = "", picture: Sequence[str] = ()) -> None:
+    def _blame(self, name: str, probe: Probe, fault: Fault, cause: str = "", picture: Sequence[str] = ()) -> None:
         if name in self.scope.skip or self.failed(name):
             return
         advice = name == "alpha-zero" and not self.probes.as_rung
         cause = cause or PROPERTIES[name].usual_cause
         state: State = "advice" if advice else "fail"
         self.judged[name] = PropertyVerdict(
-            state, "", str(probe), probe.problem.size, message, cause=cause, map=tuple(picture)
+            state,
+            "",
+            str(probe),
+            probe.problem.size,
+            fault.message,
+            cause=cause,
+            map=tuple(picture),
+            fault=fault.kind.value,
         )
         if self.scope.eager and not advice:
             raise Settled
@@ -64,16 +72,16 @@ class Inquiry:
                 "not checked"
             )  # it cannot be skipped, since nothing else can be tested
             self.scope = replace(self.scope, skip=self.scope.skip - {"finishes"})
-            self._blame("finishes", probe, str(hang))
+            self._blame("finishes", probe, Fault.of(hang))
             raise Settled from None
         except (Crash, LaunchError) as crash:
-            if runner is not large.run_large:
+            if runner is not run_large:
                 self._blame(
-                    "finishes", probe, str(crash), "an address far outside a buffer, or a launch that is refused"
+                    "finishes", probe, Fault.of(crash), "an address far outside a buffer, or a launch that is refused"
                 )
-            return Outcome(str(crash))
+            return Outcome(Fault.of(crash))
         if outcome.trespass:
-            self._blame("inputs" if "its input" in outcome.trespass else "bounds", probe, outcome.trespass)
+            self._blame(outcome.trespass.breaks, probe, outcome.trespass)
         return outcome
 
     def _exact(self, probe: Probe) -> Probe:
@@ -87,11 +95,8 @@ class Inquiry:
         if probe.data == "uniform" and outcome.wrong and math.isfinite(outcome.error_ratio or math.inf):
             if not (exact := self._run(self._exact(probe))).wrong:
                 self._imprecise = True
-                self._blame(
-                    "precision",
-                    probe,
-                    f"the error ratio is {outcome.error_ratio:,.0f}, and FP32 stays under 16; {outcome.wrong}",
-                )
+                evidence = f"the error ratio is {outcome.error_ratio:,.0f}, and FP32 stays under 16; {outcome.wrong}"
+                self._blame("precision", probe, Fault(FaultKind.WRONG_VALUE, evidence))
                 return self._exact(probe), exact
         elif probe.data == "uniform" and not outcome.wrong:
             self.error_ratio = max(self.error_ratio or 0, outcome.error_ratio or 0)
@@ -105,7 +110,7 @@ class Inquiry:
         steps = [math.lcm(multiple, 1 if any_size else whole) for multiple in supported.multiple_of]
         if self.scope.eager or self.scope.sizes or name == "rectangles":
             return probe, outcome
-        if name == "squares" or supported.square or outcome.wrong.startswith("crashed"):
+        if name == "squares" or supported.square or (outcome.wrong and outcome.wrong.kind is FaultKind.CRASH):
             least = probe.at([min(size, step) for size, step in zip(probe.shape, steps, strict=True)])
             least = replace(least, problem=supported.nearest(least.problem))
             found = self._run(least) if least.problem.multiply_adds < probe.problem.multiply_adds else Outcome()
@@ -125,7 +130,9 @@ class Inquiry:
             if first.wrong:
                 least, outcome = self._shrunk(name, probe, first)
                 specific = name not in ("beta-zero", "alpha-zero", "range", "non-finite")
-                self._blame(name, least, outcome.wrong, first.cause * specific, _captioned(probe, first))
+                self._blame(
+                    name, least, outcome.wrong or first.wrong, first.cause if specific else "", _captioned(probe, first)
+                )
                 return right
             right.append(probe.shape)
         runs = f"{len(probes)} run{'s' * (len(probes) > 1)}"
@@ -137,7 +144,7 @@ class Inquiry:
         square = replace(self.probes.squares()[0], data="whole")
         # Before any other run, since a kernel may be right on its first call only.
         calls = Outcome() if "repeat" in self.judged else self._run(square, run_repeatedly)
-        if calls.wrong.startswith(LATER_CALLS):
+        if calls.wrong and calls.right_calls:
             self._blame("repeat", square, calls.wrong, picture=_captioned(square, calls))
         right: dict[str, list[Shape]] = {}
         for name in BY_SIZE:
@@ -195,13 +202,13 @@ class Inquiry:
         doing("data")
         self._test_data(shapes)
         self._test_watched()
-        if not isinstance(self.kernel.planner, Function):
+        if not self.kernel.planner.runs_host_code:
             self._note("stream", "pass", "the harness launches it")
         doing("large sizes")
         tests = {
             "stream": (self.probes.make([(2048, 2048, 1024)], data="integer"), run_on_busy_stream),
-            "large-index": (large.past_int_range(self.probes), large.run_large),
-            "large-grid": (large.past_grid_limit(self.probes), large.run_large),
+            "large-index": (past_int_range(self.probes), run_large),
+            "large-grid": (past_grid_limit(self.probes), run_large),
         }
         for name, (probes, runner) in tests.items():
             if not self.worker.device.arch:

@@ -1,114 +1,111 @@
 """`ladder check`: a verdict on each property of a kernel."""
 
 import itertools
-import os
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from threading import Event
 
-from harness.backends import Target
 from harness.checks.probe_runs import tile_of
 from harness.checks.probes import Probes
-from harness.checks.sanitizers import EMULATOR_WATCHES, Watch, in_emulator, lanes, on_gpu, with_lines
-from harness.checks.scope import PropertyVerdict, Scope
-from harness.checks.value_checks import BY_SIZE, Inquiry, Settled
+from harness.checks.sanitizers import EMULATOR_COVERS, SanitizerRun, in_emulator, on_gpu, with_lines, worker_threads
+from harness.checks.scope import Scope
+from harness.checks.value_checks import BY_SIZE, Settled, ValueChecks
 from harness.errors import KernelError, Unavailable
-from harness.kernels.function import FUNCTION_TIMEOUT, Function
 from harness.kernels.kernel import Kernel
-from harness.kernels.wrapped import Wrapped
+from harness.model.details import CheckDetails, Details, PropertyVerdict
+from harness.model.fault import FaultKind
 from harness.model.problem import Problem, parse_sizes
 from harness.model.progress import Progress, silent
 from harness.model.properties import PROPERTIES
-from harness.model.result import Diagnostic, Result, Status, status_of
+from harness.model.result import Diagnostic, Result, Status
 from harness.model.settings import RunSettings
+from harness.model.target import Target
 from harness.run.jobs import compile_usual
 from harness.run.limits import require_feasible
 from harness.run.worker import Worker
+from harness.system.paths import as_argument
 from harness.toolchain import compute_sanitizer
 
 EVERYTHING = Scope()
 GPU_TOOLS = {tool: set(names) for tool, names in compute_sanitizer.TOOLS.items() if tool != "initcheck"}
 
 
-def _watchers(
+def _sanitizers(
     worker: Worker, kernel: Kernel, probes: Probes, settings: RunSettings, scope: Scope
-) -> list[Callable[[Event], Watch]]:
+) -> list[Callable[[Event], SanitizerRun]]:
     """Both where both can run: only the emulator sees a load that nvcc drops, and only the GPU runs any PTX."""
-    wanted, patient = set(EMULATOR_WATCHES) - scope.skip, replace(settings, timeout=None)
-    watchers: list[Callable[[Event], Watch]] = []
-    if wanted and kernel.path and not isinstance(kernel.planner, Function):
-        watchers.append(partial(in_emulator, worker.target.options, kernel, probes.watched(), patient, scope.eager))
+    wanted, patient = set(EMULATOR_COVERS) - scope.skip, replace(settings, timeout=None)
+    sanitizers: list[Callable[[Event], SanitizerRun]] = []
+    if wanted and kernel.planner.has_cuda_source:
+        sanitizers.append(partial(in_emulator, worker.target.options, kernel, probes.watched(), patient, scope.eager))
     for tool in (tool for tool, names in GPU_TOOLS.items() if worker.device.arch and names & wanted):
-        watchers.append(partial(on_gpu, tool, with_lines(worker.target), [(kernel, probes.watched())], patient))
-    return watchers
+        sanitizers.append(partial(on_gpu, tool, with_lines(worker.target), [(kernel, probes.watched())], patient))
+    return sanitizers
 
 
-def _with_watches(judged: Mapping[str, PropertyVerdict], watches: Sequence[Watch]) -> dict[str, PropertyVerdict]:
+def _with_sanitizers(judged: Mapping[str, PropertyVerdict], runs: Sequence[SanitizerRun]) -> dict[str, PropertyVerdict]:
     merged = dict(judged)
-    certain = {finding.name for watch in watches for finding, _ in watch.findings if finding.certain}
+    certain = {finding.breaks for run in runs for finding, _ in run.findings if finding.is_certain}
     failed = certain | {name for name, found in judged.items() if found.state == "fail"}
     explains = {"barriers": {"uninitialised", "edges"}, "beta-zero": {"beta-zero"}}
-    for name in (*EMULATOR_WATCHES, "beta-zero"):
+    for name in (*EMULATOR_COVERS, "beta-zero"):
         old = judged.get(name, PropertyVerdict("not checked"))
         seen = [
-            (watch.tool, finding, probe)
-            for watch in watches
-            for finding, probe in watch.findings
-            if finding.name == name and (finding.certain or explains[name] & failed)
+            (run.tool, finding, probe)
+            for run in runs
+            for finding, probe in run.findings
+            if finding.breaks == name and (finding.is_certain or explains[name] & failed)
         ]
-        able = [watch for watch in watches if name in watch.watches]
+        able = [run for run in runs if name in run.covers]
         if seen and old.state != "skipped":
             _, finding, probe = seen[0]
-            found = finding.as_diagnostic()
-            new = PropertyVerdict("fail", "", str(probe or ""), probe.problem.size if probe else "", found.message)
+            (file, line), size = finding.file_and_line, probe.problem.size if probe else ""
+            new = PropertyVerdict("fail", "", str(probe or ""), size, finding.message, fault=finding.kind.value)
             tools = ", ".join(dict.fromkeys(tool for tool, _, _ in seen))
             merged[name] = replace(
-                old if name == "beta-zero" else new, note=tools, file=found.file, line=found.line, cause=found.advice
+                old if name == "beta-zero" else new,
+                note=tools,
+                file=file,
+                line=line,
+                cause=PROPERTIES[name].usual_cause,
             )
         elif old.state == "not checked" and name != "beta-zero":
-            tools = ", ".join(watch.tool for watch in able if watch.finished and not watch.error)
-            why = next((str(watch.error).partition("\n")[0] for watch in able if watch.error), "")
+            tools = ", ".join(run.tool for run in able if run.finished and not run.error)
+            why = next((str(run.error).partition("\n")[0] for run in able if run.error), "")
             why = why or ("every launch ends in a fault" if able else "only the emulator sees this")
             merged[name] = (
-                PropertyVerdict("pass", tools) if tools else PropertyVerdict("not checked", why if watches else "")
+                PropertyVerdict("pass", tools) if tools else PropertyVerdict("not checked", why if runs else "")
             )
     return merged
 
 
-def _as_typed(path: Path) -> str:
-    with suppress(ValueError):  # on another drive
-        return os.path.relpath(path)
-    return str(path)
-
-
 def _command(kernel: Kernel, target: Target, backend: str, settings: RunSettings) -> list[str]:
-    planner, options = kernel.planner, target.options
-    name = kernel.name if kernel.is_ours or kernel.path is None else _as_typed(kernel.path)
-    words = ["ladder", "check", f"{name}:{planner.name}" if isinstance(planner, Function) else name]
-    flags: dict[str, object] = {**vars(planner.geometry)} if isinstance(planner, Wrapped) else {}
-    steps = kernel.supported.multiple_of[:: 2 if kernel.op == "gemv" else 1]
-    flags |= {"multiple_of": ",".join(map(str, steps)) if max(steps) > 1 else None, "ccbin": options.ccbin}
-    flags |= {"backend": backend, "device": target.device or None, "timeout": settings.timeout, "seed": settings.seed}
-    words += [
-        word
-        for flag, value in flags.items()
-        if value is not None
-        for word in (f"--{flag.replace('_', '-')}", str(value))
-    ]
+    options, steps = target.options, kernel.supported.multiple_of[:: 2 if kernel.op == "gemv" else 1]
+    flags = {
+        **kernel.planner.launch_flags(),
+        "multiple_of": ",".join(map(str, steps)) if max(steps) > 1 else None,
+        "ccbin": options.ccbin,
+        "backend": backend,
+        "device": target.device or None,
+        "timeout": settings.timeout,
+        "seed": settings.seed,
+    }
+    words = ["ladder", "check", kernel.argument]
+    for flag, value in flags.items():
+        if value is not None:
+            words += [f"--{flag.replace('_', '-')}", str(value)]
     words += [f"-D{macro}={value}" for macro, value in kernel.params.items()]
-    return (
-        words + [f"-I{_as_typed(folder)}" for folder in options.include_folders] + ["--fast-math"] * options.fast_math
-    )
+    words += [f"-I{as_argument(folder)}" for folder in options.include_folders]
+    return [*words, "--fast-math"] if options.fast_math else words
 
 
 def _summary(judged: Mapping[str, PropertyVerdict]) -> tuple[Status, str]:
     failed = {name: found for name, found in judged.items() if found.state == "fail"}
     if failed:
-        explained = any(name in failed for name in EMULATOR_WATCHES) and "hung" not in judged["finishes"].message
+        explained = any(name in failed for name in EMULATOR_COVERS) and judged["finishes"].fault != FaultKind.HANG
         reason = "; ".join(name + f" at {found.size}" * bool(found.size) for name, found in failed.items())
         return "error" if "finishes" in failed and not explained else "fail", f"fails {reason}"
     if unwatched := [name for name in ("bounds", "races") if judged[name].state == "not checked"]:
@@ -127,11 +124,10 @@ def _summary(judged: Mapping[str, PropertyVerdict]) -> tuple[Status, str]:
 def check(
     worker: Worker, kernel: Kernel, settings: RunSettings, scope: Scope = EVERYTHING, progress: Progress = silent
 ) -> Result:
-    """`settings` gives the seed and the time limit. `details["check"]` holds the properties."""
+    """`settings` gives the seed and the time limit. `details.check` holds the properties."""
     device, problem = worker.device, kernel.usual_problem
     command = _command(kernel, worker.target, device.backend, settings)
-    if isinstance(kernel.planner, Function):
-        settings = replace(settings, timeout=settings.timeout or FUNCTION_TIMEOUT)
+    settings = kernel.adapted(settings)
     progress(0, 1, f"{kernel.name}: compiling")
     try:
         tile = worker.call(tile_of, kernel)
@@ -144,17 +140,19 @@ def check(
             kernel.is_ours or scope.as_rung,
             scope.sizes,
         )
-        inquiry, watches = Inquiry(worker, kernel, probes, settings, scope), list[Watch]()
-        with lanes() as (pool, cancel), suppress(Settled):
-            watchers = _watchers(worker, kernel, probes, settings, scope)
-            started = [] if scope.eager else [pool.submit(watcher, cancel) for watcher in watchers]
-            inquiry.test_values(lambda what: progress(0, 1, f"{kernel.name}: {what}"))
+        values, runs = ValueChecks(worker, kernel, probes, settings, scope), list[SanitizerRun]()
+        with worker_threads() as (pool, cancel), suppress(Settled):
+            sanitizers = _sanitizers(worker, kernel, probes, settings, scope)
+            started = [] if scope.eager else [pool.submit(sanitizer, cancel) for sanitizer in sanitizers]
+            values.test_values(lambda what: progress(0, 1, f"{kernel.name}: {what}"))
             progress(0, 1, f"{kernel.name}: memory and barriers")
-            watches = [lane.result() for lane in started or [pool.submit(watcher, cancel) for watcher in watchers]]
+            runs = [
+                future.result() for future in started or [pool.submit(sanitizer, cancel) for sanitizer in sanitizers]
+            ]
     except (KernelError, Unavailable) as error:
-        return Result.of(kernel, problem, settings, device.name, status_of(error), reason=str(error))
+        return kernel.failure(problem, settings, device.name, error)
 
-    merged = _with_watches(inquiry.judged, watches)
+    merged = _with_sanitizers(values.judged, runs)
     judged = {name: merged.get(name, PropertyVerdict("not checked")) for name in PROPERTIES}
     for name, found in judged.items():
         if found.state in ("fail", "advice"):
@@ -167,23 +165,15 @@ def check(
     limits = kernel.supported.limits(kernel.op) + ["the sizes given"] * bool(scope.sizes)
     whole_tiles_only = [judged[name].state for name in BY_SIZE] == ["pass", "pass", "fail"]
     right_on = ",".join(map(str, probes.whole[:: 2 if kernel.op == "gemv" else 1])) if whole_tiles_only else None
-    return Result.of(
-        kernel,
+    return kernel.result(
         problem,
         settings,
         device.name,
         status,
         reason=reason,
-        error_ratio=inquiry.error_ratio,
+        error_ratio=values.error_ratio,
         diagnostics=tuple(Diagnostic(name, j.message, j.file, j.line, j.cause) for name, j in faults.items()),
-        details={
-            "check": {
-                "seed": settings.seed,
-                "only_for": limits,
-                "right_on": right_on,
-                "properties": {name: asdict(j) for name, j in judged.items()},
-            }
-        },
+        details=Details().adding(check=CheckDetails(settings.seed, limits, right_on, judged)),
     )
 
 

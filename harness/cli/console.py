@@ -2,8 +2,8 @@
 
 import sys
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, NoReturn
@@ -12,37 +12,38 @@ import rich.progress
 import typer
 from rich.console import Console
 
-from harness.errors import BadInput
+from harness.api.listener import Finished, Listener
 from harness.model.device import Device
 from harness.model.progress import Progress
 from harness.model.source import CompilerOptions
 from harness.output.bench import banner
-from harness.records.record import Record, require_writable
+from harness.records.record import require_record_path
 from harness.run.environment import environment
+from harness.system.files import require_replaceable
 
 
 def say(text: str) -> None:
     print(text, file=sys.stderr, flush=True)
 
 
-def _require_no_other_content(path: Path) -> None:
-    """A slip of the shell's completion must not replace a kernel, a table or an .npz file."""
-    with suppress(OSError):
-        if path.is_file() and path.suffix.lower() != ".json":
-            with path.open("rb") as file:
-                if file.read(1) not in (b"", b"{"):
-                    raise BadInput(f"--out would replace {path}, which is not a record: choose another name")
-
-
 @dataclass(frozen=True)
-class OutputFlags:
+class OutputFlags(Listener):
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Save the record as JSON.")] = None
     json: Annotated[bool, typer.Option("--json", help="Print the record, and nothing else.")] = False
 
     def __post_init__(self) -> None:
         if self.out is not None:
-            require_writable(self.out)
-            _require_no_other_content(self.out)
+            require_record_path(self.out)
+
+    def reading(self, paths: Iterable[Path]) -> None:
+        if self.out is not None:
+            require_replaceable(self.out, paths)
+
+    def remark(self, text: str) -> None:
+        say(text)
+
+    def progress(self) -> AbstractContextManager[Progress]:
+        return _progress_bar()
 
     def announce(self, device: Device) -> None:
         """Says which device runs the kernels, and why if the user may have hoped for another."""
@@ -52,18 +53,19 @@ class OutputFlags:
             lines.append(f"The kernels run and are verified, but not timed: speed needs a GPU{cause}.")
         print(*lines, "", sep="\n", file=sys.stderr if self.json else sys.stdout, flush=True)
 
-    def finish(self, record: Record, text: str, status: int) -> NoReturn:
+    def finish(self, finished: Finished) -> NoReturn:
+        record = finished.record
         try:
-            print(record.to_json().rstrip() if self.json else text, flush=True)
+            print(record.to_json().rstrip() if self.json else finished.text, flush=True)
         finally:  # `| head` may have closed the pipe
             if self.out is not None:
                 record.save(self.out)
                 say(f"Saved {self.out}")
-        raise typer.Exit(status)
+        raise typer.Exit(finished.exit_status)
 
 
 @contextmanager
-def progress_bar() -> Iterator[Progress]:
+def _progress_bar() -> Iterator[Progress]:
     """A bar on a terminal. In a log, a line at the start and then one every few seconds."""
     if not sys.stderr.isatty():
         last = -float("inf")

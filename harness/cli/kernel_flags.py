@@ -1,22 +1,16 @@
 """Flags that say which kernels, and how they are compiled."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from harness.errors import BadInput
-from harness.kernels.catalog import resolve
-from harness.kernels.kernel import Kernel
-from harness.kernels.user_file import with_launch
-from harness.kernels.wrapped import Geometry
-from harness.model.source import CompilerOptions, Mode
+from harness.api.kernel_options import KernelOptions
 
 
 @dataclass(frozen=True)
-class KernelFlags:
+class KernelFlags(KernelOptions):
     names: Annotated[
         list[str] | None,
         Argument(
@@ -25,7 +19,7 @@ class KernelFlags:
         ),
     ] = None
     defines: Annotated[list[str] | None, Option("-D", metavar="NAME=VALUE", help="Define a macro.")] = None
-    include_folders: Annotated[list[Path] | None, Option("-I", metavar="FOLDER", help="Look for headers here.")] = None
+    include: Annotated[list[Path] | None, Option("-I", metavar="FOLDER", help="Look for headers here.")] = None
     fast_math: Annotated[bool, Option("--fast-math", help="Pass --use_fast_math to nvcc.")] = False
     ccbin: Annotated[str | None, Option(metavar="PATH", help="The host compiler, such as MSVC's cl.exe.")] = None
     entry: Annotated[
@@ -39,27 +33,3 @@ class KernelFlags:
     ] = None
     shared: Annotated[str | None, Option(metavar="BYTES", help="Dynamic shared memory of a block.")] = None
     multiple_of: Annotated[str | None, Option(metavar="M,N,K", help="Your kernel is only for such sizes.")] = None
-
-    def macros(self) -> dict[str, str]:
-        macros = {}
-        for text in self.defines or []:
-            if not (match := re.fullmatch(r"([A-Za-z_][A-Za-z0-9_]*)(?:=(.*))?", text)):
-                raise BadInput(f"-D takes NAME=VALUE, not '{text}'")
-            macros[match[1]] = "1" if match[2] is None else match[2]
-        return macros
-
-    def kernels(self) -> list[Kernel]:
-        geometry = Geometry(self.entry, self.block, self.tile, self.row_axis, self.grid, self.shared)
-        kernels = with_launch(resolve(self.names or []), geometry, self.multiple_of, self.options())
-        return [kernel.with_params(self.macros()) for kernel in kernels]
-
-    def named(self, kernels: list[Kernel]) -> list[str]:
-        """Those that the user asked for one by one, not by a glob or by default."""
-        paths = {Path(re.sub(r"(?<=\.py):\w+$", "", name)).resolve() for name in self.names or []}
-        return [kernel.name for kernel in kernels if kernel.name in (self.names or []) or kernel.path in paths]
-
-    def options(self, mode: Mode = "release") -> CompilerOptions:
-        for folder in self.include_folders or []:
-            if not folder.is_dir():
-                raise BadInput(f"-I {folder}: there is no such folder")
-        return CompilerOptions(tuple(self.include_folders or ()), self.fast_math, self.ccbin, mode)

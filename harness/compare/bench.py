@@ -4,33 +4,22 @@ import itertools
 from collections.abc import Sequence
 from dataclasses import replace
 
-from harness.backends import Target
 from harness.errors import KernelError, Unavailable
 from harness.kernels.catalog import BASELINE, CPU_ROWS, CUBLAS
 from harness.kernels.kernel import Kernel
-from harness.model.device import Device
 from harness.model.problem import Problem
 from harness.model.progress import Progress, silent
 from harness.model.result import Result
 from harness.model.settings import RunSettings
+from harness.model.target import Target
 from harness.profile.emulated import compile_both, with_counts
+from harness.run.baseline import beside_baseline, has_baseline
 from harness.run.ceilings import measure_ceilings
 from harness.run.jobs import benchmark, compile_ahead
 from harness.run.limits import require_feasible
 from harness.run.worker import Worker
 
 MANY_PROBLEMS = 6  # from here on, one table holds them all
-
-
-def has_baseline(device: Device, problem: Problem) -> bool:
-    return BASELINE in device.routines and problem.algebra.is_ordinary
-
-
-def beside_baseline(results: list[Result]) -> list[Result]:
-    """Adds each one's speed as a share of cuBLAS's, and moves cuBLAS to the end."""
-    baseline = next((result.median_ms for result in results if result.kernel == BASELINE), None)
-    shared = [replace(r, vs_cublas=baseline / r.median_ms) if baseline and r.median_ms else r for r in results]
-    return sorted(shared, key=lambda result: result.kernel == BASELINE)
 
 
 def bench(

@@ -3,11 +3,12 @@
 import difflib
 import hashlib
 import tempfile
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 
 from harness.checks.scope import Scope
@@ -16,20 +17,24 @@ from harness.compare.change import change_between
 from harness.compare.outputs import KINDS, likeness, output_of
 from harness.errors import KernelError, Unavailable
 from harness.kernels.kernel import Kernel
+from harness.model.details import Details, OptimizeDetails
 from harness.model.problem import Problem
-from harness.model.profile import Profile
 from harness.model.progress import Progress, silent
 from harness.model.result import Result, status_of
 from harness.model.settings import RunSettings
-from harness.model.source import read_text
 from harness.profile.profiler import Counters, ProfileOptions, profile, require_profilable
 from harness.run.jobs import benchmark, compile_usual
 from harness.run.worker import Worker
+from harness.system.files import read_text
 from harness.system.paths import portable
 
 
+def facts_of(result: Result) -> OptimizeDetails:
+    return result.details.optimize or OptimizeDetails()
+
+
 def _about(result: Result, **facts: Any) -> Result:
-    return replace(result, details={**result.details, "optimize": {**result.details.get("optimize", {}), **facts}})
+    return result.with_details(optimize=msgspec.structs.replace(facts_of(result), **facts))
 
 
 def _source_facts(kernel: Kernel, original: Kernel) -> dict[str, str]:
@@ -70,7 +75,7 @@ def _against_original(
         originals[kind] = originals[kind] if originals[kind].size else got
         found.append(likeness(got, originals[kind], problem, on))
     result = _about(checked, compared_on=f"{problem}, alpha {problem.alpha:g}, beta {problem.beta:g}")
-    result = _about(result, numerics=[asdict(each) for each in found])
+    result = _about(result, numerics=found)
     if checked.status == "pass" and (wrong := next((each for each in found if each.fault), None)):
         return replace(result, status="fail", reason=f"on {wrong.data} data at {problem}: {wrong.fault}")
     return result
@@ -83,11 +88,11 @@ def _judged(
     original, results = kernels[0], list[Result]()
     originals = {kind: np.empty(0) for kind, name in KINDS.items() if name not in scope.skip}
     for kernel in kernels:
-        about = (kernel, timed, settings, worker.device.name)
+        about = (timed, settings, worker.device.name)
         if results and results[0].status != "pass":
-            result = Result.of(*about, "skipped", reason="not judged, since the original does not pass")
+            result = kernel.result(*about, "skipped", reason="not judged, since the original does not pass")
         elif narrower := _narrower(kernel, original):
-            result = Result.of(*about, "fail", reason=f"does less than the original: only {' and '.join(narrower)}")
+            result = kernel.result(*about, "fail", reason=f"does less than the original: only {' and '.join(narrower)}")
         else:
             plain = replace(settings, inputs=None)
             result = check(
@@ -102,7 +107,7 @@ def _judged(
 
 def diagnostic_states(original: Result, variant: Result) -> dict[str, str]:
     """Empty unless both were counted the same way, since what is not looked for is not resolved."""
-    profiles = [Profile.of(original), Profile.of(variant)]
+    profiles = [original.details.profile, variant.details.profile]
     if None in profiles or len({found.counted_by for found in profiles if found}) > 1:
         return {}
     before, after = ([found.id for found in result.diagnostics] for result in (original, variant))
@@ -120,7 +125,7 @@ def _standing(original: Result, variant: Result) -> Result:
 
 
 def verdict_of(result: Result) -> str:
-    return str(result.details["optimize"]["verdict"])
+    return facts_of(result).verdict
 
 
 def rank(
@@ -148,9 +153,9 @@ def _joined(judged: Result, measured: Result | None, unmeasured: Result) -> Resu
     if measured is None:
         known = {name: getattr(judged, name) for name in ("status", "reason", "diagnostics", "details")}
         return replace(unmeasured, **known)
-    details: Mapping[str, Any] = {**judged.details, **measured.details}
-    if found := Profile.of(measured):
-        details = replace(found, report=None).added_to(replace(measured, details=details)).details
+    details = Details(judged.details | measured.details)
+    if found := measured.details.profile:
+        details = details.adding(profile=replace(found, report=None))
     if measured.status == "unverified":
         return replace(measured, status="pass", reason="", error_ratio=judged.error_ratio, details=details)
     return replace(measured, details=details)
@@ -180,7 +185,7 @@ def optimize(
             _joined(
                 result,
                 next(profiled) if result.status == "pass" else None,
-                Result.of(kernel, problem, settings, worker.device.name, result.status),
+                kernel.result(problem, settings, worker.device.name, result.status),
             )
             for kernel, result in zip(kernels, judged, strict=True)
         ]

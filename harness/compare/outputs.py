@@ -1,34 +1,20 @@
 """A variant's C against the reference and against the original's C, on the same inputs."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from harness.backends.protocol import Backend
 from harness.kernels.kernel import Kernel
+from harness.model.details import Likeness
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.run.benchmark import product_of
 from harness.verify.distributions import distribution
 from harness.verify.inputs import Inputs, random_inputs
-from harness.verify.judge import Judge, describe
+from harness.verify.judge import Judge
 from harness.verify.reference import finite_magnitudes
 
 # Kinds of data, each with the property of `ladder check` that it belongs to.
 KINDS = {"uniform": "precision", "positive": "range", "large": "range", "tiny": "range", "non-finite": "non-finite"}
-
-
-@dataclass(frozen=True)
-class Likeness:
-    data: str
-    error_ratio: float | None  # against the reference
-    error_limit: float | None
-    ratio_to_original: float  # in the same unit. Each may use its whole limit, so this may use twice that
-    max_abs_diff: float  # from the original
-    identical: bool
-    nan_count: int  # in the original
-    nan_mismatches: int  # places where just one of the two is NaN
-    fault: str
 
 
 def _inputs(problem: Problem, settings: RunSettings) -> Inputs:
@@ -55,10 +41,10 @@ def likeness(got: np.ndarray, original: np.ndarray, problem: Problem, settings: 
     with np.errstate(all="ignore"):
         differences = np.abs(got.astype(float) - original)
         ratios = np.where(same | np.isinf(unit), 0, np.nan_to_num(differences / unit, nan=np.inf, posinf=np.inf))
-    faults = [f"against the reference, {verdict.fault}"] * bool(verdict.fault)
+    faults = [f"against the reference, {verdict.fault}"] if verdict.fault else []
     if ratios.max() > 2 * judge.limit:
         row, col = np.unravel_index(ratios.argmax(), ratios.shape)
-        faults.append(f"C[{row}, {col}] is {describe(got[row, col])}, and the original's is {original[row, col]:.9g}")
+        faults.append(f"C[{row}, {col}] is {got[row, col]:.9g}, and the original's is {original[row, col]:.9g}")
     return Likeness(
         settings.data,
         verdict.error_ratio,

@@ -2,10 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
 
 from harness.compare.change import DRIFT, change_between
 from harness.kernels.catalog import BASELINE
+from harness.model.details import CompareDetails
 from harness.model.result import Result
 from harness.records.record import Record
 
@@ -57,22 +57,22 @@ def _verdict(old: Result | None, new: Result | None) -> str:
 
 def _marked(old: Result | None, new: Result | None, drift: float) -> Result:
     change = change_between(old, new, drift) if old and new else None
-    mark = {
-        "verdict": change.direction if change else _verdict(old, new),
-        "old_status": old and old.status,
-        "old_ms": old and old.median_ms,
-        "new_ms": new and new.median_ms,
-        "ratio": change and change.ratio,
-        "noise": change and change.noise,
-    }
+    mark = CompareDetails(
+        verdict=change.direction if change else _verdict(old, new),
+        old_status=old.status if old else None,
+        old_ms=old.median_ms if old else None,
+        new_ms=new.median_ms if new else None,
+        ratio=change.ratio if change else None,
+        noise=change.noise if change else None,
+    )
     result = new or old
     assert result is not None
-    return replace(result, details={**result.details, "compare": mark})
+    return result.with_details(compare=mark)
 
 
-def verdict_of(result: Result) -> str:
-    """Of a result that `compare` returned."""
-    return str(result.details["compare"]["verdict"])
+def comparison(result: Result) -> CompareDetails:
+    assert result.details.compare, "of a result that `compare` returned"
+    return result.details.compare
 
 
 def _shown(value: object) -> str:
@@ -93,9 +93,9 @@ def _warnings(old: Record, new: Record, pairs: Sequence[tuple[Result, Result]], 
     warnings += [
         f"the card throttled while timing {r.kernel}" for p in pairs for r in p if r.conditions.get("throttled")
     ]
-    if any(row.kernel == BASELINE and verdict_of(row) in ("faster", "slower") for row in rows):
+    if any(row.kernel == BASELINE and comparison(row).verdict in ("faster", "slower") for row in rows):
         warnings.append("cuBLAS moved too, so the cause may be the machine and not the code")
-    if any(verdict_of(row) == "unverified" for row in rows):
+    if any(comparison(row).verdict == "unverified" for row in rows):
         warnings.append("an unverified time is not compared: run without --no-verify")
     if not pairs:
         warnings.append("the records have no kernel and problem in common, so nothing was compared")
@@ -114,4 +114,4 @@ def compare(old: Record, new: Record, drift: float = DRIFT) -> Record:
 
 
 def has_alarm(compared: Record) -> bool:
-    return any(verdict_of(result) in ALARMS for result in compared.results)
+    return any(comparison(result).verdict in ALARMS for result in compared.results)

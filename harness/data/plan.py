@@ -1,3 +1,4 @@
+from harness.kernels.planners import borrow
 from harness.model.plan import (
     LARGEST_GRID,
     Argument,
@@ -8,7 +9,6 @@ from harness.model.plan import (
     Pass,
     Plan,
     Pointer,
-    borrow,
     ceil_div,
     lay_out,
     one_block_a_tile,

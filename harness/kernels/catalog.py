@@ -7,26 +7,38 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from harness.errors import BadInput
 from harness.kernels.declaration import read_declaration
 from harness.kernels.function import function_in
-from harness.kernels.kernel import Kernel, OnePass, PlanFile, Routine
-from harness.kernels.signature import without_comments
+from harness.kernels.kernel import Kernel
+from harness.kernels.planners import OnePass, PlanFile, Routine
+from harness.model.element import ELEMENT_TYPES
 from harness.model.problem import Operation
-from harness.model.source import read_text
+from harness.system.files import read_text
 from harness.system.paths import CU
 
 BASELINE = "cublas"
 LADDERS = ("gemm", "gemv", "portable")  # folders of cu/
 
 
-def _routine(name: str, summary: str, tensor_cores: bool = False, ceiling: str = "") -> Kernel:
-    return Kernel(name, Routine(name), summary=summary, takes_strides=True, tensor_cores=tensor_cores, ceiling=ceiling)
+def _routine(name: str, summary: str, ceiling: str = "", **facts: Any) -> Kernel:
+    return Kernel(name, Routine(name), summary=summary, takes_strides=True, ceiling=ceiling, **facts)
 
 
-CUBLAS = _routine(BASELINE, "NVIDIA's library in plain FP32: the baseline.", ceiling="fp32")
-LIBRARIES = (CUBLAS, _routine("cublas_tf32", "The same with TF32 allowed, which is not FP32 accuracy.", True))
+CUBLAS = _routine(
+    BASELINE,
+    "NVIDIA's library in plain FP32: the baseline.",
+    "fp32",
+    dtypes=("float32", "float64", "float16", "bfloat16"),
+)
+LIBRARIES = (
+    CUBLAS,
+    _routine(
+        "cublas_tf32", "The same with TF32 allowed, which is not FP32 accuracy.", tensor_cores=True, for_comparison=True
+    ),
+)
 CPU_ROWS = (_routine("cpu_loop", "Three loops on one core."), _routine("numpy", "NumPy's BLAS on every core."))
 
 
@@ -35,11 +47,12 @@ def kernel_from_file(path: Path) -> Kernel:
     declared = read_declaration(path)
     plan_file = path.with_suffix(".py")
     has_plan = plan_file.is_file() and re.search(r"^def plan\(", read_text(plan_file), re.MULTILINE)
+    portable_types = (name for name, element in ELEMENT_TYPES.items() if declared.takes_half or not element.is_half)
     return Kernel(
         name=path.stem,
         planner=PlanFile(plan_file.resolve()) if has_plan else OnePass(),
         path=path.resolve(),
-        op="gemv" if re.search(r"\bLAUNCH\(\s*matVec\b", read_text(path)) else "gemm",
+        op=declared.op,
         summary=declared.summary,
         place=declared.place,
         needs=declared.needs,
@@ -47,13 +60,11 @@ def kernel_from_file(path: Path) -> Kernel:
         tensor_cores=declared.tensor_cores,
         ceiling=declared.ceiling,
         space=declared.space,
+        declares_launch=bool(has_plan) or declared.has_launch,
+        dtypes=tuple(portable_types) if declared.is_portable else ("float32",),
+        any_semiring=declared.is_portable,
+        sums_in_c=declared.sums_in_c,
     )
-
-
-def declares_launch(kernel: Kernel) -> bool:
-    if kernel.path is None or not isinstance(kernel.planner, OnePass):
-        return True
-    return bool(re.search(r"\bLAUNCH\(\s*mat(Mult|Vec)\b", without_comments(read_text(kernel.path))))
 
 
 def rungs(ladder: str) -> list[Kernel]:

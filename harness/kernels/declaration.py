@@ -1,4 +1,4 @@
-"""What a kernel's file says of itself in comments: its summary, and its `// ladder:` lines.
+"""What a kernel's file says of itself: its summary, its `// ladder:` lines, and what it includes.
 
 These can be read without a compiler. The launch, which may depend on macros, is in the LAUNCH line instead.
 """
@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import BadInput
-from harness.model.source import read_text
+from harness.kernels.signature import without_comments
+from harness.model.problem import Operation
+from harness.system.files import read_text
 
 _FORMS = {
     "place": r"[0-9]+",
@@ -18,8 +20,11 @@ _FORMS = {
     "takes": "strides",
     "uses": "tensor cores",
     "ceiling": r"\w+",
+    "sums": "in C",
 }
-_EXAMPLES = "'place 3', 'needs sm_80', 'tune TILE 8 16 32', 'takes strides', 'uses tensor cores' or 'ceiling fp32'"
+_EXAMPLES = (
+    "'place 3', 'needs sm_80', 'tune TILE 8 16 32', 'takes strides', 'uses tensor cores', 'sums in C' or 'ceiling fp32'"
+)
 
 
 @dataclass(frozen=True)
@@ -31,10 +36,16 @@ class Declaration:
     tensor_cores: bool
     ceiling: str
     space: Mapping[str, tuple[str, ...]]
+    sums_in_c: bool = False
+    op: Operation = "gemm"
+    has_launch: bool = False  # a LAUNCH line for matMult or matVec
+    is_portable: bool = False  # written with portable.cuh, so it takes any algebra and runs on OpenCL
+    takes_half: bool = False  # a portable file that tells stored elements from those it computes with
 
 
 def read_declaration(path: Path) -> Declaration:
-    lines = read_text(path).split("\n")
+    text = read_text(path)
+    lines, code = text.split("\n"), without_comments(text)
     facts: dict[str, str] = {}
     space = {}
     for number, line in enumerate(lines, start=1):
@@ -55,4 +66,9 @@ def read_declaration(path: Path) -> Declaration:
         tensor_cores="uses" in facts,
         ceiling=facts.get("ceiling", "" if "uses" in facts else "fp32"),
         space=space,
+        sums_in_c="sums" in facts,
+        op="gemv" if re.search(r"\bLAUNCH\(\s*matVec\b", code) else "gemm",
+        has_launch=bool(re.search(r"\bLAUNCH\(\s*mat(Mult|Vec)\b", code)),
+        is_portable=bool(re.search(r'^\s*#\s*include\s*["<](.*/)?portable\.cuh', text, re.MULTILINE)),
+        takes_half=bool(re.search(r"\bInputElement\b", code)),
     )

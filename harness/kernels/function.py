@@ -1,33 +1,39 @@
 """A Python function as a kernel: `my.py:function`, called as function(a, b, c, alpha, beta) on GPU arrays."""
 
 import ast
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.errors import BadInput, Unavailable
+from harness.kernels.planners import Planner
 from harness.model.device import Device
 from harness.model.plan import Call, EntryFinder, Plan
 from harness.model.problem import Problem
 
 ROUTINE = "python"  # in Device.routines
-FUNCTION_TIMEOUT = 60.0  # seconds, unless the user says: a first call may compile
 
 
 @dataclass(frozen=True)
-class Function:
+class Function(Planner):
     path: Path
     name: str
+    runs_host_code = True
+    has_cuda_source = False
+
+    def argument(self, file: str) -> str:
+        return f"{file}:{self.name}"
 
     def __call__(self, problem: Problem, device: Device, entry: EntryFinder) -> Plan:
         if ROUTINE not in device.routines:
             raise Unavailable(f"a Python function needs an NVIDIA GPU, and this is {device.name}")
         entry(self.name)  # imports the file, outside any launch's time limit
-        return Plan((FunctionCall(ROUTINE, problem, self),))
+        return Plan((FunctionCall(ROUTINE, problem, function=self),))
 
 
 @dataclass(frozen=True)
 class FunctionCall(Call):
-    function: Function
+    function: Function = field(kw_only=True)
+    runs_host_code = True
 
 
 def function_in(path: Path, name: str) -> Function:

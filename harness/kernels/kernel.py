@@ -4,55 +4,25 @@ import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol
+from typing import Any
 
-from harness.errors import BadInput, Unavailable
+from harness.errors import BadInput, LadderError, Unavailable
 from harness.kernels.declaration import read_declaration
-from harness.kernels.wrapped import Wrapped
-from harness.model.algebra import is_portable
+from harness.kernels.planners import Planner
+from harness.model.algebra import Algebra
 from harness.model.device import Device
-from harness.model.plan import Call, Entry, EntryFinder, Pass, Plan, borrow, one_block_a_tile
+from harness.model.element import ELEMENT_TYPES
+from harness.model.plan import Entry, EntryFinder, Plan
 from harness.model.problem import Operation, Problem
-from harness.model.repack import with_packed_copies
-from harness.model.source import Source
+from harness.model.repack import for_each_member, with_packed_copies
+from harness.model.result import Result, Status, status_of
+from harness.model.settings import RunSettings
+from harness.model.source import CompilerOptions, Source
 from harness.model.supported import SupportedProblems
-from harness.system.paths import CU
+from harness.system.paths import CU, as_argument
+from harness.toolchain.sources import files_of
 
-
-class Planner(Protocol):
-    """Planners travel to the worker process, so they must pickle."""
-
-    def __call__(self, problem: Problem, device: Device, entry: EntryFinder) -> Plan: ...
-
-
-@dataclass(frozen=True)
-class OnePass:
-    """The plan that follows from a LAUNCH line: one block a tile of C."""
-
-    def __call__(self, problem: Problem, device: Device, entry: EntryFinder) -> Plan:
-        return one_block_a_tile(entry("matVec" if problem.op == "gemv" else "matMult"), problem)
-
-
-@dataclass(frozen=True)
-class PlanFile:
-    """The function `plan(problem, device, entry)` in the .py file beside a rung."""
-
-    path: Path
-
-    def __call__(self, problem: Problem, device: Device, entry: EntryFinder) -> Plan:
-        return borrow(self.path, "plan")(problem, device, entry)
-
-
-@dataclass(frozen=True)
-class Routine:
-    """A library call that the back end offers."""
-
-    name: str
-
-    def __call__(self, problem: Problem, device: Device, entry: EntryFinder) -> Plan:
-        if self.name not in device.routines:
-            raise Unavailable(f"{self.name} does not run on {device.name}")
-        return Plan((Call(self.name, problem),))
+HOST_CODE_TIMEOUT = 60.0  # seconds, unless the user says: a first call may compile
 
 
 def spelled(params: Mapping[str, str]) -> str:
@@ -80,6 +50,11 @@ class Kernel:
     space: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # macro -> values worth trying
     params: Mapping[str, str] = field(default_factory=dict)  # macros set for this run
     supported: SupportedProblems = field(default_factory=SupportedProblems)
+    declares_launch: bool = True  # else it needs the launch flags
+    dtypes: tuple[str, ...] = ("float32",)
+    any_semiring: bool = False
+    sums_in_c: bool = False  # so a C that is narrower than the accumulator has to be widened for it
+    for_comparison: bool = False  # it is known to miss the error limit, and keeps its speed all the same
 
     @property
     def is_ours(self) -> bool:
@@ -94,11 +69,28 @@ class Kernel:
         return replace(self, params={**self.params, **params}) if self.path else self
 
     def source(self) -> Source:
-        assert self.path is not None, "a library routine has no source"
-        if self.path.suffix == ".py":
-            raise Unavailable("a Python function has no CUDA source")
-        around = (self.planner.before, self.planner.after) if isinstance(self.planner, Wrapped) else ()
-        return Source(self.path, tuple(sorted(self.params.items())), self.needs, *around)
+        if not (self.path and self.planner.has_cuda_source):
+            raise Unavailable(f"{self.name} has no CUDA source")
+        return Source(self.path, tuple(sorted(self.params.items())), self.needs, *self.planner.around())
+
+    def files(self, options: CompilerOptions) -> list[Path]:
+        """Its source, the headers that this may reach, and its plan file."""
+        return [*(files_of(self.path, options) if self.path else ()), *self.planner.files()]
+
+    @property
+    def argument(self) -> str:
+        """As a command in the working folder takes it."""
+        return self.planner.argument(self.name if self.is_ours or self.path is None else as_argument(self.path))
+
+    def adapted(self, settings: RunSettings) -> RunSettings:
+        return (
+            replace(settings, timeout=settings.timeout or HOST_CODE_TIMEOUT)
+            if self.planner.runs_host_code
+            else settings
+        )
+
+    def computes(self, algebra: Algebra) -> bool:
+        return algebra.dtype in self.dtypes and (self.any_semiring or algebra.is_arithmetic)
 
     def require_supported(self, problem: Problem) -> None:
         if not self.supported.covers(problem):
@@ -108,35 +100,78 @@ class Kernel:
                 f"try --size {nearest.size} --alpha {nearest.alpha:g} --beta {nearest.beta:g}"
             )
 
-    def plan(self, problem: Problem, device: Device, load: Callable[[Source, str], Entry]) -> Plan:
-        """`load` compiles a source and returns one of its entries."""
-        if not device.supports(self.needs):
-            raise Unavailable(f"needs {self.needs}, and {device.name} is sm_{device.arch}")
-        if not (problem.algebra.is_ordinary or is_portable(self.path)):
-            raise Unavailable(
-                f"computes float32 plus-times only; {problem.algebra} needs a portable kernel, such as k2"
-            )
-        self.require_supported(problem)
+    def _entry_finder(self, problem: Problem, load: Callable[[Source, str], Entry]) -> EntryFinder:
+        algebra = problem.algebra
+        of_problem = algebra.macros() | algebra.storage_macros(ELEMENT_TYPES[problem.dtype], problem.c_element)
 
         def entry(
             name: str, file: Path | None = None, *, before: str = "", after: str = "", **defines: int | str
         ) -> Entry:
             path = file or self.path
             assert path is not None, "a library routine has no source"
-            macros = problem.algebra.macros() | {key: str(value) for key, value in defines.items()}
+            macros = of_problem | {key: str(value) for key, value in defines.items()}
             if path == self.path:
                 macros.update(self.params)
             return load(Source(path, tuple(sorted(macros.items())), _needs(path), before, after), name)
 
+        return entry
+
+    def plan(self, problem: Problem, device: Device, load: Callable[[Source, str], Entry]) -> Plan:
+        """`load` compiles a source and returns one of its entries."""
+        if not device.supports(self.needs):
+            raise Unavailable(f"needs {self.needs}, and {device.name} is sm_{device.arch}")
+        if not self.computes(problem.algebra):
+            own = ", ".join(self.dtypes) + ("" if self.any_semiring else " plus-times")
+            needed = (
+                "InputElement and OutputElement, as in k2" if self.any_semiring else "a portable kernel, such as k2"
+            )
+            raise Unavailable(f"computes {own} only; {problem.algebra} needs {needed}")
+        self.require_supported(problem)
+
+        def planned(one: Problem) -> Plan:
+            return self.planner(one, device, self._entry_finder(one, load))
+
+        member, wide_c = problem.member(), self.sums_in_c and problem.c_element != problem.accumulator
         if problem.m == 0 or problem.n == 0:
-            self.planner(replace(problem.packed(), m=1, n=1), device, entry)  # it still has to compile
+            one = replace(member.packed(), m=1, n=1)
+            with_packed_copies(one, self._entry_finder(one, load), planned, wide_c)  # it still has to compile
             return Plan()
-        if self.takes_strides:
-            plan = self.planner(problem, device, entry)
+        if self.takes_strides and not wide_c:
+            plan = planned(member)
         else:
-            plan = with_packed_copies(problem, entry, lambda packed: self.planner(packed, device, entry))
-        steps = tuple(step for step in plan.steps if not (isinstance(step, Pass) and 0 in step.grid))
-        for step in steps:
-            if isinstance(step, Pass):
-                step.require_fit(device)
-        return replace(plan, steps=steps)
+            plan = with_packed_copies(member, self._entry_finder(member, load), planned, wide_c)
+        plan = replace(plan, steps=tuple(step for step in plan.steps if not step.is_empty))
+        for step in plan.steps:
+            step.require_fit(device)
+        return for_each_member(plan, problem)
+
+    def result(self, problem: Problem, settings: RunSettings, device: str, status: Status, **fields: Any) -> Result:
+        ceiling = self.ceiling if problem.algebra.is_ordinary else ""
+        return Result(
+            self.name,
+            problem.m,
+            problem.n,
+            problem.k,
+            status,
+            params=dict(self.params),
+            op=problem.op,
+            dtype=problem.dtype,
+            semiring=problem.semiring,
+            alpha=problem.alpha,
+            beta=problem.beta,
+            trans_a=problem.trans_a,
+            trans_b=problem.trans_b,
+            data=settings.inputs.name if settings.inputs else settings.data,
+            warm=settings.warm,
+            streams=settings.streams,
+            device=device,
+            place=self.place,
+            tensor_cores=self.tensor_cores,
+            ceiling="read" if problem.op == "gemv" and ceiling else ceiling,
+            c_dtype=problem.c_dtype,
+            batch=problem.batch,
+            **fields,
+        )
+
+    def failure(self, problem: Problem, settings: RunSettings, device: str, error: LadderError) -> Result:
+        return self.result(problem, settings, device, status_of(error), reason=str(error))

@@ -1,6 +1,5 @@
 """Kernels run in another process, so a function object has to get there as a file."""
 
-import hashlib
 import importlib
 import inspect
 import re
@@ -10,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import BadInput
-from harness.system.paths import cache_folder
+from harness.toolchain.cache import cached_file
 
 _LOADER = """import pickle
 import sys
@@ -35,7 +34,5 @@ def as_file(function: Callable[..., Any]) -> str:
         ) from None
     name = re.sub(r"\W", "", name).replace("lambda", "function") or "function"
     text = _LOADER.format(folders=[str(Path(folder).resolve()) for folder in sys.path], name=name, pickled=pickled)
-    path = cache_folder() / "functions" / hashlib.sha256(text.encode()).hexdigest()[:24] / "python.py"
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(text, encoding="utf-8")
+    path = cached_file("functions", "python.py", lambda path: path.write_text(text, encoding="utf-8"), text)
     return f"{path}:{name}"

@@ -8,13 +8,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from harness.errors import BadInput
-from harness.kernels.catalog import declares_launch
 from harness.kernels.grid import grid_for
 from harness.kernels.kernel import Kernel
 from harness.kernels.signature import Signature, signatures, split_arguments, without_comments
 from harness.kernels.wrapped import Geometry, Wrapped
-from harness.model.source import CompilerOptions, Source, read_text
+from harness.model.source import CompilerOptions
 from harness.model.supported import SupportedProblems, parse_multiples
+from harness.system.files import read_text
+from harness.toolchain.sources import files_of
 
 
 def _is_product(signature: Signature) -> bool:
@@ -83,7 +84,7 @@ def _missing_flags(path: Path, code: str, signature: Signature, flags: Geometry)
 
 def _wrapped(kernel: Kernel, flags: Geometry, options: CompilerOptions) -> Kernel:
     assert kernel.path is not None
-    path, texts = Path(kernel.path.name), [read_text(file) for file in Source(kernel.path).files(options)]
+    path, texts = Path(kernel.path.name), [read_text(file) for file in files_of(kernel.path, options)]
     for flag, value in vars(flags).items():
         if value is not None and (not value.strip() or re.search(r'[\n\r;"#{}\\]|//|/\*', value)):
             raise BadInput(f"--{flag.replace('_', '-')} takes an expression, not {value!r}")
@@ -106,6 +107,7 @@ def _wrapped(kernel: Kernel, flags: Geometry, options: CompilerOptions) -> Kerne
         planner=Wrapped(signature.plain_name, roles, replace(flags, entry=entry, block=block)),
         op=signature.op,
         takes_strides=False,
+        declares_launch=True,
         supported=SupportedProblems(square=square, has_alpha="alpha" in roles, has_beta="beta" in roles),
     )
 
@@ -114,10 +116,10 @@ def with_launch(
     kernels: Sequence[Kernel], flags: Geometry, multiple_of: str | None, options: CompilerOptions
 ) -> list[Kernel]:
     """The launch flags go to the files that declare none; `multiple_of` goes to every kernel."""
-    if flags != Geometry() and all(map(declares_launch, kernels)):
+    if flags != Geometry() and all(kernel.declares_launch for kernel in kernels):
         given = next(flag for flag, value in vars(flags).items() if value is not None)
         raise BadInput(f"--{given.replace('_', '-')} is for a CUDA file with no LAUNCH line, and none was named")
-    launched = [kernel if declares_launch(kernel) else _wrapped(kernel, flags, options) for kernel in kernels]
+    launched = [kernel if kernel.declares_launch else _wrapped(kernel, flags, options) for kernel in kernels]
     if multiple_of is None:
         return launched
     return [

@@ -8,6 +8,7 @@ import numpy as np
 
 from harness.errors import BadInput, LaunchError
 from harness.kernels.grid import grid_for
+from harness.kernels.planners import Planner
 from harness.model.device import Device
 from harness.model.plan import Argument, Entry, EntryFinder, Pass, Plan, Pointer, ceil_div
 from harness.model.problem import Problem
@@ -50,20 +51,18 @@ def declaration_bytes(source: Source) -> int:
 
 
 @dataclass(frozen=True)
-class Wrapped:
+class Wrapped(Planner):
     name: str  # of the function, without namespaces or template arguments
     roles: tuple[str, ...]
     geometry: Geometry
 
-    @property
-    def before(self) -> str:
-        return f'#include "{(SUPPORT / "wrapped.cuh").as_posix()}"'
+    def launch_flags(self) -> dict[str, str]:
+        return {flag: value for flag, value in vars(self.geometry).items() if value is not None}
 
-    @property
-    def after(self) -> str:
+    def around(self) -> tuple[str, str]:
         """Each value stands on a line named for its flag, so that a compiler's message says which is at fault."""
         flags = self.geometry
-        return (
+        return f'#include "{(SUPPORT / "wrapped.cuh").as_posix()}"', (
             f'#line 1 "--block"\nconstexpr LadderPair ladder_block = ladder_pair({flags.block});\n'
             f'#line 1 "--tile"\nconstexpr LadderPair ladder_tile = ladder_pair({flags.tile or "32, 32"});\n'
             f'#line 1 "--shared"\nconstexpr int ladder_shared = ({flags.shared or 0});\n'
@@ -100,7 +99,8 @@ class Wrapped:
         return (down, across) if (self.geometry.row_axis or ("x" if gemv else "y")) == "x" else (across, down)
 
     def __call__(self, problem: Problem, device: Device, entry: EntryFinder) -> Plan:
-        kernel = entry(self.name, before=self.before, after=self.after)
+        before, after = self.around()
+        kernel = entry(self.name, before=before, after=after)
         assert isinstance(kernel, WrappedEntry)
         if min(*kernel.block, *kernel.tile) < 1 or kernel.shared_bytes < 0:
             raise BadInput("--block and --tile must be at least 1, and --shared at least 0")

@@ -13,6 +13,8 @@ from harness.model.problem import Layout, Problem
 from harness.model.repack import COPY_KERNEL, renamed, through_copies
 from harness.model.source import Source
 
+PLANS_KEPT = 1024
+
 
 @functools.cache
 def rung_named(name: str) -> Kernel:
@@ -37,7 +39,7 @@ def _stored(layout: Layout) -> tuple[bool, int | None]:
 
 
 class Product(NamedTuple):
-    """The key under which a back end keeps the plan."""
+    """The key under which its plan is kept."""
 
     kernel: str
     alpha: float
@@ -45,6 +47,8 @@ class Product(NamedTuple):
     a: Layout
     b: Layout
     c: Layout
+    dtype: str = "float32"
+    semiring: str = "plus-times"
 
     def plan(self, device: Device, load: Callable[[Source, str], Entry]) -> Plan:
         """Its buffers A, B and C start at each array's first element."""
@@ -54,7 +58,9 @@ class Product(NamedTuple):
         kernel = rung_named(self.kernel)
         (trans_a, lda), (trans_b, ldb), (_, ldc) = map(_stored, (self.a, self.b, self.c))
         sizes = (self.c.rows, self.c.cols, self.a.cols)
-        problem = Problem(*sizes, self.alpha, self.beta, trans_a, trans_b, lda, ldb, ldc, kernel.op)
+        problem = Problem(
+            *sizes, self.alpha, self.beta, trans_a, trans_b, lda, ldb, ldc, kernel.op, self.dtype, self.semiring
+        )
         named = (("A", self.a, lda), ("B", self.b, ldb), ("C", self.c, ldc))
         irregular = {name: layout for name, layout, leading in named if leading is None}
         plan = kernel.plan(problem, device, load)

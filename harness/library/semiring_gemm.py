@@ -1,29 +1,39 @@
 """`harness.semiring_gemm`: a portable kernel, run on the caller's NumPy arrays."""
 
 import functools
+import numbers
+import os
 import threading
 
 import numpy as np
 
-from harness.backends import Target
 from harness.errors import BadInput
 from harness.kernels.catalog import rungs
+from harness.library.arrays.on_host import multiply_on, product_on
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
-from harness.run.benchmark import product_of
+from harness.model.target import Target
 from harness.run.limits import require_feasible
 from harness.run.worker import Worker
-from harness.verify.algebra_case import require_meaningful
+from harness.verify.exact import require_meaningful
 from harness.verify.inputs import Inputs
 
 _ONCE = RunSettings(verify=False, time=False)
-_ONE_CALL_AT_A_TIME = threading.Lock()
 
 
-@functools.cache
-def _worker(target: Target) -> Worker:
-    """It ends with this process."""
-    return Worker(target)
+class _Workers:
+    """The processes that this one has started, which end with it. A back end cannot be used across a fork."""
+
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        self.lock, self.at = threading.Lock(), functools.cache(Worker)
+
+
+_workers = _Workers()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_workers.forget)
 
 
 def _problem(a: np.ndarray, b: np.ndarray, semiring: str) -> Problem:
@@ -40,18 +50,20 @@ def _problem(a: np.ndarray, b: np.ndarray, semiring: str) -> Problem:
 def semiring_gemm(
     a: np.ndarray, b: np.ndarray, semiring: str, *, kernel: str = "k4", backend: str = "auto", device: int = 0
 ) -> np.ndarray:
-    """Returns the product of two float32, float64 or int32 matrices under a semiring, such as "min-plus".
+    """Returns the product of two matrices of one element type under a semiring, such as "min-plus".
 
     `kernel` is one of the portable ones. `backend` and `device` are as on the command line.
     """
     problem, portable = _problem(a, b, semiring), {each.name: each for each in rungs("portable")}
-    if kernel not in portable:
+    if not isinstance(kernel, str) or kernel not in portable:
         raise BadInput(f"no portable kernel is named {kernel!r}; there are {', '.join(portable)}")
-    if not isinstance(device, int) or device < 0:
+    if not isinstance(device, numbers.Integral) or device < 0:
         raise BadInput(f"device must be a number from 0 up, not {device!r}")
-    with _ONE_CALL_AT_A_TIME:
-        worker = _worker(Target(backend, device))
+    with _workers.lock:
+        worker = _workers.at(Target(backend, int(device)))
         require_feasible(problem, worker.device, _ONCE)
         inputs = Inputs.of(problem, a, b)
         require_meaningful(inputs)
-        return worker.call(product_of, portable[kernel], inputs, _ONCE)
+        arrays = (inputs.matrix("A"), inputs.matrix("B"), np.empty((problem.m, problem.n), problem.c_element.dtype))
+        product = product_on(kernel, 1.0, 0.0, arrays, semiring)
+        return worker.call(multiply_on, product, arrays, _ONCE.time_limit(problem, worker.device))

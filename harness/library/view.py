@@ -13,33 +13,34 @@ OVERLAP_WORK = 10**6  # candidates that NumPy may try, before two arrays are tak
 
 
 @functools.lru_cache(1024)
-def _layout(shape: tuple[int, ...], strides: tuple[int, ...]) -> Layout:
+def _layout(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> Layout:
     """A vector is one column. A stride that is never taken becomes that of a packed matrix."""
-    (rows, cols), (down, across) = (*shape, 1)[:2], (*strides, 4)[:2]
+    (rows, cols), (down, across) = (*shape, 1)[:2], (*strides, itemsize)[:2]
     if rows == 0 or cols == 0:
         return Layout(rows, cols, cols, 1)
-    return Layout(rows, cols, down // 4 if rows > 1 else cols, across // 4 if cols > 1 else 1)
+    return Layout(rows, cols, down // itemsize if rows > 1 else cols, across // itemsize if cols > 1 else 1)
 
 
 class View(NamedTuple):
-    """Of a float32 vector or matrix. A tuple, since three are made in every library call."""
+    """Of a vector or a matrix. A tuple, since three are made in every library call."""
 
     address: int  # of the first element
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # bytes, of any sign
     device: int | None = None  # None on the host
+    itemsize: int = 4
 
     @property
     def layout(self) -> Layout:
-        return _layout(self.shape, self.strides)
+        return _layout(self.shape, self.strides, self.itemsize)
 
     @property
     def is_aligned(self) -> bool:
-        return math.gcd(self.address, *self.strides) % 4 == 0
+        return math.gcd(self.address, *self.strides) % self.itemsize == 0
 
     def bounds(self) -> tuple[int, int]:
         """From its lowest byte to just past its highest."""
-        low, high = self.address, self.address + 4
+        low, high = self.address, self.address + self.itemsize
         for size, stride in zip(self.shape, self.strides, strict=True):
             low, high = (low, high + (size - 1) * stride) if stride > 0 else (low + (size - 1) * stride, high)
         return low, high
@@ -52,7 +53,12 @@ class View(NamedTuple):
         return bool(np.may_share_memory(self._never_read(), other._never_read(), OVERLAP_WORK))  # type: ignore[arg-type]
 
     def _never_read(self) -> np.ndarray:
-        interface = {"data": (self.address, True), "shape": self.shape, "strides": self.strides, "typestr": "f4"}
+        interface = {
+            "data": (self.address, True),
+            "shape": self.shape,
+            "strides": self.strides,
+            "typestr": f"V{self.itemsize}",
+        }
         return np.asarray(SimpleNamespace(__array_interface__={**interface, "version": 3}))
 
 

@@ -1,14 +1,12 @@
 """The element type of a product, and its two operations. A new semiring is one entry in SEMIRINGS."""
 
 import math
-import re
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from harness.errors import BadInput
-from harness.model.source import read_text
+from harness.model.element import ELEMENT_TYPES, ElementType
 
 
 @dataclass(frozen=True)
@@ -32,8 +30,6 @@ SEMIRINGS = {
     "or-and": Semiring("(a != 0) | (b != 0)", "(a != 0) & (b != 0)", 0, np.logical_or, np.logical_and),
 }
 
-C_TYPES = {"float32": "float", "float64": "double", "int32": "int"}
-
 
 @dataclass(frozen=True)
 class Algebra:
@@ -41,7 +37,7 @@ class Algebra:
     semiring: str = "plus-times"
 
     def __post_init__(self) -> None:
-        for what, name, known in (("element type", self.dtype, C_TYPES), ("semiring", self.semiring, SEMIRINGS)):
+        for what, name, known in (("element type", self.dtype, ELEMENT_TYPES), ("semiring", self.semiring, SEMIRINGS)):
             if name not in known:
                 raise BadInput(f"no {what} is named '{name}'; there are {', '.join(known)}")
 
@@ -56,7 +52,12 @@ class Algebra:
 
     @property
     def is_whole(self) -> bool:
-        return np.dtype(self.dtype).kind == "i"
+        return ELEMENT_TYPES[self.dtype].is_integer
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether the order of the terms cannot change the result."""
+        return self.is_whole or not self.is_arithmetic
 
     @property
     def operations(self) -> Semiring:
@@ -71,7 +72,8 @@ class Algebra:
         return self.element(value)
 
     def element(self, value: float) -> np.generic:
-        return np.dtype(self.dtype).type(value)
+        """In the accumulator's type, which alpha and beta have too."""
+        return ELEMENT_TYPES[self.dtype].accumulator.dtype.type(value)
 
     def require_scalars(self, alpha: float, beta: float) -> None:
         if not self.is_arithmetic and (alpha != 1 or beta not in (0, 1)):
@@ -83,20 +85,25 @@ class Algebra:
         """What portable.cuh reads. Its own defaults are the ordinary ones."""
         if self.is_ordinary:
             return {}
-        multiply = self.operations.multiply
+        multiply, c_type = self.operations.multiply, ELEMENT_TYPES[self.dtype].c_accumulator
         if self.is_whole and math.isinf(self.operations.identity):
             multiply = f"a == IDENTITY || b == IDENTITY ? IDENTITY : {multiply}"
         return {
-            "ELEMENT": C_TYPES[self.dtype],
-            "IDENTITY": f"(({C_TYPES[self.dtype]}){str(self.identity).replace('inf', 'INFINITY')})",
+            "ELEMENT": c_type,
+            "IDENTITY": f"(({c_type}){str(self.identity).replace('inf', 'INFINITY')})",
             "ADD": f"({self.operations.add})",
             "MULTIPLY": f"({multiply})",
         }
 
+    def storage_macros(self, inputs: ElementType, output: ElementType) -> dict[str, str]:
+        """For portable.cuh: which of a kernel's matrices are stored in 16 bits, and in which format."""
+        if not ELEMENT_TYPES[self.dtype].is_half:
+            return {}
+        return {
+            f"HALF_IS_{self.dtype.upper()}": "1",
+            "HALF_INPUT": str(int(inputs.is_half)),
+            "HALF_OUTPUT": str(int(output.is_half)),
+        }
+
     def __str__(self) -> str:
         return f"{self.dtype} {self.semiring}"
-
-
-def is_portable(path: Path | None) -> bool:
-    """Whether a file is written with portable.cuh, and so takes any algebra and runs on OpenCL."""
-    return path is not None and bool(re.search(r'^\s*#\s*include\s*["<](.*/)?portable\.cuh', read_text(path), re.M))

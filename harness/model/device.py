@@ -24,6 +24,7 @@ class Device:
     routines: tuple[str, ...] = ()  # library calls that a plan may use
     versions: Mapping[str, str] = field(default_factory=dict)
     note: str = ""  # why this device was chosen, when the user may have hoped for another
+    broken_routines: tuple[str, ...] = ()  # their library is installed, and does not start
 
     def supports(self, needs: str) -> bool:
         """`sm_80` means that or later; `sm_90a` means exactly that."""

@@ -1,24 +1,103 @@
-"""A fault that a sanitizer saw, at a line of source."""
+"""What a kernel did wrong: the kind, the evidence and the place. Its sentence is made last, and nothing reads it."""
 
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 
-from harness.model.properties import PROPERTIES
-from harness.model.result import Diagnostic
+from harness.errors import Hang, KernelError, LaunchError
 from harness.system.paths import portable
 
 
+class FaultKind(str, Enum):
+    WRONG_VALUE = "wrong value"
+    OUT_OF_BOUNDS = "out of bounds"
+    MISALIGNED = "misaligned"
+    INPUT_WRITTEN = "input written"
+    RACE = "race"
+    UNINITIALISED = "uninitialised"
+    DIVERGENT_BARRIER = "divergent barrier"
+    EARLY_RETURN = "early return"
+    READS_C = "reads C"
+    CRASH = "crash"
+    LAUNCH_REFUSED = "launch refused"
+    HANG = "hang"
+
+
+# The property that each breaks. For a wrong value, that depends on the run which shows it.
+_PROPERTIES = {
+    FaultKind.OUT_OF_BOUNDS: "bounds",
+    FaultKind.MISALIGNED: "alignment",
+    FaultKind.INPUT_WRITTEN: "inputs",
+    FaultKind.RACE: "races",
+    FaultKind.UNINITIALISED: "uninitialised",
+    FaultKind.DIVERGENT_BARRIER: "barriers",
+    FaultKind.EARLY_RETURN: "barriers",
+    FaultKind.READS_C: "beta-zero",
+    FaultKind.CRASH: "finishes",
+    FaultKind.LAUNCH_REFUSED: "finishes",
+    FaultKind.HANG: "finishes",
+}
+
+
 @dataclass(frozen=True)
-class Finding:
-    name: str  # of the property that it breaks
-    message: str
-    path: Path | None = None
-    line: int | None = None
-    certain: bool = True  # else it is no fault by itself, but would explain a wrong result
+class SourceLine:
+    path: Path
+    number: int
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """The first wrong element of C."""
+
+    row: int
+    col: int
+    got: float
+    expected: float | None  # None where all that is known is that it is finite
+    unwritten: bool = False  # it still holds the bits that it had before the launch
+    extent: str = ""  # how much more is wrong
+    digits: int = 9  # that tell two values of its type apart
 
     def __str__(self) -> str:
-        return f"{portable(self.path)}:{self.line}: {self.message}" if self.path else self.message
+        got = "never written" if self.unwritten else f"{self.got:.{self.digits}g}"
+        expected = "finite" if self.expected is None else f"{self.expected:.{self.digits}g}"
+        element = f"C[{self.row}, {self.col}] is {got}, and should be {expected}"
+        return f"{self.extent}; {element}" if self.extent else element
 
-    def as_diagnostic(self) -> Diagnostic:
-        file = portable(self.path) if self.path else None
-        return Diagnostic(self.name, self.message, file, self.line, PROPERTIES[self.name].usual_cause)
+
+@dataclass(frozen=True)
+class Fault:
+    kind: FaultKind
+    evidence: Mismatch | str  # the latter from a tool, or from the memory around the buffers
+    place: SourceLine | None = None
+    when: str = ""  # in which call, or which product of a batch
+
+    @classmethod
+    def of(cls, error: KernelError) -> "Fault":
+        kinds = {Hang: FaultKind.HANG, LaunchError: FaultKind.LAUNCH_REFUSED}
+        return cls(kinds.get(type(error), FaultKind.CRASH), str(error))
+
+    @property
+    def breaks(self) -> str:
+        """The name of a property."""
+        return _PROPERTIES[self.kind]
+
+    @property
+    def is_certain(self) -> bool:
+        """If not, it is no fault by itself, but would explain a wrong result."""
+        return self.kind not in (FaultKind.EARLY_RETURN, FaultKind.READS_C)
+
+    @property
+    def mismatch(self) -> Mismatch | None:
+        return self.evidence if isinstance(self.evidence, Mismatch) else None
+
+    @property
+    def message(self) -> str:
+        return f"{self.when}: {self.evidence}" if self.when else str(self.evidence)
+
+    @property
+    def file_and_line(self) -> tuple[str | None, int | None]:
+        return (portable(self.place.path), self.place.number) if self.place else (None, None)
+
+    def __str__(self) -> str:
+        file, line = self.file_and_line
+        return f"{file}:{line}: {self.message}" if file else self.message

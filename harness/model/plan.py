@@ -1,16 +1,14 @@
 """A launch plan: the scratch buffers and the passes that solve one problem. Back ends run it as it stands."""
 
-import functools
-import runpy
 import struct
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Protocol, Union
+from typing import Any, ClassVar, Protocol, Union
 
 import numpy as np
 
-from harness.errors import LaunchError
+from harness.errors import LaunchError, Unavailable
 from harness.model.device import Device
 from harness.model.problem import Layout, Problem
 from harness.model.source import Source
@@ -63,6 +61,21 @@ class Pass:
     grid: tuple[int, ...]
     arguments: tuple[Argument, ...]
 
+    routine: ClassVar[str] = "kernel"
+    runs_host_code: ClassVar[bool] = False
+
+    @property
+    def is_empty(self) -> bool:
+        return 0 in self.grid
+
+    def redirected(self, move: Callable[[Pointer], Pointer]) -> "Pass":
+        def moved(argument: Argument) -> Argument:
+            if isinstance(argument, tuple):
+                return tuple(map(moved, argument))
+            return move(argument) if isinstance(argument, Pointer) else argument
+
+        return replace(self, arguments=tuple(map(moved, self.arguments)))
+
     @property
     def grid3(self) -> tuple[int, ...]:
         return (*self.grid, 1, 1)[:3]
@@ -87,6 +100,21 @@ class Call:
 
     routine: str
     problem: Problem
+    pointers: tuple[Pointer, ...] = (Pointer("A"), Pointer("B"), Pointer("C"))
+
+    runs_host_code: ClassVar[bool] = False  # of a user's, which may do what no CUDA graph can hold
+    is_empty: ClassVar[bool] = False
+
+    def redirected(self, move: Callable[[Pointer], Pointer]) -> "Call":
+        return replace(self, pointers=tuple(map(move, self.pointers)))
+
+    def require_fit(self, device: Device) -> None:
+        if self.routine not in device.routines:
+            raise Unavailable(f"{self.routine} does not run on {device.name}")
+
+    def addresses(self, buffers: Mapping[str, int]) -> list[int]:
+        """Of A, B and C."""
+        return [buffers[pointer.buffer] + pointer.offset for pointer in self.pointers]
 
 
 @dataclass(frozen=True)
@@ -98,6 +126,17 @@ class Plan:
     def scratch_bytes(self) -> int:
         return sum(self.scratch.values())
 
+    @property
+    def passes(self) -> list[Pass]:
+        return [step for step in self.steps if isinstance(step, Pass)]
+
+    @property
+    def calls(self) -> list[Call]:
+        return [step for step in self.steps if isinstance(step, Call)]
+
+    def redirected(self, move: Callable[[Pointer], Pointer]) -> "Plan":
+        return replace(self, steps=tuple(step.redirected(move) for step in self.steps))
+
 
 class EntryFinder(Protocol):
     """Compiles a file, if it has not yet been, and returns one of its kernels."""
@@ -106,12 +145,6 @@ class EntryFinder(Protocol):
         self, name: str, file: Path | None = None, *, before: str = "", after: str = "", **defines: int | str
     ) -> Entry:
         """`file` defaults to the kernel's own. The user's -D values win over `defines`."""
-
-
-@functools.cache
-def borrow(path: Path, name: str) -> Callable[..., Any]:
-    """A function of a plan file. Those lie beside their kernels, where `import` does not look."""
-    return runpy.run_path(str(path))[name]
 
 
 Macros = dict[str, Any]  # for an EntryFinder

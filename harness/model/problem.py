@@ -1,6 +1,7 @@
 """What is to be computed: C = alpha * A * B + beta * C."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from harness.errors import BadInput
 from harness.model.algebra import Algebra
+from harness.model.element import ELEMENT_TYPES, ElementType
 
 Operation = Literal["gemm", "gemv"]
 
@@ -60,6 +62,42 @@ def _layout(rows: int, cols: int, transposed: bool, leading: int | None) -> Layo
 
 
 @dataclass(frozen=True)
+class Operand:
+    """A matrix, or a batch of them that start `batch_stride` elements apart. A stride of 0 repeats one matrix."""
+
+    element: ElementType
+    layout: Layout
+    batch: int = 1
+    batch_stride: int = 0
+
+    @property
+    def span(self) -> int:
+        """Elements from the first to the last, gaps included."""
+        return self.layout.span + (self.batch - 1) * self.batch_stride if self.layout.span else 0
+
+    @property
+    def nbytes(self) -> int:
+        return self.span * self.element.itemsize
+
+    @property
+    def matrices(self) -> int:
+        """How many distinct ones it holds."""
+        return self.batch if self.batch_stride else 1
+
+    @property
+    def elements(self) -> int:
+        return self.matrices * self.layout.rows * self.layout.cols
+
+    def member(self, storage: np.ndarray, index: int) -> np.ndarray:
+        """The storage of one matrix, within a flat array of `span` elements."""
+        return storage[index * self.batch_stride :][: self.layout.span]
+
+    def views(self, storage: np.ndarray) -> list[np.ndarray]:
+        """Each distinct matrix."""
+        return [self.layout.view(self.member(storage, index)) for index in range(self.matrices)]
+
+
+@dataclass(frozen=True)
 class Problem:
     """A is m x k, B is k x n and C is m x n, all row-major unless transposed. A GEMV is the case n = 1."""
 
@@ -74,8 +112,11 @@ class Problem:
     ldb: int | None = None
     ldc: int | None = None
     op: Operation = "gemm"
-    dtype: str = "float32"
+    dtype: str = "float32"  # of A and B
     semiring: str = "plus-times"
+    c_dtype: str | None = None  # the accumulator's type, where C has that and not `dtype`
+    batch: int = 1
+    batch_strides: tuple[int, int, int] | None = None  # of A, B and C, in elements; None means no gap
 
     def __post_init__(self) -> None:
         for size in (self.m, self.n, self.k):
@@ -94,6 +135,12 @@ class Problem:
         ):
             if leading is not None and leading < least:
                 raise BadInput(f"{name} is {leading}, but a stored row has {least} elements")
+        if self.c_dtype not in (None, self.accumulator.name):
+            raise BadInput(f"with {self.dtype} inputs C is {self.dtype} or {self.accumulator.name}, not {self.c_dtype}")
+        if self.batch < 1:
+            raise BadInput(f"a batch has at least one product, not {self.batch}")
+        if self.batch_strides and (min(self.batch_strides) < 0 or self.batch_strides[2] < self.c.span):
+            raise BadInput("batch strides cannot be negative, and the matrices of C cannot overlap")
 
     @property
     def algebra(self) -> Algebra:
@@ -101,7 +148,27 @@ class Problem:
 
     @property
     def element_bytes(self) -> int:
-        return np.dtype(self.dtype).itemsize
+        """Of A and B."""
+        return ELEMENT_TYPES[self.dtype].itemsize
+
+    @property
+    def accumulator(self) -> ElementType:
+        """The type of the products and their sums, and of alpha and beta."""
+        return ELEMENT_TYPES[self.dtype].accumulator
+
+    @property
+    def c_element(self) -> ElementType:
+        return ELEMENT_TYPES[self.c_dtype or self.dtype]
+
+    @property
+    def operands(self) -> dict[str, Operand]:
+        """By the buffer names that plans use."""
+        elements = (ELEMENT_TYPES[self.dtype], ELEMENT_TYPES[self.dtype], self.c_element)
+        strides = self.batch_strides or [layout.span for layout in self.layouts.values()]
+        return {
+            name: Operand(element, layout, self.batch, stride)
+            for (name, layout), element, stride in zip(self.layouts.items(), elements, strides, strict=True)
+        }
 
     @property
     def a(self) -> Layout:
@@ -117,43 +184,58 @@ class Problem:
 
     @property
     def layouts(self) -> dict[str, Layout]:
-        """By the buffer names that plans use."""
         return {"A": self.a, "B": self.b, "C": self.c}
 
     @property
     def multiply_adds(self) -> int:
-        return self.m * self.n * self.k
+        return self.batch * self.m * self.n * self.k
 
     @property
     def least_bytes(self) -> int:
         """Each input read once, and C written once."""
-        return self.element_bytes * (self.m * self.k + self.k * self.n + self.m * self.n * (2 if self.beta else 1))
+        a, b, c = (operand.elements * operand.element.itemsize for operand in self.operands.values())
+        return a + b + (2 * c if self.beta else c)
 
     @property
     def size(self) -> str:
         """As --size takes it."""
         return f"{self.m}x{self.k}" if self.op == "gemv" else f"{self.m}x{self.n}x{self.k}"
 
+    def member(self) -> "Problem":
+        """One product of the batch."""
+        return replace(self, batch=1, batch_strides=None)
+
     def packed(self) -> "Problem":
         return replace(self, trans_a=False, trans_b=False, lda=None, ldb=None, ldc=None)
 
     def __str__(self) -> str:
         layout = f" {'NT'[self.trans_a]}{'NT'[self.trans_b]}" if self.trans_a or self.trans_b else ""
-        return self.size + layout + ("" if self.algebra.is_ordinary else f" {self.algebra}")
+        algebra = "" if self.algebra.is_ordinary else f" {self.algebra}"
+        output = f" into {self.c_dtype}" if self.c_dtype else ""
+        return self.size + layout + algebra + output + (f", a batch of {self.batch}" if self.batch > 1 else "")
+
+
+_FORMS = {"gemm": "N or MxNxK", "gemv": "N or MxN"}
+
+
+def problem_of(sizes: Sequence[int], op: Operation) -> Problem:
+    """One size stands for all."""
+    if len(sizes) not in (1, 2 if op == "gemv" else 3):
+        raise BadInput(f"size '{'x'.join(map(str, sizes))}' is not {_FORMS[op]} in whole numbers")
+    m, n, k = (list(sizes) * 3)[:3]
+    return Problem(m, 1, n, op=op) if op == "gemv" else Problem(m, n, k)
 
 
 def parse_sizes(text: str, op: Operation = "gemm") -> list[Problem]:
     """Reads `1024,35x79x19`."""
-    form = "N or MxN" if op == "gemv" else "N or MxNxK"
     problems = []
     for item in (item.strip() for item in text.split(",")):
         parts = re.split(r"\s*[xX\N{MULTIPLICATION SIGN}]\s*", item)
         if any(re.fullmatch(r"-[0-9]+", part) for part in parts):
             raise BadInput(f"size '{item}' is negative")
-        if len(parts) not in (1, 2 if op == "gemv" else 3) or not all(re.fullmatch(r"[0-9]{1,30}", p) for p in parts):
-            raise BadInput(f"size '{item}' is not {form} in whole numbers")
+        if not all(re.fullmatch(r"[0-9]{1,30}", part) for part in parts):
+            raise BadInput(f"size '{item}' is not {_FORMS[op]} in whole numbers")
         if any(len(part) > 1 and part[0] == "0" for part in parts):
             raise BadInput(f"size '{item}' has a leading zero: commas separate sizes, so write 1024, not 1,024")
-        m, n, k = ([int(part) for part in parts] * 3)[:3]
-        problems.append(Problem(m, 1, n, op=op) if op == "gemv" else Problem(m, n, k))
+        problems.append(problem_of([int(part) for part in parts], op))
     return problems

@@ -1,15 +1,9 @@
 """What was counted of one kernel, by ncu or by the emulator. documents/reference/profile.md describes each field."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, astuple, dataclass, field, replace
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Literal
-
-from harness.model.result import Result
-from harness.model.source import read_text
-from harness.records.record import typed
-from harness.system.paths import portable
 
 Space = Literal["global", "shared", "local"]
 Direction = Literal["load", "store", "copy"]  # a copy is what ncu sees of cp.async in shared memory
@@ -17,6 +11,7 @@ Frames = Sequence[tuple[Path, int]]  # an access's own file and line, then the c
 
 LANES = 32
 SECTOR_BYTES = 32
+AND = " and "
 BULK = 0  # the width of a bulk copy, which belongs to no lane
 
 
@@ -62,29 +57,6 @@ class Line:
     traffic: Traffic
 
 
-Access = tuple[Frames, Space, Direction, int, Traffic]
-
-
-def _own_place(frames: Frames) -> tuple[Path, int] | None:
-    """A helper in a header is charged to the line of the kernel's file that calls it."""
-    return next((frame for frame in frames if frame[0] == frames[-1][0]), None)
-
-
-def by_line(accesses: Iterable[Access]) -> tuple[Line, ...]:
-    totals: dict[tuple[tuple[Path, int] | None, Space, Direction, int], Traffic] = defaultdict(Traffic)
-    for frames, space, direction, width, traffic in accesses:
-        totals[_own_place(frames), space, direction, width] += traffic
-    texts = {place[0]: read_text(place[0]).split("\n") for place, *_ in totals if place and place[0].is_file()}
-    lines = []
-    for (place, space, direction, width), traffic in totals.items():
-        file, number = (portable(place[0]), place[1]) if place else (None, None)
-        code = "".join(texts.get(place[0], [])[place[1] - 1 : place[1]]).strip()[:120] if place else ""
-        lines.append(Line(file, number, code, space, direction, width, traffic))
-    return tuple(
-        sorted(lines, key=lambda line: (line.file or "", line.line or 0, line.space, line.direction, line.width))
-    )
-
-
 def total(lines: Iterable[Line]) -> Traffic:
     return sum((line.traffic for line in lines), Traffic())
 
@@ -105,7 +77,7 @@ class PassProfile:
     stack_bytes: int | None = None
     spill_bytes: int | None = None
     occupancy: float | None = None  # the most that the resources allow
-    limited_by: str = ""
+    limited_by: str = ""  # the names of those that run out first, joined by AND
 
     ms: float | None = None  # under ncu, which starts each launch on empty caches
     dram_bytes: int | None = None
@@ -116,6 +88,10 @@ class PassProfile:
     issue_share: float | None = None  # of the cycles in which a scheduler could have issued
     stalls: Mapping[str, float] = field(default_factory=dict)  # shares of the stalled time, the largest first
     counters: Mapping[str, int] = field(default_factory=dict)  # a few of the hardware's own, by ncu's names
+
+    @property
+    def limiting_resources(self) -> list[str]:
+        return self.limited_by.split(AND)
 
 
 @dataclass(frozen=True)
@@ -128,14 +104,6 @@ class Profile:
     launch_ms: float | None = None  # of an empty kernel
     streams: int | None = None
     host_to_host_ms: float | None = None  # on so many streams
-
-    @classmethod
-    def of(cls, result: Result) -> "Profile | None":
-        stored = result.details.get("profile")
-        return None if stored is None else typed(stored, cls, f"the profile of {result.kernel}")
-
-    def added_to(self, result: Result) -> Result:
-        return replace(result, details={**result.details, "profile": asdict(self)})
 
     @property
     def main(self) -> PassProfile:
@@ -173,13 +141,3 @@ class Profile:
     def loaded_bytes(self) -> int:
         """ncu's sectors leave out bulk copies, which show only in what L2 sends."""
         return max(SECTOR_BYTES * self.total("global", "load").transactions, self.summed("l2_bytes") or 0)
-
-
-@dataclass(frozen=True)
-class Profiled:
-    result: Result
-    profile: Profile
-
-    @property
-    def flops(self) -> int:
-        return 2 * self.result.problem.multiply_adds

@@ -1,52 +1,76 @@
-"""Lets a plan made for packed matrices solve any layout, through copies."""
+"""Lets a plan for one product of packed matrices solve any layout, through copies, and any batch."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from harness.model.plan import Argument, Entry, EntryFinder, Pass, Plan, Pointer, strided
-from harness.model.problem import Layout, Problem
+from harness.model.element import ElementType
+from harness.model.plan import Entry, EntryFinder, Macros, Pass, Plan, Pointer, strided
+from harness.model.problem import Layout, Operand, Problem
 from harness.system.paths import SUPPORT
 
 COPY_KERNEL = SUPPORT / "copy_matrix.cu"
 
+Copier = Callable[[ElementType, ElementType], Entry]  # copy_matrix, from one type to another
+
 
 def renamed(plan: Plan, buffers: Mapping[str, str]) -> Plan:
-    """The same passes, on other buffers."""
+    """The same steps, on other buffers."""
+    return plan.redirected(lambda pointer: replace(pointer, buffer=buffers.get(pointer.buffer, pointer.buffer)))
 
-    def redirect(argument: Argument) -> Argument:
-        if isinstance(argument, tuple):
-            return tuple(map(redirect, argument))
-        if isinstance(argument, Pointer):
-            return replace(argument, buffer=buffers.get(argument.buffer, argument.buffer))
-        return argument
 
-    steps = []
-    for step in plan.steps:
-        assert isinstance(step, Pass), "library routines take strides themselves"
-        steps.append(replace(step, arguments=tuple(map(redirect, step.arguments))))
-    return replace(plan, steps=tuple(steps))
+def _staged(inner: Plan, solved: Problem, outside: Mapping[str, Operand], copier: Copier) -> Plan:
+    """`inner` solves `solved`, and the named operands lie as `outside` says."""
+    copies, inside = {name: f"packed {name}" for name in outside}, solved.operands
+
+    def copy(source: str, old: Operand, target: str, new: Operand) -> Pass:
+        kernel, strides = (
+            copier(old.element, new.element),
+            map(np.int64, (new.layout.row_stride, new.layout.col_stride)),
+        )
+        blocks = kernel.tiles(old.layout.rows, old.layout.cols)
+        return Pass(kernel, (blocks,), (strided(source, old.layout), Pointer(target), *strides))
+
+    read = [name for name in outside if (solved.beta if name == "C" else solved.alpha) != 0]
+    before = [copy(name, outside[name], copies[name], inside[name]) for name in read]
+    after = [copy(copies["C"], inside["C"], "C", outside["C"])] if "C" in copies else []
+    scratch = {copies[name]: inside[name].nbytes for name in outside}
+    return replace(inner, steps=(*before, *renamed(inner, copies).steps, *after), scratch={**inner.scratch, **scratch})
 
 
 def through_copies(inner: Plan, problem: Problem, layouts: Mapping[str, Layout], kernel: Entry) -> Plan:
     """`inner` takes the named matrices to be packed, and they lie as `layouts` says."""
-    copies = {name: f"packed {name}" for name in layouts}
-    packed = problem.packed().layouts
-
-    def copy(source: str, layout: Layout, target: str, to: Layout) -> Pass:
-        arguments = (strided(source, layout), Pointer(target), np.int64(to.row_stride), np.int64(to.col_stride))
-        return Pass(kernel, (kernel.tiles(layout.rows, layout.cols),), arguments)
-
-    read = [name for name in layouts if (problem.beta if name == "C" else problem.alpha) != 0]
-    before = [copy(name, layouts[name], copies[name], packed[name]) for name in read]
-    after = [copy(copies["C"], packed["C"], "C", layouts["C"])] if "C" in copies else []
-    scratch = {copies[name]: problem.element_bytes * packed[name].span for name in layouts}
-    return replace(inner, steps=(*before, *renamed(inner, copies).steps, *after), scratch={**inner.scratch, **scratch})
+    outside = {name: replace(problem.operands[name], layout=layout) for name, layout in layouts.items()}
+    return _staged(inner, problem.packed(), outside, lambda *_: kernel)
 
 
-def with_packed_copies(problem: Problem, entry: EntryFinder, plan_packed: Callable[[Problem], Plan]) -> Plan:
-    """For a kernel that takes no strides. The copies are passes like any other, so they are timed."""
-    inner = plan_packed(problem.packed())
-    layouts = {name: layout for name, layout in problem.layouts.items() if not layout.is_packed}
-    return through_copies(inner, problem, layouts, entry("copy_matrix", COPY_KERNEL)) if layouts else inner
+def with_packed_copies(
+    problem: Problem, entry: EntryFinder, plan_packed: Callable[[Problem], Plan], wide_c: bool = False
+) -> Plan:
+    """For a kernel that takes no strides. The copies are passes like any other, so they are timed.
+
+    With `wide_c`, the kernel gets a C of the accumulator's type.
+    """
+
+    def copier(source: ElementType, target: ElementType) -> Entry:
+        macros: Macros = problem.algebra.storage_macros(source, target)
+        return entry("copy_matrix", COPY_KERNEL, **macros)
+
+    solved = replace(problem.packed(), c_dtype=problem.accumulator.name) if wide_c else problem.packed()
+    outside = {
+        name: operand
+        for name, operand in problem.operands.items()
+        if not operand.layout.is_packed or operand.element != solved.operands[name].element
+    }
+    return _staged(plan_packed(solved), solved, outside, copier)
+
+
+def for_each_member(plan: Plan, problem: Problem) -> Plan:
+    """Repeats the plan of one product along a batch. The products follow each other, so they share its scratch."""
+    strides = {name: operand.batch_stride * operand.element.itemsize for name, operand in problem.operands.items()}
+
+    def member(index: int) -> Plan:
+        return plan.redirected(lambda at: replace(at, offset=at.offset + index * strides.get(at.buffer, 0)))
+
+    return replace(plan, steps=tuple(step for index in range(problem.batch) for step in member(index).steps))

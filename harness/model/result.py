@@ -1,13 +1,13 @@
 """What came of running one kernel on one problem."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeVar
 
 from harness.errors import LadderError, Unavailable
-from harness.kernels.kernel import Kernel
+from harness.model.details import Details
 from harness.model.problem import Operation, Problem
-from harness.model.settings import RunSettings
+from harness.model.profile import Profile
 
 Status = Literal["pass", "fail", "error", "skipped", "unverified"]
 Key = TypeVar("Key", bound=Hashable)
@@ -68,46 +68,34 @@ class Result:
     conditions: Mapping[str, Any] = field(default_factory=dict)
 
     diagnostics: tuple[Diagnostic, ...] = ()
-    details: Mapping[str, Any] = field(default_factory=dict)  # what one command adds, under its own key
+    details: Details = field(default_factory=Details)
+    c_dtype: str | None = None
+    batch: int = 1
 
-    @classmethod
-    def of(
-        cls, kernel: Kernel, problem: Problem, settings: RunSettings, device: str, status: Status, **fields: Any
-    ) -> "Result":
-        ceiling = kernel.ceiling if problem.algebra.is_ordinary else ""
-        return cls(
-            kernel.name,
-            problem.m,
-            problem.n,
-            problem.k,
-            status,
-            params=dict(kernel.params),
-            op=problem.op,
-            dtype=problem.dtype,
-            semiring=problem.semiring,
-            alpha=problem.alpha,
-            beta=problem.beta,
-            trans_a=problem.trans_a,
-            trans_b=problem.trans_b,
-            data=settings.inputs.name if settings.inputs else settings.data,
-            warm=settings.warm,
-            streams=settings.streams,
-            device=device,
-            place=kernel.place,
-            tensor_cores=kernel.tensor_cores,
-            ceiling="read" if problem.op == "gemv" and ceiling else ceiling,
-            **fields,
-        )
+    def with_details(self, **sections: object) -> "Result":
+        return replace(self, details=self.details.adding(**sections))
 
     @property
     def problem(self) -> Problem:
         call = (self.m, self.n, self.k, self.alpha, self.beta, self.trans_a, self.trans_b)
-        return Problem(*call, op=self.op, dtype=self.dtype, semiring=self.semiring)
+        return Problem(
+            *call, op=self.op, dtype=self.dtype, semiring=self.semiring, c_dtype=self.c_dtype, batch=self.batch
+        )
 
     @property
     def setting(self) -> tuple[Problem, str, bool, int | None]:
         """Results with the same setting may be compared."""
         return self.problem, self.data, self.warm, self.streams
+
+
+@dataclass(frozen=True)
+class Profiled:
+    result: Result
+    profile: Profile
+
+    @property
+    def flops(self) -> int:
+        return 2 * self.result.problem.multiply_adds
 
 
 def grouped(results: Iterable[Result], key: Callable[[Result], Key]) -> dict[Key, list[Result]]:

@@ -92,7 +92,7 @@ def _stream_columns(group: Sequence[Result]) -> list[Column[Result]]:
 
     def stage(name: str) -> Column[Result]:
         return Column(
-            f"{name.replace('_', ' ')} ms", lambda r: significant(r.details.get("stages", {}).get(f"{name}_ms"), 3)
+            f"{name.replace('_', ' ')} ms", lambda r: significant(getattr(r.details.stages, f"{name}_ms", None), 3)
         )
 
     return [
@@ -104,7 +104,7 @@ def _stream_columns(group: Sequence[Result]) -> list[Column[Result]]:
 
 def _has_counts(results: Sequence[Result]) -> bool:
     """They stand in for the times that the emulator cannot give."""
-    return any("profile" in result.details and not result.median_ms for result in results)
+    return any(result.details.profile and not result.median_ms for result in results)
 
 
 def columns(group: Sequence[Result], ceilings: Mapping[str, float]) -> list[Column[Result]]:

@@ -1,18 +1,22 @@
 """What `ladder build` prints."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Sequence
 
+from harness.model.details import Resources
 from harness.model.result import Result
 from harness.output.table import Column, table
 from harness.output.words import label, reasons
 from harness.records.record import Record
 
-_Row = tuple[Result, Mapping[str, Any]]
+_Row = tuple[Result, Resources | None]
 
 
 def _resource(heading: str, key: str) -> Column[_Row]:
-    return Column(heading, lambda row: f"{row[1][key]:,}" if key in row[1] else "")
+    return Column(heading, lambda row: f"{getattr(row[1], key):,}" if row[1] else "")
+
+
+def _entries(result: Result) -> Sequence[Resources | None]:
+    return result.details.build or [None]
 
 
 def _outcome(row: _Row) -> str:
@@ -21,10 +25,10 @@ def _outcome(row: _Row) -> str:
 
 
 def build_text(record: Record) -> str:
-    rows: list[_Row] = [(result, entry) for result in record.results for entry in result.details.get("build") or [{}]]
+    rows: list[_Row] = [(result, entry) for result in record.results for entry in _entries(result)]
     columns: list[Column[_Row]] = [
         Column("kernel", lambda row: label(row[0]), "left"),
-        Column("entry", lambda row: row[1].get("entry", ""), "left"),
+        Column("entry", lambda row: row[1].entry if row[1] else "", "left"),
         Column("arch", lambda row: row[0].device, "left"),
         _resource("registers", "registers"),
         _resource("static shared B", "shared_bytes"),

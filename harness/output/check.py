@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Mapping, Sequence
 
-from harness.checks.scope import PropertyVerdict, judgements
+from harness.model.details import CheckDetails, PropertyVerdict
 from harness.model.properties import PROPERTIES
 from harness.model.result import Result
 from harness.output.table import Column, table
@@ -41,26 +41,26 @@ def _failures(judged: Mapping[str, PropertyVerdict]) -> list[str]:
     return [_failure(names, judged[names[-1]]) for names in groups.values()]
 
 
-def _conclusion(result: Result, judged: Mapping[str, PropertyVerdict]) -> str:
-    about = result.details["check"]
+def _conclusion(result: Result, check: CheckDetails) -> str:
     word = "NO VERDICT" if result.status == "skipped" else verdict(result).upper()
-    lines = [f"{word}: {label(result)}{': ' * bool(result.reason)}{result.reason} (seed {about['seed']})"]
-    if about["only_for"]:
-        lines.append(f"Only for {' and '.join(about['only_for'])}.")
-    if about["right_on"]:
-        lines.append(f"Right on multiples of {about['right_on']}: --multiple-of {about['right_on']} claims only those.")
+    reason = f": {result.reason}" if result.reason else ""
+    lines = [f"{word}: {label(result)}{reason} (seed {check.seed})"]
+    if check.only_for:
+        lines.append(f"Only for {' and '.join(check.only_for)}.")
+    if check.right_on:
+        lines.append(f"Right on multiples of {check.right_on}: --multiple-of {check.right_on} claims only those.")
     for state in ("skipped", "not checked"):
-        if names := [name for name, found in judged.items() if found.state == state]:
+        if names := check.having(state):
             lines.append(f"{state.capitalize()}: {', '.join(names)}.")
-    lines += [f"Advice, on {name}: {found.cause}." for name, found in judged.items() if found.state == "advice"]
+    lines += [f"Advice, on {name}: {found.cause}." for name, found in check.having("advice").items()]
     return "\n".join(lines)
 
 
 def _report(result: Result) -> str:
-    if not (judged := judgements(result)):
-        return f"{'NO VERDICT' if result.status == 'skipped' else 'ERROR'}: {reasons([result])[0]}"
-    rows = [row for row in judged.items() if row[1].state != "skipped"]
-    return "\n\n".join([table(rows, _COLUMNS), *_failures(judged), _conclusion(result, judged)])
+    if not (check := result.details.check):
+        return f"{'NO VERDICT' if result.status == 'skipped' else 'ERROR'}: {''.join(reasons([result]))}"
+    rows = [row for row in check.properties.items() if row[1].state != "skipped"]
+    return "\n\n".join([table(rows, _COLUMNS), *_failures(check.properties), _conclusion(result, check)])
 
 
 def check_text(results: Sequence[Result]) -> str:
@@ -68,6 +68,8 @@ def check_text(results: Sequence[Result]) -> str:
     if len(results) == 1:
         return _report(results[0])
     return "\n\n".join(
-        _conclusion(result, judgements(result)) if result.status == "pass" else f"{label(result)}\n{_report(result)}"
+        _conclusion(result, result.details.check)
+        if result.status == "pass" and result.details.check
+        else f"{label(result)}\n{_report(result)}"
         for result in results
     )

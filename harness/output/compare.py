@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from harness.compare.records import ALARMS, verdict_of
+from harness.compare.records import ALARMS, comparison
 from harness.model.result import Result
 from harness.output.table import Column, number, significant, table
 from harness.output.words import label, reasons
@@ -17,26 +17,32 @@ def _setting(result: Result) -> str:
 
 
 def _change(result: Result) -> str:
-    ratio = result.details["compare"]["ratio"]
+    ratio = comparison(result).ratio
     return number(ratio and ratio - 1, "+.1%")
 
 
 def compare_text(compared: Record) -> str:
     results = compared.results
-    several_devices = len({result.device for result in results if verdict_of(result) != "only in old"}) > 1
+    several_devices = len({result.device for result in results if comparison(result).verdict != "only in old"}) > 1
     columns: list[Column[Result]] = [
         Column("kernel", label, "left"),
         Column("device", lambda r: r.device * several_devices, "left"),
         Column("problem", lambda r: str(r.problem), "left"),
         Column("setting", _setting, "left"),
-        Column("old ms", lambda r: significant(r.details["compare"]["old_ms"])),
-        Column("new ms", lambda r: significant(r.details["compare"]["new_ms"])),
+        Column("old ms", lambda r: significant(comparison(r).old_ms)),
+        Column("new ms", lambda r: significant(comparison(r).new_ms)),
         Column("time", _change),
-        Column("noise", lambda r: number(r.details["compare"]["noise"], ".1%")),
-        Column("verdict", lambda r: verdict_of(r).upper() if verdict_of(r) in ALARMS else verdict_of(r), "left"),
+        Column("noise", lambda r: number(comparison(r).noise, ".1%")),
+        Column(
+            "verdict",
+            lambda r: comparison(r).verdict.upper() if comparison(r).verdict in ALARMS else comparison(r).verdict,
+            "left",
+        ),
     ]
-    tally = ", ".join(f"{count} {verdict}" for verdict, count in Counter(map(verdict_of, results)).most_common())
+    tally = ", ".join(
+        f"{count} {verdict}" for verdict, count in Counter(comparison(each).verdict for each in results).most_common()
+    )
     lines = [table(results, columns), ""] if results else []
-    lines += reasons([result for result in results if verdict_of(result) == "new failure"], with_problem=True)
+    lines += reasons([result for result in results if comparison(result).verdict == "new failure"], with_problem=True)
     lines += [f"Warning: {warning}." for warning in compared.environment["compare"]["warnings"]]
     return "\n".join([*lines, f"{tally or 'No results'}."])

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping
 
-from harness.model.profile import SECTOR_BYTES, Direction, Profile, Profiled, Space, total
-from harness.model.result import Result
+from harness.model.profile import SECTOR_BYTES, Direction, Space, total
+from harness.model.result import Profiled, Result
 from harness.output.table import Column, byte_count, number, significant
 
 CEILING_NAMES = {"fp32": "FP32 FMA", "split_mma": "mma.sync FP16 / 3", "split_wgmma": "wgmma FP16 / 3", "read": "read"}
@@ -144,7 +144,7 @@ def count_columns() -> list[Column[Result]]:
 
     def column(heading: str, cell: Callable[[Profiled], str]) -> Column[Result]:
         def of_result(result: Result) -> str:
-            profile = Profile.of(result)
+            profile = result.details.profile
             return cell(Profiled(result, profile)) if profile and profile.counted_by else ""
 
         return Column(heading, of_result)

@@ -1,51 +1,48 @@
 """What `ladder mutate` prints."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import get_args
 
+from harness.model.details import MutantDetails, MutantOutcome
 from harness.output.table import Column, table
 from harness.records.record import Record
 
-OUTCOMES = ("caught", "same machine code", "argued harmless", "survived", "not a kernel")
 
-Mutant = Mapping[str, Any]
-
-
-def mutants_in(record: Record) -> list[Mutant]:
-    return [result.details["mutant"] for result in record.results]
+def mutants_in(record: Record) -> list[MutantDetails]:
+    return [result.details.mutant for result in record.results if result.details.mutant]
 
 
-def outcomes_table(mutants: Sequence[Mutant]) -> str:
-    counts = Counter((row, mutant["outcome"]) for mutant in mutants for row in (mutant["operator"], "all"))
+def outcomes_table(mutants: Sequence[MutantDetails]) -> str:
+    counts = Counter((row, mutant.outcome) for mutant in mutants for row in (mutant.operator, "all"))
 
-    def column(outcome: str) -> Column[str]:
+    def column(outcome: MutantOutcome) -> Column[str]:
         return Column(outcome, lambda row: str(counts[row, outcome]))
 
-    rows = [*sorted({mutant["operator"] for mutant in mutants}), "all"]
-    return table(rows, [Column("mutation", str, "left"), *map(column, OUTCOMES)])
+    rows = [*sorted({mutant.operator for mutant in mutants}), "all"]
+    return table(rows, [Column("mutation", str, "left"), *map(column, get_args(MutantOutcome))])
 
 
-def sanitizers_table(mutants: Sequence[Mutant]) -> str:
-    def column(tool: str) -> Column[Mutant]:
-        return Column(tool, lambda mutant: ", ".join(mutant["sanitizers"][tool]) or "clean", "left")
+def sanitizers_table(mutants: Sequence[MutantDetails]) -> str:
+    def column(tool: str) -> Column[MutantDetails]:
+        return Column(tool, lambda mutant: ", ".join((mutant.sanitizers or {})[tool]) or "clean", "left")
 
-    columns: list[Column[Mutant]] = [
-        Column("mutant", lambda mutant: f"{mutant['file'].rpartition('/')[2]}:{mutant['line']}", "left"),
-        Column("mutation", lambda mutant: mutant["operator"], "left"),
-        Column("outcome", lambda mutant: mutant["outcome"], "left"),
+    columns: list[Column[MutantDetails]] = [
+        Column("mutant", lambda mutant: f"{mutant.file.rpartition('/')[2]}:{mutant.line}", "left"),
+        Column("mutation", lambda mutant: mutant.operator, "left"),
+        Column("outcome", lambda mutant: mutant.outcome, "left"),
     ]
-    compared = [mutant for mutant in mutants if "sanitizers" in mutant]
+    compared = [mutant for mutant in mutants if mutant.sanitizers]
     return table(compared, [*columns, column("emulator"), column("compute-sanitizer")]) if compared else ""
 
 
 def mutants_text(record: Record) -> str:
     mutants = mutants_in(record)
-    caught = Counter(mutant["why"].partition(",")[0] for mutant in mutants if mutant["outcome"] == "caught")
+    caught = Counter(mutant.why.partition(",")[0] for mutant in mutants if mutant.outcome == "caught")
     survivors = [
-        f"SURVIVED {mutant['file']}:{mutant['line']}\n  - {mutant['before']}\n  + {mutant['after']}"
+        f"SURVIVED {mutant.file}:{mutant.line}\n  - {mutant.before}\n  + {mutant.after}"
         for mutant in mutants
-        if mutant["outcome"] == "survived"
+        if mutant.outcome == "survived"
     ]
     if survivors:
         survivors.append(

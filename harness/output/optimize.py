@@ -1,10 +1,10 @@
 """What `ladder optimize` prints, and its Markdown report."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import TypeVar
 
-from harness.checks.scope import judgements
-from harness.compare.optimize import verdict_of
+from harness.compare.optimize import facts_of, verdict_of
+from harness.model.details import Likeness
 from harness.model.result import Result
 from harness.output.bench import banner, by_setting, heading
 from harness.output.check import check_text
@@ -19,18 +19,14 @@ from harness.records.record import Record
 Row = TypeVar("Row")
 
 
-def _facts(result: Result) -> Mapping[str, Any]:
-    return result.details["optimize"]
-
-
 def _columns(group: Sequence[Result]) -> list[Column[Result]]:
     return [
         Column("kernel", label, "left"),
         Column("median ms", lambda r: significant(r.median_ms)),
         Column("GFLOP/s", lambda r: significant(r.gflops, 3)),
-        Column("vs original", lambda r: significant(_facts(r).get("speed_up"), 3, "x")),
-        Column("noise", lambda r: number(_facts(r).get("noise"), ".1%")),
-        Column("timed again", lambda r: significant(_facts(r).get("speed_up_again"), 3, "x")),
+        Column("vs original", lambda r: significant(facts_of(r).speed_up, 3, "x")),
+        Column("noise", lambda r: number(facts_of(r).noise, ".1%")),
+        Column("timed again", lambda r: significant(facts_of(r).speed_up_again, 3, "x")),
         *([] if group[0].median_ms else count_columns()),
         Column("check", lambda r: r.status if r.status in ("pass", "skipped") else r.status.upper(), "left"),
         Column("verdict", verdict_of, "left"),
@@ -43,7 +39,7 @@ def conclusion(group: Sequence[Result]) -> str:
         return f"The original, {label(original)}, does not pass. Mend it first, or narrow the claim with --skip."
     right = [label(variant) for variant in variants if variant.status == "pass"]
     if best := next((variant for variant in variants if verdict_of(variant) == "fastest"), None):
-        return f"{label(best)} is the fastest that passes: {_facts(best)['speed_up']:.3g} times the original's speed."
+        return f"{label(best)} is the fastest that passes: {facts_of(best).speed_up:.3g} times the original's speed."
     if not right:
         return "No variant passes." + " Nothing was timed." * (not original.median_ms)
     if not original.median_ms:
@@ -53,22 +49,24 @@ def conclusion(group: Sequence[Result]) -> str:
 
 def _why_not(result: Result) -> str:
     """The checker's own account, where it was the checker that objected."""
-    if any(found.state == "fail" for found in judgements(result).values()):
+    if result.details.check and result.details.check.having("fail"):
         return check_text([result]).split("\n\n", 1)[1]
     return result.reason
 
 
 def _claim(original: Result) -> str:
-    limits = original.details.get("check", {}).get("only_for")
-    skipped = [name for name, found in judgements(original).items() if found.state == "skipped"]
-    sentences = [f"Checked only for {' and '.join(limits)}."] if limits else []
-    return " ".join(sentences + [f"Not checked: {', '.join(skipped)}."] * bool(skipped))
+    check, sentences = original.details.check, []
+    if check and check.only_for:
+        sentences.append(f"Checked only for {' and '.join(check.only_for)}.")
+    if check and (skipped := check.having("skipped")):
+        sentences.append(f"Not checked: {', '.join(skipped)}.")
+    return " ".join(sentences)
 
 
 def _kernel_text(result: Result) -> str:
     if result.status != "pass":
         return f"== {label(result)}: {verdict_of(result)}\n{_why_not(result)}"
-    states = ", ".join(f"{name} {state}" for name, state in _facts(result).get("diagnostics", {}).items())
+    states = ", ".join(f"{name} {state}" for name, state in (facts_of(result).diagnostics or {}).items())
     return "\n".join(filter(None, [f"== {label(result)}", states, diagnostics_text(result.diagnostics)]))
 
 
@@ -94,7 +92,7 @@ def _counters(group: Sequence[Result], ceilings: Mapping[str, float]) -> str:
 
 
 def _diagnostics(original: Result, variant: Result) -> str:
-    states = _facts(variant).get("diagnostics", {})
+    states = facts_of(variant).diagnostics or {}
     before, after = ({found.id: found for found in result.diagnostics} for result in (original, variant))
     latest = before | after
     columns: list[Column[str]] = [
@@ -109,29 +107,29 @@ def _diagnostics(original: Result, variant: Result) -> str:
 
 
 def _numerics(result: Result) -> list[str]:
-    columns: list[Column[Mapping[str, Any]]] = [
-        Column("data", lambda row: row["data"], "left"),
-        Column("error ratio", lambda row: number(row["error_ratio"], ".3g")),
-        Column("limit", lambda row: number(row["error_limit"], ".3g")),
+    columns: list[Column[Likeness]] = [
+        Column("data", lambda row: row.data, "left"),
+        Column("error ratio", lambda row: number(row.error_ratio, ".3g")),
+        Column("limit", lambda row: number(row.error_limit, ".3g")),
         Column(
             "ratio to the original",
-            lambda row: "identical" if row["identical"] else number(row["ratio_to_original"], ".3g"),
+            lambda row: "identical" if row.identical else number(row.ratio_to_original, ".3g"),
         ),
-        Column("max abs diff", lambda row: number(row["max_abs_diff"], ".1e")),
-        Column("NaNs", lambda row: f"{row['nan_count']:,}"),
-        Column("NaNs misplaced", lambda row: f"{row['nan_mismatches']:,}"),
-        Column("result", lambda row: f"FAIL: {row['fault']}" if row["fault"] else "pass", "left"),
+        Column("max abs diff", lambda row: number(row.max_abs_diff, ".1e")),
+        Column("NaNs", lambda row: f"{row.nan_count:,}"),
+        Column("NaNs misplaced", lambda row: f"{row.nan_mismatches:,}"),
+        Column("result", lambda row: f"FAIL: {row.fault}" if row.fault else "pass", "left"),
     ]
-    rows = _facts(result).get("numerics")
-    return [f"Numerical result at {_facts(result)['compared_on']}:", _markdown(rows, columns)] if rows else []
+    rows = facts_of(result).numerics
+    return [f"Numerical result at {facts_of(result).compared_on}:", _markdown(rows, columns)] if rows else []
 
 
 def optimize_report(record: Record) -> str:
     environment, groups = record.environment, by_setting(record.results)
     files: list[Column[Result]] = [
         Column("role", lambda r: "original" if verdict_of(r) == "original" else "variant", "left"),
-        Column("file", lambda r: _facts(r)["file"], "left"),
-        Column("SHA-256", lambda r: _facts(r)["sha256"][:16], "left"),
+        Column("file", lambda r: facts_of(r).file, "left"),
+        Column("SHA-256", lambda r: facts_of(r).sha256[:16], "left"),
     ]
     parts = [f"# Variants of {in_markdown(groups[0][0].kernel)}"]
     parts += [in_markdown(f"At {group[0].problem}: " * (len(groups) > 1) + conclusion(group)) for group in groups]
@@ -153,5 +151,5 @@ def optimize_report(record: Record) -> str:
                 parts.append(_diagnostics(original, own) if index else fenced(diagnostics_text(own.diagnostics)))
         parts += _numerics(result)
         if index:
-            parts.append(fenced(diff, "diff") if (diff := _facts(result)["diff"]) else "Its text is the original's.")
+            parts.append(fenced(diff, "diff") if (diff := facts_of(result).diff) else "Its text is the original's.")
     return "\n\n".join(filter(None, parts)) + "\n"

@@ -4,8 +4,8 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
-from harness.model.profile import BULK, SECTOR_BYTES, Line, PassProfile, Profile, Profiled
-from harness.model.result import Diagnostic, Result
+from harness.model.profile import BULK, SECTOR_BYTES, Line, PassProfile
+from harness.model.result import Diagnostic, Profiled, Result
 from harness.output.bench import by_setting, ceilings_note, heading
 from harness.output.counters import counter_columns, si_count
 from harness.output.table import Column, byte_count, number, significant, table
@@ -19,7 +19,7 @@ WIDTH = 118
 
 
 def profiled(results: Sequence[Result]) -> list[Profiled]:
-    return [Profiled(result, found) for result in results if (found := Profile.of(result)) and found.passes]
+    return [Profiled(result, found) for result in results if (found := result.details.profile) and found.passes]
 
 
 def counter_rows(rows: Sequence[Profiled], ceilings: Mapping[str, float]) -> list[list[str]]:
@@ -101,7 +101,7 @@ def _kernel_text(row: Profiled) -> str:
 
 
 def notes(results: Sequence[Result]) -> list[str]:
-    profiles = list(filter(None, map(Profile.of, results)))
+    profiles = [result.details.profile for result in results if result.details.profile]
     found = [f"No hardware counters: {profile.note}." for profile in profiles if profile.note]
     if any(profile.counted_by == "emulator" for profile in profiles):
         found.append("Requests, sectors and conflicts are counts, not times: the emulator's, from sampled blocks.")

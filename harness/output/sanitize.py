@@ -1,13 +1,15 @@
 """What `ladder sanitize` prints."""
 
+from collections.abc import Mapping
+
 from harness.model.result import Result
 from harness.output.table import Column, table
 from harness.output.words import label, reasons, verdict
 from harness.records.record import Record
 
 
-def _tools(result: Result) -> dict[str, str]:
-    return result.details.get("sanitize", {}).get("tools", {})
+def _tools(result: Result) -> Mapping[str, str]:
+    return result.details.sanitize.tools if result.details.sanitize else {}
 
 
 def sanitize_text(record: Record) -> str:
@@ -17,7 +19,7 @@ def sanitize_text(record: Record) -> str:
     results = record.results
     columns: list[Column[Result]] = [
         Column("kernel", label, "left"),
-        Column("launches", lambda r: str(len(r.details.get("sanitize", {}).get("shapes", ())) or "")),
+        Column("launches", lambda r: str(len(r.details.sanitize.shapes)) if r.details.sanitize else ""),
         *map(column, dict.fromkeys(tool for result in results for tool in _tools(result))),
         Column("found", lambda r: ", ".join(dict.fromkeys(found.id for found in r.diagnostics)), "left"),
         Column("verdict", verdict, "left"),

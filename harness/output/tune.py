@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from harness.kernels.kernel import spelled
+from harness.model.details import TuneDetails
 from harness.model.result import Result, grouped
 from harness.output.bench import speed_up
 from harness.output.table import Column, significant, table
@@ -16,26 +17,26 @@ MANY_SWEEPS = 4  # from here on, only the winners are shown
 ROWS_SHOWN = 24  # of one sweep
 
 
-def _fact(result: Result, name: str) -> Any:
-    return result.details["tune"].get(name)
+def _facts(result: Result) -> TuneDetails:
+    return result.details.tune or TuneDetails()
 
 
 def sweeps(results: Sequence[Result]) -> list[list[Result]]:
     """A list for each device, problem and kernel: the winner, the other finalists, then the rest by speed."""
-    groups = grouped((r for r in results if "tune" in r.details), lambda r: (r.device, r.setting, r.kernel))
+    groups = grouped((r for r in results if r.details.tune), lambda r: (r.device, r.setting, r.kernel))
 
     def rank(result: Result) -> tuple[object, ...]:
-        return result.status != "pass", result.status == "skipped", not _fact(result, "finalist"), result.median_ms or 0
+        return result.status != "pass", result.status == "skipped", not _facts(result).finalist, result.median_ms or 0
 
     return [sorted(group, key=rank) for group in groups.values()]
 
 
-def _marked(group: Sequence[Result], mark: str) -> Result | None:
-    return next((result for result in group if _fact(result, mark)), None)
+def _default(group: Sequence[Result]) -> Result | None:
+    return next((result for result in group if _facts(result).default), None)
 
 
 def _verdict(result: Result) -> str:
-    return "NA" if _fact(result, "impossible") else verdict(result)
+    return "NA" if _facts(result).impossible else verdict(result)
 
 
 def _params(result: Result) -> str:
@@ -45,7 +46,7 @@ def _params(result: Result) -> str:
 def _tally(group: Sequence[Result]) -> str:
     verdicts = [_verdict(result).removesuffix(" (sampled)") for result in group]
     counts = [f"{verdicts.count(word)} {word}" for word in dict.fromkeys(verdicts)]
-    return ", ".join(counts + [f"{_fact(group[0], 'untried')} untried"] * bool(_fact(group[0], "untried")))
+    return ", ".join(counts + [f"{_facts(group[0]).untried} untried"] * bool(_facts(group[0]).untried))
 
 
 def sweep_heading(group: Sequence[Result], with_device: bool) -> str:
@@ -54,14 +55,15 @@ def sweep_heading(group: Sequence[Result], with_device: bool) -> str:
 
 
 def sweep_columns(group: Sequence[Result]) -> list[Column[Result]]:
-    default = _marked(group, "default")
+    default = _default(group)
 
     def macro(name: str) -> Column[Result]:
         return Column(name, lambda r: r.params.get(name, "-"))
 
     def marks(result: Result) -> str:
-        words = [word for word in ("winner", "finalist", "default") if _fact(result, word)]
-        return ", ".join(word for word in words if word != "finalist" or "winner" not in words)
+        facts = _facts(result)
+        rank = "winner" if facts.winner else "finalist" if facts.finalist else ""
+        return ", ".join(filter(None, [rank, "default" if facts.default else ""]))
 
     return [
         *map(macro, dict.fromkeys(name for result in group for name in result.params)),
@@ -77,7 +79,7 @@ def sweep_columns(group: Sequence[Result]) -> list[Column[Result]]:
 
 
 def _sweep_text(group: Sequence[Result], with_device: bool) -> str:
-    shown = [result for index, result in enumerate(group) if index < ROWS_SHOWN or _fact(result, "default")]
+    shown = [result for index, result in enumerate(group) if index < ROWS_SHOWN or _facts(result).default]
     lines = [sweep_heading(group, with_device), table(shown, sweep_columns(group))]
     if len(shown) < len(group):
         lines.append(f"and {len(group) - len(shown)} more, which --out saves too")
@@ -86,7 +88,7 @@ def _sweep_text(group: Sequence[Result], with_device: bool) -> str:
 
 def winner_columns(groups: Sequence[Sequence[Result]]) -> list[Column[Sequence[Result]]]:
     def of_winner(heading: str, cell: Any, align: str = "right") -> Column[Sequence[Result]]:
-        return Column(heading, lambda group: cell(group[0], group) if _fact(group[0], "winner") else "", align)
+        return Column(heading, lambda group: cell(group[0], group) if _facts(group[0]).winner else "", align)
 
     def worst_over_best(best: Result, group: Sequence[Result]) -> str:
         return speed_up(best, max(group, key=lambda result: result.median_ms or 0))
@@ -100,7 +102,7 @@ def winner_columns(groups: Sequence[Sequence[Result]]) -> list[Column[Sequence[R
         of_winner("median ms", lambda best, _: significant(best.median_ms)),
         of_winner("GFLOP/s", lambda best, _: significant(best.gflops, 3)),
         of_winner("vs cuBLAS", lambda best, _: significant(best.vs_cublas, 3)),
-        of_winner("vs default", lambda best, group: speed_up(best, _marked(group, "default"))),
+        of_winner("vs default", lambda best, group: speed_up(best, _default(group))),
         of_winner("vs worst", worst_over_best),
         Column("configurations", _tally, "left"),
     ]
@@ -116,15 +118,13 @@ def sweep_reasons(results: Sequence[Result]) -> list[str]:
     """Configurations with one cause share a line. Faults come first."""
     causes: dict[tuple[str, str, str], list[Result]] = {}
     for result in sorted((r for r in results if r.reason), key=lambda r: (r.status != "fail", r.status != "error")):
-        cause = _cause(result) if _fact(result, "impossible") else result.reason
+        cause = _cause(result) if _facts(result).impossible else result.reason
         causes.setdefault((_verdict(result), result.kernel, re.sub(r"-?[0-9][0-9a-fx.,+-]*", "", cause)), []).append(
             result
         )
     lines = []
     for (word, _, _), (first, *others) in causes.items():
-        cause = (
-            _cause(first) if _fact(first, "impossible") and any(r.status == "pass" for r in results) else first.reason
-        )
+        cause = _cause(first) if _facts(first).impossible and any(r.status == "pass" for r in results) else first.reason
         more = f", and {len(others)} like it" * bool(others)
         lines.append(f"{word}: {label(first)} at {first.problem}{more}: {textwrap.indent(cause, '    ').lstrip()}")
     return lines
@@ -134,7 +134,7 @@ def tune_text(record: Record) -> str:
     groups = sweeps(record.results)
     several_devices = len({group[0].device for group in groups}) > 1
     parts = [_sweep_text(group, several_devices) for group in groups if len(groups) < MANY_SWEEPS]
-    if len(groups) >= MANY_SWEEPS or any(_fact(group[0], "winner") for group in groups):
+    if len(groups) >= MANY_SWEEPS or any(_facts(group[0]).winner for group in groups):
         parts.append(table(groups, winner_columns(groups)))
     parts.append("\n".join(sweep_reasons([result for group in groups for result in group])))
     return "\n\n".join(filter(None, parts))

@@ -10,7 +10,7 @@ from harness.backends.protocol import Backend
 from harness.errors import BadInput, LadderError, Unavailable
 from harness.kernels.kernel import Kernel
 from harness.model.device import Device
-from harness.model.plan import Pass, Plan
+from harness.model.plan import Plan
 from harness.model.problem import Problem
 from harness.model.profile import Profile
 from harness.model.settings import RunSettings
@@ -67,11 +67,11 @@ def count_in_emulator(
 ) -> Profile:
     counter = _counter(options)
     plan = kernel.plan(problem, replace(counter.device, processors=processors), counter.load)
-    steps = [step for step in plan.steps if isinstance(step, Pass)]
+    steps = plan.passes
     if not steps:
         raise Unavailable("launches no kernel that can be counted")
-    inputs = case_for(problem, settings.data, settings.inputs, settings.seed).inputs
-    with workspace(counter, inputs, plan, settings, launches=1) as space:
+    inputs = case_for(problem, settings).inputs
+    with workspace(counter, inputs, plan, settings) as space:
         (buffers,), passes = space.launches, []
         for step in steps:
             for name in plan.scratch:  # what a sample of the pass before has left there would mislead this one
@@ -88,10 +88,10 @@ def plan_of(backend: Backend, kernel: Kernel, problem: Problem) -> Plan:
 def launch_under_ncu(backend: Backend, kernel: Kernel, problem: Problem, settings: RunSettings, ms: float) -> None:
     """`ms` is what a launch takes without ncu."""
     plan = plan_of(backend, kernel, problem)
-    inputs = case_for(problem, settings.data, settings.inputs, settings.seed).inputs
-    with workspace(backend, inputs, plan, settings, launches=1) as space:
+    inputs = case_for(problem, settings).inputs
+    with workspace(backend, inputs, plan, settings) as space:
         backend.launch(plan, space.launches[0])  # a library's first call also launches what sets it up
-        space.reset_outputs()
+        space.restore("C")
         backend.finish()
         with time_limit(120 * len(plan.steps) + REPLAYS * ms / 1e3), counted():
             backend.launch(plan, space.launches[0])

@@ -19,7 +19,7 @@ from harness.run.worker import Worker
 
 
 def with_profile(result: Result, profile: Profile) -> Result:
-    return replace(profile.added_to(result), diagnostics=diagnose(result, profile))
+    return replace(result.with_details(profile=profile), diagnostics=diagnose(result, profile))
 
 
 def compile_both(
@@ -34,7 +34,8 @@ def with_counts(worker: Worker, result: Result, kernel: Kernel, problem: Problem
     if result.status in ("pass", "unverified"):
         with contextlib.suppress(KernelError, Unavailable):
             options = worker.target.options
-            return worker.call(count_in_emulator, kernel, problem, settings, options, ACCESSES // 16).added_to(result)
+            counts = worker.call(count_in_emulator, kernel, problem, settings, options, ACCESSES // 16)
+            return result.with_details(profile=counts)
     return result
 
 
@@ -50,7 +51,7 @@ def _verifiable(kernel: Kernel, problem: Problem, device: Device) -> Problem:
 
 def _counted(worker: Worker, kernel: Kernel, problem: Problem, settings: RunSettings) -> Result:
     device, smaller = worker.device, _verifiable(kernel, problem, worker.device)
-    result = Result.of(kernel, problem, settings, device.name, "unverified")
+    result = kernel.result(problem, settings, device.name, "unverified")
     if settings.verify and smaller == problem:
         result = benchmark(worker, kernel, problem, settings)
     elif settings.verify:

@@ -9,7 +9,6 @@ from math import prod
 from pathlib import Path
 from typing import Literal, cast, get_args
 
-from harness.backends import Target
 from harness.errors import BadInput, LadderError, Unavailable
 from harness.kernels.kernel import Kernel
 from harness.model.device import Device
@@ -19,6 +18,7 @@ from harness.model.profile import PassProfile, Profile
 from harness.model.progress import Progress, silent
 from harness.model.result import Result
 from harness.model.settings import RunSettings
+from harness.model.target import Target
 from harness.profile.counting import count_in_emulator, plan_of, require_countable
 from harness.profile.emulated import count, with_profile
 from harness.profile.under_ncu import Subject, batches, collect, passes_of
@@ -80,7 +80,7 @@ def without_counters(
     subject: Subject, listings: Mapping[Entry, Listing], device: Device, target: Target, settings: RunSettings
 ) -> Profile:
     """The compiler's report; and the emulator's counts, where it can run the kernel."""
-    steps = [step for step in subject.plan.steps if isinstance(step, Pass)]
+    steps = subject.plan.passes
     passes = tuple(_from_compiler(step, listings[step.entry], device) for step in steps)
     with contextlib.suppress(LadderError), Worker(Target("emulator", options=target.options)) as emulator:
         require_countable(subject.problem)
@@ -195,5 +195,5 @@ def profile(
 
 def was_refused(result: Result) -> bool:
     """Whether counters were asked for, and could not be read."""
-    found = Profile.of(result)
+    found = result.details.profile
     return bool(found and found.note)

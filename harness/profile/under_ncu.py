@@ -5,16 +5,16 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.backends import Target
 from harness.errors import KernelError, Unavailable
 from harness.kernels.kernel import Kernel
-from harness.model.plan import Entry, Pass, Plan, ceil_div
+from harness.model.plan import Entry, Plan, ceil_div
 from harness.model.problem import Problem
 from harness.model.profile import PassProfile
 from harness.model.settings import RunSettings
+from harness.model.target import Target
 from harness.profile.counting import launch_under_ncu
-from harness.records.record import write_atomically
 from harness.run.worker import Worker
+from harness.system.files import require_replaceable, write_atomically
 from harness.system.threads import CORES, chunks, in_parallel
 from harness.toolchain.listing import Listing
 from harness.toolchain.ncu.report import METRICS, Launch, parse_launches, pass_profile, raw_page, source_page
@@ -31,8 +31,7 @@ class Subject:
     @property
     def entries(self) -> list[Entry] | None:
         """None where a library decides what is launched."""
-        entries = [step.entry for step in self.plan.steps if isinstance(step, Pass)]
-        return entries if len(entries) == len(self.plan.steps) else None
+        return None if self.plan.calls else [step.entry for step in self.plan.passes]
 
 
 def batches(subjects: Sequence[Subject]) -> Iterator[list[Subject]]:
@@ -77,6 +76,7 @@ def collect(
             raise Unavailable(cause)
         if not report.exists():
             raise Unavailable("ncu wrote no report")
+        require_replaceable(keep)
         write_atomically(keep, report.read_bytes())
         return read_launches(report)
 

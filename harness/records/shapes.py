@@ -8,9 +8,10 @@ from pathlib import Path
 
 from harness.errors import BadInput
 from harness.model.problem import Problem
-from harness.model.source import read_text
+from harness.system.files import read_input
 
 LARGEST_FILE = 2**24  # bytes
+MOST_ROWS = 100_000
 SIZES, FLAGS = ("m", "n", "k"), ("transa", "transb")
 
 _SYNONYMS = {form.format(x): f"trans{x}" for x in "ab" for form in ("transpose{}", "{}transpose", "{}trans")}
@@ -95,12 +96,11 @@ def _is_no_shape(cells: list[str], headings: list[str]) -> bool:
 
 def read_shapes(path: Path, column_major: bool = False) -> list[Problem]:
     """The distinct rows, in order. With `column_major`, each is read as the arguments of a BLAS call."""
+    text = read_input(path, LARGEST_FILE, "a table of shapes")
+    if sum(1 for line in text.split("\n") if line.strip(", ;\t")) > MOST_ROWS + 1:
+        raise BadInput(f"{path} has more than {MOST_ROWS:,} rows, the limit for a table of shapes: split it")
     try:
-        if path.stat().st_size > LARGEST_FILE:
-            raise BadInput(f"{path} is larger than {LARGEST_FILE // 2**20} MiB, the limit for a table of shapes")
-        (header_line, headings), *rows = _from_header_on(path, read_text(path))
-    except OSError as error:
-        raise BadInput(f"cannot read {path}: {error.strerror}") from None
+        (header_line, headings), *rows = _from_header_on(path, text)
     except csv.Error as error:
         raise BadInput(f"{path} is not a text table: {error}") from None
     header = [_key(heading) for heading in headings]

@@ -1,15 +1,16 @@
 """run_benchmark: the one path by which any kernel is run, timed and verified."""
 
-import re
-from collections.abc import Callable
-from dataclasses import replace
+import functools
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
-from harness.backends.protocol import Backend, Buffers
-from harness.kernels.function import FUNCTION_TIMEOUT, Function
+from harness.backends.protocol import Backend, Buffers, Launcher
 from harness.kernels.kernel import Kernel
+from harness.model.fault import Fault
 from harness.model.plan import Plan
 from harness.model.problem import Problem
 from harness.model.result import Result
@@ -17,13 +18,53 @@ from harness.model.settings import RunSettings
 from harness.run import timing
 from harness.run.limits import USABLE_SHARE, device_bytes
 from harness.run.worker import time_limit
-from harness.run.workspace import Workspace, gap_fault, workspace
-from harness.verify.case import Case, case_for
-from harness.verify.inputs import POISON, Inputs
+from harness.run.workspace import Workspace, workspace
+from harness.verify.case import Case, Examiner, case_for, examine
+from harness.verify.inputs import Inputs
 from harness.verify.judge import Verdict
 
 
-def launch_once(backend: Backend, plan: Plan, buffers: Buffers, seconds: float) -> None:
+@dataclass(frozen=True)
+class Run:
+    """What came of a kernel's launches on one case."""
+
+    verdict: Verdict = field(default_factory=Verdict)
+    trespass: Fault | None = None  # in memory other than C's elements
+    output: np.ndarray | None = None  # C's storage, as it was judged
+    figures: Mapping[str, Any] = field(default_factory=dict)  # of a Result: its speed
+    scratch_bytes: int | None = None
+
+    @property
+    def fault(self) -> Fault | None:
+        return self.trespass or self.verdict.fault
+
+    def result(self, kernel: Kernel, problem: Problem, settings: RunSettings, device: str) -> Result:
+        """A kernel that is wrong gets no speed."""
+        verdict, result = self.verdict, functools.partial(kernel.result, problem, settings, device)
+        known = {name: value for name, value in vars(verdict).items() if name != "fault"}
+        known["scratch_bytes"] = self.scratch_bytes
+        if kernel.for_comparison and (verdict.error_limit or 0) < (verdict.error_ratio or 0):
+            reason = f"for comparison only: it is not FP32, and misses the error limit of {verdict.error_limit:.3g}"
+            return result("unverified", reason=reason, **known, **self.figures)
+        if not self.fault:
+            return result("pass" if settings.verify else "unverified", **known, **self.figures)
+        reason, mismatch = str(self.fault), self.fault.mismatch
+        if mismatch and math.isnan(mismatch.got) and not (kernel.is_ours or problem.beta):
+            reason += " (with beta 0, C starts as NaN: `ladder check` tells if it is read)"
+        return result("fail", reason=reason, **known)
+
+
+def with_projection(case: Case, settings: RunSettings, run: Callable[[Examiner, RunSettings], Run]) -> Run:
+    """A product that was only sampled runs once more, on small integers, where all of C can be checked."""
+    first = run(case, settings)
+    if first.fault or not first.verdict.sampled:
+        return first
+    first = replace(first, output=None)  # two may not fit the memory
+    second = run(case.projection, replace(settings, time=False))
+    return replace(first, verdict=replace(first.verdict, fault=second.verdict.fault), trespass=second.trespass)
+
+
+def launch_once(backend: Launcher, plan: Plan, buffers: Buffers, seconds: float) -> None:
     with time_limit(seconds):
         backend.finish()
         backend.launch(plan, buffers)
@@ -34,23 +75,18 @@ def product_of(backend: Backend, kernel: Kernel, inputs: Inputs, settings: RunSe
     """The C of one launch, neither timed nor judged."""
     problem = inputs.problem
     plan = kernel.plan(problem, backend.device, backend.load)
-    with workspace(backend, inputs, plan, settings, launches=1) as space:
+    with workspace(backend, inputs, plan, settings) as space:
         launch_once(backend, plan, space.launches[0], settings.time_limit(problem, backend.device))
         return problem.c.view(next(space.distinct_outputs())).copy()
 
 
 def _launch_on_decoys(backend: Backend, plan: Plan, space: Workspace, seconds: float) -> None:
     """Every set of buffers first holds another A, so that an answer which is kept from call to call is wrong."""
+    space.fill("A", 0)
     for buffers in space.launches:
-        with backend.allocate(buffers["A"].nbytes) as true_a, time_limit(seconds):
-            true_a.copy_from(buffers["A"])
-            buffers["A"].fill(0)
-            backend.finish()
-            backend.launch(plan, buffers)
-            backend.finish()
-            buffers["A"].copy_from(true_a)
-            backend.finish()
-    space.reset_outputs()
+        launch_once(backend, plan, buffers, seconds)
+    space.restore("A")
+    space.restore("C")
 
 
 def _launch_count(backend: Backend, plan: Plan, inputs: Inputs, settings: RunSettings) -> int:
@@ -76,7 +112,7 @@ def _time(backend: Backend, plan: Plan, space: Workspace, problem: Problem, sett
                 return replay() / launches
 
         def trial() -> float:
-            space.reset_outputs()
+            space.restore("C")
             if not settings.warm:
                 backend.flush_cache()
             return per_launch()
@@ -93,62 +129,42 @@ def _time(backend: Backend, plan: Plan, space: Workspace, problem: Problem, sett
     return {**measured.fields(problem), "launches": launches, "held_gflops": held, "conditions": conditions}
 
 
-def _judge(space: Workspace, problem: Problem, judge: Callable[[np.ndarray], Verdict]) -> Verdict:
-    """The worst verdict over the launches."""
-    verdicts = []
+def _judged(space: Workspace, examiner: Examiner) -> Run:
+    """The first wrong C of the launches, or else the least accurate."""
+    worst_run = None
     for storage in space.distinct_outputs():
-        verdict = judge(problem.c.view(storage))
-        verdicts.append(replace(verdict, fault=gap_fault(problem, storage) or verdict.fault))
-        if verdicts[-1].fault:
-            break
-    worst = max(verdicts, key=lambda verdict: (bool(verdict.fault), verdict.error_ratio or 0))
-    return replace(worst, fault=space.trespass() or worst.fault)
+        run = Run(examine(examiner, storage), space.trespass(storage), storage)
+        if run.fault:
+            return run
+        if worst_run is None or (run.verdict.error_ratio or 0) > (worst_run.verdict.error_ratio or 0):
+            worst_run = run
+    return worst_run or Run()
 
 
-def _projection_fault(backend: Backend, kernel: Kernel, case: Case, settings: RunSettings) -> str:
-    inputs = case.projection.inputs
-    plan = kernel.plan(inputs.problem, backend.device, backend.load)
-    with workspace(backend, inputs, plan, settings, launches=1) as space:
-        launch_once(backend, plan, space.launches[0], settings.time_limit(inputs.problem, backend.device))
-        return _judge(space, inputs.problem, lambda got: Verdict(case.projection.fault(got))).fault
-
-
-def run_benchmark(
-    backend: Backend,
-    kernel: Kernel,
-    problem: Problem,
-    settings: RunSettings,
-    case: Case | None = None,
-    blank: int = POISON,
-) -> Result:
-    """Allocates, copies, warms up, times and verifies. `case` replaces the inputs that `settings` describes, and
-    `blank` is the word that C holds before the first launch if beta is 0.
-
-    Raises KernelError or Unavailable where there is nothing to judge; runs.benchmark makes those results too.
-    """
-    plan = kernel.plan(problem, backend.device, backend.load)
-    if is_function := isinstance(kernel.planner, Function):
-        settings = replace(settings, timeout=settings.timeout or FUNCTION_TIMEOUT)
-    case = case or case_for(problem, settings.data, settings.inputs, settings.seed)
-    inputs = case.inputs.without("A", "B") if problem.alpha == 0 and kernel.is_ours else case.inputs
+def _run(backend: Backend, kernel: Kernel, examiner: Examiner, settings: RunSettings) -> Run:
+    inputs, problem = examiner.inputs, examiner.inputs.problem
+    plan, seconds = kernel.plan(problem, backend.device, backend.load), settings.time_limit(problem, backend.device)
+    if problem.alpha == 0 and kernel.is_ours:
+        inputs = inputs.without("A", "B")
     timed = settings.time and backend.device.timed and bool(plan.steps)
-
     with workspace(
         backend, inputs, plan, settings, _launch_count(backend, plan, inputs, settings) if timed else 1
     ) as space:
-        if blank != POISON and not problem.beta:
-            space.launches[0]["C"].fill(blank)
-        if timed and is_function:
-            _launch_on_decoys(backend, plan, space, settings.time_limit(problem, backend.device))
-        launch_once(backend, plan, space.launches[0], settings.time_limit(problem, backend.device))
-        speed = _time(backend, plan, space, problem, settings) if timed else {}
-        verdict = _judge(space, problem, case.judge) if settings.verify else Verdict()
-    if verdict.sampled and not verdict.fault:
-        verdict = replace(verdict, fault=_projection_fault(backend, kernel, case, settings))
-    if not (kernel.is_ours or problem.beta) and blank == POISON and re.search(r"is (nan|never written)", verdict.fault):
-        verdict = replace(
-            verdict, fault=f"{verdict.fault} (with beta 0, C starts as NaN: `ladder check` tells if it is read)"
-        )
+        if timed and kernel.planner.runs_host_code:
+            _launch_on_decoys(backend, plan, space, seconds)
+        launch_once(backend, plan, space.launches[0], seconds)
+        figures = _time(backend, plan, space, problem, settings) if timed else {}
+        run = _judged(space, examiner) if settings.verify else Run()
+    return replace(run, figures=figures, scratch_bytes=plan.scratch_bytes)
 
-    result = verdict.as_result(kernel, problem, settings, backend.device.name, speed)
-    return replace(result, scratch_bytes=plan.scratch_bytes)
+
+def run_case(backend: Backend, kernel: Kernel, case: Case, settings: RunSettings) -> Run:
+    """Allocates, copies, warms up, times and verifies."""
+    return with_projection(case, kernel.adapted(settings), functools.partial(_run, backend, kernel))
+
+
+def run_benchmark(backend: Backend, kernel: Kernel, problem: Problem, settings: RunSettings) -> Result:
+    """Raises KernelError or Unavailable where there is nothing to judge; jobs.benchmark makes those results too."""
+    kernel.plan(problem, backend.device, backend.load)  # before any inputs are drawn, since it may refuse
+    run = run_case(backend, kernel, case_for(problem, settings), settings)
+    return run.result(kernel, problem, settings, backend.device.name)

@@ -1,14 +1,14 @@
 """`ladder build`: compiles for any architecture, without a GPU."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from harness.errors import KernelError, Unavailable
 from harness.kernels.catalog import LADDERS, every_kernel, kernel_from_file
 from harness.kernels.kernel import Kernel
 from harness.model.device import Device
 from harness.model.problem import Problem
-from harness.model.result import Result, status_of
+from harness.model.result import Result
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
 from harness.system.paths import CU
@@ -28,16 +28,14 @@ def all_sources() -> list[Kernel]:
 
 
 def _build(kernel: Kernel, arch: int, options: CompilerOptions) -> Result:
-    about = (kernel, Problem(0, 1 if kernel.op == "gemv" else 0, 0, op=kernel.op), RunSettings(), f"sm_{arch}")
+    about = (Problem(0, 1 if kernel.op == "gemv" else 0, 0, op=kernel.op), RunSettings(), f"sm_{arch}")
     try:
-        if kernel.path is None:
-            raise Unavailable("a library routine has no source")
         if not Device("nvcc", "", 0, arch).supports(kernel.needs):
             raise Unavailable(f"needs {kernel.needs}")
         _, resources = compile_offline(kernel.source(), options, arch)
     except (KernelError, Unavailable) as error:
-        return Result.of(*about, status_of(error), reason=str(error))
-    return Result.of(*about, "unverified", details={"build": [asdict(entry) for entry in resources]})
+        return kernel.failure(*about, error)
+    return kernel.result(*about, "unverified").with_details(build=resources)
 
 
 def build(kernels: Sequence[Kernel], architectures: Sequence[int], options: CompilerOptions) -> list[Result]:

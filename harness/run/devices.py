@@ -3,9 +3,10 @@
 import itertools
 from dataclasses import replace
 
-from harness.backends import TIMED_BACKENDS, Target
+from harness.backends.opening import TIMED_BACKENDS
 from harness.errors import LadderError
 from harness.model.device import Device
+from harness.model.target import Target
 from harness.run.worker import Worker
 
 

@@ -1,13 +1,13 @@
 """`ladder doctor`: what is here, what is missing, and how to get it."""
 
-import importlib.util
 import platform
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from harness.backends import Target
 from harness.errors import LadderError, Unavailable
+from harness.model.target import Target
 from harness.run.devices import devices_of
+from harness.system.packages import require_modules
 from harness.system.paths import cache_folder
 from harness.toolchain import nvcc
 from harness.toolchain.cxx import find_cxx
@@ -28,6 +28,7 @@ def _devices(backend: str) -> str:
         kind = f"sm_{device.arch}" if device.arch else f"{device.processors} compute units"
         versions = ", ".join(f"{name} {version}" for name, version in device.versions.items())
         lines.append(f"{target.device}: {device.name}, {kind}; {versions.removeprefix(f'{backend} ')}")
+        lines += [f"but {routine} does not start" for routine in device.broken_routines[:1]]
     return "\n".join(lines)
 
 
@@ -38,8 +39,7 @@ def _tool(name: str) -> str:
 
 
 def _packages(extra: str, *names: str) -> str:
-    if missing := [name for name in names if importlib.util.find_spec(name) is None]:
-        raise Unavailable(f"no {', '.join(missing)}: `pip install 'gemm-ladder[{extra}]'`")
+    require_modules(extra, *names)
     return ", ".join(names)
 
 

@@ -7,7 +7,7 @@ from harness.backends.protocol import Backend
 from harness.errors import KernelError, Unavailable
 from harness.kernels.kernel import Kernel
 from harness.model.problem import Problem
-from harness.model.result import Result, status_of
+from harness.model.result import Result
 from harness.model.settings import RunSettings
 from harness.run.benchmark import run_benchmark
 from harness.run.streamed import run_streamed
@@ -43,4 +43,4 @@ def benchmark(worker: Worker, kernel: Kernel, problem: Problem, settings: RunSet
     try:
         return worker.call(run_streamed if settings.streams else run_benchmark, kernel, problem, settings)
     except (KernelError, Unavailable) as error:
-        return Result.of(kernel, problem, settings, device.name, status_of(error), reason=str(error))
+        return kernel.failure(problem, settings, device.name, error)

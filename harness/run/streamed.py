@@ -1,27 +1,29 @@
 """Host to host: B goes up whole, then row slices of A and C overlap with the products."""
 
+import functools
 import statistics
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from harness.backends.overlap import Slice, Stages
-from harness.backends.protocol import Backend, Buffer
+from harness.backends.overlap import Stages
+from harness.backends.protocol import Backend, Buffer, Slice
 from harness.kernels.kernel import Kernel
-from harness.model.plan import ceil_div
+from harness.model.details import Details, StageTimes
+from harness.model.element import as_bytes
+from harness.model.plan import Plan, ceil_div
 from harness.model.problem import Problem
 from harness.model.result import Result
 from harness.model.settings import RunSettings
 from harness.run import timing
+from harness.run.benchmark import Run, with_projection
+from harness.run.buffers import arena_for, download, overwritten, slots_for
 from harness.run.worker import time_limit
-from harness.run.workspace import BAND_BYTES
 from harness.system.threads import chunks
-from harness.verify.case import case_for
-from harness.verify.inputs import POISON, Inputs
-from harness.verify.judge import Verdict
+from harness.verify.case import Examiner, case_for, examine
+from harness.verify.inputs import POISON, poison
 
 WHOLE_TILES = 128  # rows
 
@@ -30,64 +32,6 @@ def row_slices(m: int, streams: int) -> list[slice]:
     """At most one a stream, in whole tiles where there are enough rows."""
     rows = ceil_div(m, streams)
     return chunks(m, ceil_div(rows, WHOLE_TILES) * WHOLE_TILES if rows > 2 * WHOLE_TILES else rows)
-
-
-class _Pipeline(NamedTuple):
-    run: Callable[[], Stages]
-    got: np.ndarray  # the C that a run fills
-    trespass: Callable[[], str]  # what the last run wrote that it should not have
-
-
-def _holds(buffer: Buffer, words: np.ndarray | int) -> bool:
-    found = np.empty(buffer.nbytes // 4, np.uint32)
-    buffer.read(found)
-    return bool((found == words).all())
-
-
-@contextmanager
-def _pipeline(backend: Backend, kernel: Kernel, inputs: Inputs, settings: RunSettings) -> Iterator[_Pipeline]:
-    problem = inputs.problem
-    assert problem.a.is_packed and problem.c.is_packed and settings.streams
-    host = {name: backend.pinned(array.nbytes // 4).view(array.dtype) for name, array in inputs.storage.items()}
-    for name, array in inputs.storage.items():
-        host[name][:] = array
-    got = backend.pinned(problem.c.span * problem.element_bytes // 4).view(problem.dtype)
-
-    bands: list[tuple[str, Buffer]] = []
-
-    with ExitStack() as stack:
-
-        def allocate(name: str, nbytes: int) -> Buffer:
-            nbytes += -nbytes % 4
-            whole = stack.enter_context(backend.allocate(nbytes + 2 * BAND_BYTES))
-            whole.fill(POISON)
-            bands.extend((name, whole.slice(start, BAND_BYTES)) for start in (0, BAND_BYTES + nbytes))
-            return whole.slice(BAND_BYTES, nbytes)
-
-        b, slices = allocate("B", host["B"].nbytes), []
-        for rows in row_slices(problem.m if problem.n else 0, settings.streams):
-            plan = kernel.plan(replace(problem, m=rows.stop - rows.start), backend.device, backend.load)
-            of_a, of_c = (slice(rows.start * width, rows.stop * width) for width in (problem.k, problem.n))
-            buffers = {"A": allocate("A", host["A"][of_a].nbytes), "B": b, "C": allocate("C", got[of_c].nbytes)}
-            buffers |= {name: allocate(name, nbytes) for name, nbytes in plan.scratch.items()}
-            uploads = [(buffers[name], host[name][part]) for name, part in (("A", of_a), ("C", of_c)) if name in host]
-            slices.append(Slice(uploads, plan, buffers, (buffers["C"], got[of_c])))
-
-        def run() -> Stages:
-            for buffer in [b, *(part.buffers[name] for part in slices for name in "AC")]:
-                buffer.fill(POISON)  # so that a product which does not wait for its copy shows
-            got.view(np.uint32).fill(POISON)
-            backend.finish()
-            with time_limit(settings.time_limit(problem, backend.device)):
-                return backend.overlap((b, host["B"]), slices)
-
-        def trespass() -> str:
-            for name, (buffer, array) in [("B", (b, host["B"])), *(("A", part.uploads[0]) for part in slices)]:
-                if not _holds(buffer, array.view(np.uint32)):
-                    return f"the kernel overwrote its input {name}"
-            return next((f"the kernel wrote outside {name}" for name, band in bands if not _holds(band, POISON)), "")
-
-        yield _Pipeline(run, problem.c.view(got), trespass)
 
 
 def _time(run: Callable[[], Stages], problem: Problem, settings: RunSettings) -> dict[str, Any]:
@@ -102,21 +46,56 @@ def _time(run: Callable[[], Stages], problem: Problem, settings: RunSettings) ->
         f"{name}_ms": statistics.median(getattr(each, name) for each in runs)
         for name in ("copy_in", "compute", "copy_out")
     }
-    return {**measured.fields(problem), "launches": 1, "details": {"stages": stages}}
+    return {**measured.fields(problem), "launches": 1, "details": Details().adding(stages=StageTimes(**stages))}
+
+
+def _holds(buffer: Buffer, array: np.ndarray) -> bool:
+    return np.array_equal(download(buffer, np.dtype(np.uint8)), as_bytes(array))
+
+
+def _run(backend: Backend, kernel: Kernel, examiner: Examiner, settings: RunSettings) -> Run:
+    inputs, problem = examiner.inputs, examiner.inputs.problem
+    assert settings.streams
+    host = {name: backend.pinned(array.nbytes).view(array.dtype) for name, array in inputs.storage.items()}
+    for name, array in inputs.storage.items():
+        host[name][:] = array
+    got = backend.pinned(problem.operands["C"].nbytes).view(problem.c_element.dtype)
+
+    all_rows = row_slices(problem.m if problem.n else 0, settings.streams)
+    parts = [replace(problem, m=rows.stop - rows.start) for rows in all_rows]
+    plans = [kernel.plan(part, backend.device, backend.load) for part in parts]
+    slots = [slot for slot in slots_for(problem, Plan()) if slot.name == "B"]
+    for copy, (part, plan) in enumerate(zip(parts, plans, strict=True), start=1):
+        slots += [replace(slot, copy=copy) for slot in slots_for(part, plan) if slot.name != "B"]
+    with arena_for(backend, slots) as arena:
+        whole_b, slices = (arena.buffer("B"), host["B"]), []
+        for copy, (rows, plan) in enumerate(zip(all_rows, plans, strict=True), start=1):
+            buffers = {"B": whole_b[0]} | {name: arena.buffer(name, copy) for name in ("A", "C", *plan.scratch)}
+            of_a, of_c = (slice(rows.start * width, rows.stop * width) for width in (problem.k, problem.n))
+            uploads = [(buffers[name], host[name][span]) for name, span in (("A", of_a), ("C", of_c)) if name in host]
+            slices.append(Slice(uploads, plan, buffers, (buffers["C"], got[of_c])))
+
+        def run() -> Stages:
+            for slot in slots:
+                if slot.name in problem.operands:  # so that a product which does not wait for its copy shows
+                    arena.words(slot.name, slot.copy).fill(POISON)
+            poison(got)
+            backend.finish()
+            with time_limit(settings.time_limit(problem, backend.device)):
+                return backend.overlap(whole_b, slices)
+
+        backend.settle()
+        figures = _time(run, problem, settings) if run().total and settings.time else {}
+        if not settings.verify:
+            return Run(figures=figures)
+        sent = [("B", whole_b), *(("A", part.uploads[0]) for part in slices)]
+        changed = (overwritten(name) for name, transfer in sent if not _holds(*transfer))
+        return Run(examine(examiner, got), arena.overrun() or next(changed, None), figures=figures)
 
 
 def run_streamed(backend: Backend, kernel: Kernel, problem: Problem, settings: RunSettings) -> Result:
     """Verified as run_benchmark verifies, on the C that arrives on the host."""
-    case = case_for(problem, settings.data, settings.inputs, settings.seed)
-    with _pipeline(backend, kernel, case.inputs, settings) as (run, got, trespass):
-        backend.settle()
-        speed = _time(run, problem, settings) if run().total else {}
-        verdict = Verdict()
-        if settings.verify:
-            verdict = case.judge(got)
-            verdict = replace(verdict, fault=trespass() or verdict.fault)
-    if verdict.sampled and not verdict.fault:
-        with _pipeline(backend, kernel, case.projection.inputs, settings) as (run, got, _):
-            run()
-            verdict = replace(verdict, fault=case.projection.fault(got))
-    return verdict.as_result(kernel, problem, settings, backend.device.name, speed)
+    run = with_projection(
+        case_for(problem, settings), kernel.adapted(settings), functools.partial(_run, backend, kernel)
+    )
+    return run.result(kernel, problem, settings, backend.device.name)

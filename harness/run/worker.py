@@ -15,20 +15,22 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from multiprocessing.connection import Client, Connection, Listener
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, TypeVar, cast
 
 import psutil
 
-from harness.backends import Target, open_backend
+from harness.backends.opening import open_backend
 from harness.backends.protocol import Backend
-from harness.errors import Crash, Hang, LadderError, Unavailable
+from harness.errors import BadInput, Crash, Hang, LadderError, ToolUnavailable, Unavailable
 from harness.model.device import Device
+from harness.model.target import Target
 from harness.system.paths import PACKAGE
 
 Arguments = ParamSpec("Arguments")
 Outcome = TypeVar("Outcome")
 
 _START = f"import sys; sys.path[0] = {str(PACKAGE.parent)!r}; from harness.run.worker import serve; serve()"
+_FROM_OUTSIDE = (-9, -signal.SIGTERM)  # exit statuses that no kernel causes; 9 is SIGKILL
 _parent: Any = None  # in the child: its connection
 
 
@@ -51,6 +53,16 @@ def _end_with(parent: psutil.Process) -> None:
     os._exit(1)
 
 
+def _opened(target: Target) -> Backend:
+    """No kernel has run yet, so whatever goes wrong is the machine's."""
+    try:
+        return open_backend(target)
+    except (BadInput, Unavailable):
+        raise
+    except Exception as error:
+        raise Unavailable(f"the {target.backend} back end does not start: {type(error).__name__}: {error}") from None
+
+
 def serve() -> None:
     global _parent
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
@@ -64,7 +76,7 @@ def serve() -> None:
         except (EOFError, OSError):
             break
         try:
-            backend = backend or open_backend(target)
+            backend = backend or _opened(target)
             _parent.send(("done", function(backend, *arguments, **keywords)))
         except LadderError as error:
             if isinstance(error, Crash):  # this process now ends, and PyCUDA would warn of each thing it cannot free
@@ -111,8 +123,16 @@ class Worker:
 
     @property
     def device(self) -> Device:
-        self._device = self._device or self.call(_device)
+        try:
+            self._device = self._device or self.call(_device)
+        except Crash as crash:
+            raise Unavailable(f"the {self.target.backend} back end does not start: it {crash}") from None
         return self._device
+
+    def _failed_start(self, status: int) -> Unavailable:
+        if self._under:
+            return ToolUnavailable(f"{self._under[0]} ended as it started, with {_signal_name(status)}")
+        return Unavailable(f"the worker process ended as it started, with {_signal_name(status)}")
 
     def _start(self) -> Connection:
         key = os.urandom(16).hex()
@@ -122,6 +142,7 @@ class Worker:
                 env={**os.environ, "LADDER_WORKER_KEY": key},
                 stdin=subprocess.DEVNULL,
                 stdout=2,  # a kernel's printf must not spoil --json
+                start_new_session=True,  # out of Ctrl-C's reach, even while Python starts
             )
             accepted: list[Any] = []
             waiter = threading.Thread(target=lambda: accepted.append(listener.accept()), daemon=True)
@@ -130,8 +151,7 @@ class Worker:
                 waiter.join(0.05)
         if not accepted:
             self._process = None
-            program = self._under[0] if self._under else "the worker process"
-            raise Unavailable(f"{program} ended as it started, with {_signal_name(process.returncode)}")
+            raise self._failed_start(process.returncode)
         connection: Connection = accepted[0]
         return connection
 
@@ -160,6 +180,25 @@ class Worker:
                 return True
         return False
 
+    def _exchange(self, request: object) -> tuple[str, Any]:
+        """Sends a request, and returns the kind of the answer and its value."""
+        self._connection = connection = self._connection or self._start()
+        kind, value = "limit", None
+        try:
+            connection.send(request)
+            while kind == "limit":
+                if not self._wait(connection, value):
+                    raise Hang(f"hung: still running after {value or 0:.3g} s (--timeout sets the limit)")
+                kind, value = connection.recv()
+        except (EOFError, OSError):
+            status = self.stop()
+            if status in _FROM_OUTSIDE:
+                raise Unavailable(
+                    f"the worker process was ended by {_signal_name(status)}: is the host out of memory?"
+                ) from None
+            raise Crash(f"crashed: {_signal_name(status)}") from None
+        return kind, value
+
     def call(
         self,
         function: Callable[Concatenate[Backend, Arguments], Outcome],
@@ -167,19 +206,13 @@ class Worker:
         *arguments: Arguments.args,
         **keywords: Arguments.kwargs,
     ) -> Outcome:
-        self._connection = connection = self._connection or self._start()
-        kind, value = "limit", None
         try:
-            connection.send((self.target, function, arguments, keywords))
-            while kind == "limit":
-                if not self._wait(connection, value):
-                    self.stop(gently=False)
-                    raise Hang(f"hung: still running after {value or 0:.3g} s (--timeout sets the limit)")
-                kind, value = connection.recv()
-        except (EOFError, OSError):
-            raise Crash(f"crashed: {_signal_name(self.stop())}") from None
+            kind, value = self._exchange((self.target, function, arguments, keywords))
+        except BaseException:  # after Ctrl-C too: this call's answer would be taken for the next one's
+            self.stop(gently=False)
+            raise
         if kind == "raised":
             if isinstance(value, Crash):
                 self.stop()
-            raise value  # type: ignore[misc]
-        return value  # type: ignore[return-value]
+            raise value
+        return cast(Outcome, value)

@@ -1,107 +1,90 @@
-"""The device buffers of one run, with poisoned bands between them."""
+"""The buffers of one run: a set for each launch of a trial, and the originals that they are restored from."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
-from harness.backends.protocol import Backend, Buffer, Buffers
+from harness.backends.protocol import Launcher
+from harness.model.fault import Fault, FaultKind
 from harness.model.plan import Plan
-from harness.model.problem import Problem
+from harness.model.problem import Operand, Problem
 from harness.model.settings import RunSettings
-from harness.verify.inputs import POISON, Inputs
+from harness.run.buffers import Arena, Slot, arena_for, download, overwritten, slots_for
+from harness.verify.inputs import POISON, Inputs, is_poison
 
-BAND_BYTES = 16384
+ORIGINAL = -1  # the copy that no kernel is given
 
 
-def buffer_sizes(problem: Problem, plan: Plan, settings: RunSettings, launches: int) -> dict[tuple[str, int], int]:
-    """Bytes by (name, copy). Copy -1 is an original that no kernel is given."""
-    copies = {name: 1 if settings.warm else launches for name in "ABC"}
-    if problem.beta:  # each launch must start from the same C
-        copies["C"] = launches
-    sizes = {
-        (name, copy): problem.element_bytes * layout.span
-        for name, layout in problem.layouts.items()
-        for copy in range(0 if name == "C" and not problem.beta else -1, copies[name])
-    }
-    return sizes | {(name, 0): nbytes + -nbytes % 4 for name, nbytes in plan.scratch.items()}
+def workspace_slots(problem: Problem, plan: Plan, settings: RunSettings, launches: int) -> list[Slot]:
+    own = range(ORIGINAL, 1 if settings.warm else launches)
+    # With beta, each launch must start from the same C.
+    copies = {"A": own, "B": own, "C": range(ORIGINAL, launches) if problem.beta else own[1:]}
+    slots = slots_for(problem, plan, settings.misalign)
+    return [replace(slot, copy=copy) for slot in slots for copy in copies.get(slot.name, [0])]
 
 
 class Workspace:
-    def __init__(self, arena: Buffer, places: dict[tuple[str, int], tuple[int, int]], inputs: Inputs, launches: int):
-        self._arena, self._places, self._inputs = arena, places, inputs
-        self._buffers = {key: arena.slice(*place) for key, place in places.items()}
-        self.launches: list[Buffers] = [
-            {
-                name: self._buffers.get((name, launch), buffer)
-                for (name, copy), buffer in self._buffers.items()
-                if not copy
-            }
-            for launch in range(launches)
-        ]
-        arena.fill(POISON)
+    def __init__(self, arena: Arena, inputs: Inputs, launches: int) -> None:
+        self._arena, self._c = arena, inputs.problem.operands["C"]
+        self.launches = [arena.buffers(launch) for launch in range(launches)]
         for name, array in inputs.storage.items():
-            self._buffers[name, -1].write(array)
-            for buffer in self._copies(name):
-                buffer.copy_from(self._buffers[name, -1])
+            first, *others = [ORIGINAL, *self._copies(name)] if arena.has(name, ORIGINAL) else self._copies(name)
+            arena.buffer(name, first).write(array)
+            for copy in others:
+                arena.buffer(name, copy).copy_from(arena.buffer(name, first))
 
-    def _copies(self, name: str) -> list[Buffer]:
-        keys = ((name, launch) for launch in range(len(self.launches)))
-        return [self._buffers[key] for key in keys if key in self._buffers]
+    def _copies(self, name: str) -> list[int]:
+        return [launch for launch in range(len(self.launches)) if self._arena.has(name, launch)]
+
+    def _same(self, name: str, one: int, other: int) -> bool:
+        return self._arena.words(name, one).equals(self._arena.words(name, other))
 
     def keep_launches(self, count: int) -> None:
         """The buffers of later launches are no longer reset or judged."""
         del self.launches[count:]
 
-    def reset_outputs(self) -> None:
-        """Restores C, or poisons it where beta is 0."""
-        for buffer in self._copies("C"):
-            if ("C", -1) in self._buffers:
-                buffer.copy_from(self._buffers["C", -1])
-            else:
-                buffer.fill(POISON)
+    def fill(self, name: str, word: int) -> None:
+        for copy in self._copies(name):
+            self._arena.words(name, copy).fill(word)
+
+    def restore(self, name: str) -> None:
+        """A C that has no original, since beta is 0, is poisoned."""
+        if not self._arena.has(name, ORIGINAL):
+            return self.fill(name, POISON)
+        for copy in self._copies(name):
+            self._arena.words(name, copy).copy_from(self._arena.words(name, ORIGINAL))
 
     def distinct_outputs(self) -> Iterator[np.ndarray]:
         """C's storage from the first launch, and from any other that wrote different bits."""
-        first, *others = self._copies("C")
-        for buffer in [first, *(other for other in others if not other.equals(first))]:
-            storage = np.empty(self._inputs.problem.c.span, self._inputs.problem.dtype)
-            buffer.read(storage)
-            yield storage
+        for copy in self._copies("C"):
+            if copy == 0 or not self._same("C", copy, 0):
+                yield download(self._arena.buffer("C", copy), self._c.element.dtype)
 
-    def trespass(self) -> str:
-        """What was written that should not have been, outside C's own storage."""
+    def trespass(self, c_storage: np.ndarray) -> Fault | None:
+        """What was written that should not have been."""
+        if overrun := self._arena.overrun():
+            return overrun
         for name in "AB":
-            if not all(buffer.equals(self._buffers[name, -1]) for buffer in self._copies(name)):
-                return f"the kernel overwrote its input {name}"
-        band = np.empty(BAND_BYTES // 4, np.uint32)
-        for (name, _), (offset, nbytes) in self._places.items():
-            for start in (offset + nbytes, offset - BAND_BYTES):
-                self._arena.slice(start, BAND_BYTES).read(band)
-                if len(written := np.flatnonzero(band != POISON)):
-                    side, word = ("past the end", written[0]) if start > offset else ("before the start", written[-1])
-                    element = (start - offset + 4 * word) // self._inputs.problem.element_bytes
-                    return f"the kernel wrote {side} of {name}, at element {element:,}"
-        return ""
+            if not all(self._same(name, copy, ORIGINAL) for copy in self._copies(name)):
+                return overwritten(name)
+        return _gap_fault(self._c, c_storage)
 
 
-def gap_fault(problem: Problem, storage: np.ndarray) -> str:
-    """Whether anything was written between the rows of a C with a leading dimension."""
-    layout = problem.c
-    if layout.is_packed:
-        return ""
-    gaps = storage[: (layout.rows - 1) * layout.row_stride].reshape(-1, layout.row_stride)[:, layout.cols :]
-    return "the kernel wrote between the rows of C" if (gaps.view(np.uint32) != POISON).any() else ""
+def _gap_fault(c: Operand, storage: np.ndarray) -> Fault | None:
+    if c.span == c.elements:
+        return None
+    written = np.asarray(~is_poison(storage).reshape(c.span, -1).all(axis=1))
+    for matrix in c.views(written):
+        matrix[:] = False
+    return Fault(FaultKind.OUT_OF_BOUNDS, "the kernel wrote between the rows of C") if written.any() else None
 
 
 @contextmanager
 def workspace(
-    backend: Backend, inputs: Inputs, plan: Plan, settings: RunSettings, launches: int
+    backend: Launcher, inputs: Inputs, plan: Plan, settings: RunSettings, launches: int = 1
 ) -> Iterator[Workspace]:
-    shift = inputs.problem.element_bytes * settings.misalign if backend.device.takes_unaligned else 0
-    places, end = {}, 0
-    for (name, copy), nbytes in buffer_sizes(inputs.problem, plan, settings, launches).items():
-        offset = end + -end % backend.device.alignment + BAND_BYTES + (0 if name in plan.scratch else shift)
-        places[name, copy], end = (offset, nbytes), offset + nbytes + BAND_BYTES
-    with backend.allocate(end) as arena:
-        yield Workspace(arena, places, inputs, launches)
+    settings = settings if backend.device.takes_unaligned else replace(settings, misalign=0)
+    with arena_for(backend, workspace_slots(inputs.problem, plan, settings, launches)) as arena:
+        yield Workspace(arena, inputs, launches)

@@ -27,3 +27,12 @@ def portable(path: Path) -> str:
         if path.resolve().is_relative_to(base) and base.parent != base:
             return path.resolve().relative_to(base).as_posix()
     return path.name
+
+
+def as_argument(path: Path) -> str:
+    """As a command takes it from the working folder. A name that starts with a dash would be read as a flag."""
+    try:
+        text = os.path.relpath(path)
+    except ValueError:  # on another drive
+        return str(path)
+    return os.path.join(os.curdir, text) if text.startswith("-") else text

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from harness.errors import Unavailable
-from harness.model.fault import Finding
+from harness.errors import ToolUnavailable
+from harness.model.fault import Fault, FaultKind, SourceLine
 from harness.toolchain.nvcc import find_tool
 
 # Each tool, and the properties that it watches.
@@ -20,29 +20,42 @@ _OPTIONS = {
     "initcheck": ("--check-api-memory-access", "no"),
 }
 _REPORT = re.compile(r"Invalid |Uninitialized |Barrier error|(Error|Warning): (Race|Potential)|Out-of-range|Misaligned")
+_MISALIGNED = re.compile("[Mm]isaligned")
 _PLACE = re.compile(r"\S*\+0x[0-9a-f]+ in (.+?):([0-9]+)\b")
+
+
+_KINDS = {
+    "memcheck": FaultKind.OUT_OF_BOUNDS,
+    "racecheck": FaultKind.RACE,
+    "initcheck": FaultKind.UNINITIALISED,
+    "synccheck": FaultKind.DIVERGENT_BARRIER,
+}
+
+
+class UnsupportedDevice(ToolUnavailable):
+    """compute-sanitizer does not work with this card, and then breaks every launch on it."""
 
 
 def command(tool: str, log: Path) -> list[str]:
     program = find_tool("compute-sanitizer")
     if program is None:
-        raise Unavailable("compute-sanitizer was not found: it comes with the CUDA toolkit")
+        raise ToolUnavailable("compute-sanitizer was not found: it comes with the CUDA toolkit")
     common = ["--report-api-errors", "no", "--strip-paths", "no", "--show-backtrace", "device", "--print-limit", "20"]
     common += ["--demangle", "no", "--target-processes", "application-only", "--launch-timeout", "120"]
     common += ["--max-connections", "64"]  # several run side by side
     return [program, "--tool", tool, *common, *_OPTIONS.get(tool, ()), "--log-file", str(log).replace("%", "%%")]
 
 
-def _finding(tool: str, report: list[str], own_file: Path | None) -> Finding:
-    places = [(Path(file).resolve(), int(line)) for file, line in _PLACE.findall("\n".join(report))]
-    path, line = next((place for place in places if place[0] == own_file), places[0] if places else (None, None))
+def _fault(tool: str, report: list[str], own_file: Path | None) -> Fault:
+    places = [SourceLine(Path(file).resolve(), int(line)) for file, line in _PLACE.findall("\n".join(report))]
+    own = next((place for place in places if place.path == own_file), places[0] if places else None)
     text = " ".join(part for part in report if "Frame:" not in part and "backtrace" not in part)
     text = _PLACE.sub(lambda place: f"{Path(place[1]).name}:{place[2]}", text)
     text = re.sub(r" (?:at |to )?0x[0-9a-f]+\b|^(?:Error|Warning): ", "", text)
-    return Finding("alignment" if "isaligned" in text else TOOLS[tool][0], f"{tool}: {text}", path, line)
+    return Fault(FaultKind.MISALIGNED if _MISALIGNED.search(text) else _KINDS[tool], f"{tool}: {text}", own)
 
 
-def findings(tool: str, log: str, own_file: Path | None = None) -> list[Finding]:
+def faults_in(tool: str, log: str, own_file: Path | None = None) -> list[Fault]:
     """The first of each kind. A log that does not show that the tool did its work is never read as clean."""
     reports: list[list[str]] = []
     for line in re.findall(r"^========= (.*\S)", log, re.MULTILINE):
@@ -50,15 +63,16 @@ def findings(tool: str, log: str, own_file: Path | None = None) -> list[Finding]
             reports[-1].append(line.strip())
         else:
             reports.append([line])
-    found: dict[str, Finding] = {}
-    for finding in (_finding(tool, report, own_file) for report in reports if _REPORT.match(report[0])):
-        found.setdefault(finding.name, finding)
+    found: dict[FaultKind, Fault] = {}
+    for fault in (_fault(tool, report, own_file) for report in reports if _REPORT.match(report[0])):
+        found.setdefault(fault.kind, fault)
     others = [report for report in reports if not re.match(r"COMPUTE-SANITIZER|\w+ SUMMARY", report[0])]
-    if not found and (faults := [report for report in others if _PLACE.search("\n".join(report))]):
-        return [_finding(tool, faults[0], own_file)]
+    if not found and (placed := [report for report in others if _PLACE.search("\n".join(report))]):
+        return [_fault(tool, placed[0], own_file)]
+    unavailable = UnsupportedDevice if re.search("not supported", log) else ToolUnavailable
     complained = any(re.match(r"Error|Fatal", report[0]) for report in others)
     if not found and (complained or not re.search(r"SUMMARY: 0 (errors|hazards)", log)):
-        raise Unavailable(f"compute-sanitizer's {tool} did not run: {others[0][0] if others else 'it left no summary'}")
+        raise unavailable(f"compute-sanitizer's {tool} did not run: {others[0][0] if others else 'it left no summary'}")
     if refusal := re.search(r"Device not supported|ERR_NVGPUCTRPERM|Internal Sanitizer Error.*|Failed to init.*", log):
-        raise Unavailable(f"compute-sanitizer's {tool} did not run: {refusal[0]}")
+        raise unavailable(f"compute-sanitizer's {tool} did not run: {refusal[0]}")
     return list(found.values())

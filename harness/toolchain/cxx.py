@@ -5,12 +5,13 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import Unavailable
-from harness.toolchain.cache import compile_failure
+from harness.toolchain.failures import compile_failure
 
 HOW_TO_GET = "install g++ (Debian or Ubuntu: `apt install g++`; on Windows, inside WSL), or name a compiler in CXX"
 
@@ -20,12 +21,19 @@ class Cxx:
     program: str
     version: str
 
+    def _start(self, arguments: Sequence[str | Path], source: bytes = b"") -> "subprocess.CompletedProcess[bytes]":
+        environment = {**os.environ, "LC_ALL": "C"}
+        return subprocess.run([self.program, *arguments], input=source, capture_output=True, env=environment)
+
+    def _compile_nothing(self) -> "subprocess.CompletedProcess[bytes]":
+        with tempfile.TemporaryDirectory() as folder:
+            return self._start(["-std=c++17", "-shared", "-x", "c++", "-", "-o", Path(folder, "empty.so")])
+
     def run(self, arguments: Sequence[str | Path], source: bytes = b"") -> bytes:
         """Returns the compiler's standard output."""
-        environment = {**os.environ, "LC_ALL": "C"}
-        done = subprocess.run([self.program, *arguments], input=source, capture_output=True, env=environment)
+        done = self._start(arguments, source)
         if done.returncode != 0:
-            raise compile_failure(done.stderr.decode(errors="replace"))
+            raise compile_failure(done.stderr.decode(errors="replace"), self._compile_nothing)
         return done.stdout
 
 

@@ -6,10 +6,11 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
+from harness.model.details import Resources
 from harness.model.plan import Entry
 from harness.model.profile import Frames
 from harness.model.source import CompilerOptions
-from harness.toolchain.nvcc import Resources, compile_offline, find_tool, wrapped_symbol
+from harness.toolchain.nvcc import compile_offline, find_tool, wrapped_symbol
 
 _PLACE = re.compile(r'\s*//## File "(.*?)", line ([0-9]+)')
 _INSTRUCTION = re.compile(r"\s*/\*[0-9a-f]+\*/(.*)")

@@ -10,13 +10,15 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness.errors import BadInput, Unavailable
+from harness.errors import BadInput, LadderError, Unavailable
+from harness.model.details import Resources
 from harness.model.source import WRAPPED, CompilerOptions, Source
-from harness.toolchain.cache import cached_file, compile_failure
+from harness.system.packages import install_command
+from harness.toolchain.cache import cached_file
+from harness.toolchain.failures import compile_failure
+from harness.toolchain.sources import files_of, unit_text
 
-HOW_TO_GET = (
-    "install the CUDA toolkit, 12 or later; for `ladder build` alone, `pip install 'gemm-ladder[nvcc]'` will do"
-)
+HOW_TO_GET = f"install the CUDA toolkit, 12 or later; for `ladder build` alone, {install_command('nvcc')} will do"
 
 _MODES = {"release": [], "profile": ["-lineinfo"], "debug": ["-G"]}
 
@@ -59,19 +61,25 @@ def architecture(source: Source, arch: int) -> str:
 
 
 def cache_key(source: Source, options: CompilerOptions, arch: int) -> list[str | bytes]:
-    files = [part for path in source.files(options) for part in (str(path), path.read_bytes())]
-    return [find_nvcc().version, architecture(source, arch), *flags(options), source.text(), *files]
+    files = [part for path in files_of(source.path, options) for part in (str(path), path.read_bytes())]
+    return [find_nvcc().version, architecture(source, arch), *flags(options), unit_text(source), *files]
 
 
-@dataclass(frozen=True)
-class Resources:
-    """What ptxas reports of one kernel."""
+def _compile(text: str, target: str, options: CompilerOptions, folder: Path) -> "subprocess.CompletedProcess[bytes]":
+    """Leaves kernel.cubin and kernel.ptx in `folder`."""
+    (folder / "kernel.cu").write_text(text, encoding="utf-8")
+    command = [find_nvcc().program, "--cubin", f"-gencode=arch=compute_{target},code=sm_{target}", "-Xptxas=-v"]
+    with tempfile.TemporaryDirectory() as steps:
+        command += ["--keep", "--keep-dir", steps, *flags(options)]
+        done = subprocess.run([*command, folder / "kernel.cu", "-o", folder / "kernel.cubin"], capture_output=True)
+        for ptx in Path(steps).glob("*.ptx"):
+            shutil.move(ptx, folder / "kernel.ptx")
+    return done
 
-    entry: str
-    registers: int
-    shared_bytes: int  # static
-    stack_bytes: int
-    spill_bytes: int  # stores and loads
+
+def failure(output: str, target: str, options: CompilerOptions) -> LadderError:
+    with tempfile.TemporaryDirectory() as folder:
+        return compile_failure(output, lambda: _compile("", target, options, Path(folder)))
 
 
 def compile_offline(source: Source, options: CompilerOptions, arch: int) -> tuple[Path, list[Resources]]:
@@ -79,19 +87,10 @@ def compile_offline(source: Source, options: CompilerOptions, arch: int) -> tupl
     target = architecture(source, arch)
 
     def build(cubin: Path) -> None:
-        unit = cubin.with_name("kernel.cu")
-        unit.write_text(source.text(), encoding="utf-8")
-        command = [find_nvcc().program, "--cubin", f"-gencode=arch=compute_{target},code=sm_{target}", "-Xptxas=-v"]
-        with tempfile.TemporaryDirectory() as steps:
-            command += ["--keep", "--keep-dir", steps, *flags(options)]
-            done = subprocess.run([*command, unit, "-o", cubin], capture_output=True)
-            for ptx in Path(steps).glob("*.ptx") if source.is_wrapped else ():
-                shutil.move(ptx, cubin.with_name("kernel.ptx"))
+        done = _compile(unit_text(source), target, options, cubin.parent)
         report = (done.stdout + done.stderr).decode(errors="replace")
-        if "Unsupported gpu architecture" in report:
-            raise Unavailable(f"nvcc {find_nvcc().version} does not know sm_{target}")
         if done.returncode != 0:
-            raise compile_failure(report)
+            raise failure(report, target, options)
         cubin.with_name("report.txt").write_text(report, encoding="utf-8")
 
     cubin = cached_file("cubin", "kernel.cubin", build, *cache_key(source, options, arch))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from harness.model.device import Device
 from harness.model.plan import ceil_div
-from harness.model.profile import LANES
+from harness.model.profile import AND, LANES
 
 # The most warps and blocks on an SM, by architecture. Later consumer cards are taken to be like the last.
 _MOST = {70: (64, 32), 75: (32, 16), 80: (64, 32), 86: (48, 16), 89: (48, 24), 90: (64, 32), 110: (48, 24)}
@@ -13,7 +13,7 @@ _REGISTERS_A_SCHEDULER, _SCHEDULERS, _REGISTER_UNIT, _SHARED_UNIT = 16384, 4, 25
 
 def limiting(blocks_by_resource: Mapping[str, int]) -> str:
     least = min(blocks_by_resource.values())
-    return " and ".join(name for name, blocks in blocks_by_resource.items() if blocks == least)
+    return AND.join(name for name, blocks in blocks_by_resource.items() if blocks == least)
 
 
 def occupancy(device: Device, threads: int, registers: int, shared_bytes: int) -> tuple[float, str]:

@@ -1,23 +1,24 @@
 """Every measurement of one kernel on one device and shape, saved as it comes: a line of JSON each."""
 
-import hashlib
 import json
 import os
 import re
 import statistics
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from harness.errors import BadInput
-from harness.kernels.kernel import Kernel, PlanFile
+from harness.kernels.kernel import Kernel
 from harness.model.device import Device
 from harness.model.problem import Problem
 from harness.model.result import Result
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
-from harness.records.record import require_writable, write_atomically
+from harness.records.record import typed
+from harness.system.files import require_writable, write_atomically
 from harness.system.paths import CASUAL_OUTPUT
+from harness.tune.digest import digest
 
 FOLDER = CASUAL_OUTPUT / "tune"
 
@@ -50,26 +51,15 @@ def setting_of(problem: Problem, settings: RunSettings) -> str:
 def _attempt(line: bytes) -> Attempt | None:
     """A kill may have cut the last line short. What a damaged line held is measured again."""
     try:
-        fields = json.loads(line)
-        attempt = Attempt(**{**fields, "result": Result(**{**fields["result"], "diagnostics": ()})})
-        key(attempt.result.params), attempt.seconds + (attempt.result.median_ms or 0)
-    except (ValueError, TypeError, KeyError, AttributeError):
+        return typed(json.loads(line), Attempt)
+    except (ValueError, RecursionError):
         return None
-    return attempt
 
 
 class Journal:
-    """Its name holds a digest of all that a time depends on, so an edited kernel or a new driver starts afresh."""
-
     def __init__(self, kernel: Kernel, options: CompilerOptions, device: Device, problem: Problem) -> None:
-        files = list(kernel.source().files(options)) if kernel.path else []
-        files += [kernel.planner.path] if isinstance(kernel.planner, PlanFile) else []
-        planner = "" if isinstance(kernel.planner, PlanFile) else kernel.planner  # a moved folder is the same kernel
-        shape = replace(problem, alpha=1.0, beta=0.0)
-        facts = repr((planner, options.as_flags(), device.name, sorted(device.versions.items()), shape))
-        digest = hashlib.sha256(b"\0".join([facts.encode(), *(path.read_bytes() for path in files)])).hexdigest()
         stem = re.sub(r"[^\w-]", "_", kernel.name)[:40]
-        self.path: Path = FOLDER / f"{stem}-{problem.size}-{digest[:16]}.jsonl"
+        self.path: Path = FOLDER / f"{stem}-{problem.size}-{digest(kernel, options, device, problem)}.jsonl"
         try:
             lines = self.path.read_bytes().splitlines()
         except (FileNotFoundError, NotADirectoryError):

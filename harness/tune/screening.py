@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from harness.backends.protocol import Backend
 from harness.errors import BadInput, CompileError, KernelError, LadderError, LaunchError, Unavailable
-from harness.kernels.kernel import Kernel, PlanFile
+from harness.kernels.kernel import Kernel
 from harness.model.problem import Problem
 from harness.model.result import Result
 from harness.model.settings import RunSettings
@@ -40,7 +40,7 @@ class Builds:
     def refusals(self, kernels: Sequence[Kernel], problem: Problem) -> list[LadderError | None]:
         def build(kernel: Kernel) -> object:
             """A plan may compile other code for each problem."""
-            return kernel.name, *kernel.params.items(), isinstance(kernel.planner, PlanFile) and problem
+            return kernel.name, *kernel.params.items(), problem if kernel.planner.varies_by_problem else None
 
         unknown = [kernel for kernel in kernels if build(kernel) not in self._failures]
         found: dict[object, LadderError | None] = {}

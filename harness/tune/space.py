@@ -4,13 +4,14 @@ import itertools
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import dataclass
 
 from harness.errors import BadInput
-from harness.kernels.kernel import Kernel, PlanFile
+from harness.kernels.kernel import Kernel
 from harness.kernels.signature import without_comments
-from harness.kernels.wrapped import Wrapped
-from harness.model.source import CompilerOptions, is_template_parameter, read_text
+from harness.model.source import CompilerOptions
+from harness.system.files import read_text
+from harness.toolchain.sources import files_of, is_template_parameter
 
 MOST_CONFIGURATIONS = 100_000
 
@@ -55,12 +56,12 @@ def parse_axes(texts: Sequence[str]) -> dict[str, tuple[str, ...]]:
 
 def _code(kernel: Kernel, options: CompilerOptions) -> str:
     """The kernel's file and its headers, without comments."""
-    files = kernel.source().files(options) if kernel.path else ()
+    files = files_of(kernel.source().path, options) if kernel.path else ()
     return without_comments("\n".join(map(read_text, files)))
 
 
 def _launch_flags(kernel: Kernel) -> str:
-    return " ".join(filter(None, astuple(kernel.planner.geometry))) if isinstance(kernel.planner, Wrapped) else ""
+    return " ".join(kernel.planner.launch_flags().values())
 
 
 def _uses(kernel: Kernel, code: str, name: str) -> bool:
@@ -97,7 +98,7 @@ def _space(kernel: Kernel, code: str, asked: Axes) -> Space:
         raise BadInput(f"{kernel.name} would have {count:,} configurations; the limit is {MOST_CONFIGURATIONS:,}")
     own = {name: _own_value(kernel, code, name) for name in axes}
     start = {name: _nearest(values, own[name]) for name, values in axes.items()}
-    if start == own and not isinstance(kernel.planner, PlanFile):  # a plan may choose other values for each shape
+    if start == own and not kernel.planner.varies_by_problem:
         return Space(kernel, axes, start, start)
     return Space(kernel, axes, start, None if asked else {})
 

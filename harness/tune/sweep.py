@@ -3,10 +3,11 @@
 import math
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from harness.errors import BadInput, CompileError, KernelError, LadderError, LaunchError, Unavailable
 from harness.kernels.kernel import Kernel, spelled
+from harness.model.details import TuneDetails
 from harness.model.problem import Problem
 from harness.model.result import Result
 from harness.model.settings import RunSettings
@@ -68,8 +69,8 @@ class Sweep:
         impossible = isinstance(outcome, BadInput | CompileError | LaunchError)
         lasting = not isinstance(outcome, Unavailable)  # what is missing today may be there tomorrow
         if isinstance(outcome, LadderError):
-            about = (kernel, self.problem, self.settings, self.worker.device.name)
-            outcome = Result.of(*about, "error" if lasting and not impossible else "skipped", reason=str(outcome))
+            about = (self.problem, self.settings, self.worker.device.name)
+            outcome = kernel.result(*about, "error" if lasting and not impossible else "skipped", reason=str(outcome))
         attempt = Attempt(outcome, final, impossible, seconds, self.settings.seed, self.settings.timeout, self._setting)
         if lasting:
             self._journal.add(attempt)
@@ -149,15 +150,15 @@ class Sweep:
         best = winner(standings.values())
 
         def described(params: Key, attempt: Attempt) -> Result:
-            facts = {
-                "default": params == self._default,
-                "finalist": attempt.final,
-                "winner": attempt is best,
-                "sweep_ms": self._histories[params][0].result.median_ms,
-                "impossible": attempt.impossible,
-                "untried": len(self._points) - self.tried,
-                "seed": attempt.seed,
-            }
-            return replace(attempt.result, details={**attempt.result.details, "tune": facts})
+            facts = TuneDetails(
+                default=params == self._default,
+                finalist=attempt.final,
+                winner=attempt is best,
+                sweep_ms=self._histories[params][0].result.median_ms,
+                impossible=attempt.impossible,
+                untried=len(self._points) - self.tried,
+                seed=attempt.seed,
+            )
+            return attempt.result.with_details(tune=facts)
 
         return [described(params, attempt) for params, attempt in standings.items()]

@@ -7,12 +7,12 @@ import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from harness.compare.bench import beside_baseline, has_baseline
 from harness.kernels.catalog import CUBLAS
 from harness.model.problem import Problem
 from harness.model.progress import Progress, silent
 from harness.model.result import Result
 from harness.model.settings import RunSettings
+from harness.run.baseline import beside_baseline, has_baseline
 from harness.run.jobs import benchmark
 from harness.run.limits import require_feasible
 from harness.run.worker import Worker
@@ -78,8 +78,8 @@ def tune(
 
 def tune_status(results: Iterable[Result]) -> int:
     """0 if a configuration passed and none was wrong; 3 if the device could run none of the kernels at all."""
-    swept = [result for result in results if "tune" in result.details]
-    statuses = {result.status for result in swept}
+    swept = [(result.status, result.details.tune) for result in results if result.details.tune]
+    statuses = {status for status, _ in swept}
     if "pass" in statuses and "fail" not in statuses:
         return 0
-    return 3 if statuses == {"skipped"} and not any(result.details["tune"]["impossible"] for result in swept) else 1
+    return 3 if statuses == {"skipped"} and not any(facts.impossible for _, facts in swept) else 1

@@ -1,39 +1,65 @@
 """One set of inputs with everything that judges it. The kernels of a run share the latest."""
 
 import functools
-from pathlib import Path
+from dataclasses import replace
+from typing import Protocol
+
+import numpy as np
 
 from harness.model.problem import Problem
-from harness.verify.algebra_case import AlgebraJudge, algebra_inputs
-from harness.verify.distributions import distribution
-from harness.verify.inputs import Inputs, file_inputs, random_inputs
-from harness.verify.judge import Judge
+from harness.model.settings import RunSettings
+from harness.verify.distributions import data_for, uniform
+from harness.verify.inputs import Inputs, random_inputs
+from harness.verify.judge import Judge, Verdict, worst
+from harness.verify.npz import file_inputs
 from harness.verify.projection import Projection
+
+
+class Examiner(Protocol):
+    """A Case, or its Projection."""
+
+    inputs: Inputs
+
+    def verdict(self, got: np.ndarray, index: int = 0) -> Verdict: ...
 
 
 class Case:
     def __init__(self, inputs: Inputs, signed_uniform: bool, seed: int) -> None:
         self.inputs, self.seed = inputs, seed
-        ordinary = inputs.problem.algebra.is_ordinary
-        self.judge = Judge(inputs, signed_uniform, seed) if ordinary else AlgebraJudge(inputs, signed_uniform)
+        self.judges = [Judge(member, signed_uniform, seed) for member in inputs.members()]
+
+    def verdict(self, got: np.ndarray, index: int = 0) -> Verdict:
+        """On the C of one product of the batch."""
+        return self.judges[index](got)
 
     @functools.cached_property
     def projection(self) -> Projection:
         return Projection(self.inputs.problem, self.seed)
 
 
+def examine(examiner: Examiner, storage: np.ndarray) -> Verdict:
+    """On all of C's storage."""
+    problem, verdicts = examiner.inputs.problem, []
+    for index in range(problem.batch):
+        verdict = examiner.verdict(problem.c.view(problem.operands["C"].member(storage, index)), index)
+        if verdict.fault and problem.batch > 1:
+            return replace(verdict, fault=replace(verdict.fault, when=f"in product {index} of the batch"))
+        verdicts.append(verdict)
+    return worst(verdicts)
+
+
 _latest: dict[object, Case] = {}
 
 
-def case_for(problem: Problem, data: str, path: Path | None, seed: int) -> Case:
-    key = (problem, data, path, path and path.stat().st_mtime_ns, seed)
+def case_for(problem: Problem, settings: RunSettings) -> Case:
+    path, seed = settings.inputs, settings.seed
+    key = (problem, settings.data, path, path and path.stat().st_mtime_ns, seed)
     if key not in _latest:
         _latest.clear()  # first, since two may not fit the memory
         if path:
             inputs = file_inputs(problem, path)
-        elif problem.algebra.is_ordinary:
-            inputs = random_inputs(problem, distribution(data), seed)
         else:
-            inputs = algebra_inputs(problem, seed)
-        _latest[key] = Case(inputs, data == "uniform" and path is None, seed)
+            data = data_for(problem.algebra, settings.data)
+            inputs = random_inputs(problem, data, seed, data.a if problem.algebra.is_exact else uniform)
+        _latest[key] = Case(inputs, settings.data == "uniform" and path is None, seed)
     return _latest[key]

@@ -1,11 +1,13 @@
 """Kinds of test data. A new kind is one entry in DISTRIBUTIONS."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from harness.errors import BadInput
+from harness.model.algebra import Algebra
 
 # Draws whole rows of a matrix, in float64 or float32.
 Draw = Callable[[np.random.Generator, tuple[int, int]], np.ndarray]
@@ -17,6 +19,8 @@ class Distribution:
     a: Draw
     b: Draw
     either_order: bool = False  # every element is drawn alike, so columns may be drawn in place of rows
+    b_by_columns: bool = False  # `b` draws whole columns
+    past_float16: bool = False  # its values need the range of float32
 
 
 def uniform(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
@@ -82,14 +86,23 @@ DISTRIBUTIONS = {
     "positive": Distribution("uniform in [0, 1]", _positive, _positive),
     "lognormal": Distribution("exp of a normal with deviation 2", _lognormal, _lognormal),
     "softmax": Distribution("A's rows are softmax of logits with deviation 4; B is normal", _softmax, _normal),
-    "wide": Distribution("signed, with magnitudes spread over 2^60", _wide, _wide),
+    "wide": Distribution("signed, with magnitudes spread over 2^60", _wide, _wide, past_float16=True),
     "huge-meets-zero": Distribution(
-        "every other column of A is 2^80 times larger, and meets a row of zeros", _in_even_columns, _zero_in_even_rows
+        "every other column of A is 2^80 times larger, and meets a row of zeros",
+        _in_even_columns,
+        _zero_in_even_rows,
+        past_float16=True,
     ),
-    "large": Distribution("uniform times 1e6", _times(1e6), _times(1e6)),
-    "tiny": Distribution("uniform times 1e-20, so that products underflow", _times(1e-20), _times(1e-20)),
-    "subnormal": Distribution("A is subnormal; B is uniform times 2^100", _times(2.0**-127), _times(2.0**100)),
-    "near-max": Distribution("A reaches FLT_MAX; B is uniform times 2^-20", _times(3.4e38), _times(2.0**-20)),
+    "large": Distribution("uniform times 1e6", _times(1e6), _times(1e6), past_float16=True),
+    "tiny": Distribution(
+        "uniform times 1e-20, so that products underflow", _times(1e-20), _times(1e-20), past_float16=True
+    ),
+    "subnormal": Distribution(
+        "A is subnormal; B is uniform times 2^100", _times(2.0**-127), _times(2.0**100), past_float16=True
+    ),
+    "near-max": Distribution(
+        "A reaches FLT_MAX; B is uniform times 2^-20", _times(3.4e38), _times(2.0**-20), past_float16=True
+    ),
     "non-finite": Distribution("uniform, with a few Inf, NaN and zeros", _with_non_finite, _with_non_finite),
 }
 
@@ -98,3 +111,30 @@ def distribution(name: str) -> Distribution:
     if name not in DISTRIBUTIONS:
         raise BadInput(f"no kind of data is named '{name}'; there are {', '.join(DISTRIBUTIONS)}")
     return DISTRIBUTIONS[name]
+
+
+def _for_exact(algebra: Algebra, rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    """A minimum or an `or` of many like terms hides the loss of one, and a pad of zero.
+
+    So outside plus-times each line has its own share of terms, from one to all, with the identity for the rest; and
+    its own offset.
+    """
+    values, (lines, length) = uniform(rng, shape), shape
+    if algebra.is_arithmetic:
+        return np.copysign(np.ceil(3 * np.abs(values)), values)
+    values += rng.uniform(-3, 3, (lines, 1))
+    share = float(max(length, 1)) ** rng.uniform(-1, 0, (lines, 1))
+    return np.where(rng.random(shape) > share, algebra.identity, 1000 * values if algebra.is_whole else values)
+
+
+def data_for(algebra: Algebra, name: str) -> Distribution:
+    """Refuses a kind that would test nothing in this algebra."""
+    data = distribution(name)
+    if algebra.is_exact:
+        if name != "uniform":
+            raise BadInput(f"--data is for floating-point plus-times, not {algebra}")
+        draw = functools.partial(_for_exact, algebra)
+        return Distribution("every term shows", draw, draw, b_by_columns=True)
+    if data.past_float16 and algebra.dtype == "float16":
+        raise BadInput(f"{name} data does not fit the range of float16: try bfloat16")
+    return data

@@ -1,111 +1,114 @@
-"""The matrices of one run, on the host: drawn at random, or read from the user's file."""
+"""The matrices of one run, on the host."""
 
-import zipfile
-import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 
-from harness.errors import BadInput
-from harness.model.problem import Layout, Operation, Problem
+from harness.model.element import as_bytes
+from harness.model.fault import Fault, FaultKind, Mismatch
+from harness.model.problem import Operand, Problem
 from harness.system.threads import chunks, in_parallel
 from harness.verify.distributions import Distribution, Draw, uniform
 from harness.verify.heap import expect_arrays
 
-# A NaN that no arithmetic produces. It fills whatever a kernel must not read, or must not leave as it is.
-# Two of them make a float64 NaN.
-POISON = 0x7FFDA5A5
+# A NaN in every floating-point type, and one that no arithmetic produces. Its two halves are alike.
+# It fills whatever a kernel must not read, or must not leave as it is.
+POISON = 0x7FFD7FFD
+
+
+def poison(array: np.ndarray) -> None:
+    as_bytes(array).view(np.uint16).fill(POISON & 0xFFFF)
+
+
+def is_poison(array: np.ndarray) -> np.ndarray:
+    """For each 16 bits of a contiguous array."""
+    return as_bytes(array).view(np.uint16) == POISON & 0xFFFF
+
+
+def _storage_for(operand: Operand) -> np.ndarray:
+    storage = np.empty(operand.span, operand.element.dtype)
+    if operand.span > operand.elements:
+        poison(storage)
+    return storage
+
+
+def _holding(operand: Operand, values: np.ndarray | float) -> np.ndarray:
+    storage = _storage_for(operand)
+    for matrix in operand.views(storage):
+        matrix[:] = values
+    return storage
 
 
 @dataclass(frozen=True)
 class Inputs:
     problem: Problem
-    storage: Mapping[str, np.ndarray]  # flat, gaps included. A matrix that is absent is all POISON
+    storage: Mapping[str, np.ndarray]  # flat, gaps included. An operand that is absent is all POISON
 
     @classmethod
     def of(cls, problem: Problem, a: np.ndarray, b: np.ndarray, c: np.ndarray | None = None) -> "Inputs":
-        storage = {}
-        for name, matrix in zip("ABC", (a, b, c if problem.beta else None), strict=True):
-            if matrix is not None:
-                storage[name] = _storage_for(problem.layouts[name], problem.dtype)
-                problem.layouts[name].view(storage[name])[:] = matrix
-        return cls(problem, storage)
+        given = {"A": a, "B": b, **({"C": c} if problem.beta and c is not None else {})}
+        return cls(problem, {name: _holding(problem.operands[name], matrix) for name, matrix in given.items()})
 
     def matrix(self, name: str) -> np.ndarray:
+        """The first of a batch."""
         return self.problem.layouts[name].view(self.storage[name])
+
+    def members(self) -> list["Inputs"]:
+        """The inputs of each product of a batch."""
+        one, operands = self.problem.member(), self.problem.operands
+        return [
+            Inputs(one, {name: operands[name].member(array, index) for name, array in self.storage.items()})
+            for index in range(self.problem.batch)
+        ]
 
     def without(self, *names: str) -> "Inputs":
         return replace(self, storage={name: array for name, array in self.storage.items() if name not in names})
 
+    def with_blank_c(self) -> "Inputs":
+        """Where beta is 0, C starts as -0.0: harmless to a kernel that reads it, yet told from a zero that it wrote."""
+        if self.problem.beta:
+            return self
+        return replace(self, storage={**self.storage, "C": _holding(self.problem.operands["C"], -0.0)})
 
-def _storage_for(layout: Layout, dtype: str = "float32") -> np.ndarray:
-    storage = np.empty(layout.span, dtype)
-    if layout.span > layout.rows * layout.cols:
-        storage.view(np.uint32).fill(POISON)
-    return storage
+    def mismatch(self, got: np.ndarray, row: int, col: int, expected: float | None, extent: str = "") -> Fault:
+        """The fault of a C whose first wrong element is that one."""
+        value = np.array([got[row, col]])
+        if "C" in self.storage:
+            unwritten = not self.problem.beta and value.tobytes() == self.matrix("C")[row, col].tobytes()
+        else:
+            unwritten = bool(is_poison(value).all())
+        digits = 17 if value.itemsize == 8 or self.problem.algebra.is_whole else 9
+        found = Mismatch(
+            int(row),
+            int(col),
+            float(value[0]),
+            None if expected is None else float(expected),
+            unwritten,
+            extent,
+            digits,
+        )
+        return Fault(FaultKind.WRONG_VALUE, found)
 
 
-def _draw(layout: Layout, draw: Draw, seed: tuple[int, ...], either_order: bool) -> np.ndarray:
+def _fill(matrix: np.ndarray, draw: Draw, seed: tuple[int, ...]) -> None:
     """Each chunk has its own generator, so the values do not depend on the number of threads."""
-    if either_order and layout.col_stride > layout.row_stride:
-        layout = layout.transposed()
-    storage = _storage_for(layout)
-    matrix = layout.view(storage)
 
     def fill(rows: slice) -> None:
-        matrix[rows] = draw(np.random.default_rng((*seed, rows.start)), (len(matrix[rows]), layout.cols))
+        with np.errstate(all="ignore"):
+            matrix[rows] = draw(np.random.default_rng((*seed, rows.start)), (len(matrix[rows]), matrix.shape[1]))
 
-    in_parallel(fill, chunks(layout.rows, 2 * max(1, 2**18 // max(layout.cols, 1))))  # from even rows
-    return storage
+    in_parallel(fill, chunks(len(matrix), 2 * max(1, 2**18 // max(matrix.shape[1], 1))))  # from even rows
 
 
 def random_inputs(problem: Problem, data: Distribution, seed: int, c: Draw = uniform) -> Inputs:
-    draws = {"A": data.a, "B": data.b, **({"C": c} if problem.beta else {})}
-    layouts = problem.layouts
-    expect_arrays(sum(4 * layout.span for layout in layouts.values()))
-    storage = {name: _draw(layouts[name], draws[name], (seed, ord(name)), data.either_order) for name in draws}
+    draws, storage = {"A": data.a, "B": data.b, **({"C": c} if problem.beta else {})}, {}
+    expect_arrays(sum(operand.nbytes for operand in problem.operands.values()))
+    for name, draw in draws.items():
+        operand = problem.operands[name]
+        storage[name] = _storage_for(operand)
+        is_transposed = operand.layout.col_stride > operand.layout.row_stride
+        by_columns = (data.either_order and is_transposed) or (data.b_by_columns and name == "B")
+        for index, matrix in enumerate(operand.views(storage[name])):
+            _fill(matrix.T if by_columns else matrix, draw, (seed, ord(name) + 256 * index))
     return Inputs(problem, storage)
-
-
-def read_arrays(path: Path, op: Operation, dtype: str = "float32") -> dict[str, np.ndarray]:
-    """`a`, `b` and perhaps `c` from an .npz file, as matrices of that type which fit together."""
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
-            found = list(archive.files)
-            arrays = {name.lower(): archive[name] for name in found if name.lower() in ("a", "b", "c")}
-    except OSError as error:
-        raise BadInput(f"cannot read {path}: {error.strerror or error}") from None
-    except MemoryError:
-        raise BadInput(f"the arrays in {path} are too large for this machine's memory") from None
-    except (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
-        raise BadInput(f"{path} is not an .npz file of numbers, as np.savez(path, a=a, b=b) writes: {error}") from None
-    if not {"a", "b"} <= set(arrays):
-        raise BadInput(f"{path} must hold arrays named a and b; it has {', '.join(found) or 'none'}")
-    for name, array in arrays.items():
-        if not isinstance(array, np.ndarray) or array.dtype.newbyteorder("=") != dtype:
-            kind = getattr(array, "dtype", "no array")
-            raise BadInput(f"{name} in {path} is {kind}; save it as {dtype}, with .astype(np.{dtype})")
-        if op == "gemv" and name != "a" and array.ndim == 1:
-            arrays[name] = array = array[:, None]
-        if array.ndim != 2:
-            raise BadInput(f"{name} in {path} has {array.ndim} dimensions, not 2")
-    (m, k), (inner, n) = arrays["a"].shape, arrays["b"].shape
-    if k != inner or (op == "gemv" and n != 1):
-        raise BadInput(f"in {path}, a is {m}x{k} and b is {inner}x{n}: they make no {op.upper()}")
-    if "c" in arrays and arrays["c"].shape != (m, n):
-        raise BadInput(f"in {path}, c is {'x'.join(map(str, arrays['c'].shape))}, but a times b is {m}x{n}")
-    return arrays
-
-
-def problem_in_file(path: Path, op: Operation, alpha: float, beta: float, dtype: str = "float32") -> Problem:
-    arrays = read_arrays(path, op, dtype)
-    if beta != 0 and "c" not in arrays:
-        raise BadInput(f"beta is {beta}, but {path} holds no c")
-    (m, k), n = arrays["a"].shape, arrays["b"].shape[1]
-    return Problem(m, n, k, alpha, beta, op=op, dtype=dtype)
-
-
-def file_inputs(problem: Problem, path: Path) -> Inputs:
-    return Inputs.of(problem, **read_arrays(path, problem.op, problem.dtype))

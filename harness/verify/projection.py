@@ -12,7 +12,9 @@ from harness.model.problem import Problem
 from harness.system.threads import in_parallel, row_chunks
 from harness.verify.distributions import Distribution
 from harness.verify.inputs import Inputs, random_inputs
-from harness.verify.judge import describe
+from harness.verify.judge import Verdict
+
+UNPAIRED = 8  # or one more. Then |2 * sum - c| is at most 165, and bfloat16 holds every integer up to 256
 
 
 def _small_integers(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
@@ -30,30 +32,44 @@ def _times(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
     return np.concatenate(in_parallel(part, row_chunks(matrix)) or [np.zeros(0)])
 
 
+def _cancel_in_pairs(inputs: Inputs, seed: int) -> None:
+    """Keeps every sum exact in 16 bits: all but a few terms get a partner, anywhere along K, that cancels them."""
+    order = np.random.default_rng(seed).permutation(inputs.problem.k)[UNPAIRED:]
+    first, second = order[: len(order) // 2 * 2].reshape(2, -1)
+    for member in inputs.members():
+        a, b = member.matrix("A"), member.matrix("B")
+        a[:, second], b[second] = a[:, first], -b[first]
+
+
 class Projection:
     def __init__(self, problem: Problem, seed: int) -> None:
         """Takes the problem's shape and layout. Its alpha and beta become integers, and stay zero if they are."""
         whole = replace(problem, alpha=2.0 if problem.alpha else 0.0, beta=-1.0 if problem.beta else 0.0)
         integers = Distribution("small integers", _small_integers, _small_integers, either_order=True)
         self.inputs: Inputs = random_inputs(whole, integers, seed, c=_small_integers)
+        if problem.c_element.is_half:
+            _cancel_in_pairs(self.inputs, seed)
         self._vector = np.random.default_rng(seed).integers(1, 1024, problem.n).astype(np.float64)
 
     @functools.cached_property
-    def _expected(self) -> np.ndarray:
-        problem, matrix = self.inputs.problem, self.inputs.matrix
-        expected = problem.alpha * _times(matrix("A"), _times(matrix("B"), self._vector))
-        return expected + problem.beta * _times(matrix("C"), self._vector) if problem.beta else expected
+    def _expected(self) -> list[np.ndarray]:
+        def of(member: Inputs) -> np.ndarray:
+            problem, matrix = member.problem, member.matrix
+            expected = problem.alpha * _times(matrix("A"), _times(matrix("B"), self._vector))
+            return expected + problem.beta * _times(matrix("C"), self._vector) if problem.beta else expected
 
-    def fault(self, got: np.ndarray) -> str:
-        wrong = np.flatnonzero(_times(got, self._vector) != self._expected)
+        return list(map(of, self.inputs.members()))
+
+    def verdict(self, got: np.ndarray, index: int = 0) -> Verdict:
+        """On the C of one product of the batch."""
+        wrong = np.flatnonzero(_times(got, self._vector) != self._expected[index])
         if not len(wrong):
-            return ""
-        problem, matrix, row = self.inputs.problem, self.inputs.matrix, wrong[0]
+            return Verdict()
+        member, row = self.inputs.members()[index], wrong[0]
+        problem, matrix = member.problem, member.matrix
         expected = problem.alpha * _times(matrix("B").T, matrix("A")[row].astype(np.float64))
         if problem.beta:
-            expected += problem.beta * matrix("C")[row]
+            expected += problem.beta * matrix("C")[row].astype(np.float64)
         col = np.flatnonzero(got[row] != expected)[0]
-        return (
-            f"on small integers {len(wrong):,} of {problem.m:,} rows are wrong; "
-            f"C[{row}, {col}] is {describe(got[row, col])}, and should be {expected[col]:.9g}"
-        )
+        extent = f"on small integers {len(wrong):,} of {problem.m:,} rows are wrong"
+        return Verdict(member.mismatch(got, row, col, expected[col], extent))

@@ -1,13 +1,16 @@
 """The float64 answer, and how far an element may be from it."""
 
 import functools
+import itertools
 from dataclasses import dataclass
 
 import numpy as np
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
-from harness.model.problem import LARGEST_FLOAT32
+from harness.model.element import ElementType
+from harness.model.problem import Problem
 from harness.system.threads import CORES, chunks, in_parallel
+from harness.verify.exact import exact_product
 from harness.verify.inputs import Inputs
 
 # Past either of these, only some rows and columns get a reference.
@@ -28,13 +31,25 @@ class Patch:
     rows: Lines
     cols: Lines
     expected: np.ndarray
-    unit: np.ndarray  # the error that scores a ratio of 1; infinite where the element is exempt
+    unit: np.ndarray  # the error that scores a ratio of 1: 0 where the bits must match, infinite where it is exempt
+    rounded_to: ElementType | None = None  # C's type, where that is narrower than the accumulator's
+
+    def ratios(self, got: np.ndarray) -> np.ndarray:
+        """For its part of a whole C. One rounding to C's type is free."""
+        values, narrow = got[self.rows, self.cols], self.rounded_to
+        if narrow is None:
+            return error_ratios(values, self.expected, self.unit)
+        # Rounding takes infinity for the value that follows the largest.
+        top = narrow.largest + narrow.spacing(np.array(narrow.largest))
+        values, expected = (np.clip(x, -top, top) for x in (values.astype(np.float64), self.expected))
+        return error_ratios(values, expected, self.unit, narrow.spacing(expected) / 2)
 
 
-def error_ratios(got: np.ndarray, expected: np.ndarray, unit: np.ndarray) -> np.ndarray:
+def error_ratios(got: np.ndarray, expected: np.ndarray, unit: np.ndarray, free: np.ndarray | None = None) -> np.ndarray:
     """Never NaN: a non-finite value scores 0 if it matches by class and sign, and else infinity."""
     with np.errstate(all="ignore"):
-        ratios: np.ndarray = np.abs(got - expected) / unit
+        errors = np.abs(got - expected)
+        ratios: np.ndarray = (errors if free is None else np.maximum(errors - free, 0)) / unit
     odd = ~np.isfinite(ratios)
     if odd.any():
         matches = (got == expected) | (np.isnan(got) & np.isnan(expected)) | np.isinf(unit)
@@ -64,7 +79,8 @@ def _sums(inputs: Inputs, rows: Lines, cols: Lines, depths: slice) -> np.ndarray
 
 def _patch(inputs: Inputs, rows: Lines, cols: Lines, sums: list[np.ndarray]) -> Patch:
     problem = inputs.problem
-    alpha, beta = float(np.float32(problem.alpha)), float(np.float32(problem.beta))
+    accumulator = problem.accumulator
+    alpha, beta = (float(problem.algebra.element(scalar)) for scalar in (problem.alpha, problem.beta))
     with np.errstate(all="ignore"):
         total, magnitude = functools.reduce(np.add, sums)
         expected, scale = alpha * total, abs(alpha) * magnitude
@@ -72,13 +88,15 @@ def _patch(inputs: Inputs, rows: Lines, cols: Lines, sums: list[np.ndarray]) -> 
             c = inputs.matrix("C")[rows, cols].astype(float)
             expected += beta * c
             scale += abs(beta) * finite_magnitudes(c)
-    unit = 2.0**-23 * scale + 2.0**-149 * (problem.k * max(1, abs(alpha)) + 1)
-    unit[np.maximum(magnitude, scale) > LARGEST_FLOAT32] = np.inf  # the result depends on the order of the sum
-    return Patch(rows, cols, expected, unit)
+    unit = accumulator.epsilon * scale + accumulator.smallest * (problem.k * max(1, abs(alpha)) + 1)
+    unit[np.maximum(magnitude, scale) > accumulator.largest] = np.inf  # the result depends on the order of the sum
+    return Patch(rows, cols, expected, unit, None if problem.c_element == accumulator else problem.c_element)
 
 
-def is_sampled(inputs: Inputs) -> bool:
-    problem = inputs.problem
+def is_sampled(problem: Problem) -> bool:
+    """Of one product. Sums in float64 or int32, and other semirings, are always verified in full."""
+    if problem.algebra.is_exact or problem.accumulator.name != "float32":
+        return False
     too_slow = problem.multiply_adds > MOST_MULTIPLY_ADDS or problem.m * problem.n > MOST_ELEMENTS
     return too_slow and min(problem.m, problem.n) > 2 * SAMPLED_LINES
 
@@ -94,7 +112,7 @@ def _places(inputs: Inputs, seed: int) -> list[tuple[Lines, Lines]]:
     def cut(count: int, other: int) -> list[slice]:
         return chunks(count, max(SIDE, PIECE // max(other, k, 1)))
 
-    if not is_sampled(inputs):
+    if not is_sampled(inputs.problem):
         return [(down, across) for down in cut(m, n) for across in cut(n, m)]
     rng = np.random.default_rng(seed)
     rows, cols = _sample(m, rng), _sample(n, rng)
@@ -106,9 +124,22 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def _exact_patches(inputs: Inputs) -> list[Patch]:
+    def patch(place: tuple[slice, slice]) -> Patch:
+        expected = exact_product(inputs, *place)
+        return Patch(*place, expected, np.broadcast_to(0.0, expected.shape))
+
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        return in_parallel(
+            patch, itertools.product(chunks(inputs.problem.m, SIDE // 2), chunks(inputs.problem.n, SIDE))
+        )
+
+
 def reference(inputs: Inputs, seed: int) -> list[Patch]:
     """Where there are too few patches to keep the cores busy, they share out k as well."""
-    places, k = _places(inputs, seed), inputs.problem.k if np.float32(inputs.problem.alpha) else 0
+    if inputs.problem.algebra.is_exact:
+        return _exact_patches(inputs)
+    places, k = _places(inputs, seed), inputs.problem.k if inputs.problem.algebra.element(inputs.problem.alpha) else 0
     depths = chunks(k, max(SIDE // 2, 1 + k * len(places) // (3 * CORES))) or [slice(0, 0)]
     with _thread_pools().limit(limits=1, user_api="blas"):  # else each of our threads would queue for all of BLAS's
         sums = in_parallel(lambda task: _sums(inputs, *task), [(*place, depth) for place in places for depth in depths])

@@ -1,8 +1,11 @@
+import numpy as np
 import pytest
 
 import harness
+from harness.api.kernel_options import KernelOptions
 from harness.kernels.catalog import resolve
 from harness.kernels.pickled import as_file
+from harness.records.record import load_record
 
 LAUNCH = {"block": (16, 16), "tile": "TILE,TILE", "row_axis": "x", "backend": "emulator"}
 
@@ -36,3 +39,58 @@ def test_a_function_object_is_a_kernel():
     cupy = pytest.importorskip("cupy")
     report = harness.bench(lambda a, b, c, alpha, beta: cupy.matmul(a, b, out=c), size=64)
     assert report and report.results[0].median_ms
+
+
+def test_numpy_numbers_count_as_pythons(tmp_path):
+    numbers = {"size": [np.int64(8), np.array([3, 4, 5])], "alpha": np.float32(2), "beta": np.int8(1)}
+    numbers |= {"seed": np.int64(7), "device": np.uint8(0), "timeout": np.float32(30), "warm": np.True_}
+    harness.bench("naive", backend="emulator", **numbers).save(tmp_path / "r.json")
+    record = load_record(tmp_path / "r.json")
+    assert (record.environment["seed"], [(r.m, r.alpha, r.warm) for r in record.results]) == (
+        7,
+        [(8, 2, True), (3, 2, True)],
+    )
+
+
+@pytest.mark.parametrize("defines", [{"A": 1}, ["A=1"], "A"])
+def test_macros_are_a_dict_or_as_on_the_command_line(defines):
+    assert KernelOptions(["naive"], defines).kernels()[0].params == {"A": "1"}
+
+
+@pytest.mark.parametrize("function", [harness.check, harness.bench])
+@pytest.mark.parametrize(
+    "wrong",
+    [
+        {"alpha": "2"},
+        {"beta": None},
+        {"alpha": 10**400},
+        {"seed": 1.5},
+        {"seed": -1},
+        {"timeout": "3"},
+        {"device": "0"},
+        {"size": 2.5},
+        {"size": []},
+        {"size": (1, 2)},
+        {"defines": 3},
+        {"include": [3]},
+        {"ccbin": 3},
+        {"backend": ["cuda"]},
+        {"dtype": np.float16},
+    ],
+    ids=lambda wrong: next(iter(wrong)),
+)
+def test_a_value_of_the_wrong_type_is_bad_input(function, wrong):
+    with pytest.raises(harness.BadInput):
+        function("naive", **{"backend": "emulator", "size": 4, **wrong})
+
+
+def test_bench_takes_an_element_type():
+    report = harness.bench("k2", size=9, dtype="bfloat16", backend="emulator")
+    assert report and report.results[0].dtype == "bfloat16"
+
+
+def test_save_replaces_no_source(textbook):
+    path = textbook().path
+    with pytest.raises(harness.BadInput, match="would replace"):
+        harness.bench("naive", size=4, backend="emulator").save(path)
+    assert "__global__" in path.read_text()

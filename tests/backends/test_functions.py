@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.checks.scope import judgements, scope_of
+from harness.checks.scope import scope_of
 from harness.checks.verdict import check
 from harness.errors import BadInput
 from harness.kernels.catalog import resolve
@@ -48,7 +48,7 @@ def test_a_missing_function_lists_those_there_are(suffix):
 )
 def test_a_function_gets_the_same_verdict(gpu, name, fault):
     result = check(gpu, function(name), RunSettings(seed=1), VALUES)
-    failed = [name for name, found in judgements(result).items() if found.state == "fail"]
+    failed = [name for name, found in result.details.check.properties.items() if found.state == "fail"]
     assert (result.status, failed) == (("fail", [fault]) if fault else ("pass", []))
 
 

@@ -2,29 +2,31 @@ import ctypes
 import struct
 
 import numpy as np
+import pytest
 
-from harness.backends.cuda.launches import Launches
-from harness.model.plan import Entry, Pass, Plan, Pointer, pack_arguments
+from harness.backends.cuda.launches import PackedLaunch
+from harness.model.plan import Entry, Pass, Pointer, pack_arguments
 
 ENTRY = Entry(None, "kernel", (32, 8), (1, 1), shared_bytes=64)
 
 
-def test_the_driver_is_given_the_arguments_that_the_harness_would_pack():
-    steps = (
+@pytest.mark.parametrize(
+    "step",
+    [
         Pass(ENTRY, (5,), ((Pointer("B", 12), np.int64(-3), 7), 1.5, Pointer("second", 4), 9)),
         Pass(ENTRY, (2, 3), (3, Pointer("first"), Pointer("C"), (1, (2.5, Pointer("A"), 3), np.int16(4)), 5)),
-    )
-    launches = Launches(Plan(steps, {"first": 300, "second": 4}), {ENTRY: "function"})
-    assert launches.scratch_bytes == 768
+    ],
+)
+def test_the_driver_is_given_the_arguments_that_the_harness_would_pack(step):
+    launch = PackedLaunch(step, "function")
+    assert launch.shape == ("function", *step.grid3, 32, 8, 1, 64)
     for base in (2**40, 2**41):
         addresses = {"A": base + 4, "B": base + 8, "C": base + 12, "first": 2 * base, "second": 2 * base + 512}
-        calls = launches.at([addresses[name] for name in "ABC"], 2 * base)
-        for step, (shape, extra) in zip(steps, calls, strict=True):
-            assert shape == ("function", *step.grid3, 32, 8, 1, 64)
-            buffer_tag, buffer, size_tag, size, end = (ctypes.c_uint64 * 5).from_address(extra)
-            assert (buffer_tag, size_tag, end) == (1, 2, 0)
-            packed = ctypes.string_at(buffer, ctypes.c_uint64.from_address(size).value)
-            assert packed == pack_arguments(step.arguments, addresses)
+        extra = launch.extra(addresses)
+        buffer_tag, buffer, size_tag, size, end = extra[:5]
+        assert (buffer_tag, size_tag, end) == (1, 2, 0)
+        packed = ctypes.string_at(buffer, ctypes.c_uint64.from_address(size).value)
+        assert packed == pack_arguments(step.arguments, addresses)
 
 
 def test_arguments_lie_as_c_lays_out_a_struct():

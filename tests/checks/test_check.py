@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.checks.scope import Scope, judgements, scope_of
+from harness.checks.scope import Scope, scope_of
 from harness.checks.verdict import check
 from harness.kernels.catalog import resolve
 from harness.model.properties import PROPERTIES
@@ -23,7 +23,7 @@ SETTINGS = RunSettings(seed=3)
 
 
 def failed(result):
-    return {name for name, found in judgements(result).items() if found.state == "fail"}
+    return {name for name, found in result.details.check.properties.items() if found.state == "fail"}
 
 
 @pytest.mark.parametrize("fault", VALUES)
@@ -45,7 +45,7 @@ def test_a_memory_fault_is_found_with_file_line_and_thread(emulator, textbook, f
         <= failed(result)
         <= properties | ({"uninitialised", "races"} if fault in ("first_barrier", "overwrites_input") else set())
     )
-    found = judgements(result)[min(properties)]
+    found = result.details.check.properties[min(properties)]
     assert words in found.message and "thread (" in found.message and found.file == kernel.path.name
     changed = kernel.path.read_text().splitlines()[found.line - 1] not in (KERNELS / "textbook.cu").read_text()
     assert changed or fault in ("first_barrier", "second_barrier", "unwritten_shared", "divergent_barrier")
@@ -81,7 +81,7 @@ def test_an_endless_loop_ends_within_the_timeout_and_the_next_kernel_runs(worker
 def test_a_crash_is_placed(emulator, textbook):
     result = check(emulator, textbook((STORE, "*(volatile float*)(16 * (size_t)M) = sum;")), SETTINGS)
     assert {"finishes", "bounds"} <= failed(result)
-    assert "in no buffer" in judgements(result)["bounds"].message
+    assert "in no buffer" in result.details.check.properties["bounds"].message
 
 
 def test_the_verdict_names_what_holds_and_its_command_repeats_the_fault(ladder, textbook):

@@ -6,13 +6,13 @@ from threading import Event
 
 import pytest
 
-from harness.backends import Target
 from harness.checks.probes import Probes
 from harness.checks.sanitize import sanitize
 from harness.checks.sanitizers import in_emulator, on_gpu, with_lines
 from harness.kernels.catalog import kernel_from_file
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
+from harness.model.target import Target
 
 MEMORY = runpy.run_path(str(Path(__file__).parent.parent / "samples" / "faults.py"))["MEMORY"]
 PUT = "c.put(row, col, sum);"

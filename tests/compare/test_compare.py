@@ -6,12 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from harness.backends import Target
-from harness.compare.records import compare, has_alarm, verdict_of
+from harness.compare.records import compare, comparison, has_alarm
 from harness.kernels.catalog import resolve
 from harness.model.problem import Problem
 from harness.model.result import Result
 from harness.model.settings import RunSettings
+from harness.model.target import Target
 from harness.records.record import Record, load_record
 from harness.run.jobs import benchmark, compile_ahead
 from harness.run.worker import Worker
@@ -30,7 +30,7 @@ def record(*results, **environment):
 
 
 def verdicts(old, new):
-    return [verdict_of(row) for row in compare(record(*old), record(*new)).results]
+    return [comparison(row).verdict for row in compare(record(*old), record(*new)).results]
 
 
 def warnings(old, new):
@@ -97,7 +97,7 @@ def test_a_changed_card_flag_or_macro_is_compared_with_a_warning():
 def test_recorded_runs_of_unchanged_code_raise_no_alarm():
     assert len(UNCHANGED) == 11
     for old, new in itertools.permutations(map(load_record, UNCHANGED), 2):
-        assert set(map(verdict_of, compare(old, new).results)) == {"same"}
+        assert set(comparison(each).verdict for each in compare(old, new).results) == {"same"}
 
 
 def test_a_recorded_slowdown_exits_1(ladder):

@@ -98,7 +98,7 @@ def test_each_kind_of_data_tells_a_changed_element_from_the_original(emulator, k
 def test_diagnostics_are_resolved_open_or_new_only_if_both_were_counted_alike():
     def result(counted_by, *names):
         plain = Result("k", 1, 1, 1, "pass", diagnostics=tuple(Diagnostic(name, "") for name in names))
-        return Profile(counted_by, 132, ()).added_to(plain)
+        return plain.with_details(profile=Profile(counted_by, 132, ()))
 
     states = diagnostic_states(result("ncu", "a", "b"), result("ncu", "c", "b"))
     assert states == {"a": "RESOLVED", "b": "OPEN", "c": "NEW"}

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 import pytest
 
 from harness.kernels.catalog import resolve
+from harness.kernels.planners import Planner, borrow
 from harness.model.device import Device
-from harness.model.plan import borrow
 from harness.model.problem import Problem
 from harness.system.paths import CU
 
@@ -17,7 +17,7 @@ candidates, choose, plan_of = (borrow(CU / "gemm" / "auto.py", name) for name in
 
 
 @dataclass(frozen=True)
-class Forced:
+class Forced(Planner):
     kernel: str
     index: int
     slices: int
@@ -105,7 +105,7 @@ def test_strides_past_an_int_avoid_the_kernels_with_int_offsets():
 
 
 @dataclass(frozen=True)
-class OnTuring:
+class OnTuring(Planner):
     def __call__(self, problem, device, entry):
         return AUTO.planner(problem, replace(device, arch=75), entry)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from harness.kernels.catalog import CUBLAS, resolve
-from harness.kernels.kernel import Planner
+from harness.kernels.planners import Planner
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.run.jobs import benchmark
@@ -16,7 +16,7 @@ each_rung = pytest.mark.parametrize("kernel", resolve(["split_fp16_*"]), ids=lam
 
 
 @dataclass(frozen=True)
-class WithoutRepair:
+class WithoutRepair(Planner):
     planner: Planner
 
     def __call__(self, *arguments):

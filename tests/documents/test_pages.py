@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 
 from documents.tools.__main__ import pages
 from documents.tools.figures import ROOT
-from harness.cli.main import make_app
+from harness.cli.app import make_app
 from harness.kernels.catalog import rungs
 from results.suites import SUITES
 

@@ -8,7 +8,12 @@ import numpy as np
 import pytest
 
 import harness
+from harness.backends.emulator.backend import Emulator
+from harness.backends.host_memory import HostBuffer
 from harness.library.arrays import on_host
+from harness.library.arrays.on_host import product_on
+from harness.model.element import as_bytes
+from harness.model.source import CompilerOptions
 
 KERNELS = ["coalesced", "auto"]  # one that takes no strides, and one that does
 
@@ -179,3 +184,20 @@ def test_threads_get_their_own_scratch_and_the_same_bits(kernel):
     with ThreadPoolExecutor(4) as pool:
         together = list(pool.map(lambda pair: harness.gemm(*pair, kernel=kernel), inputs * 3))
     assert np.array_equal(together, alone * 3)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize(
+    "names",
+    [("reversed", "stepped", "unaligned"), ("unaligned", "reversed", "stepped"), ("transposed", "rows", "reversed")],
+)
+def test_the_plan_that_a_gpus_views_get(kernel, names):
+    """NumPy's own views are packed on their way, so this runs that plan on them in place."""
+    a, b, c = (
+        VIEWS[name](random(72, 72), *shape) for name, shape in zip(names, [(33, 21), (21, 18), (33, 18)], strict=True)
+    )
+    emulator, old_c = Emulator(CompilerOptions()), c.copy()
+    plan = product_on(kernel, 0.5, 2.0, (a, b, c)).plan(emulator.device, emulator.load)
+    firsts = {name: HostBuffer(as_bytes(x[:1, :1])) for name, x in zip("ABC", (a, b, c), strict=True)}
+    emulator.launch(plan, firsts | {name: HostBuffer.aligned(nbytes) for name, nbytes in plan.scratch.items()})
+    assert_product(c, a, b, old_c, 0.5, 2)

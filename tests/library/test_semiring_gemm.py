@@ -1,3 +1,4 @@
+import multiprocessing
 import runpy
 import sys
 
@@ -5,6 +6,7 @@ import numpy as np
 import pytest
 
 import harness
+from harness.run.worker import Worker
 from harness.system.paths import CU
 
 pytest_plugins = ["tests.pocl"]
@@ -40,3 +42,34 @@ def test_integers_keep_their_infinity(opencl):
 def test_bad_input_is_refused(a, b, more, words):
     with pytest.raises(harness.BadInput, match=words):
         harness.semiring_gemm(a, b, "min-plus", backend="emulator", **more)
+
+
+def doubled(value, side=24):
+    matrix = np.full((side, side), value, np.float32)
+    return float(harness.semiring_gemm(matrix, matrix, "min-plus", backend="emulator")[0, 0])
+
+
+def test_after_ctrl_c_the_next_call_gets_its_own_answer(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    assert doubled(1) == 2
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Worker, "_wait", interrupt)  # the request has been sent
+        doubled(100)
+    assert [doubled(value) for value in (2, 3)] == [4, 6]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_forked_children_get_their_own_answers():
+    assert doubled(0) == 0
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        assert pool.map_async(doubled, range(12), 1).get(120) == [2 * value for value in range(12)]
+    assert doubled(5) == 10
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", ">f8"])
+def test_other_element_types(dtype):
+    a = np.array([[0, 3, np.inf], [1, 0, 2]]).astype(dtype)
+    got = harness.semiring_gemm(a, a.T, "min-plus", backend="emulator")
+    assert (got.dtype.name, got.astype(float).tolist()) == (a.dtype.name, [[0, 1], [1, 0]])

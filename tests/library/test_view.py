@@ -9,7 +9,11 @@ from harness.library.view import View, repeats_elements
 
 sizes, strides = st.integers(0, 5), st.integers(-9, 9).map(lambda stride: 4 * stride)
 views = st.builds(
-    View, st.integers(1000, 1030).map(lambda word: 4 * word), st.tuples(sizes, sizes), st.tuples(strides, strides)
+    View,
+    st.integers(1000, 1030).map(lambda word: 4 * word),
+    st.tuples(sizes, sizes),
+    st.tuples(strides, strides),
+    itemsize=st.just(4),
 )
 
 

@@ -6,14 +6,12 @@ from pathlib import Path
 
 import pytest
 
-from harness.backends import Target
 from harness.kernels.catalog import resolve
 from harness.model.plan import Call, Plan
 from harness.model.problem import Problem
-from harness.model.profile import Profile
-from harness.model.result import Result
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
+from harness.model.target import Target
 from harness.output.profile import profile_text
 from harness.profile.profiler import ProfileOptions, add_profiles, was_refused
 from harness.profile.under_ncu import Subject, batches
@@ -120,7 +118,7 @@ def under_stand_in(tmp_path, monkeypatch):
         monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
         stack, coalesced = resolve([str(WITH_A_STACK), "coalesced"])
         kernels, problem = [stack.with_params({"MENDED": "0"}), coalesced], Problem(64, 128, 64)
-        timed = [(k, problem, Result.of(k, problem, RunSettings(), "H100", "pass", median_ms=100.0)) for k in kernels]
+        timed = [(k, problem, k.result(problem, RunSettings(), "H100", "pass", median_ms=100.0)) for k in kernels]
         with EmulatorAsCard(Target("emulator", options=CompilerOptions(mode="profile"))) as worker:
             return add_profiles(worker, timed, RunSettings(), ProfileOptions(folder=tmp_path / "kept"))
 
@@ -128,7 +126,7 @@ def under_stand_in(tmp_path, monkeypatch):
 
 
 def test_ncus_launches_go_to_their_kernels_and_its_report_is_kept(under_stand_in, tmp_path):
-    stack, coalesced = map(Profile.of, under_stand_in(refuses=False))
+    stack, coalesced = (each.details.profile for each in under_stand_in(refuses=False))
     assert (stack.counted_by, stack.main.stack_bytes, bool(stack.lines("local"))) == ("ncu", 64, True)
     assert (coalesced.ffma, coalesced.main.stack_bytes, coalesced.lines("local")) == (4096**3, 0, [])
     (report,) = (tmp_path / "kept").iterdir()
@@ -162,7 +160,7 @@ def test_on_the_gpu_the_full_set_is_kept_and_the_fault_has_its_line(ladder, tmp_
     done = ladder("profile", WITH_A_STACK, "-DMENDED=0", "--size", "1024x1024x64", "--out", "p.json")
     assert done.returncode == 0, done.stdout + done.stderr
     (result,) = load_record(tmp_path / "p.json").results
-    assert (tmp_path / Profile.of(result).report).stat().st_size > 0
+    assert (tmp_path / result.details.profile.report).stat().st_size > 0
     top = result.diagnostics[0]
     assert top.id == "local-memory"
     assert "// here" in WITH_A_STACK.read_text().split("\n")[top.line - 1]

@@ -7,8 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.errors import BadInput
+from harness.model.details import Details, TuneDetails
 from harness.model.result import Diagnostic, Result
-from harness.records.record import Record, load_record, require_writable
+from harness.records.record import Record, load_record
+from harness.system.files import require_writable
 
 RESULT = Result(
     "naïve",
@@ -21,7 +23,7 @@ RESULT = Result(
     spread=0.01,
     trials=5,
     diagnostics=(Diagnostic("low-reuse", "why", "my.cu", 7, "how", "shared_mem"),),
-    details={"stages": {"compute_ms": 1.5}},
+    details=Details(stages={"compute_ms": 1.5}),
 )
 RECORD = Record({"card": "H100", "flags": ["--mode=release"]}, (RESULT,))
 TEXT = RECORD.to_json()
@@ -77,16 +79,24 @@ DAMAGED = [
     ("[]", "no format number"),
     ('{"format": true}', "no format number"),
     ('{"format": 2, "anything": 0}', "has format 2, and this gemm-ladder reads up to 1"),
-    ('{"format": 1, "environment": {}}', "has no 'results'"),
-    ('{"format": 1, "environment": [], "results": []}', "environment cannot be"),
-    ('{"format": 1, "environment": {}, "results": [{"kernel": "k"}]}', r"results\[0\] has no 'm'"),
-    (with_result(status="fine"), 'status cannot be "fine"'),
-    (with_result(median_ms="1.5"), "median_ms cannot be"),
-    (with_result(median_ms=math.nan), "median_ms cannot be NaN"),
-    (with_result(median_ms=10**400), "median_ms cannot be"),
+    ('{"format": 1, "environment": {}}', "missing required field `results`"),
+    ('{"format": 1, "environment": [], "results": []}', "got `array`.*environment"),
+    ('{"format": 1, "environment": {}, "results": [{"kernel": "k"}]}', r"field `m`.*results\[0\]"),
+    (with_result(status="fine"), "'fine'.*status"),
+    (with_result(median_ms="1.5"), "got `str`.*median_ms"),
+    (with_result(median_ms=math.nan), "median_ms is out of range"),
+    (with_result(median_ms=10**400), "out of range.*median_ms"),
     (with_result(median_ms=-1), "median_ms is negative"),
-    (with_result(m=1.5), "m cannot be 1.5"),
+    (with_result(m=1.5), r"got `float`.*\.m"),
     (with_result(m=-4), "size -4 is out of range"),
+    (with_result(details={"tune": 3}), "in tune"),
+    (with_result(details={"check": []}), "in check"),
+    (with_result(details={"profile": {"passes": 1}}), "in profile"),
+    (with_result(details={"build": [{"entry": "a", "registers": "many"}]}), "in build.*registers"),
+    (
+        with_result(details="@").replace('"@"', '{"a": ' + "[" * 900 + "]" * 900 + "}"),
+        "(100 levels deep|not whole JSON)",
+    ),
 ]
 
 
@@ -127,3 +137,11 @@ def test_a_place_that_cannot_be_written_is_refused_before_the_run(tmp_path):
     for path in (tmp_path, tmp_path / "file" / "r.json"):
         with pytest.raises(BadInput, match="cannot write"):
             require_writable(path)
+
+
+def test_details_are_typed_by_attribute_and_as_stored_by_key(load):
+    stored = {"tune": {"winner": True, "from a later release": [1]}, "unknown": {"a": None}}
+    (result,) = load(with_result(details=stored)).results
+    assert (result.details.tune, result.details.check) == (TuneDetails(winner=True), None)
+    assert result.details == stored
+    assert result.with_details(tune=TuneDetails(untried=3)).details.tune.untried == 3

@@ -76,3 +76,9 @@ def test_a_file_past_the_limit_is_not_read(tmp_path, monkeypatch):
     monkeypatch.setattr(shapes, "LARGEST_FILE", 10)
     with pytest.raises(BadInput, match="the limit for a table"):
         read(tmp_path, CLEAN)
+
+
+def test_a_table_past_the_limit_in_rows_is_refused(tmp_path):
+    (path := tmp_path / "shapes.csv").write_text("m,n,k\n" + "1,2,3\n" * 1_000_000)
+    with pytest.raises(BadInput, match="more than 100,000 rows"):
+        shapes.read_shapes(path)

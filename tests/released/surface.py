@@ -10,7 +10,7 @@ from pathlib import Path
 import typer.main
 
 import harness
-from harness.cli.main import make_app
+from harness.cli.app import make_app
 
 STORED = Path(__file__).with_name("surface.json")
 PLAN_MODULES = ["harness.data." + name for name in ("plan", "problem", "device", "paths", "repack", "declaration")]

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from harness.backends import Target, open_backend
+from harness.backends.opening import open_backend
 from harness.kernels.catalog import kernel_from_file, resolve
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
+from harness.model.target import Target
 from harness.run.benchmark import run_benchmark
 from harness.run.jobs import benchmark
 from harness.verify import reference

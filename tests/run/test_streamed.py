@@ -43,7 +43,7 @@ def test_empty_and_transposed_operands(worker, problem):
     ("new", "words"),
     [
         ("", "never written"),
-        (PUT + " C[M * N] = 0;", "wrote outside C"),
+        (PUT + " C[M * N] = 0;", "past the end of C"),
         (PUT + " if (row == M - 1 && col == N - 1) const_cast<float*>(A)[0] = 2;", "its input A"),
     ],
 )

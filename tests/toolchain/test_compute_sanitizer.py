@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from harness.errors import Unavailable
-from harness.toolchain.compute_sanitizer import findings
+from harness.toolchain.compute_sanitizer import faults_in
 
 START = "========= COMPUTE-SANITIZER\n"
 
@@ -17,14 +17,14 @@ def test_a_fault_in_a_header_is_placed_in_the_kernels_own_file():
         "=========         Device Frame: matMult+0x20 in /src/a b/mine.cu:21\n"
         "========= ERROR SUMMARY: 1 error\n"
     )
-    (found,) = findings("memcheck", log, Path("/src/a b/mine.cu"))
-    assert (found.name, found.path.name, found.line) == ("alignment", "mine.cu", 21)
+    (found,) = faults_in("memcheck", log, Path("/src/a b/mine.cu"))
+    assert (found.breaks, found.place.path.name, found.place.number) == ("alignment", "mine.cu", 21)
     assert "tile.cuh:7 by thread (1,0,0)" in found.message
 
 
 def test_only_a_summary_of_zero_is_clean():
     assert (
-        findings("racecheck", START + "========= RACECHECK SUMMARY: 0 hazards displayed (0 errors, 0 warnings)") == []
+        faults_in("racecheck", START + "========= RACECHECK SUMMARY: 0 hazards displayed (0 errors, 0 warnings)") == []
     )
     for log in (
         "",
@@ -33,4 +33,4 @@ def test_only_a_summary_of_zero_is_clean():
         START + "========= Error: No attachable process found.\n========= ERROR SUMMARY: 0 errors\n",
     ):
         with pytest.raises(Unavailable, match="did not run"):
-            findings("memcheck", log)
+            faults_in("memcheck", log)

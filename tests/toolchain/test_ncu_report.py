@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from harness.errors import Unavailable
+from harness.model.details import Resources
 from harness.model.profile import Traffic, total
 from harness.toolchain.listing import Listing, parse_listing
 from harness.toolchain.ncu.report import Launch, parse_launches, pass_profile
-from harness.toolchain.nvcc import Resources
 
 RECORDED = Path(__file__).parents[1] / "recorded" / "ncu"
 RAW, SOURCE = (list(csv.reader((RECORDED / name).read_text().splitlines())) for name in ("raw.csv", "source.csv"))

@@ -6,14 +6,13 @@ from dataclasses import replace
 
 import pytest
 
-from harness.backends import Target
 from harness.errors import CompileError, Hang, Unavailable
 from harness.kernels.catalog import kernel_from_file, resolve
 from harness.model.device import Device
 from harness.model.problem import Problem
-from harness.model.result import Result
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
+from harness.model.target import Target
 from harness.tune import sweep
 from harness.tune.journal import FOLDER, tuned
 from harness.tune.screening import find_refusals, screen
@@ -53,8 +52,8 @@ class Card:
         self.runs.append(turn)
         Card.now += 1
         if outcome == "fail":
-            return Result.of(kernel, problem, settings, self.device.name, "fail", reason="wrong")
-        return Result.of(kernel, problem, settings, self.device.name, "pass", median_ms=outcome)
+            return kernel.result(problem, settings, self.device.name, "fail", reason="wrong")
+        return kernel.result(problem, settings, self.device.name, "pass", median_ms=outcome)
 
     @property
     def swept(self):

@@ -3,7 +3,7 @@ import pytest
 
 from harness.errors import BadInput
 from harness.model.problem import Problem
-from harness.verify.inputs import file_inputs, problem_in_file
+from harness.verify.npz import file_inputs, problem_in_file
 
 A, B = np.arange(6, dtype=np.float32).reshape(2, 3), np.arange(12, dtype=np.float32).reshape(3, 4)
 

@@ -3,7 +3,7 @@
 
 template <int BYTES>
 __device__ void copy_async(uint32_t to, const void* from, int valid_bytes = BYTES) {
-    if (to % BYTES || (valid_bytes && uintptr_t(from) % BYTES)) emulator::fail("a misaligned %d-byte cp.async", BYTES);
+    if (to % BYTES || (valid_bytes && uintptr_t(from) % BYTES)) emulator::fail_misaligned("cp.async");
     const auto land = [](const emulator::Deferred& copy) {
         using Chunk = std::conditional_t<BYTES == 16, uint4, unsigned>;
         Chunk chunk = {};

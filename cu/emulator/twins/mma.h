@@ -3,7 +3,7 @@
 #include "tensor_core.h"
 
 __device__ inline void load_matrices(uint32_t (&out)[4], uint32_t row_address) {
-    if (row_address % 16) emulator::fail("a misaligned ldmatrix");
+    if (row_address % 16) emulator::fail_misaligned("ldmatrix");
     struct Slot {
         uint4 row;
         uint32_t* out;

@@ -1,34 +1,24 @@
-"""Runs plans in the caller's own CUDA context and stream. It needs nvcc and cuda-bindings, and no PyCUDA."""
+"""The one place that loads and launches CUDA kernels. It needs nvcc and cuda-bindings, and no PyCUDA."""
 
 import functools
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from cuda.bindings import driver
 
-from harness.backends.cuda.launches import Launches
-from harness.errors import BadInput, KernelError, Unavailable
-from harness.library.product import Product
+from harness.backends.cuda.launches import PackedLaunch
+from harness.backends.cuda.status import checked, looked_up
+from harness.kernels.wrapped import declaration_bytes, declared_entry
 from harness.model.device import Device
-from harness.model.plan import Entry
+from harness.model.plan import Entry, Pass
 from harness.model.source import CompilerOptions, Source
-from harness.toolchain.nvcc import compile_offline
+from harness.toolchain.nvcc import compile_offline, wrapped_symbol
 
-PLANS_KEPT = 1024
 POOL_KEEPS = 2**30  # bytes of free scratch memory that are not given back to the driver
-THREAD_STREAM = 2  # CU_STREAM_PER_THREAD
-
-
-def checked(returned: tuple[Any, ...]) -> Any:
-    """cuda-bindings returns a status, then the results. Gives the first of those."""
-    if returned[0] == driver.CUresult.CUDA_SUCCESS:
-        return returned[1] if len(returned) > 1 else None
-    if returned[0] == driver.CUresult.CUDA_ERROR_OUT_OF_MEMORY:
-        raise Unavailable("the GPU is out of memory")
-    raise KernelError(f"the CUDA driver reports {returned[0].name}")
 
 
 def _describe(card: Any) -> Device:
@@ -46,16 +36,20 @@ def _describe(card: Any) -> Device:
     )
 
 
-class Context:
-    """Holds one context's modules and plans. `with` makes it the calling thread's current one."""
+def compiled_by_nvcc(source: Source, arch: int) -> Path:
+    return compile_offline(source, CompilerOptions(), arch)[0]
 
-    def __init__(self, handle: Any) -> None:
-        self._handle = handle
+
+class Context:
+    """Holds one context's modules. `with` makes it the calling thread's current one."""
+
+    def __init__(self, handle: Any, compiler: Callable[[Source, int], Path] = compiled_by_nvcc) -> None:
+        """`compiler` gives a source's cubin for an architecture."""
+        self._handle, self._compiler = handle, compiler
         self._loading = threading.Lock()
-        self._modules: dict[Source, Any] = {}
+        self._modules: dict[Source, tuple[Any, str]] = {}  # each with the mangled name of a wrapped kernel
         self._entries: dict[tuple[Source, str], Entry] = {}
         self._functions: dict[Entry, Any] = {}
-        self.prepare = functools.lru_cache(PLANS_KEPT)(self._prepare)
         with self:
             card = checked(driver.cuCtxGetDevice())
             self.ordinal, self.device = int(card), _describe(card)
@@ -67,33 +61,47 @@ class Context:
     def __exit__(self, *_: object) -> None:
         driver.cuCtxPopCurrent()
 
-    def _load(self, source: Source, name: str) -> Entry:
+    def load(self, source: Source, name: str) -> Entry:
         if (source, name) in self._entries:
             return self._entries[source, name]
-        cubin, _ = compile_offline(source, CompilerOptions(), self.device.arch or 0)  # threads may do this side by side
+        cubin = self._compiler(source, self.device.arch or 0)  # threads may do this side by side
         with self._loading, self:
             if source not in self._modules:
-                self._modules[source] = checked(driver.cuModuleLoadData(cubin.read_bytes()))
-            module, declared = self._modules[source], np.empty(Entry.DECLARATION.size, np.uint8)
-            address = checked(driver.cuModuleGetGlobal(module, f"{name}_launch".encode()))
-            download(declared, int(address), self._own_stream)
-            entry = Entry.declared(source, name, declared.tobytes())
-            function = checked(driver.cuModuleGetFunction(module, name.encode()))
+                mangled = wrapped_symbol(cubin) if source.is_wrapped else ""
+                self._modules[source] = checked(driver.cuModuleLoadData(cubin.read_bytes())), mangled
+            address = looked_up(
+                driver.cuModuleGetGlobal(self._modules[source][0], f"{source.symbol(name)}_launch".encode()),
+                f"{source.path.name} has no line LAUNCH({name}, ...)",
+            )
+            declaration = np.empty(declaration_bytes(source), np.uint8)
+            start_download(declaration, int(address), self._own_stream)
+            checked(driver.cuStreamSynchronize(self._own_stream))
+            self._entries[source, name] = declared_entry(source, name, declaration.tobytes())
+        return self._entries[source, name]
+
+    def _function(self, entry: Entry) -> Any:
+        module, mangled = self._modules[entry.source]
+        with self:
+            function = looked_up(
+                driver.cuModuleGetFunction(module, (mangled or entry.name).encode()),
+                f'{entry.source.path.name} has no extern "C" kernel {entry.name}',
+            )
             if entry.shared_bytes:  # over 48 KB needs asking for
                 limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
                 checked(driver.cuFuncSetAttribute(function, limit, entry.shared_bytes))
-            self._functions[entry] = function
-            self._entries[source, name] = entry
-        return entry
+        return function
 
-    def _prepare(self, product: Product) -> Launches:
-        return Launches(product.plan(self.device, self._load), self._functions)
+    def pack(self, step: Pass) -> PackedLaunch:
+        if step.entry not in self._functions:
+            self._functions[step.entry] = self._function(step.entry)
+        return PackedLaunch(step, self._functions[step.entry])
 
-    def start(self, launches: Launches, addresses: Sequence[int], scratch: int, stream: int) -> None:
-        """Queues the passes, and does not wait."""
+    def start(self, launches: Iterable[PackedLaunch], addresses: Mapping[str, int], stream: int) -> None:
+        """Queues them, and does not wait."""
         with self:
-            for shape, extra in launches.at(addresses, scratch):
-                checked(driver.cuLaunchKernel(*shape, stream, 0, extra))
+            for launch in launches:
+                extra = launch.extra(addresses)
+                checked(driver.cuLaunchKernel(*launch.shape, stream, 0, extra.buffer_info()[0]))
 
     @functools.cached_property
     def _pool(self) -> Any:
@@ -118,37 +126,11 @@ class Context:
                 driver.cuMemFreeAsync(address, stream)
 
 
-def upload(array: np.ndarray, address: int, stream: Any) -> None:
+def start_upload(array: np.ndarray, address: int, stream: Any) -> None:
     if array.nbytes:
         checked(driver.cuMemcpyHtoDAsync(address, array.ctypes.data, array.nbytes, stream))
 
 
-def download(array: np.ndarray, address: int, stream: Any) -> None:
-    """Waits for the stream."""
+def start_download(array: np.ndarray, address: int, stream: Any) -> None:
     if array.nbytes:
         checked(driver.cuMemcpyDtoHAsync(array.ctypes.data, address, array.nbytes, stream))
-    checked(driver.cuStreamSynchronize(stream))
-
-
-def device_of(address: int) -> int:
-    return int(
-        checked(driver.cuPointerGetAttribute(driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address))
-    )
-
-
-@functools.cache
-def primary_context(ordinal: int) -> Context:
-    """The one that PyTorch and CuPy use."""
-    return Context(checked(driver.cuDevicePrimaryCtxRetain(checked(driver.cuDeviceGet(ordinal)))))
-
-
-@functools.lru_cache(64)
-def _context_with(handle: int, identity: int) -> Context:
-    """A new context may get the handle of one that was destroyed, but never its identity."""
-    return Context(driver.CUcontext(handle))
-
-
-def current_context() -> Context:
-    if not int(handle := checked(driver.cuCtxGetCurrent())):
-        raise BadInput("PyCUDA arrays need their context to be current in this thread: push it first")
-    return _context_with(int(handle), checked(driver.cuCtxGetId(handle)))

@@ -12,13 +12,17 @@ from unittest import mock
 from cuda.bindings import driver
 from cuda.pathfinder import load_nvidia_dynamic_lib
 
-from harness.backends.cuda.calls import checked
+from harness.backends.cuda.status import checked
 from harness.errors import Unavailable
 from harness.model.plan import Call
+from harness.model.problem import Problem
 
 # cublasMath_t. The default mode keeps FP32 throughout.
 MATH_MODES = {"cublas": 0, "cublas_tf32": 3}
 
+FP32_REDUCTIONS = 16  # added to a mode, it keeps cuBLAS from adding up slices of K in C's 16 bits
+DATA_TYPES = {"float32": 0, "float16": 2, "bfloat16": 14}  # cudaDataType
+COMPUTE_32F, DEFAULT_ALGORITHM = 68, -1
 WORKSPACE_BYTES = 2**25  # what NVIDIA recommends for Hopper; earlier cards ask for less
 
 
@@ -39,14 +43,20 @@ def _import_cublas() -> Any:
     return cublas
 
 
+class BrokenCublas(Unavailable):
+    """It is installed, and does not start."""
+
+
 class Cublas:
     def __init__(self) -> None:
         os.environ.pop("NVIDIA_TF32_OVERRIDE", None)  # it would change what the baseline computes
         try:
             self._api = _import_cublas()
+            self._handle = self._api.cublasCreate()
         except (ImportError, OSError, RuntimeError) as error:
             raise Unavailable(f"cuBLAS cannot be loaded: {str(error).splitlines()[0]}") from None
-        self._handle = self._api.cublasCreate()
+        except Exception as error:  # scikit-cuda's classes for cuBLAS's statuses, which it raises on import too
+            raise BrokenCublas(f"cuBLAS does not start: {type(error).__name__}") from None
         self._workspaces: dict[int, int] = {}
         number = int(self._api.cublasGetVersion(self._handle))
         self.version = f"{number // 10000}.{number // 100 % 100}.{number % 100}"
@@ -61,19 +71,41 @@ class Cublas:
             self._api._libcublas.cublasSetWorkspace_v2(ctypes.c_void_p(self._handle), *workspace)
         )
 
-    def run(self, call: Call, addresses: Mapping[str, int], stream_handle: int) -> None:
+    def _gemm_ex(self, problem: Problem, a: int, lda: int, b: int, ldb: int, c: int, ldc: int) -> None:
+        """scikit-cuda has no wrapper for it."""
+        pointer, inputs, output = ctypes.c_void_p, DATA_TYPES[problem.dtype], DATA_TYPES[problem.c_element.name]
+        alpha, beta = (ctypes.byref(ctypes.c_float(scalar)) for scalar in (problem.alpha, problem.beta))
+        shape = (int(problem.trans_b), int(problem.trans_a), problem.n, problem.m, problem.k)
+        operands = (alpha, pointer(b), inputs, ldb, pointer(a), inputs, lda, beta, pointer(c), output, ldc)
+        status = self._api._libcublas.cublasGemmEx(
+            pointer(self._handle), *shape, *operands, COMPUTE_32F, DEFAULT_ALGORITHM
+        )
+        self._api.cublasCheckStatus(status)
+
+    def _multiply(self, problem: Problem, a: int, b: int, c: int) -> None:
         """cuBLAS is column-major, so it is asked for the transpose: C' = B' * A'."""
-        api, handle, problem = self._api, self._handle, call.problem
-        self._use_stream(stream_handle)
-        api.cublasCheckStatus(api._libcublas.cublasSetMathMode(ctypes.c_void_p(handle), MATH_MODES[call.routine]))
-        a, b, c = (addresses[name] for name in "ABC")
+        api, handle = self._api, self._handle
         m, n, k, alpha, beta = problem.m, problem.n, problem.k, problem.alpha, problem.beta
         lda = max(1, problem.a.col_stride if problem.trans_a else problem.a.row_stride)
         ldb = max(1, problem.b.col_stride if problem.trans_b else problem.b.row_stride)
         ldc = problem.c.row_stride
-        if problem.op == "gemv" and k > 0:  # SGEMV leaves y unscaled when A has no columns
+        gemm, gemv = (
+            (api.cublasDgemm, api.cublasDgemv) if problem.dtype == "float64" else (api.cublasSgemm, api.cublasSgemv)
+        )
+        if problem.operands["A"].element.is_half:
+            self._gemm_ex(problem, a, lda, b, ldb, c, ldc)
+        elif problem.op == "gemv" and k > 0:  # GEMV leaves y unscaled when A has no columns
             form = ("n", m, k) if problem.trans_a else ("t", k, m)
-            api.cublasSgemv(handle, *form, alpha, a, lda, b, problem.b.row_stride, beta, c, ldc)
+            gemv(handle, *form, alpha, a, lda, b, problem.b.row_stride, beta, c, ldc)
         else:
-            forms = ("nt"[problem.trans_b], "nt"[problem.trans_a])
-            api.cublasSgemm(handle, *forms, n, m, k, alpha, b, ldb, a, lda, beta, c, ldc)
+            gemm(handle, "nt"[problem.trans_b], "nt"[problem.trans_a], n, m, k, alpha, b, ldb, a, lda, beta, c, ldc)
+
+    def run(self, call: Call, addresses: Mapping[str, int], stream_handle: int) -> None:
+        api = self._api
+        mode = MATH_MODES[call.routine] | (FP32_REDUCTIONS if call.problem.c_element.is_half else 0)
+        try:
+            self._use_stream(stream_handle)
+            api.cublasCheckStatus(api._libcublas.cublasSetMathMode(ctypes.c_void_p(self._handle), mode))
+            self._multiply(call.problem, *call.addresses(addresses))
+        except api.cublasError as error:
+            raise Unavailable(f"cuBLAS refuses this product: {type(error).__name__}") from None

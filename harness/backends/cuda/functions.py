@@ -69,12 +69,15 @@ def load(function: Function) -> tuple[Callable[..., Any], str | None]:
         raise CompileError(f"does not load: {_described(error, function.path)}") from None
 
 
-def call(step: FunctionCall, addresses: Mapping[str, int], stream: int, device: int) -> None:
+def call(device: int, step: FunctionCall, addresses: Mapping[str, int], stream: int) -> None:
     """The function writes into c, or returns an array, which is then copied there."""
     function, library = load(step.function)
     problem = step.problem
     foreign = None if library else stream  # a library that we know is put on our stream, and need not wait
-    arrays: list[Any] = [DeviceArray(addresses[name], layout, foreign) for name, layout in problem.layouts.items()]
+    arrays: list[Any] = [
+        DeviceArray(address, layout, foreign)
+        for address, layout in zip(step.addresses(addresses), problem.layouts.values(), strict=True)
+    ]
     try:
         with contextlib.ExitStack() as scope:
             if library:

@@ -1,10 +1,8 @@
 """One GPU as a back end."""
 
-import contextlib
 import functools
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -12,106 +10,100 @@ import numpy as np
 import pycuda.driver as cuda
 from cuda.bindings import driver
 
-from harness.backends import Target
 from harness.backends.cuda import functions, replays, streams
-from harness.backends.cuda.calls import checked, driver_errors
-from harness.backends.cuda.cublas import MATH_MODES, Cublas
-from harness.backends.cuda.memory import DeviceBuffer, address_of
-from harness.backends.cuda.modules import Modules
+from harness.backends.cuda.context import Context, start_download, start_upload
+from harness.backends.cuda.cublas import MATH_MODES, BrokenCublas, Cublas
 from harness.backends.cuda.sensors import Sensors
-from harness.backends.overlap import Slice, Stages, Transfer
-from harness.backends.protocol import Buffers
+from harness.backends.cuda.status import checked
+from harness.backends.cuda.stream import DeviceBuffer, Stream, address_of
+from harness.backends.cuda.through_pycuda import compiled_by_pycuda, pycuda_errors
+from harness.backends.overlap import Stages
+from harness.backends.protocol import Backend, Buffers, Slice, Transfer
 from harness.backends.staging import Staging
-from harness.errors import Crash, Unavailable
-from harness.kernels.function import ROUTINE, Function, FunctionCall
-from harness.model.device import Device
-from harness.model.plan import Argument, Call, Entry, Pass, Plan, Pointer, pack_arguments
+from harness.errors import Unavailable
+from harness.kernels.function import ROUTINE, Function
+from harness.model.plan import Entry, Pass, Plan, Pointer
 from harness.model.source import Source
-from harness.system.paths import SUPPORT
+from harness.model.target import Target
 from harness.toolchain.nvcc import find_nvcc
 
-_MEMORY_KERNELS = Source(SUPPORT / "memory.cu")
 
-
-def describe(card: Any, free_bytes: int) -> Device:
-    major, minor = card.compute_capability()
-    return Device(
-        "cuda",
-        card.name(),
-        free_bytes,
-        arch=10 * major + minor,
-        processors=card.get_attribute(cuda.device_attribute.MULTIPROCESSOR_COUNT),
-        shared_bytes=card.get_attribute(cuda.device_attribute.MAX_SHARED_MEMORY_PER_BLOCK_OPTIN),
-        slowest_rate=1e10,
-        routines=(*MATH_MODES, ROUTINE),
-    )
-
-
-class Gpu:
+class Gpu(Stream, Backend):
     """Makes the device's primary context, which PyTorch and CuPy share, current in the creating thread."""
 
     def __init__(self, target: Target) -> None:
-        cuda.init()
-        if not 0 <= target.device < cuda.Device.count():
-            raise Unavailable(f"there is no GPU {target.device}; this machine has {cuda.Device.count()}")
         toolkit = find_nvcc().version
-        self._number, self._timed_eagerly = target.device, False
-        self.card = cuda.Device(target.device)
-        self.context = self.card.retain_primary_context()
-        self.context.push()
-        self.stream = cuda.Stream()
-        self._streams = [self.stream]
-        self.staging = Staging(self.pinned, self.finish)
-        self._sensors = Sensors(self.card.pci_bus_id())
-        device = describe(self.card, cuda.mem_get_info()[0])
-        self.modules = Modules(target.options, device.arch or 0)
-        versions = {"driver": self._sensors.driver_version, "toolkit": toolkit}
-        with contextlib.suppress(Unavailable):  # the baseline's own row gives the cause
+        try:
+            cuda.init()
+            if not 0 <= target.device < cuda.Device.count():
+                raise Unavailable(f"there is no GPU {target.device}; this machine has {cuda.Device.count()}")
+            self._card = cuda.Device(target.device)
+            self._primary = self._card.retain_primary_context()
+            self._primary.push()
+            self._streams = [cuda.Stream()]
+            free_bytes = cuda.mem_get_info()[0]
+        except cuda.Error as error:
+            self.close()
+            raise Unavailable(f"GPU {target.device} cannot be opened: {error}") from None
+        compiler = functools.partial(compiled_by_pycuda, self._primary, target.options)
+        super().__init__(Context(driver.CUcontext(self._primary.handle), compiler), self._streams[0].handle)
+        self._staging, self._sensors = Staging(self.pinned, self.finish), Sensors(self._card.pci_bus_id())
+        self._timed_eagerly = False
+        self._runners: dict[str, Callable[[Any, Mapping[str, int], int], None]] = {
+            Pass.routine: lambda step, *where: self.context.start([self.context.pack(step)], *where),
+            ROUTINE: functools.partial(functions.call, target.device),
+            **dict.fromkeys(MATH_MODES, lambda *call: self._cublas.run(*call)),
+        }
+        versions, broken = {"driver": self._sensors.driver_version, "toolkit": toolkit}, False
+        try:
             versions["cublas"] = self._cublas.version
-        self.device = replace(device, versions=versions)
+        except Unavailable as error:  # the baseline's own row gives the cause
+            broken = isinstance(error, BrokenCublas)
+        self.device = replace(
+            self.device,
+            memory_bytes=free_bytes,
+            slowest_rate=1e10,
+            routines=(*MATH_MODES, ROUTINE),
+            broken_routines=tuple(MATH_MODES) if broken else (),
+            versions=versions,
+        )
 
     @functools.cached_property
     def _cublas(self) -> Cublas:
         return Cublas()
 
     def load(self, source: Source, name: str) -> Entry:
-        self.context.push()  # this may be another thread
+        if source.path.suffix != ".py":
+            return super().load(source, name)
+        self._primary.push()  # this may be another thread
         try:
-            if source.path.suffix == ".py":
-                functions.load(Function(source.path, name))
-                return Entry(source, name, (1, 1), (1, 1))
-            return self.modules.entry(source, name)
+            functions.load(Function(source.path, name))
         finally:
-            self.context.pop()
+            self._primary.pop()
+        return Entry(source, name, (1, 1), (1, 1))
 
     @contextmanager
     def allocate(self, nbytes: int) -> Iterator[DeviceBuffer]:
-        with driver_errors():
-            memory = cuda.mem_alloc(max(nbytes, 4))
+        """Not from a pool: compute-sanitizer then knows each buffer's ends, and freed memory is free."""
+        address = checked(driver.cuMemAlloc(max(nbytes, 4)))
         try:
-            yield DeviceBuffer(self, int(memory), nbytes)
+            yield DeviceBuffer(self, int(address), nbytes)
         finally:
-            if not isinstance(sys.exc_info()[1], Crash):  # in a dead context, PyCUDA would only complain
-                memory.free()
+            driver.cuMemFree(address)
 
-    @driver_errors()
-    def launch(self, plan: Plan, buffers: Buffers, stream: Any = None) -> None:
+    def upload(self, array: np.ndarray, address: int) -> None:
+        self._staging.upload(array, lambda part, at: start_upload(part, address + at, self.handle))
+
+    def download(self, array: np.ndarray, address: int) -> None:
+        self._staging.download(array, lambda part, at: start_download(part, address + at, self.handle))
+
+    def launch(self, plan: Plan, buffers: Buffers, stream: int | None = None) -> None:
         addresses = {name: address_of(buffer) for name, buffer in buffers.items()}
         for step in plan.steps:
-            if isinstance(step, FunctionCall):
-                functions.call(step, addresses, (stream or self.stream).handle, self._number)
-            elif isinstance(step, Call):
-                self._cublas.run(step, addresses, (stream or self.stream).handle)
-            else:
-                arguments, entry = pack_arguments(step.arguments, addresses), step.entry
-                function = self.modules.function(entry)
-                function._launch_kernel(
-                    step.grid3, (*entry.block, 1), arguments, entry.shared_bytes, stream or self.stream
-                )
+            self._runners[step.routine](step, addresses, stream or self.handle)
 
-    @driver_errors()
     def finish(self) -> None:
-        self.context.synchronize()  # a Python function may have used other streams
+        checked(driver.cuCtxSynchronize())  # a Python function may have used other streams
 
     @contextmanager
     def record(self, plan: Plan, launches: Sequence[Buffers]) -> Iterator[Callable[[], float]]:
@@ -119,49 +111,30 @@ class Gpu:
             for buffers in launches:
                 self.launch(plan, buffers)
 
-        is_function = any(isinstance(step, FunctionCall) for step in plan.steps)
-        graph = replays.capture_if_possible(self, launch_all) if is_function else replays.capture(self, launch_all)
+        stream = self._streams[0]
+        if any(step.runs_host_code for step in plan.steps):
+            graph = replays.capture_if_possible(stream, launch_all, self.finish)
+        else:
+            graph = replays.capture(stream, launch_all)
         self._timed_eagerly = graph is None
         if graph is None:
-            yield functools.partial(replays.time_eagerly, self, launch_all)
+            yield functools.partial(replays.time_eagerly, stream, launch_all, self.finish)
         else:
-            with replays.replaying(self, graph) as replay:
+            with replays.replaying(stream, graph) as replay:
                 yield replay
 
-    def pinned(self, count: int) -> np.ndarray:
-        with driver_errors():
-            array: np.ndarray = cuda.pagelocked_empty(max(count, 1), np.float32)
-        return array[:count]
+    @pycuda_errors()
+    def pinned(self, nbytes: int) -> np.ndarray:
+        return cuda.pagelocked_empty(max(nbytes, 1), np.uint8)[:nbytes]
 
+    @pycuda_errors()
     def overlap(self, first: Transfer, slices: Sequence[Slice]) -> Stages:
         self._streams += [cuda.Stream() for _ in range(len(slices) - len(self._streams))]
         return streams.overlap(self.launch, self._streams, first, slices)
 
-    def _over_memory(self, kernel: str, buffers: Buffers, *arguments: Argument) -> None:
-        step = Pass(self.load(_MEMORY_KERNELS, kernel), (4 * self.device.processors,), arguments)
-        self.launch(Plan((step,)), buffers)
-
-    def _lasting_zeros(self, nbytes: int) -> DeviceBuffer:
-        with driver_errors():
-            buffer = DeviceBuffer(self, int(checked(driver.cuMemAlloc(nbytes))), nbytes)
-        buffer.fill(0)
-        return buffer
-
-    @functools.cached_property
-    def _flag(self) -> DeviceBuffer:
-        return self._lasting_zeros(4)
-
     @functools.cached_property
     def _larger_than_cache(self) -> DeviceBuffer:
-        return self._lasting_zeros(4 * self.card.get_attribute(cuda.device_attribute.L2_CACHE_SIZE))
-
-    def compare(self, a: DeviceBuffer, b: DeviceBuffer) -> bool:
-        differs = np.zeros(1, np.uint32)
-        self._flag.fill(0)
-        arguments = (Pointer("a"), Pointer("b"), np.int64(a.nbytes // 4), Pointer("flag"))
-        self._over_memory("compare_words", {"a": a, "b": b, "flag": self._flag}, *arguments)
-        self._flag.read(differs)
-        return not differs[0]
+        return self._lasting_zeros(4 * self._card.get_attribute(cuda.device_attribute.L2_CACHE_SIZE))
 
     def flush_cache(self) -> None:
         zeros = self._larger_than_cache
@@ -175,5 +148,5 @@ class Gpu:
 
     def close(self) -> None:
         """PyCUDA aborts a process that ends with a context still current."""
-        with contextlib.suppress(cuda.Error):
-            self.context.pop()
+        with suppress(cuda.Error):
+            cuda.Context.pop()

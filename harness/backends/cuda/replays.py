@@ -3,53 +3,50 @@
 import contextlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pycuda.driver as cuda
 from cuda.bindings import driver
 
-from harness.backends.cuda.calls import checked, driver_errors
-from harness.errors import Crash
-
-if TYPE_CHECKING:
-    from harness.backends.cuda.gpu import Gpu
+from harness.backends.cuda.status import checked
+from harness.backends.cuda.through_pycuda import pycuda_errors
+from harness.errors import Crash, KernelError
 
 
-def capture(gpu: "Gpu", launch: Callable[[], None]) -> Any:
-    stream = driver.CUstream(gpu.stream.handle)
-    checked(driver.cuStreamBeginCapture(stream, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))
+def capture(stream: Any, launch: Callable[[], None]) -> Any:
+    checked(driver.cuStreamBeginCapture(stream.handle, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))
     try:
         launch()
     finally:
-        captured = driver.cuStreamEndCapture(stream)
+        captured = driver.cuStreamEndCapture(stream.handle)
     return checked(captured)
 
 
-def capture_if_possible(gpu: "Gpu", launch: Callable[[], None]) -> Any:
+def capture_if_possible(stream: Any, launch: Callable[[], None], finish: Callable[[], None]) -> Any:
     """None for a function that waits for the GPU, calls what cannot be captured, or works on a stream of its own."""
     try:
-        graph = capture(gpu, launch)
-    except Crash:
+        graph = capture(stream, launch)
+    except KernelError:
         graph = None
         with contextlib.suppress(Crash):
             launch()  # its library may hold the capture's error for the next call
-    gpu.finish()
-    if graph is not None and checked(driver.cuGraphGetNodes(graph))[1] == 0:
+    finish()
+    if graph is not None and driver.cuGraphGetNodes(graph)[2] == 0:
         driver.cuGraphDestroy(graph)
         return None
     return graph
 
 
 @contextmanager
-def replaying(gpu: "Gpu", graph: Any) -> Iterator[Callable[[], float]]:
+def replaying(stream: Any, graph: Any) -> Iterator[Callable[[], float]]:
     executable = checked(driver.cuGraphInstantiate(graph, 0))
-    start, end, stream = cuda.Event(), cuda.Event(), driver.CUstream(gpu.stream.handle)
+    start, end = cuda.Event(), cuda.Event()
 
-    @driver_errors()
+    @pycuda_errors()
     def replay() -> float:
-        start.record(gpu.stream)
-        launched = driver.cuGraphLaunch(executable, stream)
-        end.record(gpu.stream).synchronize()
+        start.record(stream)
+        launched = driver.cuGraphLaunch(executable, stream.handle)
+        end.record(stream).synchronize()
         checked(launched)
         return float(start.time_till(end))
 
@@ -60,11 +57,11 @@ def replaying(gpu: "Gpu", graph: Any) -> Iterator[Callable[[], float]]:
         driver.cuGraphDestroy(graph)
 
 
-@driver_errors()
-def time_eagerly(gpu: "Gpu", launch: Callable[[], None]) -> float:
+@pycuda_errors()
+def time_eagerly(stream: Any, launch: Callable[[], None], finish: Callable[[], None]) -> float:
     """The whole device is idle at both events, so work on any stream is timed."""
-    gpu.finish()
-    start = cuda.Event().record(gpu.stream)
+    finish()
+    start = cuda.Event().record(stream)
     launch()
-    gpu.finish()
-    return float(start.time_till(cuda.Event().record(gpu.stream).synchronize()))
+    finish()
+    return float(start.time_till(cuda.Event().record(stream).synchronize()))

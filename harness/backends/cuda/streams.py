@@ -5,22 +5,20 @@ from typing import Any
 
 import pycuda.driver as cuda
 
-from harness.backends.cuda.calls import driver_errors
-from harness.backends.cuda.memory import address_of
-from harness.backends.overlap import Slice, Stages, Transfer, covered
-from harness.backends.protocol import Buffers
+from harness.backends.cuda.context import start_download, start_upload
+from harness.backends.cuda.stream import address_of
+from harness.backends.overlap import Stages, covered
+from harness.backends.protocol import Buffers, Slice, Transfer
 from harness.model.plan import Plan
 
 
 def _upload(transfers: Sequence[Transfer], stream: Any) -> None:
     for buffer, array in transfers:
-        if buffer.nbytes:
-            cuda.memcpy_htod_async(address_of(buffer), array, stream)
+        start_upload(array, address_of(buffer), stream.handle)
 
 
-@driver_errors()
 def overlap(
-    launch: Callable[[Plan, Buffers, Any], None], streams: Sequence[Any], first: Transfer, slices: Sequence[Slice]
+    launch: Callable[[Plan, Buffers, int], None], streams: Sequence[Any], first: Transfer, slices: Sequence[Slice]
 ) -> Stages:
     def mark(stream: Any) -> Any:
         return cuda.Event().record(stream)
@@ -33,9 +31,9 @@ def overlap(
         stream.wait_for_event(uploaded)  # one upload at a time: sharing the bus would delay the first product
         _upload(part.uploads, stream)
         uploaded = mark(stream)
-        launch(part.plan, part.buffers, stream)
+        launch(part.plan, part.buffers, stream.handle)
         computed = mark(stream)
-        cuda.memcpy_dtoh_async(part.download[1], address_of(part.download[0]), stream)
+        start_download(part.download[1], address_of(part.download[0]), stream.handle)
         marks.append((uploaded, computed, mark(stream)))
     for stream in streams:
         stream.synchronize()

@@ -5,14 +5,12 @@ from contextlib import contextmanager
 
 import psutil
 
-from harness.backends import Target
 from harness.backends.emulator.build import Tool, build_library
 from harness.backends.emulator.library import Library
 from harness.backends.host_memory import HostBuffer, OnHost, on_host
 from harness.backends.protocol import Buffer, Buffers
-from harness.errors import BadInput
 from harness.model.device import Device
-from harness.model.plan import Entry, Pass, Plan
+from harness.model.plan import Entry, Plan
 from harness.model.source import CompilerOptions, Source
 from harness.toolchain.cxx import find_cxx
 
@@ -46,12 +44,5 @@ class Emulator(OnHost):
         yield HostBuffer.fenced(nbytes)
 
     def launch(self, plan: Plan, buffers: Buffers) -> None:
-        for step in plan.steps:
-            assert isinstance(step, Pass), "the emulator offers no library routines"
+        for step in plan.passes:
             self.libraries[step.entry.source].run(step, {name: on_host(buffer) for name, buffer in buffers.items()})
-
-
-def create(target: Target) -> Emulator:
-    if target.device != 0:
-        raise BadInput(f"there is no device {target.device}: the emulator is device 0")
-    return Emulator(target.options)

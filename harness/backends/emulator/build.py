@@ -13,6 +13,7 @@ from harness.model.source import CompilerOptions, Source
 from harness.system.paths import CU
 from harness.toolchain.cache import cached_file
 from harness.toolchain.cxx import Cxx
+from harness.toolchain.sources import unit_text
 
 RUNTIME = CU / "emulator"
 
@@ -89,7 +90,7 @@ def build_library(cxx: Cxx, source: Source, options: CompilerOptions, tool: Tool
         folders.append(f"-I{_empty_headers()}")
     preprocess: list[str | Path] = [*flags, *folders, "-include", RUNTIME / "prelude.h", "-fno-working-directory"]
     with _gaps_as_unavailable():
-        text = cxx.run([*preprocess, "-E", "-x", "c++", "-"], source.text().encode(errors="surrogateescape"))
+        text = cxx.run([*preprocess, "-E", "-x", "c++", "-"], unit_text(source).encode(errors="surrogateescape"))
     objects = [_object(cxx, path) for path in (*_RUNTIME_SOURCES, *tool.observer)]
 
     def compile_to(kernel: Path, inline: bool) -> None:

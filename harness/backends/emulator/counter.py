@@ -15,8 +15,9 @@ from harness.backends.emulator.lines import source_lines
 from harness.backends.emulator.requests import Addresses, sectors, wavefronts
 from harness.backends.protocol import Buffers
 from harness.model.plan import Pass, Plan, ceil_div
-from harness.model.profile import BULK, LANES, SECTOR_BYTES, Access, PassProfile, Traffic, by_line, total
+from harness.model.profile import BULK, LANES, SECTOR_BYTES, PassProfile, Traffic, total
 from harness.model.source import CompilerOptions
+from harness.toolchain.source_lines import Access, by_line
 
 LEAST_SAMPLE, LARGEST_SAMPLE = 2, 256  # blocks, or clusters
 

@@ -1,13 +1,14 @@
 """A compiled kernel library, loaded into this process."""
 
 import ctypes
+import os
 import threading
 from collections.abc import Mapping
 from pathlib import Path
 
 from harness.backends.emulator.unsupported import require_known_builtins
 from harness.backends.host_memory import HostBuffer
-from harness.errors import CompileError, Crash
+from harness.errors import CompileError, Crash, Misaligned, Unavailable
 from harness.kernels.wrapped import declaration_bytes, declared_entry
 from harness.model.plan import Entry, Pass, pack_arguments
 from harness.model.source import Source
@@ -32,7 +33,15 @@ class _Job(ctypes.Structure):
     )
 
 
+# In the order of enum Failure in scheduler.cpp.
+_FAILURES = ((Crash, "crashed"), (Misaligned, "crashed"), (Unavailable, "the emulator cannot go on"))
 _ONE_LAUNCH_AT_A_TIME = threading.Lock()  # a library's scheduler is global state
+if hasattr(os, "register_at_fork"):  # a child forked in the middle of a launch would inherit half of it
+    os.register_at_fork(
+        before=_ONE_LAUNCH_AT_A_TIME.acquire,
+        after_in_parent=_ONE_LAUNCH_AT_A_TIME.release,
+        after_in_child=_ONE_LAUNCH_AT_A_TIME.release,
+    )
 
 
 class Library:
@@ -68,5 +77,6 @@ class Library:
         )
         with _ONE_LAUNCH_AT_A_TIME:
             failure = self.code.ladder_launch(ctypes.byref(job))
+            error, opening = _FAILURES[self.code.ladder_failure_kind()]
         if failure:
-            raise Crash(f"crashed: {failure.decode(errors='replace')}")
+            raise error(f"{opening}: {failure.decode(errors='replace')}")

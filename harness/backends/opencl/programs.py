@@ -10,10 +10,11 @@ import pyopencl as cl
 
 from harness.backends.opencl.calls import opencl_errors
 from harness.errors import CompileError, LaunchError, Unavailable
-from harness.model.algebra import is_portable
+from harness.kernels.declaration import read_declaration
 from harness.model.plan import Entry
 from harness.model.source import CompilerOptions, Source
-from harness.toolchain.cache import first_errors
+from harness.toolchain.failures import first_errors
+from harness.toolchain.sources import files_of, unit_text
 
 warnings.filterwarnings("ignore", category=cl.CompilerWarning)
 
@@ -40,13 +41,13 @@ class Programs:
             raise CompileError(f"does not compile: {first_errors(log or str(error))}") from None
 
     def _compile(self, source: Source) -> Any:
-        if not is_portable(source.path):
+        if not read_declaration(source.path).is_portable:
             raise Unavailable("is CUDA only; OpenCL runs files written with portable.cuh, such as k0 to k4")
         if ("ELEMENT", "double") in source.defines and "cl_khr_fp64" not in self._queue.device.extensions:
             raise Unavailable("this device has no float64")
         # Drivers cache by the text they are given, which must therefore change whenever a file that it includes does.
-        state = hashlib.sha256(b"".join(path.read_bytes() for path in source.files(self._options))).hexdigest()
-        return self.build(f"{source.text()}typedef int sources_{state};\n")
+        state = hashlib.sha256(b"".join(path.read_bytes() for path in files_of(source.path, self._options))).hexdigest()
+        return self.build(f"{unit_text(source)}typedef int sources_{state};\n")
 
     def entry(self, source: Source, name: str) -> Entry:
         if (source, name) not in self._entries:

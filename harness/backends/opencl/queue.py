@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from harness.backends import Target
 from harness.backends.opencl.calls import opencl_errors
 from harness.backends.opencl.devices import describe, find_device, is_cpu
 from harness.backends.opencl.memory import DeviceBuffer
 from harness.backends.opencl.programs import Programs
 from harness.backends.protocol import Backend, Buffers
-from harness.model.plan import Argument, Entry, Pass, Plan, Pointer, ceil_div, scalar
+from harness.model.plan import Argument, Entry, Plan, Pointer, ceil_div, scalar
 from harness.model.source import Source
+from harness.model.target import Target
 from harness.system.paths import SUPPORT
 
 LARGEST_GPU_CACHE = 2**27  # bytes. What a GPU's driver reports as its cache is often only the first level
@@ -48,7 +48,9 @@ class Queue(Backend):
 
     @opencl_errors()
     def _new_buffer(self, nbytes: int) -> DeviceBuffer:
-        return DeviceBuffer(self, cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, max(nbytes, 4)), 0, nbytes)
+        return DeviceBuffer(
+            self.queue, self.compare, cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, max(nbytes, 4)), 0, nbytes
+        )
 
     @contextmanager
     def allocate(self, nbytes: int) -> Iterator[DeviceBuffer]:
@@ -62,8 +64,7 @@ class Queue(Backend):
     def _bound(self, plan: Plan, buffers: Buffers) -> list[Callable[[], Any]]:
         """For each pass, a function that queues it and returns its event."""
         passes: list[Callable[[], Any]] = []
-        for step in plan.steps:
-            assert isinstance(step, Pass), "OpenCL offers no library routines"
+        for step in plan.passes:
             group = (*step.entry.block, 1)
             threads = tuple(groups * side for groups, side in zip(step.grid3, group, strict=True))
             kernel = self._programs.kernels[step.entry]

@@ -3,14 +3,11 @@ from typing import Annotated, cast, get_args
 
 from typer import Option
 
-from harness.cli.console import OutputFlags, say
+from harness.api.measuring import run_build
+from harness.cli.console import OutputFlags
 from harness.cli.kernel_flags import KernelFlags
 from harness.errors import BadInput
-from harness.model.result import exit_status
 from harness.model.source import Mode
-from harness.output.build import build_text
-from harness.run.build import all_sources, build, compiler_as_device
-from harness.run.environment import make_record
 
 
 def _architecture(text: str) -> int:
@@ -31,9 +28,4 @@ def command(
     if mode not in get_args(Mode):
         raise BadInput(f"--mode is one of {', '.join(get_args(Mode))}, not '{mode}'")
     architectures = list(dict.fromkeys(map(_architecture, arch.split(","))))
-    kernels = which.kernels() if which.names else [kernel.with_params(which.macros()) for kernel in all_sources()]
-    options = which.options(cast(Mode, mode))
-    device = compiler_as_device()
-    say(f"Compiling in {mode} mode with nvcc {device.versions['toolkit']}")
-    record = make_record(build(kernels, architectures, options), device, options, None)
-    output.finish(record, build_text(record), exit_status(record.results, which.named(kernels)))
+    output.finish(run_build(which, architectures, cast(Mode, mode), output))

@@ -3,6 +3,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from harness.api.listener import Finished
 from harness.cli.console import OutputFlags
 from harness.compare.change import DRIFT
 from harness.compare.records import compare, has_alarm
@@ -22,8 +23,6 @@ def command(
     """Mark each result faster, slower or the same. Exits 1 on a regression or a new failure."""
     if not 0 <= drift <= 100:
         raise BadInput(f"--drift is a percentage from 0 to 100, not {drift}")
-    output_file = output.out and output.out.resolve()
-    if output_file in (old.resolve(), new.resolve()):
-        raise BadInput(f"--out {output.out} would replace a record that is being compared")
+    output.reading([old, new])
     compared = compare(load_record(old), load_record(new), drift / 100)
-    output.finish(compared, compare_text(compared), int(has_alarm(compared)))
+    output.finish(Finished(compared, compare_text(compared), int(has_alarm(compared))))

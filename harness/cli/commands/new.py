@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument
 
 from harness.errors import BadInput
-from harness.system.paths import SUPPORT
+from harness.system.paths import SUPPORT, as_argument
 
 
 def command(name: Annotated[str, Argument(metavar="NAME", help="Writes NAME.cu. It may be a path.")]) -> None:
@@ -21,7 +21,7 @@ def command(name: Annotated[str, Argument(metavar="NAME", help="Writes NAME.cu. 
         raise BadInput(f"{path} exists: choose another name") from None
     except OSError as error:
         raise BadInput(f"cannot write {path}: {error.strerror}") from None
-    typed = shlex.quote(f"./{path}" if str(path).startswith("-") else str(path))
+    typed = shlex.quote(as_argument(path))
     print(f"Wrote {path}. Edit it, and then:")
     for verb, question in (("check", "Is it right?"), ("bench", "How fast?"), ("profile", "Why?")):
         print(f"    ladder {verb:8}{typed}    # {question}")

@@ -1,21 +1,14 @@
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
-from harness.cli.console import OutputFlags, progress_bar
+from harness.api.measuring import run_profile
+from harness.api.run_options import MOST_STREAMS
+from harness.cli.console import OutputFlags
 from harness.cli.kernel_flags import KernelFlags
-from harness.cli.run_flags import MOST_STREAMS, DeviceFlags, ProblemFlags
-from harness.compare.bench import ceilings_for
-from harness.errors import Unavailable
-from harness.kernels.catalog import operation_of
-from harness.model.result import exit_status
-from harness.output.profile import profile_text
-from harness.profile.profiler import DEFAULT_SIZES, ProfileOptions, counters_named, profile, was_refused
-from harness.records.record import require_writable
-from harness.run.environment import make_record
-from harness.run.worker import Worker
+from harness.cli.run_flags import DeviceFlags, ProblemFlags
+from harness.profile.profiler import ProfileOptions, counters_named
 from harness.system.paths import CASUAL_OUTPUT
 
 
@@ -34,16 +27,5 @@ def command(
     no_verify: Annotated[bool, Option("--no-verify", help="Profile it even if it is wrong.")] = False,
 ) -> None:
     """Say why a kernel is slow, and on which line: from ncu on a GPU, and from the emulator's counts without one."""
-    depth = ProfileOptions(counters_named(counters), keep, streams)
-    kernels, options = which.kernels(), which.options("profile")
-    op, settings = operation_of(kernels), replace(where.settings(), inputs=what.inputs, verify=not no_verify)
-    problems = what.problems(op, default=lambda: str(DEFAULT_SIZES[op]))
-    with Worker(where.target(options)) as worker:
-        if worker.device.timed and counters != "none":
-            require_writable(keep / "report.ncu-rep")
-        output.announce(worker.device)
-        with progress_bar() as progress:
-            results = profile(worker, kernels, problems, settings, depth, progress)
-        record = make_record(results, worker.device, options, settings.seed, ceilings=ceilings_for(worker, settings))
-    status = exit_status(results, which.named(kernels)) or Unavailable.exit_status * any(map(was_refused, results))
-    output.finish(record, profile_text(record), status)
+    asked = ProfileOptions(counters_named(counters), keep, streams)
+    output.finish(run_profile(which, what, where, output, asked, verify=not no_verify))

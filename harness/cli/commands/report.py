@@ -1,16 +1,19 @@
 import codecs
-import importlib.util
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, cast
 
 from typer import Argument, Option
 
 from harness.cli.console import say
-from harness.errors import BadInput, Unavailable
+from harness.errors import BadInput
 from harness.output.report.spreadsheet import spreadsheet
-from harness.records.record import Record, load_record, require_writable, write_atomically
+from harness.records.record import Record, load_record
+from harness.records.shapes import read_shapes
+from harness.system.files import has_content, read_text, require_replaceable, require_writable, write_atomically
+from harness.system.packages import require_modules
 from harness.system.paths import portable
 
 _FORMATS = {".md": "md", ".markdown": "md", ".csv": "csv", ".html": "html", ".htm": "html"}
@@ -34,10 +37,17 @@ def _load(paths: list[Path]) -> dict[str, Record]:
     return {f"{path.name} ({count})": load_record(path) for count, path in enumerate(distinct, start=1)}
 
 
+def _holds_shapes(path: Path) -> bool:
+    """A report's own CSV has m, n and k too, and starts with the column `record`."""
+    with suppress(BadInput):
+        return bool(read_shapes(path)) and not read_text(path).startswith("record,")
+    return False
+
+
 def _require_safe(out: Path, records: list[Path], writeup: bool) -> None:
-    require_writable(out)
-    if out.exists() and any(path.exists() and out.samefile(path) for path in records):
-        raise BadInput(f"--out {out} would overwrite a record: choose another name")
+    require_replaceable(out, records)
+    if has_content(out) and (out.resolve().suffix.lower() == ".json" or _holds_shapes(out)):
+        raise BadInput(f"writing {out} would replace a record or a table of shapes: choose another name")
     if writeup and out.is_file():
         raise BadInput(f"{out} exists, and may hold your writing: remove it, or choose another name")
 
@@ -88,8 +98,7 @@ def command(
     if form == "csv" and pictures is None:
         return _emit(spreadsheet(loaded), form, out)
 
-    if missing := [name for name in ("jinja2", "matplotlib") if importlib.util.find_spec(name) is None]:
-        raise Unavailable(f"this needs {' and '.join(missing)}: install gemm-ladder with its `report` extra")
+    require_modules("report", "jinja2", "matplotlib")
     from harness.output.report import pages as report  # late: its packages are optional, and slow to import
 
     seen_from = out.parent if out else Path(os.curdir)
@@ -100,6 +109,8 @@ def command(
         made = {"md": report.markdown, "csv": report.spreadsheet_with_pictures, "html": report.page}[form](
             loaded, gallery
         )
+    for path in made.files:
+        require_replaceable(path, records)
     for path, picture in made.files.items():
         write_atomically(path, picture)
     if pictures is not None:

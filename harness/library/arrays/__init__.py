@@ -1,21 +1,14 @@
 """The kinds of array that the library call takes. None of their packages is imported until the caller has done so."""
 
 import functools
-import importlib
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
+from harness.library.arrays.on_gpu import CuPy, PyCUDA, PyTorch
+from harness.library.arrays.on_host import NumPy
 from harness.library.product import Product
 from harness.library.view import View
-
-# A module, its class of array, and the class beside this file that handles it.
-_FAMILIES = (
-    ("numpy", "ndarray", "on_host.NumPy"),
-    ("torch", "Tensor", "on_gpu.PyTorch"),
-    ("cupy", "ndarray", "on_gpu.CuPy"),
-    ("pycuda.gpuarray", "GPUArray", "on_gpu.PyCUDA"),
-)
 
 
 class Family(Protocol):
@@ -29,15 +22,17 @@ class Family(Protocol):
         """Each sequence holds A, B and C."""
 
 
-@functools.cache
-def _family(path: str) -> Family:
-    module, name = path.split(".")
-    family: Family = getattr(importlib.import_module(f"{__name__}.{module}"), name)()
-    return family
+# A module, its class of array, and what handles that.
+_FAMILIES: tuple[tuple[str, str, Callable[[], Family]], ...] = (
+    ("numpy", "ndarray", functools.cache(NumPy)),
+    ("torch", "Tensor", functools.cache(PyTorch)),
+    ("cupy", "ndarray", functools.cache(CuPy)),
+    ("pycuda.gpuarray", "GPUArray", functools.cache(PyCUDA)),
+)
 
 
 def family_of(array: object) -> Family | None:
-    for module, name, path in _FAMILIES:
+    for module, name, family in _FAMILIES:
         if isinstance(array, getattr(sys.modules.get(module), name, ())):
-            return _family(path)
+            return family()
     return None

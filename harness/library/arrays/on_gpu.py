@@ -4,7 +4,6 @@ Scratch memory comes from an allocator that orders its reuse by stream, so it ma
 """
 
 import functools
-import importlib
 import sys
 from collections.abc import Sequence
 from types import ModuleType
@@ -12,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from harness.backends.cuda.backend import require_driver
+from harness.backends.cuda.presence import require_driver
 from harness.errors import BadInput, Unavailable
 from harness.library.product import Product
 from harness.library.view import View
@@ -20,12 +19,13 @@ from harness.library.view import View
 
 @functools.cache
 def cuda() -> ModuleType:
-    """harness.backends.cuda.context, if this machine can use it."""
+    """harness.library.on_cuda, if this machine can use it."""
     require_driver()
     try:
-        return importlib.import_module("harness.backends.cuda.context")
+        from harness.library import on_cuda
     except ImportError:
         raise Unavailable("the library call needs cuda-bindings on a GPU: `pip install cuda-bindings`") from None
+    return on_cuda
 
 
 def not_float32(name: str, dtype: object, conversion: str = ".astype(np.float32)") -> BadInput:
@@ -60,10 +60,10 @@ class PyTorch:
 
     def multiply(self, product: Product, arrays: Sequence[Any], views: Sequence[View]) -> None:
         torch, c = self._torch, arrays[2]
-        context = cuda().primary_context(views[2].device)
-        launches, stream = context.prepare(product), torch.cuda.current_stream(c.device).cuda_stream
+        launches = cuda().prepared(cuda().primary_context(views[2].device), product)
+        stream = torch.cuda.current_stream(c.device).cuda_stream
         scratch = c.new_empty(launches.scratch_bytes // 4) if launches.scratch_bytes else c
-        context.start(launches, [view.address for view in views], scratch.data_ptr(), stream)
+        launches.start(views, scratch.data_ptr(), stream)
         if not c.is_inference():  # so that autograd notices, if it has saved the old values
             torch.autograd.graph.increment_version(c)
 
@@ -82,11 +82,10 @@ class CuPy:
             return self._cupy.empty(shape, np.float32)
 
     def multiply(self, product: Product, arrays: Sequence[Any], views: Sequence[View]) -> None:
-        context = cuda().primary_context(views[2].device)
-        launches = context.prepare(product)
+        launches = cuda().prepared(cuda().primary_context(views[2].device), product)
         with arrays[2].device:
             scratch, stream = self._cupy.cuda.alloc(launches.scratch_bytes), self._cupy.cuda.get_current_stream()
-            context.start(launches, [view.address for view in views], scratch.ptr, stream.ptr)
+            launches.start(views, scratch.ptr, stream.ptr)
 
 
 class PyCUDA:
@@ -105,6 +104,6 @@ class PyCUDA:
 
     def multiply(self, product: Product, arrays: Sequence[Any], views: Sequence[View]) -> None:
         context = cuda().current_context()
-        launches = context.prepare(product)
+        launches = cuda().prepared(context, product)
         with context.memory(launches.scratch_bytes, 0) as scratch:
-            context.start(launches, [view.address for view in views], scratch, 0)
+            launches.start(views, scratch, 0)

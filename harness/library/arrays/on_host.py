@@ -1,31 +1,57 @@
 """NumPy arrays: to the GPU and back, or through the emulator where there is none."""
 
 import functools
+import math
 import warnings
 from collections.abc import Sequence
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 
-from harness.backends import Target, open_backend
-from harness.backends.cuda.backend import require_driver
-from harness.backends.host_memory import HostBuffer
-from harness.backends.protocol import Backend
+from harness.backends.cuda.presence import require_driver
+from harness.backends.emulator.backend import Emulator
+from harness.backends.protocol import Launcher
 from harness.errors import BadInput, Unavailable
 from harness.library.arrays.on_gpu import cuda, not_float32
-from harness.library.product import Product
+from harness.library.product import PLANS_KEPT, Product
 from harness.library.view import View
+from harness.model.plan import Plan
+from harness.model.source import CompilerOptions
+from harness.run.buffers import Slot, bare_buffers, upload
+from harness.run.worker import time_limit
 from harness.toolchain.nvcc import find_nvcc
 
 
 def _view(array: np.ndarray) -> View:
-    return View(array.ctypes.data, array.shape, array.strides)
+    return View(array.ctypes.data, array.shape, array.strides, itemsize=array.itemsize)
 
 
-def _laid_out_as(product: Product, arrays: Sequence[np.ndarray]) -> Product:
+def product_on(
+    kernel: str, alpha: float, beta: float, arrays: Sequence[np.ndarray], semiring: str = "plus-times"
+) -> Product:
     a, b, c = (_view(array).layout for array in arrays)
-    return product._replace(a=a, b=b, c=c)
+    return Product(kernel, alpha, beta, a, b, c, arrays[0].dtype.name, semiring)
+
+
+@functools.lru_cache(PLANS_KEPT)
+def _plan(backend: Launcher, product: Product) -> Plan:
+    return product.plan(backend.device, backend.load)
+
+
+def multiply_on(
+    backend: Launcher, product: Product, arrays: Sequence[np.ndarray], seconds: float = math.inf
+) -> np.ndarray:
+    """Copies A, B and C to the back end, and returns C. Views with gaps are packed, so that only elements travel."""
+    packed = [np.asarray(array) if array.flags.forc else np.ascontiguousarray(array) for array in arrays]
+    plan = _plan(backend, product_on(product.kernel, product.alpha, product.beta, packed, product.semiring))
+    flat = {name: array.ravel(order="K") for name, array in zip("ABC", packed, strict=True)}
+    sizes = {name: array.nbytes for name, array in flat.items()} | dict(plan.scratch)
+    with bare_buffers(backend, [Slot(*named) for named in sizes.items()]) as buffers:
+        upload(buffers, {name: flat[name] for name in flat if (product.beta if name == "C" else product.alpha)})
+        with time_limit(seconds):
+            backend.launch(plan, buffers)
+            buffers["C"].read(flat["C"])
+    return packed[2]
 
 
 @functools.cache
@@ -43,45 +69,17 @@ def _why_no_gpu() -> str:
 
 
 @functools.cache
-def _emulator() -> Backend:
-    return open_backend(Target("emulator"))
+def _emulator() -> Launcher:
+    return Emulator(CompilerOptions())
 
 
-def _on_gpu(product: Product, arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """Views with gaps are packed first, so that only their elements travel."""
-    a, b, c = (array if array.flags.forc else np.ascontiguousarray(array) for array in arrays)
-    gpu = cuda()
-    context, stream = gpu.primary_context(0), gpu.THREAD_STREAM
-    launches = context.prepare(_laid_out_as(product, (a, b, c)))
-    with context, ExitStack() as stack:
-        sizes = (a.nbytes, b.nbytes, c.nbytes, launches.scratch_bytes)
-        *addresses, scratch = (stack.enter_context(context.memory(nbytes, stream)) for nbytes in sizes)
-        for array, address, factor in zip(
-            (a, b, c), addresses, (product.alpha, product.alpha, product.beta), strict=True
-        ):
-            if factor:
-                gpu.upload(array, address, stream)
-        context.start(launches, addresses, scratch, stream)
-        gpu.download(c, addresses[2], stream)
-    return c
-
-
-def _emulated(product: Product, arrays: Sequence[np.ndarray]) -> np.ndarray:
-    """In place, by the plan that a GPU's arrays would get."""
-    emulator, (m, n, k) = _emulator(), (product.c.rows, product.c.cols, product.a.cols)
-    largest = emulator.device.largest_problem or 0
+def _require_emulatable(product: Product) -> None:
+    m, n, k, largest = product.c.rows, product.c.cols, product.a.cols, _emulator().device.largest_problem or 0
     if m * n and max(m, 8) * n * max(k, 32) > largest:
         raise BadInput(
             f"{m}x{n}x{k} is too large for the emulator, whose limit is the work of {round(largest ** (1 / 3))} cubed. "
             f"It runs in place of a GPU because {_why_no_gpu()}"
         )
-    arrays = [array if _view(array).is_aligned else array.copy() for array in arrays]
-    plan = _laid_out_as(product, arrays).plan(emulator.device, emulator.load)
-    firsts = (np.lib.stride_tricks.as_strided(array, (min(array.size, 1),), (4,)) for array in arrays)
-    buffers = dict(zip("ABC", map(HostBuffer, firsts), strict=True))  # only a checking tool asks for their lengths
-    buffers |= {name: HostBuffer.aligned(nbytes + -nbytes % 4) for name, nbytes in plan.scratch.items()}
-    emulator.launch(plan, buffers)
-    return arrays[2]
 
 
 class NumPy:
@@ -98,6 +96,11 @@ class NumPy:
         return np.empty(shape, np.float32)
 
     def multiply(self, product: Product, arrays: Sequence[Any], views: Sequence[View]) -> None:
-        result = (_emulated if _why_no_gpu() else _on_gpu)(product, arrays)
-        if result is not arrays[2]:
+        if _why_no_gpu():
+            _require_emulatable(product)
+            result = multiply_on(_emulator(), product, arrays)
+        else:
+            with cuda().thread_stream().context:
+                result = multiply_on(cuda().thread_stream(), product, arrays)
+        if not np.may_share_memory(result, arrays[2]):
             arrays[2][...] = result

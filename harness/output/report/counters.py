@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
-from harness.model.profile import LANES, Profile
+from harness.model.profile import LANES
 from harness.model.result import Result
 from harness.output.counters import STALLS
 from harness.output.report.pictures.pool import name_of, size_of
@@ -31,7 +31,7 @@ class Counters:
 
     @classmethod
     def of(cls, result: Result) -> "Counters | None":
-        profile, fmas = Profile.of(result), result.problem.multiply_adds / LANES
+        profile, fmas = result.details.profile, result.problem.multiply_adds / LANES
         if profile is None or not profile.passes or not fmas:
             return None
         loads, instructions, main = profile.total("global", "load"), profile.summed("instructions"), profile.main

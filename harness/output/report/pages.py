@@ -10,7 +10,6 @@ from pathlib import Path
 from harness.kernels.catalog import BASELINE, every_kernel
 from harness.kernels.declaration import read_declaration
 from harness.model.result import Result
-from harness.model.source import read_text
 from harness.output.report.counters import counted, counters_side_by_side
 from harness.output.report.pictures import charts_of
 from harness.output.report.pictures.charts import Chart
@@ -22,6 +21,7 @@ from harness.output.report.sections import diagnostics_table, section_of
 from harness.output.report.spreadsheet import spreadsheet
 from harness.output.report.step import kernel_before, require_kernel, step_table
 from harness.records.record import Record
+from harness.system.files import read_text
 
 
 @dataclass(frozen=True)

@@ -104,7 +104,7 @@ def _notes(results: Sequence[Result], ceilings: Mapping[str, float]) -> list[str
 
 def _with_tables(section: Section, record: Record) -> Section:
     ceilings, swept = ceilings_of(record), sweeps(record.results)
-    others = [r for r in record.results if "tune" not in r.details and not (swept and r.kernel == BASELINE)]
+    others = [r for r in record.results if not r.details.tune and not (swept and r.kernel == BASELINE)]
     tables = [
         *_sweep_tables(swept),
         *_bench_tables(others, ceilings),
@@ -126,5 +126,5 @@ def section_of(name: str, record: Record) -> Section:
     kind = next((key for key in _AS_PRINTED if any(key in result.details for result in record.results)), None)
     try:
         return replace(section, verbatim=_AS_PRINTED[kind](record)) if kind else _with_tables(section, record)
-    except (LookupError, TypeError, AttributeError, ValueError) as error:  # `details` is not checked on loading
-        raise BadInput(f"{name} is damaged: its details cannot be read ({error})") from None
+    except (LookupError, ArithmeticError, ValueError) as error:  # values of the right types may still disagree
+        raise BadInput(f"{name} is damaged: its details make no sense ({error})") from None

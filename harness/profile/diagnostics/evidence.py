@@ -8,7 +8,8 @@ import functools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
-from harness.model.profile import BULK, Line, Profiled
+from harness.model.profile import BULK, Line
+from harness.model.result import Profiled
 
 MULTIPLY_ADDS_A_CYCLE, TENSOR_GAIN, DRAM_BYTES_A_CYCLE = 128, 4, 12
 GLOBAL_REQUEST = 6  # with its address, its edge test, and the latency that is not hidden

@@ -31,7 +31,7 @@ def low_occupancy(evidence: Evidence) -> Diagnosis | None:
     return Diagnosis(
         idle * (1 - main.occupancy / (2 * LOW_OCCUPANCY)),
         f"An SM can fill {main.occupancy:.1%} of its warp slots, limited by {main.limited_by}.{seen}",
-        " ".join(advice for resource, advice in _FREEING.items() if resource in main.limited_by),
+        " ".join(advice for resource, advice in _FREEING.items() if resource in main.limiting_resources),
         rungs=("warp_tiled", "double_buffered", "gemv_warp"),
     )
 

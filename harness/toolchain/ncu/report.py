@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.errors import Unavailable
-from harness.model.profile import Access, Direction, Frames, PassProfile, Space, Traffic, by_line
+from harness.model.profile import Direction, Frames, PassProfile, Space, Traffic
 from harness.toolchain.listing import Listing, opcode
 from harness.toolchain.ncu.tool import page
 from harness.toolchain.occupancy import limiting
+from harness.toolchain.source_lines import Access, by_line
 
 # Counted for each instruction. The source page heads a column with either the name or the label.
 _INSTRUCTION_METRICS = {

@@ -40,7 +40,7 @@ def test_a_write_up_quotes_the_diff_and_never_replaces_writing(ladder, saved, ke
     [
         (["--format", "pdf"], "md, csv or html"),
         (["--out", "ladder.png"], "--pictures"),
-        (["--out", "run.json", "--format", "md"], "overwrite a record"),
+        (["--out", "run.json", "--format", "md"], "replace an input"),
         (["missing.json"], "cannot read missing.json"),
         (["--writeup", "shared"], "Did you mean 'shared_mem'"),
         (["--pictures", "run.json"], "not a writable folder"),

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 
+from harness.model.details import Details
 from harness.model.profile import Line, PassProfile, Profile, Traffic
 from harness.output.report.counters import Counters, counters_side_by_side
 from harness.output.report.pictures import charts_of
@@ -16,8 +17,8 @@ def profiled(result):
     lines = (line("global", "load", 4 * WARP_FMAS, WARP_FMAS), line("shared", "load", 2 * WARP_FMAS, WARP_FMAS))
     stalls = {"not_selected": 0.6, "barrier": 0.4}
     only = PassProfile("matMult", 1, 32, lines, instructions=4 * WARP_FMAS, dram_bytes=2**18, stalls=stalls)
-    stored = Profile("ncu", 1, (only,)).added_to(result)
-    return replace(stored, details=json.loads(json.dumps(stored.details)))
+    stored = result.with_details(profile=Profile("ncu", 1, (only,)))
+    return replace(stored, details=Details(json.loads(json.dumps(stored.details))))
 
 
 def test_counters_are_for_each_fma_of_a_warp(timed):

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import example, given, strategies
 from markdown_it import MarkdownIt
 
-from harness.errors import BadInput
+from harness.model.details import Details, TuneDetails
 from harness.model.result import Diagnostic, Result
 from harness.output.report.pages import markdown, page, writeup
 from harness.output.report.spreadsheet import spreadsheet
@@ -45,7 +45,7 @@ def test_a_users_words_stay_text_in_every_page(odd_record):
 
 @pytest.mark.parametrize("name", ["=1+1", "+1", "-1", "@SUM(A1)", " =1", "\t=1", "\r=1"])
 def test_a_spreadsheet_runs_no_formula(name):
-    result = Result(name, 1, 2, 3, "pass", alpha=-1.5, details={"a": {"b": name, "c": 7, "long": [{"d": 1}]}})
+    result = Result(name, 1, 2, 3, "pass", alpha=-1.5, details=Details(a={"b": name, "c": 7, "long": [{"d": 1}]}))
     (row,) = csv.DictReader(io.StringIO(spreadsheet({name: Record({}, (result,))})))
     assert [row[column][0] for column in ("record", "kernel", "details.a.b")] == ["'"] * 3
     assert (row["alpha"], row["details.a.c"], row["median_ms"]) == ("-1.5", "7", "")
@@ -73,15 +73,9 @@ def test_which_kernel_came_before(ladder_record):
     assert kernel_before("copy", [*rungs, replace(rungs[1], kernel="copy")]) == "second"
 
 
-@pytest.mark.parametrize("details", [{"tune": 3}, {"check": []}, {"profile": {"passes": 1}}, {"build": 5}])
-def test_damaged_details_are_bad_input(timed, details):
-    with pytest.raises(BadInput):
-        markdown({"run.json": Record({}, (timed("a", 64, 1, details=details),))}, None)
-
-
 def test_a_sweep_shows_its_impossible_configurations(sweep_record):
     def swept(result):
-        return replace(result, details={"tune": {"winner": result.gflops == 3200, "impossible": bool(result.reason)}})
+        return result.with_details(tune=TuneDetails(winner=result.gflops == 3200, impossible=bool(result.reason)))
 
     text = markdown({"run.json": replace(sweep_record, results=tuple(map(swept, sweep_record.results)))}, None).text
     assert re.search(r"\| One +\| 256x256x256 +\| tiled +\| TILE=32 ", text)

@@ -68,7 +68,7 @@ def test_from_the_emulators_counts(emulator, name):
 
 
 def recorded_pair(name):
-    return [(result, Profile.of(result)) for result in UNDER_NCU.results if result.kernel == name.replace("-", "_")]
+    return [(result, result.details.profile) for result in UNDER_NCU.results if result.kernel == name.replace("-", "_")]
 
 
 @pytest.mark.parametrize("name", FROM_COUNTERS)
@@ -89,7 +89,7 @@ def test_from_the_compilers_report_alone(name):
 
 def test_occupancy_from_resources_is_what_ncu_says():
     h100 = Device("cuda", "H100", 0, arch=90, shared_bytes=227 * 1024)
-    passes = [each for r in (*UNDER_NCU.results, *RUNGS_UNDER_NCU.results) for each in Profile.of(r).passes]
+    passes = [each for r in (*UNDER_NCU.results, *RUNGS_UNDER_NCU.results) for each in r.details.profile.passes]
     assert len({each.occupancy for each in passes}) >= 5
     for each in passes:
         assert occupancy(h100, each.threads, each.registers, each.shared_bytes)[0] == pytest.approx(each.occupancy)
@@ -126,7 +126,7 @@ LOWER_RUNGS = [kernel.name for kernel in resolve([])[:9]]
 
 def test_the_top_diagnostic_leads_up_the_ladder_under_ncu():
     results = {result.kernel: result for result in RUNGS_UNDER_NCU.results}
-    assert walk(lambda name: diagnose(results[name], Profile.of(results[name])))[:9] == LOWER_RUNGS
+    assert walk(lambda name: diagnose(results[name], results[name].details.profile))[:9] == LOWER_RUNGS
 
 
 def test_the_top_diagnostic_leads_up_the_ladder_in_the_emulator(emulator):
@@ -146,7 +146,7 @@ def test_the_published_counts_agree_with_ncu_on_the_lower_rungs():
 
 @pytest.mark.parametrize("rung", ["vectorized", "warp_tiled"])
 def test_padding_lowers_the_conflicts_that_ncu_counts(rung):
-    profiles = {result.kernel: Profile.of(result) for result in RUNGS_UNDER_NCU.results}
+    profiles = {result.kernel: result.details.profile for result in RUNGS_UNDER_NCU.results}
     plain, padded = profiles[rung], profiles[f"{rung}_padded"]
     assert padded.total("shared", "store").excess < 0.5 * plain.total("shared", "store").excess
     assert sum(map(padded.main.counters.get, CONFLICT_COUNTERS)) < sum(map(plain.main.counters.get, CONFLICT_COUNTERS))

@@ -7,7 +7,6 @@ from typing import Literal
 
 from harness.compare.bench import MANY_PROBLEMS
 from harness.kernels.catalog import BASELINE
-from harness.model.profile import Profile
 from harness.model.result import Result, grouped
 from harness.output.report.pictures.charts import Axis, Chart, Plane, Series
 from harness.output.report.pictures.pool import (
@@ -45,7 +44,7 @@ def _intensity(result: Result) -> float:
 
 
 def _traffic(result: Result) -> int | None:
-    profile = Profile.of(result)
+    profile = result.details.profile
     return profile.dram_bytes if profile else None
 
 

@@ -38,8 +38,7 @@ def time_of(result: Result) -> float:
 
 
 def is_winner(result: Result) -> bool:
-    sweep = result.details.get("tune")
-    return isinstance(sweep, Mapping) and bool(sweep.get("winner"))
+    return bool(result.details.tune and result.details.tune.winner)
 
 
 def fastest(results: Iterable[Result]) -> Result:

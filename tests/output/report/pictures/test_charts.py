@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import pytest
 
+from harness.model.details import TuneDetails
 from harness.output.bench import rung_before
 from harness.output.report.pictures import charts_of
 from harness.output.report.pictures.palette import styles_for
@@ -75,7 +76,7 @@ def test_sweeps_are_drawn_for_each_device(sweep_record):
 
 
 def test_the_winner_of_a_sweep_counts_before_a_lucky_sample(sweep_record):
-    results = (replace(r, details={"tune": {"winner": r.params["TILE"] == "16"}}) for r in sweep_record.results)
+    results = (r.with_details(tune=TuneDetails(winner=r.params["TILE"] == "16")) for r in sweep_record.results)
     assert charts_of([Record({}, tuple(results))])["best"].body.rows[0].remark == "1,600: TILE=16"
 
 

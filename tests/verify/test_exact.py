@@ -1,4 +1,4 @@
-"""The judge of other algebras is given wrong answers, and has to say so."""
+"""Outside float32 plus-times, the judge is given wrong answers, and has to say so."""
 
 import math
 from dataclasses import replace
@@ -6,29 +6,35 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from harness.backends import Target, open_backend
+from harness.backends.opening import open_backend
 from harness.errors import BadInput, Unavailable
 from harness.kernels.catalog import resolve
-from harness.model.algebra import C_TYPES, SEMIRINGS, Semiring
+from harness.model.algebra import SEMIRINGS, Semiring
 from harness.model.device import Device
+from harness.model.element import ELEMENT_TYPES
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
+from harness.model.target import Target
 from harness.run.benchmark import run_benchmark
 from harness.run.limits import require_feasible
-from harness.verify.algebra_case import AlgebraJudge, algebra_inputs
-from harness.verify.inputs import POISON, Inputs
+from harness.verify.case import case_for
+from harness.verify.inputs import Inputs, poison
+from harness.verify.judge import Judge
 
-each_dtype = pytest.mark.parametrize("dtype", C_TYPES)
+each_dtype = pytest.mark.parametrize("dtype", ELEMENT_TYPES)
 
 
 def answer(problem, a, b):
-    return AlgebraJudge(Inputs.of(replace(problem, k=a.shape[1]), a, b), True).expected
+    got = np.empty((problem.m, problem.n), problem.dtype)
+    for patch in Judge(Inputs.of(replace(problem, k=a.shape[1]), a, b), True, seed=1).patches:
+        got[patch.rows, patch.cols] = patch.expected
+    return got
 
 
 def case(dtype, semiring):
     problem = Problem(35, 79, 19, dtype=dtype, semiring=semiring)
-    inputs = algebra_inputs(problem, seed=1)
-    return problem, inputs.matrix("A"), inputs.matrix("B"), AlgebraJudge(inputs, True)
+    inputs = case_for(problem, RunSettings(seed=1)).inputs
+    return problem, inputs.matrix("A"), inputs.matrix("B"), Judge(inputs, True, seed=1)
 
 
 @pytest.mark.parametrize(
@@ -47,15 +53,15 @@ def test_the_reference_on_a_product_worked_by_hand(dtype, semiring, expected):
 
 
 @pytest.mark.parametrize("semiring", SEMIRINGS)
-@pytest.mark.parametrize("dtype", ["float64", "int32"])
+@pytest.mark.parametrize("dtype", ["float64", "int32", "float16"])
 def test_the_data_shows_any_dropped_term_and_an_unwritten_element(dtype, semiring):
     problem, a, b, judge = case(dtype, semiring)
     got = answer(problem, a, b)
-    assert judge(got).fault == ""
+    assert judge(got).fault is None
     for k in range(problem.k):
-        assert "are wrong" in judge(answer(problem, np.delete(a, k, 1), np.delete(b, k, 0))).fault
-    got[7, 9:10].view(np.uint32)[:] = POISON
-    assert judge(got).fault.startswith("1 of 2,765 elements are wrong; C[7, 9] is never written")
+        assert "are wrong" in str(judge(answer(problem, np.delete(a, k, 1), np.delete(b, k, 0))).fault)
+    poison(got[7, 9:10])
+    assert str(judge(got).fault).startswith("1 of 2,765 elements are wrong; C[7, 9] is never written")
 
 
 @pytest.mark.parametrize("semiring", ["min-plus", "max-plus"])
@@ -89,7 +95,10 @@ def test_values_without_one_right_answer_are_refused(dtype, semiring, value, wor
 @pytest.mark.parametrize(
     ("fields", "words"),
     [
-        ({"dtype": "float16"}, "there are float32, float64, int32"),
+        ({"dtype": "float8"}, "there are float32, float64, int32"),
+        ({"c_dtype": "float16"}, "C is float32"),
+        ({"batch": 0}, "at least one"),
+        ({"batch": 2, "batch_strides": (4, 4, 3)}, "cannot overlap"),
         ({"semiring": "tropical"}, "there are plus-times"),
         ({"semiring": "min-plus", "alpha": 2}, "alpha must be 1"),
         ({"dtype": "int32", "beta": 0.5}, "whole numbers"),

@@ -1,0 +1,77 @@
+"""`check`, `sanitize` and `mutate`."""
+
+import random
+from collections.abc import Sequence
+
+from harness.api.kernel_options import KernelOptions
+from harness.api.listener import Finished, Listener, chosen_kernels
+from harness.api.run_options import DeviceOptions
+from harness.api.values import Size, sized_problems
+from harness.checks.mutants import mutants_of
+from harness.checks.mutate import mutate
+from harness.checks.sanitize import sanitize
+from harness.checks.scope import scope_of
+from harness.checks.verdict import check_all
+from harness.errors import BadInput
+from harness.kernels.catalog import operation_of, rungs
+from harness.model.result import exit_status
+from harness.output.check import check_text
+from harness.output.mutants import mutants_in, mutants_text
+from harness.output.sanitize import sanitize_text
+from harness.run.environment import make_record
+from harness.run.worker import Worker
+
+TOP_PLACE = 9  # of the rungs that are mutated by default
+
+
+def run_check(
+    which: KernelOptions,
+    where: DeviceOptions,
+    listener: Listener,
+    skip: Sequence[str] = (),
+    only: Sequence[str] = (),
+    size: Size | list[Size] | None = None,
+) -> Finished:
+    kernels, options, settings = chosen_kernels(which, listener), which.compiler(), where.settings()
+    scope = scope_of(skip, only, [] if size is None else sized_problems(size, operation_of(kernels)))
+    with Worker(where.target(options)) as worker:
+        listener.announce(worker.device)
+        with listener.progress() as progress:
+            results = check_all(worker, kernels, settings, scope, progress)
+        record = make_record(results, worker.device, options, settings.seed)
+    return Finished(record, check_text(record.results), exit_status(results, which.named(kernels)))
+
+
+def run_sanitize(
+    which: KernelOptions, where: DeviceOptions, listener: Listener, size: Size | list[Size] | None = None
+) -> Finished:
+    kernels, options, settings = chosen_kernels(which, listener), which.compiler("profile"), where.settings()
+    if not which.names and size is None:
+        kernels += which.with_macros(rungs("gemv"))
+    sizes = [] if size is None else sized_problems(size, operation_of(kernels))
+    scope_of([], [], sizes)  # refuses a size at which nothing runs
+    with Worker(where.target(options)) as worker:
+        listener.announce(worker.device)
+        with listener.progress() as progress:
+            results = sanitize(worker, kernels, sizes, settings, progress)
+        record = make_record(results, worker.device, options, settings.seed)
+    return Finished(record, sanitize_text(record), exit_status(results, which.named(kernels)))
+
+
+def run_mutate(
+    which: KernelOptions, where: DeviceOptions, listener: Listener, sample: int | None = None, skip: Sequence[str] = ()
+) -> Finished:
+    kernels = [kernel for kernel in chosen_kernels(which, listener) if which.names or (kernel.place or 0) <= TOP_PLACE]
+    options, settings, scope = which.compiler(), where.settings(), scope_of(skip, [])
+    if others := [kernel.name for kernel in kernels if not kernel.planner.has_cuda_source]:
+        raise BadInput(f"{others[0]} has no CUDA source to mutate")
+    if not (mutants := mutants_of(kernels, options)):
+        raise BadInput("there is nothing to mutate: the operators look for barriers, bounds, indices and guards")
+    if sample is not None and sample < len(mutants):
+        mutants = [mutants[i] for i in sorted(random.Random(settings.seed).sample(range(len(mutants)), sample))]
+    with Worker(where.target(options)) as worker:
+        listener.announce(worker.device)
+        with listener.progress() as progress:
+            results = mutate(worker, mutants, settings, scope, progress)
+        record = make_record(results, worker.device, options, settings.seed)
+    return Finished(record, mutants_text(record), int(any(m.outcome == "survived" for m in mutants_in(record))))

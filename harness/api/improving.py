@@ -1,0 +1,137 @@
+"""`tune` and `optimize`."""
+
+import re
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+
+from harness.api.kernel_options import KernelOptions
+from harness.api.listener import Finished, Listener, chosen_kernels
+from harness.api.run_options import BackendOptions, DeviceOptions, ProblemOptions, TimingOptions
+from harness.api.values import duration
+from harness.checks.scope import scope_of
+from harness.compare.bench import ceilings_for
+from harness.compare.optimize import optimize, verdict_of
+from harness.errors import BadInput
+from harness.kernels.catalog import operation_of
+from harness.model.result import exit_status
+from harness.model.target import Target
+from harness.output.optimize import optimize_report, optimize_text
+from harness.output.tune import tune_text
+from harness.profile.profiler import DEFAULT_SIZES, Counters
+from harness.run.devices import every_target
+from harness.run.environment import make_record
+from harness.run.worker import Worker
+from harness.system.files import require_replaceable, write_atomically
+from harness.system.paths import CASUAL_OUTPUT, portable
+from harness.tune.journal import FOLDER
+from harness.tune.space import Axes, spaces
+from harness.tune.sweep import SearchLimits
+from harness.tune.tuner import Tuning, tune, tune_status
+
+
+def resuming_command(limits: SearchLimits) -> str:
+    return "the same command, without --fresh," if limits.fresh else "the same command"
+
+
+def _closing_words(tuning: Tuning, seconds: float, limits: SearchLimits) -> str:
+    text = f"Took {seconds:.1f} s."
+    if tuning.resumed:
+        text += f" {tuning.resumed} configurations came from {FOLDER}; --fresh measures them again."
+    if tuning.left:
+        text += f" The budget left {tuning.left} untried: {resuming_command(limits)} goes on with them."
+    if any(result.details.tune and result.details.tune.winner for result in tuning.results):
+        text += "\n`ladder bench --tuned`, run in this folder, uses the winners."
+    return text
+
+
+def run_tune(
+    which: KernelOptions,
+    what: ProblemOptions,
+    how: TimingOptions,
+    where: BackendOptions,
+    devices: Sequence[int] | None,
+    listener: Listener,
+    axes: Axes,
+    limits: SearchLimits,
+) -> Finished:
+    """`devices` is None for all of them."""
+    start = time.monotonic()
+    if not which.names:
+        raise BadInput("name the kernels to tune, as in `ladder tune shared_mem`; `ladder list` shows them all")
+    if limits.budget is not None:
+        duration("--budget", limits.budget)
+    kernels, options = chosen_kernels(which, listener, *what.files), which.compiler()
+    op, swept = operation_of(kernels), spaces(kernels, axes, options)
+    (settings,) = how.all_settings(where.settings(), what.inputs)
+    first = Target(where.backend, 0, options)
+    targets = every_target(first) if devices is None else [replace(first, device=number) for number in devices]
+    with ExitStack() as stack:
+        opened = [stack.enter_context(Worker(target)) for target in targets]
+        problems = what.problems(op, default=lambda: min(worker.device.default_sizes[op] for worker in opened))
+        workers: dict[str, Worker] = {}
+        for worker in opened:
+            if workers.setdefault(worker.device.name, worker) is worker:
+                listener.announce(worker.device)
+            else:
+                listener.remark(
+                    f"Device {worker.target.device} is another {worker.device.name}, and shares its winners."
+                )
+        with listener.progress() as progress:
+            tuning = tune([*workers.values()], swept, problems, settings, limits, progress)
+        used = [worker.device for worker in workers.values()]
+    seconds = round(time.monotonic() - start, 1)
+    described = [{"card": each.name, "backend": each.backend, **each.versions} for each in used]
+    more = {"devices": described, "seconds": seconds, "resumed": tuning.resumed}
+    record = make_record(tuning.results, used[0], options, settings.seed, **more)
+    text = f"{tune_text(record)}\n\n{_closing_words(tuning, seconds, limits)}"
+    return Finished(record, text, tune_status(record.results))
+
+
+def run_optimize(
+    which: KernelOptions,
+    what: ProblemOptions,
+    where: DeviceOptions,
+    listener: Listener,
+    report: Path | None,
+    skip: Sequence[str],
+    counters: Counters,
+) -> Finished:
+    kernels, options, scope = (
+        chosen_kernels(which, listener, *what.files) if which.names else [],
+        which.compiler("profile"),
+        scope_of(skip, []),
+    )
+    if len(kernels) < 2:
+        raise BadInput("name the original and at least one other file: ladder optimize my.cu my_v1.cu")
+    if library := [kernel.name for kernel in kernels if kernel.path is None]:
+        raise BadInput(f"{library[0]} has no source to compare; `ladder bench` times a kernel beside it")
+    if not what.algebra.is_ordinary:
+        raise BadInput("optimize judges float32 plus-times only; `ladder tune` takes --dtype and --semiring")
+    report = report or CASUAL_OUTPUT / f"optimize-{re.sub(r'[^A-Za-z0-9_-]', '_', kernels[0].name)}.md"
+    if report.suffix.lower() != ".md":
+        raise BadInput(f"--report takes a file of its own whose name ends in .md, not {report}")
+    require_replaceable(report, [*what.files, *(path for kernel in kernels for path in kernel.files(options))])
+
+    op, settings = operation_of(kernels), replace(where.settings(), inputs=what.inputs)
+    problems = what.problems(op, default=lambda: DEFAULT_SIZES[op])
+    if "beta-zero" in scope.skip and what.beta == 0 and kernels[0].supported.has_beta and what.inputs is None:
+        listener.remark("With beta-zero skipped, the kernels run with beta 1.")
+        problems = [replace(problem, beta=1.0) for problem in problems]
+    with Worker(where.target(options)) as worker:
+        listener.announce(worker.device)
+        with listener.progress() as progress:
+            results = optimize(worker, kernels, problems, settings, scope, counters, progress)
+        fastest = {str(r.problem): r.kernel for r in results if verdict_of(r) == "fastest"}
+        outcome = {
+            "timed": worker.device.timed,
+            "fastest": {str(problem): fastest.get(str(problem)) for problem in problems},
+            "report": portable(report),
+        }
+        ceilings = ceilings_for(worker, settings)
+        record = make_record(results, worker.device, options, settings.seed, ceilings=ceilings, optimize=outcome)
+    write_atomically(report, optimize_report(record))
+    originals = [result for result in results if verdict_of(result) == "original"]
+    return Finished(record, f"{optimize_text(record)}\nReport: {report}", exit_status(originals, [kernels[0].name]))

@@ -1,0 +1,75 @@
+"""Which kernels, and how they are compiled."""
+
+import functools
+import os
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from harness.api.values import as_text, listed
+from harness.errors import BadInput
+from harness.kernels.catalog import resolve
+from harness.kernels.kernel import Kernel
+from harness.kernels.pickled import as_file
+from harness.kernels.user_file import with_launch
+from harness.kernels.wrapped import Geometry
+from harness.model.source import CompilerOptions, Mode
+
+KernelName = str | os.PathLike[str] | Callable[..., Any]
+Expression = str | int | Sequence[str | int]  # C++, or several that commas will join
+
+
+def _joined(value: Expression | None) -> str | None:
+    return None if value is None else ",".join(map(str, listed(value)))
+
+
+@dataclass(frozen=True)
+class KernelOptions:
+    names: Sequence[KernelName] | None = None
+    defines: Mapping[str, object] | Sequence[str] | None = None  # the latter as NAME=VALUE
+    include: Sequence[str | os.PathLike[str]] | str | os.PathLike[str] | None = None
+    fast_math: bool = False
+    ccbin: str | None = None
+    entry: str | None = None
+    block: Expression | None = None
+    tile: Expression | None = None
+    row_axis: str | None = None
+    grid: Expression | None = None
+    shared: Expression | None = None
+    multiple_of: Expression | None = None
+
+    @functools.cached_property
+    def _names(self) -> list[str]:
+        return [as_file(name) if callable(name) else as_text("a kernel's name", name) for name in self.names or []]
+
+    def macros(self) -> dict[str, str]:
+        given = self.defines
+        texts = [f"{name}={value}" for name, value in given.items()] if isinstance(given, Mapping) else listed(given)
+        macros = {}
+        for text in texts:
+            if not (match := re.fullmatch(r"([A-Za-z_][A-Za-z0-9_]*)(?:=(.*))?", str(text))):
+                raise BadInput(f"-D takes NAME=VALUE, not '{text}'")
+            macros[match[1]] = "1" if match[2] is None else match[2]
+        return macros
+
+    def compiler(self, mode: Mode = "release") -> CompilerOptions:
+        folders = tuple(Path(as_text("include", folder)) for folder in listed(self.include))
+        for folder in folders:
+            if not folder.is_dir():
+                raise BadInput(f"-I {folder}: there is no such folder")
+        ccbin = None if self.ccbin is None else as_text("ccbin", self.ccbin)
+        return CompilerOptions(folders, bool(self.fast_math), ccbin, mode)
+
+    def with_macros(self, kernels: Iterable[Kernel]) -> list[Kernel]:
+        return [kernel.with_params(self.macros()) for kernel in kernels]
+
+    def kernels(self) -> list[Kernel]:
+        geometry = Geometry(*map(_joined, (self.entry, self.block, self.tile, self.row_axis, self.grid, self.shared)))
+        return self.with_macros(with_launch(resolve(self._names), geometry, _joined(self.multiple_of), self.compiler()))
+
+    def named(self, kernels: Sequence[Kernel]) -> list[str]:
+        """Those that the user asked for one by one, not by a glob or by default."""
+        paths = {Path(re.sub(r"(?<=\.py):\w+$", "", name)).resolve() for name in self._names}
+        return [kernel.name for kernel in kernels if kernel.name in (self._names) or kernel.path in paths]

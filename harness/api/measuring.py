@@ -1,0 +1,101 @@
+"""`bench`, `profile` and `build`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from harness.api.kernel_options import KernelOptions
+from harness.api.listener import Finished, Listener, chosen_kernels
+from harness.api.run_options import DeviceOptions, ProblemOptions, TimingOptions
+from harness.compare.bench import bench, ceilings_for
+from harness.errors import Unavailable
+from harness.kernels.catalog import operation_of, rungs
+from harness.kernels.kernel import Kernel
+from harness.model.problem import Problem
+from harness.model.result import exit_status
+from harness.model.settings import RunSettings
+from harness.model.source import Mode
+from harness.output.bench import bench_text
+from harness.output.build import build_text
+from harness.output.profile import profile_text
+from harness.profile.profiler import DEFAULT_SIZES, ProfileOptions, profile, was_refused
+from harness.run.build import all_sources, build, compiler_as_device
+from harness.run.environment import make_record
+from harness.run.limits import require_feasible
+from harness.run.worker import Worker
+from harness.system.files import require_writable
+from harness.tune.journal import tuned
+
+
+def _winners(
+    worker: Worker, kernels: Sequence[Kernel], problem: Problem, settings: RunSettings, listener: Listener
+) -> list[Kernel]:
+    require_feasible(problem, worker.device, settings)
+    winners = [tuned(kernel, worker.target.options, worker.device, problem, settings) for kernel in kernels]
+    untuned = [kernel.name for kernel, winner in zip(kernels, winners, strict=True) if kernel.path and not winner]
+    if untuned:
+        listener.remark(
+            f"`ladder tune` has left no winner here at {problem}, so these keep their defaults: {', '.join(untuned)}"
+        )
+    return [winner or kernel for kernel, winner in zip(kernels, winners, strict=True)]
+
+
+def run_bench(
+    which: KernelOptions,
+    what: ProblemOptions,
+    how: TimingOptions,
+    where: DeviceOptions,
+    listener: Listener,
+    *,
+    cpu: bool = False,
+    winners: bool = False,
+    debug: bool = False,
+) -> Finished:
+    kernels, options = chosen_kernels(which, listener, *what.files), which.compiler("debug" if debug else "release")
+    op, all_settings = operation_of(kernels), how.all_settings(where.settings(), what.inputs)
+    with Worker(where.target(options)) as worker:
+        problems = what.problems(op, default=lambda: worker.device.default_sizes[op])
+        ladder = worker.device.default_ladder if what.algebra.is_ordinary else "portable"
+        if not which.names and ladder != "gemm":
+            kernels = which.with_macros(rungs(ladder))
+        listener.announce(worker.device)
+        runs = [(kernels, problems)]
+        if winners:
+            runs = [(_winners(worker, kernels, problem, all_settings[0], listener), [problem]) for problem in problems]
+        with listener.progress() as progress:
+            results = [result for run in runs for result in bench(worker, *run, all_settings, cpu, progress)]
+        required = [*which.named(kernels), *worker.device.broken_routines]
+        ceilings = ceilings_for(worker, all_settings[0])
+        record = make_record(results, worker.device, options, all_settings[0].seed, ceilings=ceilings)
+    return Finished(record, bench_text(record), exit_status(results, required))
+
+
+def run_profile(
+    which: KernelOptions,
+    what: ProblemOptions,
+    where: DeviceOptions,
+    listener: Listener,
+    asked: ProfileOptions,
+    verify: bool = True,
+) -> Finished:
+    kernels, options = chosen_kernels(which, listener, *what.files), which.compiler("profile")
+    op, settings = operation_of(kernels), replace(where.settings(), inputs=what.inputs, verify=verify)
+    problems = what.problems(op, default=lambda: DEFAULT_SIZES[op])
+    with Worker(where.target(options)) as worker:
+        if worker.device.timed and asked.counters != "none":
+            require_writable(asked.folder / "report.ncu-rep")
+        listener.announce(worker.device)
+        with listener.progress() as progress:
+            results = profile(worker, kernels, problems, settings, asked, progress)
+        record = make_record(results, worker.device, options, settings.seed, ceilings=ceilings_for(worker, settings))
+    status = exit_status(results, which.named(kernels))
+    if status == 0 and any(map(was_refused, results)):
+        status = Unavailable.exit_status
+    return Finished(record, profile_text(record), status)
+
+
+def run_build(which: KernelOptions, architectures: Sequence[int], mode: Mode, listener: Listener) -> Finished:
+    kernels = chosen_kernels(which, listener) if which.names else which.with_macros(all_sources())
+    options, device = which.compiler(mode), compiler_as_device()
+    listener.remark(f"Compiling in {mode} mode with nvcc {device.versions['toolkit']}")
+    record = make_record(build(kernels, architectures, options), device, options, None)
+    return Finished(record, build_text(record), exit_status(record.results, which.named(kernels)))

@@ -1,0 +1,107 @@
+"""Where kernels run, on what, and how they are timed."""
+
+import secrets
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.api.values import LONGEST_WAIT, Size, as_text, duration, real_number, sized_problems, whole_number
+from harness.errors import BadInput
+from harness.model.algebra import Algebra
+from harness.model.problem import Operation, Problem
+from harness.model.settings import RunSettings
+from harness.model.source import CompilerOptions
+from harness.model.target import Target
+from harness.records.shapes import read_shapes
+from harness.verify.distributions import distribution
+from harness.verify.npz import problem_in_file
+
+MOST_STREAMS = 64
+
+
+@dataclass(frozen=True)
+class BackendOptions:
+    backend: str = "auto"
+    timeout: float | None = None
+    seed: int | None = None
+
+    def settings(self) -> RunSettings:
+        """Each call draws its own seed, if none was given."""
+        seed = secrets.randbelow(10**6) if self.seed is None else whole_number("seed", self.seed)
+        return RunSettings(seed=seed, timeout=None if self.timeout is None else duration("--timeout", self.timeout))
+
+
+@dataclass(frozen=True)
+class DeviceOptions(BackendOptions):
+    device: int = 0
+
+    def target(self, compiler: CompilerOptions) -> Target:
+        return Target(as_text("backend", self.backend), whole_number("device", self.device or 0), compiler)
+
+
+@dataclass(frozen=True)
+class ProblemOptions:
+    size: Size | list[Size] | None = None
+    shapes: Path | None = None
+    column_major: bool = False
+    alpha: float = 1.0
+    beta: float = 0.0
+    inputs: Path | None = None
+    dtype: str = "float32"
+    semiring: str = "plus-times"
+
+    def __post_init__(self) -> None:
+        self.algebra.require_scalars(real_number("alpha", self.alpha), real_number("beta", self.beta))
+        if sum(source is not None for source in (self.size, self.shapes, self.inputs)) > 1:
+            raise BadInput("--size, --shapes and --inputs each set the sizes: give one of them")
+        if self.column_major and self.shapes is None:
+            raise BadInput("--column-major says how to read --shapes, so give that too")
+
+    @property
+    def algebra(self) -> Algebra:
+        return Algebra(as_text("dtype", self.dtype), as_text("semiring", self.semiring))
+
+    @property
+    def files(self) -> list[Path]:
+        return [path for path in (self.shapes, self.inputs) if path]
+
+    def problems(self, op: Operation, default: Callable[[], int]) -> list[Problem]:
+        """`default` gives the size to use if none is given; it may open a device."""
+        alpha, beta = float(self.alpha), float(self.beta)
+        if self.inputs is not None:
+            sizes = [problem_in_file(self.inputs, op, alpha, beta, self.dtype)]
+        elif self.shapes is not None:
+            sizes = read_shapes(self.shapes, self.column_major)
+        else:
+            sizes = sized_problems(default() if self.size is None else self.size, op)
+        return [
+            replace(size, op=op, alpha=alpha, beta=beta, dtype=self.dtype, semiring=self.semiring)
+            for size in dict.fromkeys(sizes)
+        ]
+
+
+@dataclass(frozen=True)
+class TimingOptions:
+    data: Sequence[str] = ("uniform",)
+    reps: int = 5
+    warm: bool = False
+    hold: float = 0.0
+    streams: Sequence[int] = ()
+    verify: bool = True
+
+    def all_settings(self, base: RunSettings, inputs: Path | None) -> list[RunSettings]:
+        """For each kind of data and number of streams. One stream is always run, as the gain is over that."""
+        kinds = list(dict.fromkeys(self.data))
+        for kind in kinds:
+            distribution(kind)
+        if not 0 <= self.hold <= LONGEST_WAIT:
+            raise BadInput(f"--hold must be from 0 to {LONGEST_WAIT:,.0f} seconds, not {self.hold}")
+        if inputs is not None and kinds != ["uniform"]:
+            raise BadInput("--inputs sets the data, so leave out --data")
+        if self.streams and (self.warm or self.hold):
+            raise BadInput("--streams copies fresh inputs for every run, so leave out --warm and --hold")
+        if outside := [count for count in self.streams if not 1 <= count <= MOST_STREAMS]:
+            raise BadInput(f"--streams takes numbers from 1 to {MOST_STREAMS}, not {outside[0]}")
+        base = replace(base, inputs=inputs, reps=self.reps, warm=bool(self.warm), hold=self.hold, verify=self.verify)
+        counts = sorted({1, *self.streams}) if self.streams else [None]
+        return [replace(base, data=kind, streams=count) for kind in kinds for count in counts]

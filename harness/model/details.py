@@ -1,0 +1,174 @@
+"""What each command adds to a result. documents/reference/records.md describes each field."""
+
+from dataclasses import dataclass
+from typing import Any, Generic, Literal, TypeVar
+
+import msgspec
+
+from harness.model.fault import FaultKind
+from harness.model.profile import Profile
+from harness.model.properties import State
+
+MutantOutcome = Literal["caught", "same machine code", "argued harmless", "survived", "not a kernel"]
+ToolState = Literal["clean", "fail", "stopped", "not run"]
+Section = TypeVar("Section")
+
+
+@dataclass(frozen=True)
+class Resources:
+    """What ptxas reports of one kernel."""
+
+    entry: str
+    registers: int
+    shared_bytes: int  # static
+    stack_bytes: int
+    spill_bytes: int  # stores and loads
+
+
+@dataclass(frozen=True)
+class PropertyVerdict:
+    state: State
+    note: str = ""  # how it was tested, or why not
+    at: str = ""  # the smallest failing run that was found
+    size: str = ""  # of that run, as --size takes it
+    message: str = ""
+    file: str | None = None
+    line: int | None = None
+    cause: str = ""
+    map: tuple[str, ...] = ()  # of where C is wrong; its last line is the key
+    repeat: str = ""  # a command
+    fault: str = ""  # its FaultKind
+
+
+@dataclass(frozen=True)
+class CheckDetails:
+    seed: int
+    only_for: list[str]
+    right_on: str | None  # the multiples on which a kernel that fails only `edges` is right
+    properties: dict[str, PropertyVerdict]
+
+    @property
+    def hangs(self) -> bool:
+        return self.properties["finishes"].fault == FaultKind.HANG
+
+    def having(self, *states: State) -> dict[str, PropertyVerdict]:
+        return {name: verdict for name, verdict in self.properties.items() if verdict.state in states}
+
+
+@dataclass(frozen=True)
+class SanitizeDetails:
+    tools: dict[str, ToolState]
+    shapes: list[str]
+
+
+@dataclass(frozen=True)
+class StageTimes:
+    copy_in_ms: float | None = None
+    compute_ms: float | None = None
+    copy_out_ms: float | None = None
+
+
+@dataclass(frozen=True)
+class TuneDetails:
+    default: bool = False
+    finalist: bool = False
+    winner: bool = False
+    sweep_ms: float | None = None
+    impossible: bool = False
+    untried: int = 0
+    seed: int | None = None
+
+
+@dataclass(frozen=True)
+class CompareDetails:
+    verdict: str
+    old_status: str | None
+    old_ms: float | None
+    new_ms: float | None
+    ratio: float | None
+    noise: float | None
+
+
+@dataclass(frozen=True)
+class LibraryDetails:
+    host_us: float
+
+
+@dataclass(frozen=True)
+class Likeness:
+    """A variant's C beside the reference and the original's, on one kind of data."""
+
+    data: str
+    error_ratio: float | None  # against the reference
+    error_limit: float | None
+    ratio_to_original: float | None  # in the same unit. Each may use its whole limit, so this may use twice that
+    max_abs_diff: float | None  # from the original
+    identical: bool
+    nan_count: int  # in the original
+    nan_mismatches: int  # places where just one of the two is NaN
+    fault: str
+
+
+# These two are msgspec's own structs, since a record leaves out those of their fields that do not apply.
+class MutantDetails(msgspec.Struct, frozen=True, omit_defaults=True):
+    file: str
+    line: int
+    operator: str
+    before: str
+    after: str
+    outcome: MutantOutcome
+    why: str
+    sanitizers: dict[str, list[str]] | None = None
+
+
+class OptimizeDetails(msgspec.Struct, frozen=True, omit_defaults=True):
+    file: str = ""
+    sha256: str = ""
+    diff: str | None = None
+    compared_on: str = ""
+    numerics: list[Likeness] = []
+    verdict: str = ""
+    diagnostics: dict[str, str] | None = None
+    speed_up: float | None = None
+    noise: float | None = None
+    speed_up_again: float | None = None
+
+
+class _Section(Generic[Section]):
+    """An attribute that gives one key's value in its type, or None if the key is absent."""
+
+    def __init__(self, kind: type[Section]) -> None:
+        self.kind = kind
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __get__(self, details: "Details", owner: type) -> Section | None:
+        stored = details.get(self.name)
+        section = vars(details)[self.name] = None if stored is None else msgspec.convert(stored, self.kind)
+        return section
+
+
+class Details(dict[str, Any]):
+    """By attribute, typed values. By key, the same as a record holds them, with whatever a later release has added."""
+
+    build = _Section(list[Resources])
+    check = _Section(CheckDetails)
+    compare = _Section(CompareDetails)
+    library = _Section(LibraryDetails)
+    mutant = _Section(MutantDetails)
+    optimize = _Section(OptimizeDetails)
+    profile = _Section(Profile)
+    sanitize = _Section(SanitizeDetails)
+    stages = _Section(StageTimes)
+    tune = _Section(TuneDetails)
+
+    def adding(self, **sections: object) -> "Details":
+        return Details(self | msgspec.to_builtins(sections))
+
+    def validate(self) -> None:
+        for name in self:
+            try:
+                getattr(self, name, None)
+            except msgspec.ValidationError as error:
+                raise ValueError(f"in {name}: {error}") from None

@@ -1,0 +1,14 @@
+"""Where kernels run."""
+
+from dataclasses import dataclass, field
+
+from harness.model.source import CompilerOptions
+
+
+@dataclass(frozen=True)
+class Target:
+    """The user's choice of back end, device and compiler options."""
+
+    backend: str = "auto"
+    device: int = 0
+    options: CompilerOptions = field(default_factory=CompilerOptions)

@@ -1,0 +1,19 @@
+"""cuBLAS, as the measure of other kernels."""
+
+from dataclasses import replace
+
+from harness.kernels.catalog import BASELINE, CUBLAS
+from harness.model.device import Device
+from harness.model.problem import Problem
+from harness.model.result import Result
+
+
+def has_baseline(device: Device, problem: Problem) -> bool:
+    return BASELINE in device.routines and CUBLAS.computes(problem.algebra)
+
+
+def beside_baseline(results: list[Result]) -> list[Result]:
+    """Adds each one's speed as a share of cuBLAS's, and moves cuBLAS to the end."""
+    baseline = next((result.median_ms for result in results if result.kernel == BASELINE), None)
+    shared = [replace(r, vs_cublas=baseline / r.median_ms) if baseline and r.median_ms else r for r in results]
+    return sorted(shared, key=lambda result: result.kernel == BASELINE)

@@ -1,0 +1,30 @@
+"""Optional packages. gemm-ladder is on no index, so a hint names the packages themselves."""
+
+import importlib.util
+
+from harness.errors import Unavailable
+
+# As in pyproject.toml.
+EXTRAS = {
+    "cuda": [
+        "cloudpickle>=3",
+        "cuda-bindings>=12.8",
+        "cuda-pathfinder>=1.1",
+        "nvidia-ml-py>=12",
+        "pycuda>=2024.1",
+        "scikit-cuda==0.5.3",
+    ],
+    "nvcc": ["cuda-toolkit[nvcc,cudart,cccl]==13.0.*"],
+    "opencl": ["pyopencl>=2024.1"],
+    "report": ["jinja2>=3.1", "matplotlib>=3.8"],
+}
+
+
+def install_command(extra: str) -> str:
+    """Double quotes work in every shell."""
+    return "`pip install " + " ".join(f'"{requirement}"' for requirement in EXTRAS[extra]) + "`"
+
+
+def require_modules(extra: str, *names: str) -> None:
+    if missing := [name for name in names if importlib.util.find_spec(name) is None]:
+        raise Unavailable(f"this needs {' and '.join(missing)}: {install_command(extra)}")

@@ -1,0 +1,56 @@
+"""The user's own matrices, from an .npz file."""
+
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from harness.errors import BadInput
+from harness.model.element import ELEMENT_TYPES
+from harness.model.problem import Operation, Problem
+from harness.verify.inputs import Inputs
+
+
+def read_arrays(path: Path, op: Operation, dtype: str = "float32") -> dict[str, np.ndarray]:
+    """`a`, `b` and perhaps `c` from an .npz file, as matrices of that type which fit together."""
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
+            found = list(archive.files)
+            arrays = {name.lower(): archive[name] for name in found if name.lower() in ("a", "b", "c")}
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror or error}") from None
+    except MemoryError:
+        raise BadInput(f"the arrays in {path} are too large for this machine's memory") from None
+    except (ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error) as error:
+        raise BadInput(f"{path} is not an .npz file of numbers, as np.savez(path, a=a, b=b) writes: {error}") from None
+    if not {"a", "b"} <= set(arrays):
+        raise BadInput(f"{path} must hold arrays named a and b; it has {', '.join(found) or 'none'}")
+    for name, array in arrays.items():
+        if dtype == "bfloat16" and getattr(array, "dtype", None) == "V2":  # the format has no name for it
+            arrays[name] = array = array.view(ELEMENT_TYPES[dtype].dtype)
+        if not isinstance(array, np.ndarray) or array.dtype.newbyteorder("=") != dtype:
+            kind, module = getattr(array, "dtype", "no array"), "ml_dtypes" if dtype == "bfloat16" else "np"
+            raise BadInput(f"{name} in {path} is {kind}; save it as {dtype}, with .astype({module}.{dtype})")
+        if op == "gemv" and name != "a" and array.ndim == 1:
+            arrays[name] = array = array[:, None]
+        if array.ndim != 2:
+            raise BadInput(f"{name} in {path} has {array.ndim} dimensions, not 2")
+    (m, k), (inner, n) = arrays["a"].shape, arrays["b"].shape
+    if k != inner or (op == "gemv" and n != 1):
+        raise BadInput(f"in {path}, a is {m}x{k} and b is {inner}x{n}: they make no {op.upper()}")
+    if "c" in arrays and arrays["c"].shape != (m, n):
+        raise BadInput(f"in {path}, c is {'x'.join(map(str, arrays['c'].shape))}, but a times b is {m}x{n}")
+    return arrays
+
+
+def problem_in_file(path: Path, op: Operation, alpha: float, beta: float, dtype: str = "float32") -> Problem:
+    arrays = read_arrays(path, op, dtype)
+    if beta != 0 and "c" not in arrays:
+        raise BadInput(f"beta is {beta}, but {path} holds no c")
+    (m, k), n = arrays["a"].shape, arrays["b"].shape[1]
+    return Problem(m, n, k, alpha, beta, op=op, dtype=dtype)
+
+
+def file_inputs(problem: Problem, path: Path) -> Inputs:
+    return Inputs.of(problem, **read_arrays(path, problem.op, problem.dtype))
