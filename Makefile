@@ -3,7 +3,7 @@
 #   make build SM=89 DEBUG=1
 
 SESSIONS := list doctor bench check new sanitize mutate profile optimize compare tune report build
-SESSIONS += sweep results documents test lint clean
+SESSIONS += sweep results documents test lowest lint clean
 
 PYTHON ?= python3
 NOX ?= .venv/bin/nox

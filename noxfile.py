@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import sys
 from pathlib import Path
 
 import nox
@@ -33,6 +34,7 @@ COMMANDS: dict[str, list[str]] = {
     "build": [] if NVCC else ["nvcc"],
 }
 GPU = ["cuda"] if shutil.which("nvidia-smi") and NVCC else []
+MOCK_GPU = ["mock-gpu"] if NVCC and sys.platform == "linux" else []
 
 
 def install(session: nox.Session, *extras: str) -> None:
@@ -85,20 +87,32 @@ def documents(session: nox.Session) -> None:
 @nox.session
 def test(session: nox.Session) -> None:
     """Run the tests. Those that need a GPU skip without one."""
-    install(session, "test", "report", "opencl", *GPU, *COMMANDS["build"])
+    install(session, "test", "report", "opencl", *(GPU or MOCK_GPU), *COMMANDS["build"])
     session.run("python", "tests/pocl.py")
+    if not GPU and MOCK_GPU:
+        session.run("python", "-m", "tests.mock_gpu.build")
     session.run("python", "-m", "pytest", "-n", "auto", *session.posargs)
 
 
 @nox.session
+def lowest(session: nox.Session) -> None:
+    """Smoke-test the lowest versions that pyproject.toml allows."""
+    project = nox.project.load_toml("pyproject.toml")["project"]
+    declared = [*project["dependencies"], *project["optional-dependencies"]["report"]]
+    session.install("--only-binary=:all:", "pytest", "hypothesis", *(each.replace(">=", "==") for each in declared))
+    session.run("python", "-m", "pytest", "tests/test_smoke.py", "tests/records", "tests/verify", *session.posargs)
+
+
+@nox.session
 def lint(session: nox.Session) -> None:
-    """Check style and types. `-- --fix` reformats instead."""
+    """Check style, types and the order of imports. `-- --fix` reformats instead."""
     install(session, "lint", "report")
     fix = "--fix" in session.posargs
     sources = [str(path) for path in sorted(Path("cu").rglob("*")) if path.suffix in (".cu", ".cuh", ".h", ".cpp")]
     session.run("clang-format", *(["-i"] if fix else ["--dry-run", "--Werror"]), *sources, log=False)
     session.run("ruff", "format", *([] if fix else ["--check"]))
     session.run("ruff", "check", *session.posargs)
+    session.run("lint-imports", "--no-cache")
     session.run("mypy")
 
 

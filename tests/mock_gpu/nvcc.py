@@ -1,0 +1,28 @@
+"""Runs the real nvcc, and starts each cubin with the path of the emulator's build of the same source."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+nvcc, *arguments = sys.argv[1:]
+status = subprocess.run([nvcc, *arguments]).returncode
+if status or "--cubin" not in arguments:
+    sys.exit(status)
+
+sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
+
+from harness.backends.emulator.build import Tool, build_library  # noqa: E402
+from harness.errors import LadderError  # noqa: E402
+from harness.model.source import CompilerOptions, Source  # noqa: E402
+from harness.toolchain.cxx import find_cxx  # noqa: E402
+
+unit = next(Path(word) for word in arguments if word.endswith(".cu"))
+cubin = Path(arguments[arguments.index("-o") + 1]) if "-o" in arguments else unit.with_suffix(".cubin")
+before, path, after = re.split(r'#include "((?!.*wrapped\.cuh).*)"', unit.read_text(), maxsplit=1)
+options = CompilerOptions(tuple(Path(word[2:]) for word in arguments if word.startswith("-I")))
+try:
+    emulated = build_library(find_cxx(), Source(Path(path), before=before, after=after), options, Tool())
+except LadderError:
+    emulated = "(the emulator cannot run this)"
+cubin.write_bytes(f"{emulated}\0".encode() + cubin.read_bytes())
