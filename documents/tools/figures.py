@@ -39,7 +39,7 @@ def selected(name: str, size: Size = None, kernels: Sequence[str] = ("*",), data
     ]
     for glob in kernels:
         if not fnmatch.filter((result.kernel for result in results), glob):
-            raise BadInput(f"the record {name} has no {glob}{f' at {size}' * (size is not None)}")
+            raise BadInput(f"the record {name} has no {glob}{f' at {size}' if size is not None else ''}")
     return replace(record(name), results=tuple(results))
 
 

@@ -41,7 +41,7 @@ def bench(name: str, size: Size = None, kernels: Sequence[str] = EVERY, without:
     for group in groups:
         dropped = {"min ms", "max abs diff", *without}
         listed = [column for column in terminal.columns(group, ceilings_of(chosen)) if column.heading not in dropped]
-        parts += [f"{in_markdown(terminal.heading(group))}:"] * (len(groups) > 1)
+        parts += [f"{in_markdown(terminal.heading(group))}:"] if len(groups) > 1 else []
         parts.append(Table("", group, listed).markdown())
     return "\n\n".join([*parts, *map(in_markdown, tensor_note(chosen.results))])
 
@@ -90,8 +90,8 @@ def accuracy(name: str = "accuracy") -> str:
         return f"{result.data}: {DISTRIBUTIONS[result.data].summary}"
 
     def error(result: Result) -> str:
-        ratio = significant(result.error_ratio, 2) + ", over the limit" * (
-            (result.error_ratio or 0) > (result.error_limit or 0)
+        ratio = significant(result.error_ratio, 2) + (
+            ", over the limit" if (result.error_ratio or 0) > (result.error_limit or 0) else ""
         )
         return f"{number(result.norm_error, '.1e')} ({ratio})"
 

@@ -24,10 +24,12 @@ class Probe:
     poison: str = ""  # the matrices that must not be read, and hold NaN. Otherwise, with beta 0, C starts at -0.0
 
     def __str__(self) -> str:
-        problem = self.problem
-        scalars = [f"alpha {problem.alpha:g}", f"beta {problem.beta:g}"] * ((problem.alpha, problem.beta) != (1, 0))
-        data = [f"{self.data} data"] * (self.data != "uniform")
-        return ", ".join([str(problem), *scalars, *data, *["unaligned pointers"] * self.misalign])
+        problem, parts = self.problem, [str(self.problem)]
+        if (problem.alpha, problem.beta) != (1, 0):
+            parts += [f"alpha {problem.alpha:g}", f"beta {problem.beta:g}"]
+        if self.data != "uniform":
+            parts.append(f"{self.data} data")
+        return ", ".join([*parts, "unaligned pointers"] if self.misalign else parts)
 
     def at(self, shape: Sequence[int]) -> "Probe":
         return replace(self, problem=replace(self.problem, m=shape[0], n=shape[1], k=shape[2]))
@@ -70,7 +72,9 @@ class Probes:
         return rows, cols, DEPTH
 
     def squares(self) -> list[Probe]:
-        sides = [self.side, *[2 * self.side] * (self.side <= 128), *[math.lcm(self.side, 512)] * self.fast_device]
+        sides = [self.side, 2 * self.side] if self.side <= 128 else [self.side]
+        if self.fast_device:
+            sides.append(math.lcm(self.side, 512))
         return self.make((side, side, side) for side in sides if side <= 2048)
 
     def rectangles(self) -> list[Probe]:
@@ -84,7 +88,7 @@ class Probes:
         shapes += [(rows + 4, cols + 4, 36), (rows, cols, 67), (rows, cols + 2, 64), (max(rows - 1, 1), cols, 64)]
         shapes += [(draw(1, 2 * rows + 30), draw(1, 2 * cols + 30), draw(1, 100)) for _ in range(4)]
         shapes += [(rows + 1, 1, k) for k in (1, 4, 1024, 2052, 4099) if self.op == "gemv"]
-        shapes += [(1023, 1025, 1021), (1028, 772, 260)] * self.fast_device
+        shapes += [(1023, 1025, 1021), (1028, 772, 260)] if self.fast_device else []
         return self.make(shapes) + (self.make([(rows, cols, DEPTH)], 1, 1.3, misalign=1) if self.as_rung else [])
 
     def cut_tiles(self) -> list[Shape]:
@@ -109,9 +113,9 @@ class Probes:
         if name == "empty":
             return self.empty()
         if name == "precision":
-            return self.make([*shapes[:1], *[(*shapes[0][:2], 16 * DEPTH)] * (not self.supported.square)])
+            return self.make(shapes[:1] if self.supported.square else [shapes[0], (*shapes[0][:2], 16 * DEPTH)])
         if name == "range":
-            kinds = ("positive", "negative", "large", "small", *["tiny"] * self.as_rung)
+            kinds = ("positive", "negative", "large", "small", *(["tiny"] if self.as_rung else []))
             return [probe for kind in kinds for probe in self.make(shapes[:2], data=kind)]
         if name == "non-finite":
             return self.make(shapes, 0.7, 1.3, data="non-finite") + self.make(shapes[:2], data="zero-meets-inf")

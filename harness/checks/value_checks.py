@@ -135,8 +135,8 @@ class ValueChecks:
                 )
                 return right
             right.append(probe.shape)
-        runs = f"{len(probes)} run{'s' * (len(probes) > 1)}"
-        self._note(name, "pass" if probes else "not claimed", runs * bool(probes))
+        runs = f"{len(probes)} run{'s' if len(probes) > 1 else ''}"
+        self._note(name, "pass" if probes else "not claimed", runs if probes else "")
         return right
 
     def _test_sizes(self) -> list[Shape]:
@@ -211,9 +211,10 @@ class ValueChecks:
             "large-grid": (past_grid_limit(self.probes), run_large),
         }
         for name, (probes, runner) in tests.items():
+            needed = ("repeat", *(BY_SIZE[:2] if name == "stream" else BY_SIZE))
             if not self.worker.device.arch:
                 self._note(name, "not checked", "needs an NVIDIA GPU")
-            elif blocker := next(filter(self.failed, ("repeat", *BY_SIZE[:2], *["edges"] * (name != "stream"))), None):
+            elif blocker := next(filter(self.failed, needed), None):
                 self._note(name, "not checked", f"{blocker} fails")
             self._test_once(name, probes, runner)
         self._note("finishes", "pass", f"{self.runs} runs")

@@ -106,7 +106,7 @@ def _summary(judged: Mapping[str, PropertyVerdict]) -> tuple[Status, str]:
     failed = {name: found for name, found in judged.items() if found.state == "fail"}
     if failed:
         explained = any(name in failed for name in EMULATOR_COVERS) and judged["finishes"].fault != FaultKind.HANG
-        reason = "; ".join(name + f" at {found.size}" * bool(found.size) for name, found in failed.items())
+        reason = "; ".join(name + (f" at {found.size}" if found.size else "") for name, found in failed.items())
         return "error" if "finishes" in failed and not explained else "fail", f"fails {reason}"
     if unwatched := [name for name in ("bounds", "races") if judged[name].state == "not checked"]:
         return (
@@ -156,13 +156,13 @@ def check(
     judged = {name: merged.get(name, PropertyVerdict("not checked")) for name in PROPERTIES}
     for name, found in judged.items():
         if found.state in ("fail", "advice"):
-            narrowed = ["--only", name, *["--size", found.size] * bool(found.size)]
+            narrowed = ["--only", name, *(["--size", found.size] if found.size else [])]
             judged[name] = replace(found, repeat=shlex.join(command + narrowed))
     faults = {name: found for name, found in judged.items() if found.state == "fail"}
     if size := next((found.size for found in faults.values() if found.size), None):
         (problem,) = parse_sizes(size, kernel.op)
     status, reason = _summary(judged)
-    limits = kernel.supported.limits(kernel.op) + ["the sizes given"] * bool(scope.sizes)
+    limits = kernel.supported.limits(kernel.op) + (["the sizes given"] if scope.sizes else [])
     whole_tiles_only = [judged[name].state for name in BY_SIZE] == ["pass", "pass", "fail"]
     right_on = ",".join(map(str, probes.whole[:: 2 if kernel.op == "gemv" else 1])) if whole_tiles_only else None
     return kernel.result(

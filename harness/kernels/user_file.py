@@ -99,7 +99,7 @@ def _wrapped(kernel: Kernel, flags: Geometry, options: CompilerOptions) -> Kerne
         raise BadInput(_missing_flags(path, without_comments("\n".join(texts)), signature, flags))
     if flags.tile and signature.op == "gemm" and "," not in flags.tile:
         raise BadInput(f"--tile takes ROWS,COLS, not '{flags.tile}'")
-    entry = signature.name + (bracket + arguments or "<>" * (signature.template is not None))
+    entry = signature.name + (bracket + arguments or ("<>" if signature.template is not None else ""))
     block = re.sub(r"^([^,]*,[^,]*),\s*1\s*$", r"\1", flags.block)  # as in dim3(16, 16, 1)
     square = len({"M", "N", "K"} & set(roles)) == 1
     return replace(

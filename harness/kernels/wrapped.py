@@ -47,7 +47,7 @@ def declared_entry(source: Source, name: str, declaration: bytes) -> Entry:
 
 
 def declaration_bytes(source: Source) -> int:
-    return Entry.DECLARATION.size + _KINDS_BYTES * source.is_wrapped
+    return Entry.DECLARATION.size + (_KINDS_BYTES if source.is_wrapped else 0)
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ class CompilerOptions:
     def as_flags(self) -> list[str]:
         """For the record."""
         flags = [f"-I{portable(folder)}" for folder in self.include_folders]
-        flags += ["--fast-math"] * self.fast_math
+        flags += ["--fast-math"] if self.fast_math else []
         flags += [f"--ccbin={Path(self.ccbin).name}"] if self.ccbin else []
         return [*flags, f"--mode={self.mode}"]
 

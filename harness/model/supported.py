@@ -32,12 +32,13 @@ class SupportedProblems:
     def limits(self, op: Operation = "gemm") -> list[str]:
         """How the claim falls short of every problem, in words."""
         steps = self.multiple_of[::2] if op == "gemv" else self.multiple_of
-        missing = [words for words, has in (("alpha 1", self.has_alpha), ("beta 0", self.has_beta)) if not has]
-        return [
-            *[f"sizes that are multiples of {','.join(map(str, steps))}"] * (max(steps) > 1),
-            *["square matrices"] * self.square,
-            *missing,
-        ]
+        limits = {
+            f"sizes that are multiples of {','.join(map(str, steps))}": max(steps) > 1,
+            "square matrices": self.square,
+            "alpha 1": not self.has_alpha,
+            "beta 0": not self.has_beta,
+        }
+        return [words for words, applies in limits.items() if applies]
 
 
 def parse_multiples(text: str, op: Operation) -> tuple[int, int, int]:

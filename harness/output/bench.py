@@ -67,7 +67,7 @@ def rung_before(result: Result, group: Sequence[Result]) -> Result | None:
 
 def share_of_ceiling(result: Result, ceilings: Mapping[str, float], held: bool = False) -> float | None:
     rate = result.held_gflops if held else result.gb_per_s if result.ceiling == "read" else result.gflops
-    ceiling = ceilings.get(result.ceiling + "_held" * held)
+    ceiling = ceilings.get(result.ceiling + ("_held" if held else ""))
     return rate / ceiling if rate and ceiling and not (held and result.ceiling == "read") else None
 
 
@@ -109,7 +109,7 @@ def _has_counts(results: Sequence[Result]) -> bool:
 
 def columns(group: Sequence[Result], ceilings: Mapping[str, float]) -> list[Column[Result]]:
     return [
-        Column("kernel", lambda r: label(r) + " *" * (r.tensor_cores and r.median_ms is not None), "left"),
+        Column("kernel", lambda r: label(r) + (" *" if r.tensor_cores and r.median_ms is not None else ""), "left"),
         Column("streams", lambda r: number(r.streams, "d")),
         Column("min ms", lambda r: significant(r.min_ms)),
         Column("median ms", lambda r: significant(r.median_ms)),

@@ -28,7 +28,7 @@ def _failure(names: Sequence[str], found: PropertyVerdict) -> str:
     place = f"{found.file}:{found.line}: " if found.file else ""
     lines = [place + found.message, *found.map[:1], *(f"  {line}" for line in found.map[1:])]
     lines += [f"Likely cause: {found.cause}.", f"Repeat: {found.repeat}"]
-    heading = f"FAIL {', '.join(names)}" + f" at {found.at}" * bool(found.at)
+    heading = f"FAIL {', '.join(names)}" + (f" at {found.at}" if found.at else "")
     return "\n".join([heading, textwrap.indent("\n".join(lines), "  ")])
 
 

@@ -11,9 +11,14 @@ from harness.records.record import Record
 
 def _setting(result: Result) -> str:
     """What is not the default."""
-    parts = [f"alpha {result.alpha:g}"] * (result.alpha != 1) + [f"beta {result.beta:g}"] * (result.beta != 0)
-    parts += [result.data] * (result.data != "uniform") + ["warm"] * result.warm
-    return ", ".join(parts + [f"{result.streams} streams"] * bool(result.streams))
+    parts = {
+        f"alpha {result.alpha:g}": result.alpha != 1,
+        f"beta {result.beta:g}": result.beta != 0,
+        result.data: result.data != "uniform",
+        "warm": result.warm,
+        f"{result.streams} streams": result.streams,
+    }
+    return ", ".join(text for text, applies in parts.items() if applies)
 
 
 def _change(result: Result) -> str:
@@ -26,7 +31,7 @@ def compare_text(compared: Record) -> str:
     several_devices = len({result.device for result in results if comparison(result).verdict != "only in old"}) > 1
     columns: list[Column[Result]] = [
         Column("kernel", label, "left"),
-        Column("device", lambda r: r.device * several_devices, "left"),
+        Column("device", lambda r: r.device if several_devices else "", "left"),
         Column("problem", lambda r: str(r.problem), "left"),
         Column("setting", _setting, "left"),
         Column("old ms", lambda r: significant(comparison(r).old_ms)),

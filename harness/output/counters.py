@@ -97,7 +97,7 @@ def _stalls(row: Profiled) -> str:
 
 def _grid(row: Profiled) -> str:
     main = row.profile.main
-    return f"{main.blocks:,} x {main.threads}" + f" ({main.entry[:24]})" * (len(row.profile.passes) > 1)
+    return f"{main.blocks:,} x {main.threads}" + (f" ({main.entry[:24]})" if len(row.profile.passes) > 1 else "")
 
 
 def _spills(row: Profiled) -> str:
@@ -123,7 +123,9 @@ def counter_columns(ceilings: Mapping[str, float]) -> list[Column[Profiled]]:
         Column("sectors a store", _sectors("store")),
         Column("bank conflicts, loads", _conflicts("load")),
         Column("bank conflicts, stores", _conflicts("store")),
-        Column("bank conflicts, cp.async", lambda r: _conflicts("copy")(r) * bool(r.profile.lines("shared", "copy"))),
+        Column(
+            "bank conflicts, cp.async", lambda r: _conflicts("copy")(r) if r.profile.lines("shared", "copy") else ""
+        ),
         Column("global bytes a FLOP", _bytes_a_flop("global")),
         Column("shared bytes a FLOP", _bytes_a_flop("shared")),
         Column("FFMA", _ffma),

@@ -48,8 +48,8 @@ def mutants_text(record: Record) -> str:
         survivors.append(
             "Each is a gap in the checker, or harmless: nvcc shows the same machine code, or an argument must."
         )
-    first_by = f"Caught first by: {', '.join(f'{name} {count}' for name, count in caught.most_common())}." * bool(
-        caught
+    first_by = (
+        f"Caught first by: {', '.join(f'{name} {count}' for name, count in caught.most_common())}." if caught else ""
     )
     parts = [outcomes_table(mutants), sanitizers_table(mutants), first_by, "\n".join(survivors)]
     return "\n\n".join([*filter(None, parts), f"Seed {record.environment['seed']}."])

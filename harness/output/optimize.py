@@ -41,7 +41,7 @@ def conclusion(group: Sequence[Result]) -> str:
     if best := next((variant for variant in variants if verdict_of(variant) == "fastest"), None):
         return f"{label(best)} is the fastest that passes: {facts_of(best).speed_up:.3g} times the original's speed."
     if not right:
-        return "No variant passes." + " Nothing was timed." * (not original.median_ms)
+        return "No variant passes." + (" Nothing was timed." if not original.median_ms else "")
     if not original.median_ms:
         return f"Nothing was timed, since speed needs a GPU; the figures are counts. These pass: {', '.join(right)}."
     return "No variant is faster than the original beyond the noise."
@@ -132,7 +132,9 @@ def optimize_report(record: Record) -> str:
         Column("SHA-256", lambda r: facts_of(r).sha256[:16], "left"),
     ]
     parts = [f"# Variants of {in_markdown(groups[0][0].kernel)}"]
-    parts += [in_markdown(f"At {group[0].problem}: " * (len(groups) > 1) + conclusion(group)) for group in groups]
+    parts += [
+        in_markdown((f"At {group[0].problem}: " if len(groups) > 1 else "") + conclusion(group)) for group in groups
+    ]
     parts += ["## Files", _markdown(groups[0], files), "## Inputs", in_markdown(f"{banner(environment)}.")]
     parts.append(
         in_markdown(f"Seed {environment['seed']}; flags {' '.join(environment['flags'])}. {_claim(groups[0][0])}")

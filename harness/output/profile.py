@@ -54,7 +54,7 @@ def _lines_table(row: Profiled) -> str:
     heaviest = sorted(every, key=lambda line: -(cost(line) or line.traffic.transactions))[:MOST_LINES]
     files = {line.file for line in heaviest if line.file}
     columns: list[Column[Line]] = [
-        Column("file", lambda x: PurePath(x.file or "").name * (len(files) > 1), "left"),
+        Column("file", lambda x: PurePath(x.file or "").name if len(files) > 1 else "", "left"),
         Column("line", lambda x: number(x.line, "d")),
         Column("access", lambda x: f"{x.space} {x.direction}, {'bulk' if x.width == BULK else f'{x.width} B'}", "left"),
         Column("requests", lambda x: si_count(x.traffic.requests)),
@@ -66,7 +66,7 @@ def _lines_table(row: Profiled) -> str:
         Column("B/FLOP", bytes_a_flop),
         Column("source", lambda x: _shortened(x.code, 40 if len(files) <= 1 else 24), "left"),
     ]
-    rest = f"\n(and {len(every) - MOST_LINES} lighter lines, in --json)" * (len(every) > MOST_LINES)
+    rest = f"\n(and {len(every) - MOST_LINES} lighter lines, in --json)" if len(every) > MOST_LINES else ""
     return table([line for line in every if line in heaviest][:MOST_LINES], columns) + rest if every else ""
 
 
@@ -80,7 +80,7 @@ def _passes_table(passes: Sequence[PassProfile]) -> str:
         Column("registers", lambda p: number(p.registers, "d")),
         Column("spilled B", lambda p: number(p.spill_bytes, ",")),
     ]
-    rest = f"\n(and {len(passes) - MOST_PASSES} more passes)" * (len(passes) > MOST_PASSES)
+    rest = f"\n(and {len(passes) - MOST_PASSES} more passes)" if len(passes) > MOST_PASSES else ""
     return table(passes[:MOST_PASSES], columns) + rest if len(passes) > 1 else ""
 
 
@@ -91,7 +91,7 @@ def diagnostics_text(diagnostics: Sequence[Diagnostic]) -> str:
     lines = []
     for rank, found in enumerate(diagnostics, start=1):
         lines += [f"{rank}. {found.id}  {place(found.file, found.line)}".rstrip(), indented(found.message)]
-        lines.append(indented(f"Fix: {found.advice}" + f" The rung {found.rung} shows how." * bool(found.rung)))
+        lines.append(indented(f"Fix: {found.advice}" + (f" The rung {found.rung} shows how." if found.rung else "")))
     return "\n".join(lines) or "No diagnostic is raised."
 
 
@@ -111,7 +111,7 @@ def notes(results: Sequence[Result]) -> list[str]:
 
 def _reason(result: Result) -> str:
     word = "" if result.status in ("pass", "unverified") else f"{verdict(result)} "
-    hint = "\nA wrong kernel gets no profile, unless you add --no-verify." * (result.status == "fail")
+    hint = "\nA wrong kernel gets no profile, unless you add --no-verify." if result.status == "fail" else ""
     return "".join(word + reason + hint for reason in reasons([result]))
 
 

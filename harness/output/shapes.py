@@ -22,7 +22,7 @@ def shapes_table(results: Sequence[Result]) -> str:
     several_kinds = len({result.data for result in results}) > 1
     columns: list[Column[Result]] = [
         Column("shape", lambda r: str(r.problem), "left"),
-        Column("data", lambda r: r.data * several_kinds, "left"),
+        Column("data", lambda r: r.data if several_kinds else "", "left"),
         Column("kernel", label, "left"),
         Column("median ms", lambda r: significant(r.median_ms)),
         Column("spread", spread),

@@ -46,12 +46,12 @@ def _params(result: Result) -> str:
 def _tally(group: Sequence[Result]) -> str:
     verdicts = [_verdict(result).removesuffix(" (sampled)") for result in group]
     counts = [f"{verdicts.count(word)} {word}" for word in dict.fromkeys(verdicts)]
-    return ", ".join(counts + [f"{_facts(group[0]).untried} untried"] * bool(_facts(group[0]).untried))
+    return ", ".join(counts + ([f"{_facts(group[0]).untried} untried"] if _facts(group[0]).untried else []))
 
 
 def sweep_heading(group: Sequence[Result], with_device: bool) -> str:
     first = group[0]
-    return f"{first.kernel} at {first.problem}{f' on {first.device}' * with_device}: {_tally(group)}"
+    return f"{first.kernel} at {first.problem}{f' on {first.device}' if with_device else ''}: {_tally(group)}"
 
 
 def sweep_columns(group: Sequence[Result]) -> list[Column[Result]]:
@@ -95,7 +95,7 @@ def winner_columns(groups: Sequence[Sequence[Result]]) -> list[Column[Sequence[R
 
     several_devices = len({group[0].device for group in groups}) > 1
     return [
-        Column("device", lambda group: group[0].device * several_devices, "left"),
+        Column("device", lambda group: group[0].device if several_devices else "", "left"),
         Column("size", lambda group: str(group[0].problem), "left"),
         Column("kernel", lambda group: group[0].kernel, "left"),
         of_winner("winner", lambda best, _: _params(best), "left"),
@@ -125,7 +125,7 @@ def sweep_reasons(results: Sequence[Result]) -> list[str]:
     lines = []
     for (word, _, _), (first, *others) in causes.items():
         cause = _cause(first) if _facts(first).impossible and any(r.status == "pass" for r in results) else first.reason
-        more = f", and {len(others)} like it" * bool(others)
+        more = f", and {len(others)} like it" if others else ""
         lines.append(f"{word}: {label(first)} at {first.problem}{more}: {textwrap.indent(cause, '    ').lstrip()}")
     return lines
 

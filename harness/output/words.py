@@ -26,7 +26,7 @@ def spread(result: Result) -> str:
 
 def reasons(results: Sequence[Result], with_problem: bool = False) -> list[str]:
     return [
-        f"{label(r)}{f' at {r.problem}' * with_problem}: {textwrap.indent(r.reason, '    ').lstrip()}"
+        f"{label(r)}{f' at {r.problem}' if with_problem else ''}: {textwrap.indent(r.reason, '    ').lstrip()}"
         for r in results
         if r.reason
     ]

@@ -58,7 +58,7 @@ def _counted(worker: Worker, kernel: Kernel, problem: Problem, settings: RunSett
         trial = benchmark(worker, kernel, smaller, replace(settings, inputs=None))
         if trial.status != "pass":
             return replace(
-                result, status=trial.status, reason=f"at {smaller}: " * (trial.status == "fail") + trial.reason
+                result, status=trial.status, reason=(f"at {smaller}: " if trial.status == "fail" else "") + trial.reason
             )
         result = replace(result, reason=f"passes at {smaller}; at this size only sampled blocks ran")
     if result.status not in ("pass", "unverified"):

@@ -51,7 +51,7 @@ def find_nvcc() -> Nvcc:
 
 def flags(options: CompilerOptions) -> list[str]:
     chosen = ["-std=c++17", *_MODES[options.mode], *(f"-I{folder}" for folder in options.search_path)]
-    chosen += ["--use_fast_math"] * options.fast_math
+    chosen += ["--use_fast_math"] if options.fast_math else []
     return chosen + (["-ccbin", options.ccbin] if options.ccbin else [])
 
 

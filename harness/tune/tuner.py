@@ -56,7 +56,8 @@ def tune(
     sweeps = [sweep for group in groups for sweep in group]
 
     def doing(sweep: Sweep, what: str) -> None:
-        done, device = sum(each.tried for each in sweeps), f" on {sweep.worker.device.name}" * (len(workers) > 1)
+        done = sum(each.tried for each in sweeps)
+        device = f" on {sweep.worker.device.name}" if len(workers) > 1 else ""
         total = done + sum(each.left for each in sweeps)
         progress(done, total, f"{sweep.space.kernel.name} at {sweep.problem}{device}: {what}")
 

@@ -51,7 +51,7 @@ def rewrite(preprocessed: str, inline: bool = False) -> str:
         "__global__": "",
         "__host__": "",
         "__noinline__": "",
-        "__device__": "__attribute__((always_inline))" * inline,
+        "__device__": "__attribute__((always_inline))" if inline else "",
     }
     text = _SHARED.sub(lambda match: _shared(match[0], numbers) if match["declaration"] else match[0], preprocessed)
     return _SPACE.sub(lambda match: spaces.get(match[0], match[0]), text)

@@ -21,7 +21,8 @@ warnings.filterwarnings("ignore", category=cl.CompilerWarning)
 
 def _flags(options: CompilerOptions) -> list[str]:
     flags = [f'-I "{folder}"' if " " in str(folder) else f"-I {folder}" for folder in options.search_path]
-    return flags + ["-cl-fast-relaxed-math"] * options.fast_math + ["-cl-opt-disable"] * (options.mode == "debug")
+    flags += ["-cl-fast-relaxed-math"] if options.fast_math else []
+    return [*flags, "-cl-opt-disable"] if options.mode == "debug" else flags
 
 
 class Programs:

@@ -54,7 +54,7 @@ def _require_safe(out: Path, records: list[Path], writeup: bool) -> None:
 
 def _emit(text: str, form: str, out: Path | None) -> None:
     # Excel reads a file without a byte order mark in the local code page.
-    data = codecs.BOM_UTF8 * (form == "csv" and not text.isascii()) + text.encode()
+    data = (codecs.BOM_UTF8 if form == "csv" and not text.isascii() else b"") + text.encode()
     if out is None:
         sys.stdout.buffer.write(data)
         sys.stdout.flush()

@@ -86,7 +86,7 @@ def counters_side_by_side(results: Sequence[Result]) -> Table:
 
     def column(result: Result, counters: Counters) -> Column[str]:
         return Column(
-            name_of(result) + f" at {size_of(result)}" * (len(sizes) > 1), lambda line: _LINES[line](counters)
+            name_of(result) + (f" at {size_of(result)}" if len(sizes) > 1 else ""), lambda line: _LINES[line](counters)
         )
 
     lines = [line for line, cell in _LINES.items() if any(cell(counters) for _, counters in found)]

@@ -55,12 +55,12 @@ def _shapes_table(results: Sequence[Result]) -> Table:
     several_kinds = len({result.data for result in results}) > 1
     listed: list[Column[Result]] = [
         Column("shape", lambda r: str(r.problem), "left"),
-        Column("data", lambda r: r.data * several_kinds, "left"),
-        Column("kernel", lambda r: label(r) + " *" * r.tensor_cores, "left"),
+        Column("data", lambda r: r.data if several_kinds else "", "left"),
+        Column("kernel", lambda r: label(r) + (" *" if r.tensor_cores else ""), "left"),
         Column("median ms", lambda r: significant(r.median_ms)),
         Column("spread", spread),
         Column("GFLOP/s", lambda r: significant(r.gflops, 3)),
-        Column("vs cuBLAS", lambda r: significant(r.vs_cublas, 3) * (r.kernel != BASELINE)),
+        Column("vs cuBLAS", lambda r: significant(r.vs_cublas, 3) if r.kernel != BASELINE else ""),
         Column("error ratio", lambda r: number(r.error_ratio, ".3g")),
         Column("verdict", verdict, "left"),
     ]

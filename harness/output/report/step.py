@@ -64,7 +64,7 @@ def step_table(records: Sequence[Record], kernel: str, before: str | None) -> Ta
 
     def if_it_varies(name: str) -> Column[_Line]:
         varies = len({getattr(result, name) for result in results}) > 1
-        return Column(name, lambda line: str(getattr(line.result, name)) * varies, "left")
+        return Column(name, lambda line: str(getattr(line.result, name)) if varies else "", "left")
 
     listed: list[Column[_Line]] = [
         Column("size", lambda line: size_of(line.result), "left"),

@@ -44,7 +44,7 @@ def too_few_blocks(evidence: Evidence) -> Diagnosis | None:
     card = "this card" if evidence.result.median_ms else "an H100"
     return Diagnosis(
         1 - blocks / processors,
-        f"The grid has {blocks} block{'s' * (blocks != 1)} for the {processors} SMs of {card}.",
+        f"The grid has {blocks} block{'s' if blocks != 1 else ''} for the {processors} SMs of {card}.",
         "At this size use a smaller tile of C for each block, or split K between blocks.",
         rungs=("pipelined", "gemv_warp", "gemv_vectorized"),
     )
@@ -74,7 +74,7 @@ def launch_bound(evidence: Evidence) -> Diagnosis | None:
     return Diagnosis(
         min(1, launches * profile.launch_ms / ms),
         f"An empty kernel takes {1e3 * profile.launch_ms:.3g} us, and the whole product, "
-        f"in {launches} launch{'es' * (launches != 1)}, takes {1e3 * ms:,.1f} us.",
+        f"in {launches} launch{'es' if launches != 1 else ''}, takes {1e3 * ms:,.1f} us.",
         "Fuse the passes into one kernel." if launches > 1 else "Batch several small products into one launch.",
     )
 
@@ -87,7 +87,7 @@ def transfer_bound(evidence: Evidence) -> Diagnosis | None:
         return None
     return Diagnosis(
         1 - ms / whole,
-        f"From host to host on {profile.streams} stream{'s' * (profile.streams != 1)} the product takes "
+        f"From host to host on {profile.streams} stream{'s' if profile.streams != 1 else ''} the product takes "
         f"{whole:.3g} ms, and the kernel alone {ms:.3g} ms.",
         "Keep the matrices on the GPU between products"
         + (", or overlap the copies with the kernel: try --streams 8." if profile.streams == 1 else "."),

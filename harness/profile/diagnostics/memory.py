@@ -109,7 +109,7 @@ def local_memory(evidence: Evidence) -> Diagnosis | None:
     main, lines = evidence.profile.main, evidence.profile.lines("local")
     if not lines and (evidence.profile.counted_by == "ncu" or not main.stack_bytes):
         return None
-    facts = [f"Local memory takes {total(lines).requests:,} requests."] * bool(lines)
+    facts = [f"Local memory takes {total(lines).requests:,} requests."] if lines else []
     if main.stack_bytes:
         facts.append(f"A thread has {main.stack_bytes:,} bytes of stack, and spills {main.spill_bytes or 0:,} bytes.")
     return Diagnosis(

@@ -55,7 +55,9 @@ def _roofline_x(result: Result) -> float:
 def _which_bytes(results: Sequence[Result]) -> str:
     counted = [bool(_traffic(result)) for result in results]
     fewest = "the fewest possible: each matrix once"
-    return "DRAM's, counted by ncu" + f"; if not profiled, {fewest}" * (not all(counted)) if any(counted) else fewest
+    if not any(counted):
+        return fewest
+    return "DRAM's, counted by ncu" if all(counted) else f"DRAM's, counted by ncu; if not profiled, {fewest}"
 
 
 def roofline(pool: Pool) -> Iterator[Chart]:

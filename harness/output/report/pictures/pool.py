@@ -133,7 +133,7 @@ class Speed:
 
 
 def name_of(result: Result) -> str:
-    return result.kernel + " *" * result.tensor_cores
+    return result.kernel + (" *" if result.tensor_cores else "")
 
 
 def size_of(result: Result) -> str:
