@@ -19,7 +19,10 @@ from harness.toolchain.cxx import find_cxx  # noqa: E402
 
 unit = next(Path(word) for word in arguments if word.endswith(".cu"))
 cubin = Path(arguments[arguments.index("-o") + 1]) if "-o" in arguments else unit.with_suffix(".cubin")
-before, path, after = re.split(r'#include "((?!.*wrapped\.cuh).*)"', unit.read_text(), maxsplit=1)
+parts = re.split(r'#include "((?!.*wrapped\.cuh).*)"', unit.read_text(), maxsplit=1)
+if len(parts) == 1:  # the harness's control: an empty file
+    sys.exit()
+before, path, after = parts
 options = CompilerOptions(tuple(Path(word[2:]) for word in arguments if word.startswith("-I")))
 try:
     emulated = build_library(find_cxx(), Source(Path(path), before=before, after=after), options, Tool())
