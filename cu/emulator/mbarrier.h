@@ -4,8 +4,17 @@
 namespace emulator::mbarrier {
 
 void init(const void* barrier, int arrivals);
-void arrive(const void* barrier, int expected_bytes);
+void expect(const void* barrier, int bytes);
+
+// Returns the parity of the phase. Arrivals that are dropped are not expected in later phases.
+int arrive(const void* barrier, int expected_bytes, int arrivals = 1, bool drop = false);
+
+// Whether the phase of that parity has ended. Copies land only here, once nothing else is missing.
+bool has_passed(const void* barrier, int parity);
 void wait(const void* barrier, int parity);
+
+// A bulk copy; or part of one, whose source the caller has reported.
 void copy(void* to, const void* from, int bytes, const void* barrier);
+void deliver(void* to, const void* from, int bytes, const void* barrier, const void* site);
 
 }  // namespace emulator::mbarrier

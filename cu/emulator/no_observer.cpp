@@ -15,9 +15,12 @@ namespace emulator::observer {
 [[gnu::weak]] void warp_synchronised(unsigned) {}
 [[gnu::weak]] void mbarrier_arrived(const void*) {}
 [[gnu::weak]] void mbarrier_passed(const void*) {}
-[[gnu::weak]] void bulk_copy_started(void*, const void*, int, const void*, const void*) {}
+[[gnu::weak]] void bulk_copy_started(void*, int, const void*, const void*) {}
 [[gnu::weak]] void async_copy_started(void*, size_t, const void*) {}
-[[gnu::weak]] void fenced() {}
+[[gnu::weak]] void fenced(bool) {}
+[[gnu::weak]] void signalled(const void*, bool, bool) {}
+[[gnu::weak]] void still_reading(const Access&) {}
+[[gnu::weak]] void threads_synchronised(unsigned, unsigned) {}
 [[gnu::weak]] void mbarrier_phase_ended(const void*) {}
 
 }  // namespace emulator::observer

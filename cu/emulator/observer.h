@@ -9,6 +9,12 @@ Region shared_arena();
 const Region* shared_regions(size_t* count);
 bool is_on_a_stack(const void* address);
 
+// The first use of a __shared__ variable sets a static reference and its guard. Those writes are not the kernel's.
+inline int setup_writes;
+
+// Set by the interpreter of PTX, whose sites are its instructions: lists the calls that the running thread is in.
+inline int (*interpreted_callers)(const void** sites, int most);
+
 enum AccessKind { READ, WRITE, ATOMIC };
 
 struct Access {
@@ -17,12 +23,16 @@ struct Access {
     AccessKind kind;
     const void* site;     // the return address of the call that reported it
     bool aligned = true;  // whether its type promises an address that is a multiple of `bytes`
+    bool is_volatile = false;
 };
 
 namespace observer {
 
 // The running thread is about to touch memory. Loads and stores come only from an instrumented build.
 void accessed(const Access& access);
+
+// An asynchronous operation may be reading this now. It is no request of a warp, so a counter leaves it out.
+void still_reading(const Access& access);
 
 void launch_begins(const Job& job);
 void launch_ends();
@@ -39,16 +49,18 @@ void barrier_reached(const void* site);
 void block_synchronised(int rank);
 void cluster_synchronised();
 void warp_synchronised(unsigned mask);
+void threads_synchronised(unsigned first, unsigned count);
 
 // The running thread arrives at an mbarrier, or ends a wait for one. A bulk copy bypasses the access stream.
 void mbarrier_arrived(const void* barrier);
 void mbarrier_passed(const void* barrier);
-void bulk_copy_started(void* to, const void* from, int bytes, const void* barrier, const void* site);
+void bulk_copy_started(void* to, int bytes, const void* barrier, const void* site);
 
-// The running thread starts a cp.async, whose accesses come at the wait; or it calls __threadfence().
-// Or a phase of an mbarrier ends.
+// The running thread starts a cp.async, whose accesses come at the wait; or it fences; or it has read or written an
+// integer by an atomic, which may be a signal to others. Or a phase of an mbarrier ends.
 void async_copy_started(void* to, size_t bytes, const void* site);
-void fenced();
+void fenced(bool between_blocks);
+void signalled(const void* address, bool reads, bool writes);
 void mbarrier_phase_ended(const void* barrier);
 
 }  // namespace observer

@@ -14,6 +14,7 @@ namespace emulator {
 
 constexpr int LANES = 32;
 constexpr int MOST_CLUSTER_BLOCKS = 8;
+constexpr size_t WINDOW_BYTES = 256 << 10;  // of shared memory, for each block of a cluster
 
 // A buffer that the kernel was given, or a __shared__ variable.
 struct Region {
@@ -26,11 +27,24 @@ struct Region {
 struct Job {
     void (*entry)(const char* arguments);
     const char* arguments;
-    uint32_t grid[3], block[3];
-    uint32_t shared_bytes, cluster_blocks;
+    uint32_t grid[3], block[3], cluster[3];
+    uint32_t shared_bytes;
     const Region* buffers;
     uint64_t buffer_count;
+    // Only for PTX: the kernel, and all that lies in a block's window, with offsets for starts.
+    const void* function;
+    const Region* window;
+    uint64_t window_count;
+
+    unsigned block_threads() const { return block[0] * block[1] * block[2]; }
+    unsigned cluster_blocks() const { return cluster[0] * cluster[1] * cluster[2]; }
 };
+
+const Job& current_job();
+
+// Blocks are numbered cluster by cluster, and threads block by block.
+uint3 block_index(uint64_t number);
+uint3 thread_index(unsigned number);
 
 int thread_number();  // of the running thread, within its cluster
 int lane();
@@ -40,6 +54,11 @@ int block_rank();  // within the cluster
 // whole round without progress is a deadlock.
 void pause();
 void note_progress();
+
+// The same, for a thread that asks again and again, so that one round without progress shows nothing yet.
+// poll_memory() comes before a read that may be part of such a loop, and pauses now and then.
+void poll(bool for_memory);
+void poll_memory();
 
 template <class Condition>
 void wait_until(Condition holds) {
@@ -51,17 +70,22 @@ void wait_until(Condition holds) {
 [[noreturn]] void fail(const char* format, ...) __attribute__((format(printf, 1, 2)));
 [[noreturn]] void fail_misaligned(const char* instruction);
 
+// Ends the launch with no verdict: the emulator is at fault.
+[[noreturn]] void give_up(const char* why);
+bool has_stack_room(size_t bytes);
+
 // Barriers. A thread that has returned counts as arrived. sync_block returns how many threads voted true.
-int sync_block(bool vote = false);
+int sync_block(bool vote = false, const void* site = nullptr);  // the site defaults to the caller
 void sync_cluster();
 
 // The lanes in `mask` meet, and the last to arrive calls `combine` with each lane's `slot` (null for absent lanes).
 void meet_in_warp(unsigned mask, void* slot, void (*combine)(void* const* slots));
 unsigned live_lanes();
+unsigned live_threads();  // of the cluster
 
 // These only tell the observer.
-void fence();
-void note_atomic(const void* address, size_t bytes);
+void fence(bool between_blocks = true);
+void note_atomic(const void* address, size_t bytes, bool is_integer);
 
 // Shared memory. Every block of a cluster has a window for its dynamic part; __shared__ variables exist once, so a
 // kernel with clusters may use only the dynamic part.
@@ -71,14 +95,15 @@ uint32_t shared_offset(const void* pointer);
 char* shared_pointer(uint32_t offset, int rank = block_rank());
 
 // Work that was started and may complete later. Groups complete in order, and only when waited for.
-enum Queue { COPIES, PRODUCTS, QUEUE_COUNT };
+enum Queue { COPIES, PRODUCTS, BULK_STORES, QUEUE_COUNT };
 struct Deferred {
     void (*run)(const Deferred&);
     void* target;
     uint64_t first, second, third;
 };
-void defer(Queue queue, const Deferred& work);
+void defer(Queue queue, const Deferred& work, const void* site = nullptr);
 void commit_group(Queue queue);
 void complete_groups(Queue queue, int left_pending);
+void land_all(Queue queue);  // committed or not; the groups stay
 
 }  // namespace emulator

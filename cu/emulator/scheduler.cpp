@@ -16,8 +16,9 @@ dim3 blockDim, gridDim;
 namespace emulator {
 namespace {
 
-constexpr size_t STACK_BYTES = 256 << 10;
+constexpr size_t STACK_BYTES = 1 << 20;  // reserved, not committed
 constexpr size_t MOST_THREADS = 1024 * MOST_CLUSTER_BLOCKS;
+constexpr int POLLS_A_PAUSE = 32, MOST_POLLING_ROUNDS = 500;
 
 struct Barrier {
     int live, arrived, votes, last_votes;
@@ -40,6 +41,7 @@ struct Thread {
     int number, rank, lane;
     Warp* warp;
     bool done;
+    unsigned polls;
     Groups queues[QUEUE_COUNT];
 };
 
@@ -50,9 +52,9 @@ Barrier block_barriers[MOST_CLUSTER_BLOCKS], cluster_barrier;
 Fiber scheduler;
 Thread* running;
 char* stacks;
-bool progressed, failed;
+bool progressed, polled, polled_memory, failed;
 char failure[1024];
-enum Failure { CRASH, MISALIGNED, NO_MEMORY } failure_kind;
+enum Failure { CRASH, MISALIGNED, GAVE_UP } failure_kind;
 
 // Returns once every live thread has arrived. The thread that sees this first calls `on_release`.
 template <class OnRelease>
@@ -84,8 +86,8 @@ uint3 unflatten(uint64_t number, const uint32_t (&extent)[3]) {
 
 void create_threads(int per_block) {
     const int warps_per_block = (per_block + LANES - 1) / LANES;
-    threads.assign(size_t(per_block) * job->cluster_blocks, Thread{});
-    warps.resize(size_t(warps_per_block) * job->cluster_blocks);
+    threads.assign(size_t(per_block) * job->cluster_blocks(), Thread{});
+    warps.resize(size_t(warps_per_block) * job->cluster_blocks());
     for (int number = 0; number < int(threads.size()); number++) {
         Thread& thread = threads[number];
         const int in_block = number % per_block;
@@ -110,9 +112,9 @@ void reset_threads(int per_block) {
 
 void run_cluster(uint64_t first) {
     uint3 blocks[MOST_CLUSTER_BLOCKS];
-    for (unsigned rank = 0; rank < job->cluster_blocks; rank++) blocks[rank] = unflatten(first + rank, job->grid);
-    while (cluster_barrier.live) {
-        progressed = false;
+    for (unsigned rank = 0; rank < job->cluster_blocks(); rank++) blocks[rank] = block_index(first + rank);
+    for (int idle_rounds = 0; cluster_barrier.live;) {
+        progressed = polled = polled_memory = false;
         for (Thread& thread : threads) {
             if (thread.done) continue;
             running = &thread, threadIdx = thread.index, blockIdx = blocks[thread.rank];
@@ -120,9 +122,14 @@ void run_cluster(uint64_t first) {
             running = nullptr;
             if (failed) return;
         }
-        if (!progressed) {
+        idle_rounds = progressed ? 0 : idle_rounds + 1;
+        if (idle_rounds > (polled ? MOST_POLLING_ROUNDS : 0)) {
             snprintf(failure, sizeof failure, "deadlock: %d threads of block (%u, %u, %u) wait for what never comes",
                      cluster_barrier.live, blocks[0].x, blocks[0].y, blocks[0].z);
+            if (polled_memory && uint64_t(gridDim.x) * gridDim.y * gridDim.z > job->cluster_blocks()) {
+                failure_kind = GAVE_UP;
+                snprintf(failure, sizeof failure, "a block waits for another, and blocks run one at a time here");
+            }
             failed = true;
             return;
         }
@@ -131,12 +138,39 @@ void run_cluster(uint64_t first) {
 
 }  // namespace
 
+const Job& current_job() { return *job; }
+
+uint3 block_index(uint64_t number) {
+    const uint32_t (&size)[3] = job->cluster;
+    const uint32_t clusters[3] = {job->grid[0] / size[0], job->grid[1] / size[1], job->grid[2] / size[2]};
+    const uint3 cluster = unflatten(number / job->cluster_blocks(), clusters),
+                own = unflatten(number % job->cluster_blocks(), size);
+    return {cluster.x * size[0] + own.x, cluster.y * size[1] + own.y, cluster.z * size[2] + own.z};
+}
+
+uint3 thread_index(unsigned number) { return unflatten(number % job->block_threads(), job->block); }
+
 int thread_number() { return running->number; }
 int lane() { return running->lane; }
 int block_rank() { return running ? running->rank : 0; }
 unsigned live_lanes() { return running->warp->live; }
 void pause() { running->fiber.switch_to(scheduler); }
 void note_progress() { progressed = true; }
+unsigned live_threads() { return cluster_barrier.live; }
+
+void poll(bool for_memory) {
+    polled = true, polled_memory |= for_memory;
+    pause();
+}
+
+void poll_memory() {
+    if (++running->polls % POLLS_A_PAUSE == 0) poll(true);
+}
+
+bool has_stack_room(size_t bytes) {
+    const char* own = static_cast<const char*>(__builtin_frame_address(0));
+    return size_t(own - stacks) % STACK_BYTES > bytes + STACK_BYTES / 8;
+}
 
 bool is_on_a_stack(const void* address) {
     return uintptr_t(address) - uintptr_t(stacks) < threads.size() * STACK_BYTES;
@@ -158,9 +192,14 @@ void fail_misaligned(const char* instruction) {
     fail("a misaligned %s", instruction);
 }
 
-int sync_block(bool vote) {
+void give_up(const char* why) {
+    failure_kind = GAVE_UP;
+    fail("%s", why);
+}
+
+int sync_block(bool vote, const void* site) {
     const int rank = running->rank;
-    observer::barrier_reached(__builtin_return_address(0));
+    observer::barrier_reached(site ? site : __builtin_return_address(0));
     arrive_and_wait(block_barriers[rank], vote, [&] { observer::block_synchronised(rank); });
     return block_barriers[rank].last_votes;
 }
@@ -183,17 +222,25 @@ void meet_in_warp(unsigned mask, void* slot, void (*combine)(void* const*)) {
     observer::warp_synchronised(mask);
 }
 
-void fence() { observer::fenced(); }
+void fence(bool between_blocks) { observer::fenced(between_blocks); }
 
-void note_atomic(const void* address, size_t bytes) {
+void note_atomic(const void* address, size_t bytes, bool is_integer) {
     observer::accessed({address, bytes, ATOMIC, __builtin_return_address(0)});
+    if (is_integer) observer::signalled(address, true, true);
 }
 
-void defer(Queue queue, const Deferred& work) {
+void defer(Queue queue, const Deferred& work, const void* site) {
     // A copy's `second` is the bytes it reads; one that only fills with zeros still writes a word.
     if (queue == COPIES)
-        observer::async_copy_started(work.target, work.second ? work.second : 4, __builtin_return_address(0));
+        observer::async_copy_started(work.target, work.second ? work.second : 4,
+                                     site ? site : __builtin_return_address(0));
     running->queues[queue].work.push_back(work);
+}
+
+void land_all(Queue queue) {
+    Groups& groups = running->queues[queue];
+    for (const Deferred work : groups.work) work.run(work);
+    groups.work.clear(), groups.ends.assign(groups.ends.size(), 0);
 }
 
 void commit_group(Queue queue) {
@@ -220,22 +267,22 @@ extern "C" __attribute__((visibility("default"))) int ladder_failure_kind() { re
 // Returns null, or why the launch failed.
 extern "C" __attribute__((visibility("default"))) const char* ladder_launch(const Job* launch) {
     job = launch, failed = false, failure_kind = CRASH;
-    const int per_block = job->block[0] * job->block[1] * job->block[2];
+    const int per_block = job->block_threads();
     const uint64_t blocks = uint64_t(job->grid[0]) * job->grid[1] * job->grid[2];
-    if (size_t(per_block) * job->cluster_blocks > MOST_THREADS) return "too many threads in a cluster";
-    const size_t stack_bytes = size_t(per_block) * job->cluster_blocks * STACK_BYTES;
+    if (size_t(per_block) * job->cluster_blocks() > MOST_THREADS) return "too many threads in a cluster";
+    const size_t stack_bytes = size_t(per_block) * job->cluster_blocks() * STACK_BYTES;
     void* memory = mmap(nullptr, stack_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED) {
-        failure_kind = NO_MEMORY;
+        failure_kind = GAVE_UP;
         return "no memory for the threads' stacks";
     }
     stacks = static_cast<char*>(memory);
     gridDim = {job->grid[0], job->grid[1], job->grid[2]}, blockDim = {job->block[0], job->block[1], job->block[2]};
     create_threads(per_block);
-    size_dynamic_shared(job->shared_bytes, job->cluster_blocks);
+    lay_out_windows(*job);
 
     observer::launch_begins(*job);
-    for (uint64_t first = 0; first < blocks && !failed; first += job->cluster_blocks) {
+    for (uint64_t first = 0; first < blocks && !failed; first += job->cluster_blocks()) {
         if (!observer::block_begins(first)) continue;
         poison_shared();
         reset_threads(per_block);

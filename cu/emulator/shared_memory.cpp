@@ -1,4 +1,5 @@
 // One arena holds the __shared__ variables, then a window of dynamic shared memory for each block of a cluster.
+// A kernel that runs as PTX has its variables in the windows too.
 #include "shared_memory.h"
 
 #include <string.h>
@@ -9,8 +10,8 @@ namespace emulator {
 namespace {
 
 constexpr size_t GAP = 8192;  // around each region, so that an overrun lands in no other
-constexpr size_t VARIABLES_BYTES = 4 << 20, WINDOW_BYTES = 256 << 10;
-constexpr size_t MOST_VARIABLES = 256;
+constexpr size_t VARIABLES_BYTES = 4 << 20;
+constexpr size_t MOST_VARIABLES = 1024;
 
 alignas(4096) char arena[VARIABLES_BYTES + MOST_CLUSTER_BLOCKS * WINDOW_BYTES + GAP];
 Region regions[MOST_CLUSTER_BLOCKS + MOST_VARIABLES];  // the windows come first
@@ -30,6 +31,7 @@ char* shared_variable(const char* name, size_t bytes, size_t alignment) {
     if (next_free > VARIABLES_BYTES || region_count == MOST_CLUSTER_BLOCKS + MOST_VARIABLES)
         fail("too much __shared__ memory at '%s'", name);
     poison(regions[region_count++] = {name, arena + start, bytes});
+    setup_writes = 2;
     return arena + start;
 }
 
@@ -45,9 +47,16 @@ char* shared_pointer(uint32_t offset, int rank) {
     return offset < WINDOW_BYTES ? dynamic_shared(rank) + offset : arena + (offset - WINDOW_BYTES);
 }
 
-void size_dynamic_shared(size_t bytes, int blocks) {
-    for (int rank = 0; rank < MOST_CLUSTER_BLOCKS; rank++)
-        regions[rank] = {"dynamic shared memory", dynamic_shared(rank), rank < blocks ? bytes : 0};
+void lay_out_windows(const Job& job) {
+    for (unsigned rank = 0; rank < MOST_CLUSTER_BLOCKS; rank++) {
+        const bool is_used = rank < job.cluster_blocks() && !job.function;
+        regions[rank] = {"dynamic shared memory", dynamic_shared(rank), is_used ? job.shared_bytes : 0};
+    }
+    if (!job.function) return;
+    region_count = MOST_CLUSTER_BLOCKS;
+    for (unsigned rank = 0; rank < job.cluster_blocks(); rank++)
+        for (const Region* each = job.window; each < job.window + job.window_count; each++)
+            regions[region_count++] = {each->name, dynamic_shared(rank) + uintptr_t(each->start), each->bytes};
 }
 
 void poison_shared() {

@@ -4,7 +4,7 @@
 
 namespace emulator {
 
-void size_dynamic_shared(size_t bytes, int blocks);
+void lay_out_windows(const Job& job);
 
 // Fills all shared memory with NaN, so that a value read before it is written spoils the result.
 void poison_shared();

@@ -87,6 +87,7 @@ def _emulate(
     """What the checker found, and the probe's outcome; None if a finding ended the launch."""
     emulator, outcome = _checked_emulator(options), None
     emulator.faults.clear()
+    emulator.item_bytes = (probe.problem.element_bytes, probe.problem.c_element.itemsize)
     try:
         outcome = run_probe(emulator, kernel, probe, replace(settings, timeout=_seconds(settings, probe)))
     except Crash:

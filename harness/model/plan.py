@@ -1,5 +1,6 @@
 """A launch plan: the scratch buffers and the passes that solve one problem. Back ends run it as it stands."""
 
+import math
 import struct
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
@@ -30,6 +31,9 @@ class Entry:
     tile: tuple[int, int]
     shared_bytes: int = 0
     cluster_blocks: int = 1
+    # Only a user's own launch sets the rest.
+    block_depth: int = 1
+    cluster: tuple[int, int, int] | None = None  # by default, all its blocks lie along x
 
     DECLARATION = struct.Struct("6i")  # struct Launch in rung.cuh
 
@@ -37,6 +41,18 @@ class Entry:
     def declared(cls, source: Source, name: str, declaration: bytes) -> "Entry":
         x, y, rows, cols, shared_bytes, cluster_blocks = cls.DECLARATION.unpack(declaration)
         return cls(source, name, (x, y), (rows, cols), shared_bytes, cluster_blocks)
+
+    @property
+    def block3(self) -> tuple[int, int, int]:
+        return (*self.block, self.block_depth)
+
+    @property
+    def cluster3(self) -> tuple[int, int, int]:
+        return self.cluster or (self.cluster_blocks, 1, 1)
+
+    @property
+    def threads(self) -> int:
+        return math.prod(self.block3)
 
     def tiles(self, rows: int, cols: int) -> int:
         """How many of its tiles cover a matrix."""
@@ -81,7 +97,7 @@ class Pass:
         return (*self.grid, 1, 1)[:3]
 
     def require_fit(self, device: Device) -> None:
-        name, threads = self.entry.name, self.entry.block[0] * self.entry.block[1]
+        name, threads = self.entry.name, self.entry.threads
         if not 1 <= threads <= device.block_threads:
             raise LaunchError(f"{name} asks for {threads} threads a block; the range is 1 to {device.block_threads}")
         if self.entry.shared_bytes > device.shared_bytes:

@@ -42,6 +42,7 @@ class Source:
     needs: str = ""
     before: str = ""
     after: str = ""
+    by_symbol: bool = False  # its kernels have no LAUNCH line, and go by their mangled names
 
     @property
     def is_wrapped(self) -> bool:

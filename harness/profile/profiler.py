@@ -60,7 +60,7 @@ def report_name(batch: Sequence[Subject]) -> str:
 
 
 def _from_compiler(step: Pass, compiled: Listing, device: Device) -> PassProfile:
-    threads, resources = prod(step.entry.block), compiled.resources
+    threads, resources = step.entry.threads, compiled.resources
     shared_bytes = resources.shared_bytes + step.entry.shared_bytes
     share, limited_by = occupancy(device, threads, resources.registers, shared_bytes)
     return PassProfile(

@@ -29,6 +29,10 @@ class Cxx:
         with tempfile.TemporaryDirectory() as folder:
             return self._start(["-std=c++17", "-shared", "-x", "c++", "-", "-o", Path(folder, "empty.so")])
 
+    def accepts(self, flags: Sequence[str]) -> bool:
+        done = self._start([*flags, "-S", "-x", "c++", "-", "-o", os.devnull])
+        return done.returncode == 0 and not done.stderr
+
     def run(self, arguments: Sequence[str | Path], source: bytes = b"") -> bytes:
         """Returns the compiler's standard output."""
         done = self._start(arguments, source)

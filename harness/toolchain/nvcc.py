@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.errors import BadInput, LadderError, Unavailable
@@ -20,6 +20,7 @@ from harness.toolchain.sources import files_of, unit_text
 
 HOW_TO_GET = f"install the CUDA toolkit, 12 or later; for `ladder build` alone, {install_command('nvcc')} will do"
 
+EMULATED_ARCH = 90
 _MODES = {"release": [], "profile": ["-lineinfo"], "debug": ["-G"]}
 
 
@@ -50,7 +51,13 @@ def find_nvcc() -> Nvcc:
 
 
 def flags(options: CompilerOptions) -> list[str]:
-    chosen = ["-std=c++17", *_MODES[options.mode], *(f"-I{folder}" for folder in options.search_path)]
+    """PyTorch builds extensions with relaxed constexpr, and many files rely on that."""
+    chosen = [
+        "-std=c++17",
+        "--expt-relaxed-constexpr",
+        *_MODES[options.mode],
+        *(f"-I{folder}" for folder in options.search_path),
+    ]
     chosen += ["--use_fast_math"] if options.fast_math else []
     return chosen + (["-ccbin", options.ccbin] if options.ccbin else [])
 
@@ -97,8 +104,21 @@ def compile_offline(source: Source, options: CompilerOptions, arch: int) -> tupl
     return cubin, parse_report(cubin.with_name("report.txt").read_text(encoding="utf-8"))
 
 
+def compile_to_ptx(source: Source, options: CompilerOptions) -> Path:
+    """For the emulator, which stands for an H100."""
+
+    def build(ptx: Path) -> None:
+        ptx.with_suffix(".cu").write_text(unit_text(source), encoding="utf-8")
+        command = [find_nvcc().program, "--ptx", f"-arch=compute_{EMULATED_ARCH}a", *flags(options)]
+        done = subprocess.run([*command, ptx.with_suffix(".cu"), "-o", ptx], capture_output=True)
+        if done.returncode != 0:
+            raise failure((done.stdout + done.stderr).decode(errors="replace"), f"{EMULATED_ARCH}a", options)
+
+    return cached_file("ptx", "kernel.ptx", build, *cache_key(source, options, EMULATED_ARCH))
+
+
 def wrapped_symbol(cubin: Path) -> str:
-    """The mangled name of the kernel whose address the wrapper took."""
+    """The mangled name of the kernel whose address the wrapper took. kernel.ptx lies beside `cubin`."""
     found = re.search(rf"{WRAPPED}_address = ([\w$]+)", cubin.with_name("kernel.ptx").read_text(errors="replace"))
     if found is None:
         raise BadInput("--entry must name a __global__ function")
@@ -120,3 +140,7 @@ def parse_report(report: str) -> list[Resources]:
         )
         for text in report.split("Compiling entry function '")[1:]
     ]
+
+
+def optimised_ptx(source: Source, options: CompilerOptions) -> Path:
+    return compile_to_ptx(source, replace(options, mode="profile"))

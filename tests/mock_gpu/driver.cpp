@@ -237,7 +237,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
     if (getenv("MOCK_GPU_IDLE")) return OK;
     return enqueue(stream, [=] {
         const emulator::Job job = {function->entry, arguments.data(), {grid_x, grid_y, grid_z},
-                                   {x, y, z},       shared_bytes,     function->cluster_blocks};
+                                   {x, y, z}, {function->cluster_blocks, 1, 1}, shared_bytes};
         const auto launch = (const char* (*)(const emulator::Job*))dlsym(function->library, "ladder_launch");
         return launch(&job) ? CUDA_ERROR_LAUNCH_FAILED : OK;
     });

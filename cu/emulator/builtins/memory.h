@@ -1,5 +1,7 @@
 // Loads with cache hints, fences and atomics.
 #pragma once
+#include <type_traits>
+
 #include "../runtime.h"
 
 #define LADDER_INLINE __attribute__((always_inline)) inline
@@ -29,7 +31,7 @@ LADDER_STORE(__stwt)
 #undef LADDER_STORE
 
 inline void __threadfence() { emulator::fence(); }
-inline void __threadfence_block() { emulator::fence(); }
+inline void __threadfence_block() { emulator::fence(false); }
 inline void __threadfence_system() { emulator::fence(); }
 inline size_t __cvta_generic_to_shared(const void* pointer) { return emulator::shared_offset(pointer); }
 [[noreturn]] inline void __trap() { emulator::fail("the kernel called __trap()"); }
@@ -49,17 +51,17 @@ __attribute__((no_sanitize("thread"), noinline)) void poke(T* address, T value) 
 }  // namespace emulator
 
 // Fibers switch only where they wait, so a plain read and write is atomic.
-#define LADDER_ATOMIC(name, result)                             \
-    template <class T, class U>                                 \
-    LADDER_INLINE T name(T* address, U operand) {               \
-        emulator::note_atomic(address, sizeof(T));              \
-        const T old = emulator::peek(address), value = operand; \
-        emulator::poke<T>(address, result);                     \
-        return old;                                             \
-    }                                                           \
-    template <class T, class U>                                 \
-    LADDER_INLINE T name##_block(T* address, U operand) {       \
-        return name(address, operand);                          \
+#define LADDER_ATOMIC(name, result)                                       \
+    template <class T, class U>                                           \
+    LADDER_INLINE T name(T* address, U operand) {                         \
+        emulator::note_atomic(address, sizeof(T), std::is_integral_v<T>); \
+        const T old = emulator::peek(address), value = operand;           \
+        emulator::poke<T>(address, result);                               \
+        return old;                                                       \
+    }                                                                     \
+    template <class T, class U>                                           \
+    LADDER_INLINE T name##_block(T* address, U operand) {                 \
+        return name(address, operand);                                    \
     }
 
 LADDER_ATOMIC(atomicAdd, old + value)
@@ -75,7 +77,7 @@ LADDER_ATOMIC(atomicInc, old >= value ? 0 : old + 1)
 
 template <class T, class U, class V>
 LADDER_INLINE T atomicCAS(T* address, U expected, V value) {
-    emulator::note_atomic(address, sizeof(T));
+    emulator::note_atomic(address, sizeof(T), std::is_integral_v<T>);
     const T old = emulator::peek(address);
     if (old == T(expected)) emulator::poke<T>(address, value);
     return old;

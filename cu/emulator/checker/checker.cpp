@@ -2,6 +2,7 @@
 #include "barriers.h"
 #include "bounds.h"
 #include "races.h"
+#include "variables.h"
 
 namespace emulator::checker {
 namespace {
@@ -11,12 +12,13 @@ constexpr uint32_t SHARED_POISON = 0xffffffff;
 uint32_t global_poison;  // what the harness fills unwritten buffers with
 Shadow shadow;
 Races races;
+Variables variables;
 Barriers barriers;
 Region arena;
 uint64_t block;
 
 Name running() { return thread_name(thread_number(), block); }
-unsigned per_block() { return job->block[0] * job->block[1] * job->block[2]; }
+unsigned per_block() { return job->block_threads(); }
 bool is_input(const Region& region) { return !strcmp(region.name, "A") || !strcmp(region.name, "B"); }
 
 // The access must not happen, so the launch ends here.
@@ -33,7 +35,7 @@ const Region& require_inside(const Access& access, bool shared) {
         else
             report(BOUNDS, access.site, nullptr, "%s %s %zu bytes at %s, whose length is %llu", running().text,
                    verb(access.kind), access.bytes, element_name(region, access.address, shared).text,
-                   (unsigned long long)region.bytes / 4);
+                   (unsigned long long)region.bytes / item_bytes(region));
         stop(BOUNDS);
     }
     if (access.aligned && uintptr_t(access.address) % access.bytes) {
@@ -45,10 +47,12 @@ const Region& require_inside(const Access& access, bool shared) {
     return region;
 }
 
-void check_written(const Access& access, const char* word, const Region& region, bool shared) {
+// `bytes` has a bit for each byte of the word that is in doubt. One byte alone could match the poison by chance.
+void check_written(const Access& access, const char* word, uint8_t bytes, const Region& region, bool shared) {
+    const uint32_t mask = ((bytes & 3) == 3 ? 0xffff : 0) | ((bytes & 12) == 12 ? 0xffff0000 : 0);
     uint32_t value;
     memcpy(&value, word, 4);
-    if (value != (shared ? SHARED_POISON : global_poison)) return;
+    if (!mask || (value ^ (shared ? SHARED_POISON : global_poison)) & mask) return;
     const Fault fault = strcmp(region.name, "C") || shared ? UNINITIALISED : READS_C;
     if (!found(fault))
         report(fault, access.site, nullptr, "%s reads %s, which nothing has written", running().text,
@@ -58,8 +62,9 @@ void check_written(const Access& access, const char* word, const Region& region,
 // `copy` marks a write that only starts here.
 void check(const Access& access, unsigned actor, bool copy = false) {
     const bool shared = !excess(arena, access.address, 1);
-    if (!access.bytes || (!shared && is_program_data(access.address))) return;
-    const Region& region = require_inside(access, shared);
+    const bool is_variable = !shared && is_program_data(access.address);
+    if (!access.bytes || (is_variable && !variables.is_watched(access))) return;
+    const Region& region = is_variable ? variables.unnamed() : require_inside(access, shared);
     const bool input = !shared && is_input(region);
     if (input && access.kind != READ && !found(INPUTS))
         report(INPUTS, access.site, nullptr, "%s writes %s, an input", running().text,
@@ -69,24 +74,26 @@ void check(const Access& access, unsigned actor, bool copy = false) {
     const uintptr_t start = uintptr_t(access.address), end = start + access.bytes;
     for (uintptr_t place = start & ~uintptr_t{3}; place < end; place += 4) {
         const char* address = reinterpret_cast<const char*>(place);
-        if (input) {
-            if (access.kind == READ) check_written(access, address, region, false);
-            continue;
-        }
         const uint8_t bytes =
             0xf << (start > place ? start - place : 0) & 0xf >> (end < place + 4 ? place + 4 - end : 0);
+        if (input) {
+            if (access.kind == READ) check_written(access, address, bytes, region, false);
+            continue;
+        }
         Word& word = shadow.at(place);
         if (shared && word.block != block)
             word.writes.clear(), word.reads.clear(), word.block = block, word.written = 0, word.awaited = nullptr;
-        if (access.kind != WRITE && bytes & ~word.written) check_written(access, address, region, shared);
+        if (access.kind != WRITE && bytes & ~word.written)
+            check_written(access, address, bytes & ~word.written, region, shared);
         if (access.kind != READ) word.written |= bytes;
         if (access.kind == WRITE)
             word.awaited = copy && actor == unsigned(thread_number()) ? access.site : nullptr;
         else if (word.awaited && !found(RACES))
             report(RACES, access.site, word.awaited, "%s reads %s before the wait for its copy@", running().text,
                    element_name(region, address, shared).text);
-        const Mark mark = {access.site,     block, races.ordering.time(actor),
-                           uint16_t(actor), bytes, uint8_t(access.kind)};
+        const Mark mark = {access.site,       block, races.ordering.time(actor),
+                           uint16_t(actor),   bytes, uint8_t(access.kind),
+                           access.is_volatile};
         if (!found(RACES)) races.check(word, address, region, shared, mark, thread_number(), copy);
     }
 }
@@ -96,7 +103,10 @@ void check(const Access& access, unsigned actor, bool copy = false) {
 extern "C" {
 
 __attribute__((visibility("default"))) const Finding* ladder_findings() { return findings; }
-__attribute__((visibility("default"))) void ladder_set_poison(uint32_t word) { global_poison = word; }
+__attribute__((visibility("default"))) void ladder_describe_buffers(uint32_t poison, unsigned input_bytes,
+                                                                    unsigned output_bytes) {
+    global_poison = poison, input_item_bytes = input_bytes, output_item_bytes = output_bytes;
+}
 
 // -fsanitize=bounds and -fsanitize=alignment call these two. They see what the stream cannot: an index past an array
 // of registers, and one member of a misaligned float4.
@@ -132,12 +142,21 @@ using namespace checker;
 void accessed(const Access& access) {
     if (access.kind != READ) races.decide();
     if (!job || is_on_a_stack(access.address)) return;
-    if (access.kind == ATOMIC) races.ordering.atomic(thread_number());
     check(access, thread_number());
+    if (access.is_volatile && access.bytes <= 8)
+        signalled(access.address, access.kind == READ,
+                  access.kind == WRITE && races.ordering.has_fenced(thread_number()));
+}
+
+void still_reading(const Access& access) { check(access, thread_number()); }
+
+void signalled(const void* address, bool reads, bool writes) {
+    if (reads) races.ordering.receive(thread_number(), address);
+    if (writes) races.ordering.send(thread_number(), address);
 }
 
 void launch_begins(const Job& launch) {
-    job = &launch, arena = shared_arena();
+    job = &launch, arena = shared_arena(), setup_writes = 0;
     memset(findings, 0, sizeof findings);
     races.launch_begins();
 }
@@ -146,8 +165,8 @@ void launch_ends() { shadow.clear(), job = nullptr; }
 
 bool block_begins(uint64_t first) {
     block = first;
-    races.ordering.reset(per_block() * job->cluster_blocks);
-    barriers.reset(per_block() * job->cluster_blocks, first);
+    races.ordering.block_begins(first, per_block() * job->cluster_blocks());
+    barriers.reset(per_block() * job->cluster_blocks(), first);
     return true;
 }
 
@@ -157,11 +176,13 @@ void barrier_reached(const void* site) { barriers.reached(site); }
 
 void block_synchronised(int rank) {
     barriers.released(rank);
-    races.ordering.meet(rank * per_block(), per_block(), [](unsigned) { return true; });
+    threads_synchronised(rank * per_block(), per_block());
 }
 
-void cluster_synchronised() {
-    races.ordering.meet(0, per_block() * job->cluster_blocks, [](unsigned) { return true; });
+void cluster_synchronised() { threads_synchronised(0, per_block() * job->cluster_blocks()); }
+
+void threads_synchronised(unsigned first, unsigned count) {
+    races.ordering.meet(first, count, [](unsigned) { return true; });
 }
 
 void warp_synchronised(unsigned mask) {
@@ -171,16 +192,15 @@ void warp_synchronised(unsigned mask) {
 void mbarrier_arrived(const void* barrier) { races.ordering.arrive(thread_number(), barrier); }
 void mbarrier_phase_ended(const void* barrier) { races.ordering.end_phase(barrier); }
 void mbarrier_passed(const void* barrier) { races.ordering.pass(thread_number(), barrier); }
-void fenced() { races.ordering.fence(thread_number()), races.block_fenced(block); }
+void fenced(bool between_blocks) { races.ordering.fence(thread_number(), between_blocks); }
 
 void async_copy_started(void* to, size_t bytes, const void* site) {
     races.decide();
     check({to, bytes, WRITE, site, false}, thread_number(), true);
 }
 
-void bulk_copy_started(void* to, const void* from, int bytes, const void* barrier, const void* site) {
+void bulk_copy_started(void* to, int bytes, const void* barrier, const void* site) {
     races.decide();
-    check({from, size_t(bytes), READ, site, false}, thread_number());
     check({to, size_t(bytes), WRITE, site, false}, races.ordering.copier(barrier), true);
 }
 

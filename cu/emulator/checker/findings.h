@@ -30,19 +30,28 @@ struct Name {
 
 // `thread` counts within the cluster that starts at block `first_block`.
 inline Name thread_name(unsigned thread, uint64_t first_block) {
-    const unsigned per_block = job->block[0] * job->block[1], in_block = thread % per_block;
-    const uint64_t block = first_block + thread / per_block, plane = uint64_t(job->grid[0]) * job->grid[1];
+    const uint3 own = thread_index(thread), block = block_index(first_block + thread / job->block_threads());
     Name name;
-    snprintf(name.text, sizeof name.text, "thread (%u,%u,0) of block (%u,%u,%u)", in_block % job->block[0],
-             in_block / job->block[0], unsigned(block % job->grid[0]), unsigned(block % plane / job->grid[0]),
-             unsigned(block / plane));
+    snprintf(name.text, sizeof name.text, "thread (%u,%u,%u) of block (%u,%u,%u)", own.x, own.y, own.z, block.x,
+             block.y, block.z);
     return name;
+}
+
+inline unsigned input_item_bytes = 4, output_item_bytes = 4;
+
+// Of other memory than the matrices the type is not known. It is taken to be float where they are.
+inline unsigned item_bytes(const Region& region) {
+    if (!strcmp(region.name, "C")) return output_item_bytes;
+    return !strcmp(region.name, "A") || !strcmp(region.name, "B") || input_item_bytes == 4 ? input_item_bytes : 1;
 }
 
 inline Name element_name(const Region& region, const void* address, bool shared) {
     const long long offset = static_cast<const char*>(address) - region.start;
     Name name;
-    snprintf(name.text, sizeof name.text, "%s[%lld]%s", region.name, offset >> 2, shared ? " (shared)" : "");
+    if (!region.start) return snprintf(name.text, sizeof name.text, "%s", region.name), name;
+    const unsigned bytes = item_bytes(region);
+    snprintf(name.text, sizeof name.text, bytes == 1 ? "%s's byte %lld%s" : "%s[%lld]%s", region.name,
+             offset >> __builtin_ctz(bytes), shared ? " (shared)" : "");
     return name;
 }
 
@@ -55,6 +64,7 @@ __attribute__((format(printf, 4, 5))) inline void report(Fault fault, const void
     vsnprintf(finding.message, sizeof finding.message, format, arguments);
     va_end(arguments);
     finding.other_site = other_site, finding.sites[0] = site;
+    if (interpreted_callers) return void(interpreted_callers(finding.sites + 1, 11));
     void* stack[24];
     int depth = backtrace(stack, 24), own = 0;
     while (own < depth && stack[own] != site) own++;

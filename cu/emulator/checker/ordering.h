@@ -1,44 +1,73 @@
 // Which accesses are certain to come before which, whatever order a GPU runs the threads in: vector clocks.
+//
+// Within a cluster, barriers order accesses. Otherwise a thread must signal another through an integer, by an atomic or
+// a volatile access; and its plain writes are ordered by that only if a fence lies between them and the signal.
 #pragma once
 #include <algorithm>
 #include <map>
 #include <memory>
 #include <vector>
 
-#include "../runtime.h"
+#include "shadow.h"
 
 namespace emulator::checker {
 
 // An actor is a thread of the cluster, or the bulk copies that one mbarrier counts.
 class Ordering {
-    static constexpr size_t MOST_MBARRIERS = 256;
+    static constexpr size_t MOST_MBARRIERS = 256, MOST_SIGNALS = 1024;  // the latter are kept for one address
     using Clocks = std::vector<uint32_t>;
+
+    struct Knowledge {
+        Clocks seen;                    // how far each actor is known to have come
+        Clocks fenced[2];               // the same, as far as a fence has followed: any fence, and one between blocks
+        std::vector<uint32_t> signals;  // that have been received, in rising order
+    };
+    using Shared = std::shared_ptr<const Knowledge>;
+
+    struct Signal {
+        uint64_t block;
+        unsigned thread;
+        uint32_t time;
+        Shared knowledge;
+    };
 
     struct Channel {
         unsigned actor;
-        Clocks arrived, completed;
+        Knowledge arrived, completed;
     };
 
-    std::vector<uint32_t> own;  // each actor's time, which moves on whenever it tells others how far it has come
-    std::vector<std::shared_ptr<const Clocks>> known;  // by thread; those that have just met share one
+    uint64_t block;
+    Clocks own;                 // each actor's time, which moves on whenever it tells others how far it has come
+    std::vector<Shared> known;  // by thread; those that have just met share one
     std::map<const void*, Channel> channels;
-    Clocks published;  // by fences, for whoever next does an atomic
+    std::vector<Signal> signals;
+    std::map<const void*, std::vector<uint32_t>> signals_at;
 
     static void merge(Clocks& into, const Clocks& from) {
         into.resize(std::max(into.size(), from.size()));
         for (size_t i = 0; i < from.size(); i++) into[i] = std::max(into[i], from[i]);
     }
 
-    void release(unsigned thread, Clocks& into) {
-        merge(into, *known[thread]);
-        into[thread] = own[thread]++;
+    static void unite(std::vector<uint32_t>& into, const std::vector<uint32_t>& from) {
+        if (from.empty()) return;
+        std::vector<uint32_t> both(into.size() + from.size());
+        both.erase(std::set_union(into.begin(), into.end(), from.begin(), from.end(), both.begin()), both.end());
+        into.swap(both);
     }
 
-    void acquire(unsigned thread, const Clocks& from) {
-        if (from.empty()) return;
-        auto clocks = std::make_shared<Clocks>(*known[thread]);
-        merge(*clocks, from);
-        known[thread] = clocks;
+    static void merge(Knowledge& into, const Knowledge& from) {
+        merge(into.seen, from.seen), merge(into.fenced[0], from.fenced[0]), merge(into.fenced[1], from.fenced[1]);
+        unite(into.signals, from.signals);
+    }
+
+    static bool covers(const Clocks& clocks, const Mark& mark) {
+        return mark.actor < clocks.size() && mark.time <= clocks[mark.actor];
+    }
+
+    Knowledge& learning(unsigned thread) {
+        const auto copy = std::make_shared<Knowledge>(*known[thread]);
+        known[thread] = copy;
+        return *copy;
     }
 
     Channel& channel(const void* barrier) {
@@ -47,43 +76,80 @@ class Ordering {
     }
 
   public:
-    void reset(unsigned threads) {
-        own.assign(threads + MOST_MBARRIERS, 1);
-        known.assign(threads, std::make_shared<const Clocks>(own.size()));
-        channels.clear(), published.clear();
+    void launch_begins() { signals.clear(), signals_at.clear(); }
+
+    void block_begins(uint64_t first, unsigned threads) {
+        block = first, own.assign(threads + MOST_MBARRIERS, 1), channels.clear();
+        known.assign(threads, std::make_shared<const Knowledge>(Knowledge{Clocks(own.size())}));
     }
 
     uint32_t time(unsigned actor) const { return own[actor]; }
-    bool precedes(unsigned actor, uint32_t time, unsigned thread) const {
-        return actor == thread || time <= (*known[thread])[actor];
+
+    bool precedes(const Mark& mark, unsigned thread) const {
+        const bool is_own_block = mark.block == block;
+        if (is_own_block && (mark.actor == thread || mark.time <= known[thread]->seen[mark.actor])) return true;
+        const bool needs_fence = mark.kind == WRITE && !mark.is_volatile;
+        for (const uint32_t number : known[thread]->signals) {
+            const Signal& signal = signals[number];
+            if (signal.block != mark.block) continue;
+            if (needs_fence
+                    ? covers(signal.knowledge->fenced[!is_own_block], mark)
+                    : covers(signal.knowledge->seen, mark) || (mark.actor == signal.thread && mark.time <= signal.time))
+                return true;
+        }
+        return false;
     }
 
     // The threads first + i, for each i below `count` that `takes_part`, learn all that any of them knows.
     template <class Predicate>
     void meet(unsigned first, unsigned count, Predicate takes_part) {
-        auto clocks = std::make_shared<Clocks>(own.size());
-        std::shared_ptr<const Clocks> merged;
+        const auto pooled = std::make_shared<Knowledge>();
+        Shared merged;
         for (unsigned i = 0; i < count; i++) {
             if (!takes_part(i)) continue;
-            if (known[first + i] != merged) merge(*clocks, *(merged = known[first + i]));
-            (*clocks)[first + i] = own[first + i]++;
-            known[first + i] = clocks;
+            if (known[first + i] != merged) merge(*pooled, *(merged = known[first + i]));
+            pooled->seen[first + i] = own[first + i]++;
+            known[first + i] = pooled;
         }
     }
 
-    void arrive(unsigned thread, const void* barrier) { release(thread, channel(barrier).arrived); }
-    void pass(unsigned thread, const void* barrier) { acquire(thread, channel(barrier).completed); }
+    void arrive(unsigned thread, const void* barrier) {
+        Knowledge& arrived = channel(barrier).arrived;
+        merge(arrived, *known[thread]);
+        arrived.seen[thread] = own[thread]++;
+    }
+
+    void pass(unsigned thread, const void* barrier) { merge(learning(thread), channel(barrier).completed); }
     unsigned copier(const void* barrier) { return channel(barrier).actor; }
 
     void end_phase(const void* barrier) {
         Channel& ended = channel(barrier);
         ended.completed = ended.arrived;
-        ended.completed.resize(own.size());
-        ended.completed[ended.actor] = own[ended.actor]++;
+        ended.completed.seen.resize(own.size());
+        ended.completed.seen[ended.actor] = own[ended.actor]++;
     }
 
-    void fence(unsigned thread) { acquire(thread, published), release(thread, published); }
-    void atomic(unsigned thread) { acquire(thread, published); }
+    void fence(unsigned thread, bool between_blocks) {
+        Knowledge& knowledge = learning(thread);
+        knowledge.seen[thread] = own[thread]++;
+        for (int reach = 0; reach <= between_blocks; reach++) knowledge.fenced[reach] = knowledge.seen;
+    }
+
+    bool has_fenced(unsigned thread) const { return !known[thread]->fenced[0].empty(); }
+
+    void receive(unsigned thread, const void* address) {
+        const auto found = signals_at.find(address);
+        if (found == signals_at.end()) return;
+        std::vector<uint32_t>& received = learning(thread).signals;
+        unite(received, found->second), unite(received, signals[found->second.back()].knowledge->signals);
+    }
+
+    void send(unsigned thread, const void* address) {
+        std::vector<uint32_t>& sent = signals_at[address];
+        if (sent.size() == MOST_SIGNALS) sent.erase(sent.begin());
+        sent.push_back(signals.size());
+        signals.push_back({block, thread, own[thread]++, known[thread]});
+    }
 };
 
 }  // namespace emulator::checker

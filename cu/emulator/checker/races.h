@@ -21,23 +21,24 @@ class Races {
 
     // A write that changes nothing harms nobody. It is reported before it happens, so it is judged at the next one.
     std::vector<Conflict> undecided;
-    std::unordered_set<uint64_t> fenced_blocks;
 
-    bool is_ordered(const Mark& earlier, uint64_t block, unsigned thread) const {
-        // Blocks can hand over data only with a fence. The rest of such a protocol is taken on trust.
-        if (earlier.block != block) return fenced_blocks.count(earlier.block);
-        return ordering.precedes(earlier.actor, earlier.time, thread);
+    // Atomics do not race with each other, and neither does a volatile read of a flag with what sets it.
+    static bool may_overlap(const Mark& a, const Mark& b) {
+        const auto is_strong = [](const Mark& mark) { return mark.kind == ATOMIC || mark.is_volatile; };
+        const auto is_poll = [](const Mark& mark) { return mark.kind == READ && mark.is_volatile; };
+        return (a.kind == ATOMIC && b.kind == ATOMIC) || (is_poll(a) && is_strong(b)) || (is_poll(b) && is_strong(a));
     }
 
     Name actor_name(const Mark& mark) const {
-        const bool is_copy = mark.actor >= job->block[0] * job->block[1] * job->cluster_blocks;
+        const bool is_copy = mark.actor >= job->block_threads() * job->cluster_blocks();
         return is_copy ? Name{"a bulk copy"} : thread_name(mark.actor, mark.block);
     }
 
     void announce(const Conflict& race) const {
-        report(RACES, race.now.site, race.earlier.site, "%s %s %s, and %s %s it@, with no barrier between them",
+        report(RACES, race.now.site, race.earlier.site, "%s %s %s, and %s %s it@, with %s between them",
                actor_name(race.now).text, verb(race.now.kind), element_name(*race.region, race.word, race.shared).text,
-               actor_name(race.earlier).text, verb(race.earlier.kind));
+               actor_name(race.earlier).text, verb(race.earlier.kind),
+               race.now.block == race.earlier.block ? "no barrier" : "no fence and signal");
     }
 
     // Drops the marks that `now` stands in for: whatever would race with them races with it, or with one that stays.
@@ -47,9 +48,9 @@ class Races {
             const auto is_replaced = [&](const Mark& mark) {
                 if (mark.bytes & ~now.bytes) return false;
                 if (now.kind == WRITE) return true;
-                if (mark.kind != now.kind) return false;
+                if (mark.kind != now.kind || mark.is_volatile != now.is_volatile) return false;
                 const bool has_twin = &mark != &marks[0] && marks[0].block != now.block && marks[0].bytes == mark.bytes;
-                return mark.block != now.block ? has_twin : is_ordered(mark, now.block, thread);
+                return mark.block != now.block ? has_twin : ordering.precedes(mark, thread);
             };
             marks.erase(std::remove_if(marks.begin(), marks.end(), is_replaced), marks.end());
             if (full && 2 * marks.size() > marks.capacity()) marks.reserve(2 * marks.capacity());
@@ -60,8 +61,7 @@ class Races {
   public:
     Ordering ordering;
 
-    void launch_begins() { fenced_blocks.clear(), undecided.clear(); }
-    void block_fenced(uint64_t block) { fenced_blocks.insert(block); }
+    void launch_begins() { ordering.launch_begins(), undecided.clear(); }
 
     void decide() {
         for (const Conflict& race : undecided)
@@ -75,8 +75,8 @@ class Races {
         for (const std::vector<Mark>* marks : {&word.writes, &word.reads}) {
             if (marks == &word.reads && now.kind == READ) break;
             for (const Mark& earlier : *marks) {
-                if (!(earlier.bytes & now.bytes) || (earlier.kind == ATOMIC && now.kind == ATOMIC)) continue;
-                if (is_ordered(earlier, now.block, thread)) continue;
+                if (!(earlier.bytes & now.bytes) || may_overlap(earlier, now)) continue;
+                if (ordering.precedes(earlier, thread)) continue;
                 Conflict race = {now, earlier, address, &region, shared};
                 memcpy(race.old_value, address, 4);
                 now.kind == WRITE && !is_copy ? undecided.push_back(race) : announce(race);
@@ -87,7 +87,7 @@ class Races {
         std::vector<Mark>& marks = now.kind == READ ? word.reads : word.writes;
         const Mark* last = marks.empty() ? nullptr : &marks.back();
         if (last && last->actor == now.actor && last->block == now.block && last->bytes == now.bytes &&
-            last->kind == now.kind)
+            last->kind == now.kind && last->is_volatile == now.is_volatile)
             marks.pop_back();
         add(marks, now, thread);
     }

@@ -15,7 +15,7 @@ struct Mark {
     uint32_t time;
     uint16_t actor;
     uint8_t bytes;  // a bit for each byte of the word
-    uint8_t kind;
+    uint8_t kind : 4, is_volatile : 1;
 };
 
 struct Word {

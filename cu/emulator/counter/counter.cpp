@@ -111,14 +111,12 @@ void accessed(const Access& access) {
         visit(access.site, flags, width, done / width, static_cast<const char*>(access.address) + done);
 }
 
-void bulk_copy_started(void*, const void*, int bytes, const void*, const void* site) {
-    counts[{int64_t(site), BULK, bytes}]++;
-}
+void bulk_copy_started(void*, int bytes, const void*, const void* site) { counts[{int64_t(site), BULK, bytes}]++; }
 
 void launch_begins(const Job& launch) {
     job = &launch, arena = shared_arena();
-    block_threads = job->block[0] * job->block[1] * job->block[2], block_warps = (block_threads + LANES - 1) / LANES;
-    warps.resize(block_warps * job->cluster_blocks);
+    block_threads = job->block_threads(), block_warps = (block_threads + LANES - 1) / LANES;
+    warps.resize(block_warps * job->cluster_blocks());
 }
 
 void launch_ends() { job = nullptr, arena = {}, warps.clear(); }

@@ -15,7 +15,7 @@ class PackedLaunch:
     """One block of 64-bit words holds the `extra` list, the arguments' size and the arguments."""
 
     def __init__(self, step: Pass, function: Any) -> None:
-        self.shape = (function, *step.grid3, *step.entry.block, 1, step.entry.shared_bytes)
+        self.shape = (function, *step.grid3, *step.entry.block3, step.entry.shared_bytes)
         packed, pointers = lay_out(step.arguments)
         self._words = array("Q", (_BUFFER_POINTER, 0, _BUFFER_SIZE, 0, _END, len(packed)))
         self._words.frombytes(packed + bytes(-len(packed) % 8))

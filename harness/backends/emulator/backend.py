@@ -1,18 +1,27 @@
 """The emulator as a back end: verdicts, never times."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import os
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from pathlib import Path
 
 import psutil
 
-from harness.backends.emulator.build import Tool, build_library
-from harness.backends.emulator.library import Library
+from harness.backends.emulator.build import Tool, build_interpreter, build_library
+from harness.backends.emulator.library import CompiledLibrary, Library, PtxLibrary
 from harness.backends.host_memory import HostBuffer, OnHost, on_host
 from harness.backends.protocol import Buffer, Buffers
+from harness.errors import CompileError, Unavailable
 from harness.model.device import Device
 from harness.model.plan import Entry, Plan
 from harness.model.source import CompilerOptions, Source
+from harness.system.threads import in_parallel
 from harness.toolchain.cxx import find_cxx
+from harness.toolchain.nvcc import compile_to_ptx, find_tool, optimised_ptx
+
+_TENSOR_CORES = re.compile(r"mma[._]")
 
 
 class Emulator(OnHost):
@@ -34,9 +43,34 @@ class Emulator(OnHost):
             versions={"compiler": self.cxx.version},
         )
 
+    def _from_ptx(self, source: Source, name: str) -> Library:
+        """nvcc drops unused loads, except with -G; and what uses tensor cores is too slow with that."""
+        builds: list[Callable[[], Path]] = [
+            lambda: optimised_ptx(source, self.options),
+            lambda: build_interpreter(self.cxx, self.tool),
+        ]
+        ptx, interpreter = in_parallel(lambda build: build(), builds)
+        if self.tool.keeps_unused_loads and not _TENSOR_CORES.search(ptx.read_text(errors="replace")):
+            with suppress(Unavailable, CompileError):
+                library = PtxLibrary(source, interpreter, compile_to_ptx(source, replace(self.options, mode="debug")))
+                library.entry(name)
+                return library
+        return PtxLibrary(source, interpreter, ptx)
+
+    def _library(self, source: Source, name: str) -> Library:
+        """The host's compiler comes first: it needs no nvcc, and it alone sees an index past a local array."""
+        if source.by_symbol or os.environ.get("LADDER_EMULATE_PTX"):
+            return self._from_ptx(source, name)
+        try:
+            return CompiledLibrary(source, build_library(self.cxx, source, self.options, self.tool))
+        except (Unavailable, CompileError):
+            if find_tool("nvcc") is None:
+                raise
+        return self._from_ptx(source, name)
+
     def load(self, source: Source, name: str) -> Entry:
         if source not in self.libraries:
-            self.libraries[source] = Library(source, build_library(self.cxx, source, self.options, self.tool))
+            self.libraries[source] = self._library(source, name)
         return self.libraries[source].entry(name)
 
     @contextmanager

@@ -1,6 +1,7 @@
 """Compiles a kernel's own source into a library that the emulator can run."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,8 @@ from harness.backends.emulator.rewrite import rewrite
 from harness.backends.emulator.unsupported import EMPTY_HEADERS, require_known_builtins, require_supported
 from harness.errors import CompileError
 from harness.model.source import CompilerOptions, Source
-from harness.system.paths import CU
+from harness.system.paths import CU, SUPPORT
+from harness.system.threads import in_parallel
 from harness.toolchain.cache import cached_file
 from harness.toolchain.cxx import Cxx
 from harness.toolchain.sources import unit_text
@@ -28,6 +30,14 @@ _LANGUAGE = (
     "-Wno-narrowing",
 )
 
+# For a tool: a float4 stays one access, calls are not reported, and a volatile access says that it is one.
+_WHERE_KNOWN = (
+    ["-fno-tree-sra"],
+    ["--param=tsan-instrument-func-entry-exit=0"],
+    ["--param=tsan-distinguish-volatile=1"],
+    ["-mllvm", "-tsan-distinguish-volatile=1"],
+)
+
 
 @dataclass(frozen=True)
 class Tool:
@@ -36,22 +46,39 @@ class Tool:
     observer: tuple[Path, ...] = ()
     kernel_flags: tuple[str, ...] = ("-O2",)
     inline: bool = False  # every device function
+    keeps_unused_loads: bool = False
 
 
-def instrumented(*observer: Path, level: str, flags: tuple[str, ...] = ()) -> Tool:
+def instrumented(*observer: Path, level: str, flags: tuple[str, ...] = (), keeps_unused_loads: bool = False) -> Tool:
     """A tool that is told of every load and store. -O0 keeps even unused loads; -O1 is nearer to what a GPU runs.
 
     g++ reports no access for a struct that a call takes or returns by value, so calls are inlined.
     """
     stream = ("-gdwarf-4", "-fsanitize=thread", "-DLADDER_INSTRUMENTED")  # addr2line 2.40 misnames a file in DWARF 5
-    return Tool((*observer, RUNTIME / "access_stream.cpp"), (level, *stream, *flags), inline=True)
+    return Tool((*observer, RUNTIME / "access_stream.cpp"), (level, *stream, *flags), True, keeps_unused_loads)
 
 
 def _object(cxx: Cxx, path: Path) -> Path:
-    headers = [header.read_bytes() for header in sorted(RUNTIME.rglob("*.h"))]
-    flags = [*_LANGUAGE, "-O2", f"-I{RUNTIME}", "-c"]
+    headers = [header.read_bytes() for header in sorted([*RUNTIME.rglob("*.h"), *SUPPORT.glob("*.h")])]
+    flags = [*_LANGUAGE, "-O2", f"-I{RUNTIME}", f"-I{RUNTIME / 'include'}", "-c"]
     key: tuple[str | bytes, ...] = (cxx.version, *flags, path.read_bytes(), *headers)
     return cached_file("emulator", "runtime.o", lambda out: cxx.run([*flags, path, "-o", out]), *key)
+
+
+@functools.cache
+def _accepted(cxx: Cxx) -> list[str]:
+    """Those of _WHERE_KNOWN that this compiler takes without a word."""
+    return [word for flags in _WHERE_KNOWN if cxx.accepts(flags) for word in flags]
+
+
+def _objects(cxx: Cxx, paths: Sequence[Path]) -> list[Path]:
+    return in_parallel(functools.partial(_object, cxx), paths)
+
+
+def build_interpreter(cxx: Cxx, tool: Tool) -> Path:
+    """The library that runs any PTX, with the tool watching."""
+    objects = _objects(cxx, [*tool.observer, *_RUNTIME_SOURCES, *sorted(RUNTIME.glob("ptx/*.cpp"))])
+    return cached_file("emulator", "ptx.so", lambda out: cxx.run(["-shared", *objects, "-o", out]), *map(str, objects))
 
 
 def _is_users(file: str) -> bool:
@@ -83,15 +110,15 @@ def _gaps_as_unavailable() -> Iterator[None]:
 def build_library(cxx: Cxx, source: Source, options: CompilerOptions, tool: Tool) -> Path:
     """The cache's key is the preprocessed text, so it follows every header and macro."""
     flags = [*_LANGUAGE, *tool.kernel_flags]
-    if "-fsanitize=thread" in flags and "clang" not in cxx.version:
-        flags += ["-fno-tree-sra", "--param=tsan-instrument-func-entry-exit=0"]  # a float4 stays one access
+    if tool.observer:
+        flags += _accepted(cxx)
     folders = [f"-I{folder}" for folder in (RUNTIME / "include", *options.search_path)]
     if is_users := _is_users(str(source.path)):
         folders.append(f"-I{_empty_headers()}")
     preprocess: list[str | Path] = [*flags, *folders, "-include", RUNTIME / "prelude.h", "-fno-working-directory"]
     with _gaps_as_unavailable():
         text = cxx.run([*preprocess, "-E", "-x", "c++", "-"], unit_text(source).encode(errors="surrogateescape"))
-    objects = [_object(cxx, path) for path in (*_RUNTIME_SOURCES, *tool.observer)]
+    objects = _objects(cxx, [*_RUNTIME_SOURCES, *tool.observer])
 
     def compile_to(kernel: Path, inline: bool) -> None:
         code = text.decode(errors="surrogateescape")

@@ -1,19 +1,21 @@
 """The emulator with its checker watching. The C++ half is in cu/emulator/checker/."""
 
 import ctypes
+from collections.abc import Sequence
 from typing import Any
 
 from harness.backends.emulator.backend import Emulator
 from harness.backends.emulator.build import RUNTIME, instrumented
 from harness.backends.emulator.library import Library
-from harness.backends.emulator.lines import source_lines
 from harness.backends.protocol import Buffers
 from harness.errors import Misaligned
 from harness.model.fault import Fault, FaultKind, SourceLine
 from harness.model.plan import Plan
 from harness.model.source import CompilerOptions
 
-CHECKER = instrumented(RUNTIME / "checker" / "checker.cpp", level="-O0", flags=("-fsanitize=bounds,alignment",))
+CHECKER = instrumented(
+    RUNTIME / "checker" / "checker.cpp", level="-O0", flags=("-fsanitize=bounds,alignment",), keeps_unused_loads=True
+)
 
 # In the order of enum Fault in findings.h.
 _KINDS = (
@@ -32,14 +34,14 @@ class _Finding(ctypes.Structure):
     _fields_ = (("message", ctypes.c_char * 400), ("other_site", ctypes.c_uint64), ("sites", ctypes.c_uint64 * 12))
 
 
-def _trail(lines: list[SourceLine]) -> str:
-    return " from ".join(f"{line.path.name}:{line.number}" for line in dict.fromkeys(lines[:1] + lines[-1:]))
+def _trail(lines: Sequence[SourceLine]) -> str:
+    return " from ".join(f"{line.path.name}:{line.number}" for line in dict.fromkeys([*lines[:1], *lines[-1:]]))
 
 
 def _described(library: Library, raw: Any, kind: FaultKind) -> Fault:
     """It is placed in the kernel's own file, if the way to it leads through there."""
     sites = [site for site in raw.sites if site]
-    lines = source_lines(library, [*sites, raw.other_site])
+    lines = library.lines([*sites, raw.other_site])
     trail, other = [line for site in sites for line in lines[site]], lines[raw.other_site]
     own = next((line for line in trail if line.path == library.source.path), trail[0] if trail else None)
     message = raw.message.decode(errors="replace").replace("@", f" at {_trail(other)}" if other else "")
@@ -55,12 +57,13 @@ class CheckedEmulator(Emulator):
         """`poison` is the word that fills global memory which nothing has written."""
         super().__init__(options, CHECKER)
         self._poison = poison
+        self.item_bytes = (4, 4)  # of the inputs and of C, by which a message names an element
         self.faults: dict[FaultKind, Fault] = {}
 
     def launch(self, plan: Plan, buffers: Buffers) -> None:
         for step in plan.passes:
             library = self.libraries[step.entry.source]
-            library.code.ladder_set_poison(ctypes.c_uint32(self._poison))
+            library.code.ladder_describe_buffers(ctypes.c_uint32(self._poison), *self.item_bytes)
             try:
                 super().launch(Plan((step,)), buffers)
             except Misaligned as error:

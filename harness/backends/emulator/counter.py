@@ -11,7 +11,6 @@ from math import prod
 from harness.backends.emulator.backend import Emulator
 from harness.backends.emulator.build import RUNTIME, instrumented
 from harness.backends.emulator.library import Library
-from harness.backends.emulator.lines import source_lines
 from harness.backends.emulator.requests import Addresses, sectors, wavefronts
 from harness.backends.protocol import Buffers
 from harness.model.plan import Pass, Plan, ceil_div
@@ -93,11 +92,11 @@ class Counter(Emulator):
         lines = by_line(_accesses(self.libraries[step.entry.source], sites, blocks / (sampled * in_cluster)))
         every = total(lines)
         active_lanes = every.lanes / every.requests if every.requests else None
-        return PassProfile(step.entry.name, blocks, prod(step.entry.block), lines, sampled * in_cluster, active_lanes)
+        return PassProfile(step.entry.name, blocks, step.entry.threads, lines, sampled * in_cluster, active_lanes)
 
 
 def _accesses(library: Library, sites: dict[tuple[int, int, int], Traffic], scale: float) -> Iterator[Access]:
-    places = source_lines(library, (site for site, _, _ in sites))
+    places = library.lines(site for site, _, _ in sites)
     for (site, flags, width), traffic in sites.items():
         frames = [(line.path, line.number) for line in places[site]]
         yield (

@@ -1,17 +1,26 @@
-"""A compiled kernel library, loaded into this process."""
+"""A source's kernels, loaded into this process: compiled by the host's compiler, or as PTX beside the interpreter."""
 
 import ctypes
+import functools
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+
+from harness.backends.emulator.lines import source_lines
+from harness.backends.emulator.ptx.program import GlobalVariables, Program, plain_name
 from harness.backends.emulator.unsupported import require_known_builtins
 from harness.backends.host_memory import HostBuffer
 from harness.errors import CompileError, Crash, Misaligned, Unavailable
 from harness.kernels.wrapped import declaration_bytes, declared_entry
+from harness.model.fault import SourceLine
 from harness.model.plan import Entry, Pass, pack_arguments
 from harness.model.source import Source
+from harness.toolchain.nvcc import wrapped_symbol
+from harness.toolchain.ptx import module_in
 
 
 class _Region(ctypes.Structure):
@@ -23,13 +32,16 @@ class _Job(ctypes.Structure):
 
     _fields_ = (
         ("entry", ctypes.c_void_p),
-        ("arguments", ctypes.c_char_p),
+        ("arguments", ctypes.c_void_p),
         ("grid", ctypes.c_uint32 * 3),
         ("block", ctypes.c_uint32 * 3),
+        ("cluster", ctypes.c_uint32 * 3),
         ("shared_bytes", ctypes.c_uint32),
-        ("cluster_blocks", ctypes.c_uint32),
         ("buffers", ctypes.POINTER(_Region)),
         ("buffer_count", ctypes.c_uint64),
+        ("function", ctypes.c_void_p),
+        ("window", ctypes.POINTER(_Region)),
+        ("window_count", ctypes.c_uint64),
     )
 
 
@@ -44,7 +56,15 @@ if hasattr(os, "register_at_fork"):  # a child forked in the middle of a launch 
     )
 
 
+def _regions(places: Sequence[tuple[str, int, int]]) -> tuple[Any, int]:
+    return (_Region * len(places))(*(_Region(name.encode(), start, nbytes) for name, start, nbytes in places)), len(
+        places
+    )
+
+
 class Library:
+    """`code` has the scheduler and the observer."""
+
     def __init__(self, source: Source, path: Path) -> None:
         self.source, self.path = source, path
         try:
@@ -55,28 +75,85 @@ class Library:
         self.code.ladder_launch.restype = ctypes.c_char_p
 
     def entry(self, name: str) -> Entry:
-        try:
-            declaration = (ctypes.c_char * declaration_bytes(self.source)).in_dll(
-                self.code, f"{self.source.symbol(name)}_launch"
-            )
-        except ValueError:
-            raise CompileError(f"{self.source.path.name} has no line LAUNCH({name}, ...)") from None
-        return declared_entry(self.source, name, declaration.raw)
+        raise NotImplementedError
 
     def run(self, step: Pass, buffers: Mapping[str, HostBuffer]) -> None:
-        regions = [_Region(name.encode(), buffer.address, buffer.nbytes) for name, buffer in buffers.items()]
+        raise NotImplementedError
+
+    def lines(self, sites: Iterable[int]) -> Mapping[int, Sequence[SourceLine]]:
+        """Each site's own line, then the calls that it was inlined into."""
+        raise NotImplementedError
+
+    def _no_launch_line(self, name: str) -> CompileError:
+        return CompileError(f"{self.source.path.name} has no line LAUNCH({name}, ...)")
+
+    def _launch(self, symbol: str, step: Pass, buffers: Mapping[str, HostBuffer], *of_ptx: Any) -> None:
+        packed = np.frombuffer(
+            pack_arguments(step.arguments, {name: each.address for name, each in buffers.items()}), np.uint8
+        )
+        arguments = HostBuffer.aligned(len(packed))
+        arguments.write(packed)
         job = _Job(
-            ctypes.cast(self.code[f"{self.source.symbol(step.entry.name)}_entry"], ctypes.c_void_p),
-            pack_arguments(step.arguments, {name: buffer.address for name, buffer in buffers.items()}),
+            ctypes.cast(self.code[symbol], ctypes.c_void_p),
+            arguments.address,
             step.grid3,
-            (*step.entry.block, 1),
+            step.entry.block3,
+            step.entry.cluster3,
             step.entry.shared_bytes,
-            step.entry.cluster_blocks,
-            (_Region * len(regions))(*regions),
-            len(regions),
+            *_regions([(name, buffer.address, buffer.nbytes) for name, buffer in buffers.items()]),
+            *of_ptx,
         )
         with _ONE_LAUNCH_AT_A_TIME:
             failure = self.code.ladder_launch(ctypes.byref(job))
             error, opening = _FAILURES[self.code.ladder_failure_kind()]
         if failure:
             raise error(f"{opening}: {failure.decode(errors='replace')}")
+
+
+class CompiledLibrary(Library):
+    def entry(self, name: str) -> Entry:
+        try:
+            declaration = (ctypes.c_char * declaration_bytes(self.source)).in_dll(
+                self.code, f"{self.source.symbol(name)}_launch"
+            )
+        except ValueError:
+            raise self._no_launch_line(name) from None
+        return declared_entry(self.source, name, declaration.raw)
+
+    def run(self, step: Pass, buffers: Mapping[str, HostBuffer]) -> None:
+        self._launch(f"{self.source.symbol(step.entry.name)}_entry", step, buffers)
+
+    def lines(self, sites: Iterable[int]) -> Mapping[int, Sequence[SourceLine]]:
+        self.code.ladder_load_address.restype = ctypes.c_void_p
+        return source_lines(self.path, self.code.ladder_load_address(), sites)
+
+
+class PtxLibrary(Library):
+    def __init__(self, source: Source, interpreter: Path, ptx: Path) -> None:
+        super().__init__(source, interpreter)
+        self._ptx, self._module = ptx, module_in(ptx)
+        self._variables = GlobalVariables(self._module)
+        self._programs: dict[str, Program] = {}
+        self.code.ladder_ptx_handler.restype = ctypes.c_void_p
+        self._handler = functools.cache(lambda name: self.code.ladder_ptx_handler(name.encode()))
+
+    def entry(self, name: str) -> Entry:
+        symbol = wrapped_symbol(self._ptx) if self.source.is_wrapped else name
+        declaration = f"{self.source.symbol(name)}_launch"
+        if symbol not in self._module.functions or not (self.source.by_symbol or declaration in self._module.variables):
+            raise self._no_launch_line(name)
+        if name not in self._programs:
+            self._programs[name] = Program(self._module, symbol, self._variables, self._handler)
+        if self.source.by_symbol:
+            return Entry(self.source, name, (1, 1), (1, 1))
+        return declared_entry(self.source, name, self._variables.buffer(declaration).data.tobytes())
+
+    def run(self, step: Pass, buffers: Mapping[str, HostBuffer]) -> None:
+        program = self._programs[step.entry.name]
+        variables = {f"the variable {plain_name(name)}": buffer for name, buffer in self._variables.buffers.items()}
+        window = _regions(program.window(step.entry.shared_bytes))
+        self._launch("ladder_ptx_entry", step, {**buffers, **variables}, program.address, *window)
+
+    def lines(self, sites: Iterable[int]) -> Mapping[int, Sequence[SourceLine]]:
+        programs = self._programs.values()
+        return {site: next((each.lines[site] for each in programs if site in each.lines), ()) for site in sites}

@@ -1,6 +1,5 @@
 """From a return address in an instrumented library to lines of source."""
 
-import ctypes
 import re
 import shutil
 import subprocess
@@ -8,7 +7,6 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from harness.backends.emulator.build import RUNTIME
-from harness.backends.emulator.library import Library
 from harness.errors import Unavailable
 from harness.model.fault import SourceLine
 
@@ -19,15 +17,14 @@ def _is_kernel_source(path: Path) -> bool:
     )
 
 
-def source_lines(library: Library, sites: Iterable[int]) -> dict[int, list[SourceLine]]:
+def source_lines(library: Path, base: int, sites: Iterable[int]) -> dict[int, list[SourceLine]]:
     """Each site's own line, then the calls that it was inlined into. The emulator's own files are left out."""
     program = shutil.which("addr2line") or shutil.which("llvm-addr2line")
     if program is None:
         raise Unavailable("addr2line was not found: install binutils")
-    library.code.ladder_load_address.restype = ctypes.c_void_p
-    base, sites = library.code.ladder_load_address(), list(dict.fromkeys(sites))
+    sites = list(dict.fromkeys(sites))
     calls = "".join(f"{max(site - base - 1, 0):#x}\n" for site in sites)  # a site is just past its call
-    done = subprocess.run([program, "-a", "-i", "-e", library.path], input=calls.encode(), capture_output=True)
+    done = subprocess.run([program, "-a", "-i", "-e", library], input=calls.encode(), capture_output=True)
     answers = re.split(r"^0x[0-9a-f]+$", done.stdout.decode(errors="surrogateescape"), flags=re.MULTILINE)[1:]
     found: dict[int, list[SourceLine]] = {site: [] for site in sites}
     for site, answer in zip(sites, answers, strict=False):

@@ -65,7 +65,7 @@ class Queue(Backend):
         """For each pass, a function that queues it and returns its event."""
         passes: list[Callable[[], Any]] = []
         for step in plan.passes:
-            group = (*step.entry.block, 1)
+            group = step.entry.block3
             threads = tuple(groups * side for groups, side in zip(step.grid3, group, strict=True))
             kernel = self._programs.kernels[step.entry]
             passes.append(functools.partial(kernel, self.queue, threads, group, *_values(step.arguments, buffers)))

@@ -1,0 +1,130 @@
+// Barriers, and what the lanes of a warp do together: shuffles, votes and reductions.
+#include "machine.h"
+
+namespace emulator::ptx {
+namespace {
+
+constexpr int NAMED_BARRIERS = 16;
+
+// One that some threads only arrive at.
+struct Barrier {
+    unsigned arrived, generation;
+
+    // Returns the generation that the arrival belongs to.
+    unsigned arrive(unsigned expected) {
+        const unsigned own = generation;
+        observer::mbarrier_arrived(this);
+        arrived++, note_progress();
+        end_if(arrived >= expected);
+        return own;
+    }
+    void end_if(bool is_complete) {
+        if (is_complete) arrived = 0, generation++, observer::mbarrier_phase_ended(this);
+    }
+};
+
+Barrier named[MOST_CLUSTER_BLOCKS][NAMED_BARRIERS], of_cluster;
+unsigned cluster_arrivals[1024 * MOST_CLUSTER_BLOCKS];  // each thread's last generation
+
+struct Lane {
+    const Instruction& in;
+    Frame& frame;
+    uint64_t value, result = 0;
+    int source = 0;
+};
+
+Lane* lane_at(void* const* slots, int number) { return static_cast<Lane*>(slots[number]); }
+
+// In the order of FOLDS in barriers.py.
+uint64_t folded(int fold, uint64_t a, uint64_t b) {
+    switch (fold) {
+        case 0:
+            return a | b;
+        case 1:
+            return a & b;
+        case 2:
+            return a ^ b;
+        case 3:
+            return a + b;
+        case 4:
+            return uint32_t(a) < uint32_t(b) ? a : b;
+        case 5:
+            return uint32_t(a) > uint32_t(b) ? a : b;
+        case 6:
+            return int32_t(a) < int32_t(b) ? a : b;
+        default:
+            return int32_t(a) > int32_t(b) ? a : b;
+    }
+}
+
+uint64_t fold_lanes(const Instruction& in, Frame& frame, uint64_t value, unsigned mask) {
+    Lane own = {in, frame, value};
+    meet_in_warp(mask, &own, [](void* const* slots) {
+        uint64_t total = 0;
+        bool first = true;
+        for (int i = 0; i < LANES; i++)
+            if (const Lane* each = lane_at(slots, i))
+                total = first ? each->value : folded(each->in.option[0], total, each->value), first = false;
+        for (int i = 0; i < LANES; i++)
+            if (Lane* each = lane_at(slots, i)) each->result = total;
+    });
+    return own.result;
+}
+
+}  // namespace
+
+void reset_barriers() { memset(named, 0, sizeof named), of_cluster = {}; }
+
+// R(0) gets how many threads' R(1) is true.
+HANDLER(sync_block) { R(0) = sync_block(R(1), &in); }
+
+// Operands: the barrier, and how many threads it counts. OPTION(0): the thread waits too.
+HANDLER(named_barrier) {
+    Barrier& barrier = named[block_rank()][R(0) % NAMED_BARRIERS];
+    const unsigned generation = barrier.arrive(R(1));
+    if (!OPTION(0)) return;
+    wait_until([&] { return barrier.generation != generation; });
+    observer::mbarrier_passed(&barrier);
+}
+
+HANDLER(cluster_arrive) { cluster_arrivals[thread_number()] = of_cluster.arrive(live_threads()); }
+
+HANDLER(cluster_wait) {
+    wait_until([] {
+        of_cluster.end_if(of_cluster.arrived >= live_threads());  // the others may have returned
+        return of_cluster.generation != cluster_arrivals[thread_number()];
+    });
+    observer::mbarrier_passed(&of_cluster);
+}
+
+HANDLER(sync_warp) { meet_in_warp(R(0), nullptr, nullptr); }
+HANDLER(live_lanes) { R(0) = live_lanes(); }
+
+// Operands: the result, the value, the mask of lanes. OPTION(0) is the fold.
+HANDLER(fold_lanes) { R(0) = fold_lanes(in, frame, R(1), R(2)); }
+HANDLER(ballot) { R(0) = fold_lanes(in, frame, R(1) << lane(), R(2)); }
+
+// Operands: the elected lane, whether it is this one, and the mask.
+HANDLER(elect) {
+    const int elected = __builtin_ctz(fold_lanes(in, frame, 1u << lane(), R(2)));
+    R(0) = elected, R(1) = elected == lane();
+}
+
+// Operands: the result, whether the source was in range, the value, the lane or the distance, the clamp and the
+// segment's mask, and the mask of lanes. OPTION(0): up, down, butterfly or index.
+HANDLER(shuffle) {
+    const int self = lane(), operand = R(3) & 31, segment = R(4) >> 8 & 31;
+    const int first = self & segment, limit = first | (R(4) & 31 & ~segment);
+    const int sources[] = {self - operand, self + operand, self ^ operand, first | (operand & ~segment)};
+    const int source = sources[OPTION(0)];
+    const bool in_range = OPTION(0) == 0 ? source >= limit : source <= limit;
+    Lane own = {in, frame, R(2), R(2), in_range ? source : self};
+    meet_in_warp(R(5), &own, [](void* const* slots) {
+        for (int i = 0; i < LANES; i++)
+            if (Lane* each = lane_at(slots, i); each && slots[each->source])
+                each->result = lane_at(slots, each->source)->value;
+    });
+    R(0) = own.result, R(1) = in_range;
+}
+
+}  // namespace emulator::ptx

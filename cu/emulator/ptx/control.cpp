@@ -1,0 +1,159 @@
+// The interpreter's loop; branches, calls and special registers.
+#include <alloca.h>
+#include <stdio.h>
+
+#include "machine.h"
+
+namespace emulator::ptx {
+namespace {
+
+constexpr size_t LOCAL_ALIGNMENT = 128;
+
+Frame* innermost[1024 * MOST_CLUSTER_BLOCKS];  // by thread
+uint64_t ticks;
+
+char* local_memory(const Frame& frame) { return reinterpret_cast<char*>(frame.slots[LOCAL_BASE]); }
+
+// A call's operands are no slots, but triples: a parameter's offset in the caller's local memory, its offset in the
+// callee's, and its size. OPTION(0) of them go in, and OPTION(1) come back.
+void run(const Function& function, Frame* caller, const Instruction* call) {
+    const size_t slot_bytes = function.slots * sizeof(uint64_t);
+    if (!has_stack_room(slot_bytes + function.local_bytes))
+        give_up("a thread needs more memory than the emulator has for it");
+    Frame frame = {static_cast<uint64_t*>(alloca(slot_bytes)), function.code, &function, caller};
+    memcpy(frame.slots, function.image, slot_bytes);
+    frame.slots[LOCAL_BASE] =
+        (uintptr_t(alloca(function.local_bytes + LOCAL_ALIGNMENT)) + LOCAL_ALIGNMENT - 1) & -LOCAL_ALIGNMENT;
+    frame.slots[ARGUMENT_BASE] = uintptr_t(current_job().arguments);
+    memset(local_memory(frame), 0xff, function.local_bytes);  // NaN, so that what is not set shows
+
+    const uint32_t* parameter = call ? call->slot : nullptr;
+    for (int i = 0; call && i < call->option[0]; i++, parameter += 3)
+        memcpy(local_memory(frame) + parameter[1], local_memory(*caller) + parameter[0], parameter[2]);
+    innermost[thread_number()] = &frame;
+    while (const Instruction* in = frame.next) {
+        frame.next = in + 1;
+        if (frame.slots[in->guard] == in->when) in->run(*in, frame);
+    }
+    innermost[thread_number()] = caller;
+    for (int i = 0; call && i < call->option[1]; i++, parameter += 3)
+        memcpy(local_memory(*caller) + parameter[0], local_memory(frame) + parameter[1], parameter[2]);
+}
+
+int list_callers(const void** sites, int most) {
+    int count = 0;
+    const Frame* own = innermost[thread_number()];
+    for (const Frame* frame = own ? own->caller : nullptr; frame && count < most; frame = frame->caller)
+        if (frame->next) sites[count++] = frame->next - 1;
+    return count;
+}
+
+unsigned axis(uint3 vector, int number) { return number == 0 ? vector.x : number == 1 ? vector.y : vector.z; }
+
+// In the order of SPECIAL_REGISTERS in decode.py.
+uint64_t special(int which, int along) {
+    const Job& job = current_job();
+    const unsigned block = axis(blockIdx, along), own_lane = 1u << lane();
+    switch (which) {
+        case 0:
+            return axis(threadIdx, along);
+        case 1:
+            return job.block[along];
+        case 2:
+            return block;
+        case 3:
+            return job.grid[along];
+        case 4:
+            return block / job.cluster[along];
+        case 5:
+            return job.grid[along] / job.cluster[along];
+        case 6:
+            return block % job.cluster[along];
+        case 7:
+            return job.cluster[along];
+        case 8:
+            return block_rank();
+        case 9:
+            return job.cluster_blocks();
+        case 10:
+            return job.cluster_blocks() > 1;
+        case 11:
+            return lane();
+        case 12:
+            return thread_number() % job.block_threads() / LANES;
+        case 13:
+            return own_lane;
+        case 14:
+            return own_lane - 1;
+        case 15:
+            return 2 * own_lane - 1;
+        case 16:
+            return ~(2 * own_lane - 1);
+        case 17:
+            return ~(own_lane - 1);
+        case 18:
+            return job.shared_bytes;
+        default:
+            return ticks += 16;  // any clock
+    }
+}
+
+// Device code passes printf its values in one block, each aligned to its size.
+void print(const char* format, const char* values) {
+    while (const char* start = strchr(format, '%')) {
+        fwrite(format, 1, start - format, stdout);
+        const size_t length = strcspn(start + 1, "%cdiouxXeEfFgGaAsp") + 2;
+        char one[32] = "";
+        if (length >= sizeof one || !start[length - 1] || memchr(start, '*', length)) return;
+        memcpy(one, start, length), format = start + length;
+        const char kind = one[length - 1];
+        const bool is_real = strchr("eEfFgGaA", kind), is_wide = is_real || strpbrk(one, "lzsp");
+        if (kind == '%') {
+            putchar('%');
+            continue;
+        }
+        const size_t bytes = is_wide ? 8 : 4;
+        uint64_t value = 0;
+        values += -uintptr_t(values) % bytes, memcpy(&value, values, bytes), values += bytes;
+        is_real ? printf(one, as<double>(value)) : printf(one, value);
+    }
+    fputs(format, stdout), fflush(stdout);
+}
+
+}  // namespace
+
+HANDLER(special) { R(0) = special(OPTION(0), OPTION(1)); }
+HANDLER(branch) { frame.next = frame.function->code + in.offset; }
+HANDLER(call) { run(*reinterpret_cast<const Function*>(in.offset), &frame, &in); }
+HANDLER(ret) { frame.next = nullptr; }
+HANDLER(exit) {
+    for (Frame* each = &frame; each; each = each->caller) each->next = nullptr;
+}
+HANDLER(trap) { fail("the kernel called __trap()"); }
+HANDLER(sleep) { poll(false); }
+HANDLER(vprintf) { print(reinterpret_cast<const char*>(R(0)), reinterpret_cast<const char*>(R(1))); }
+HANDLER(assertion) {
+    fail("the assertion `%s` fails, at %s:%u", reinterpret_cast<const char*>(R(0)), reinterpret_cast<const char*>(R(1)),
+         unsigned(R(2)));
+}
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+void ladder_ptx_entry(const char*) {
+    if (thread_number() == 0) reset_barriers(), reset_warpgroups();  // it runs first
+    interpreted_callers = list_callers;
+    run(*static_cast<const Function*>(current_job().function), nullptr, nullptr);
+    require_products_waited_for();
+    complete_bulk_stores();
+}
+
+const void* ladder_ptx_handler(const char* name) {
+    for (const Handler* handler = Handler::all; handler; handler = handler->next)
+        if (!strcmp(handler->name, name)) return reinterpret_cast<const void*>(handler->run);
+    return nullptr;
+}
+}
+#pragma GCC visibility pop
+
+}  // namespace emulator::ptx

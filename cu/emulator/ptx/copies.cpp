@@ -1,0 +1,147 @@
+// Asynchronous copies, and the mbarriers that count them. Each copy lands as late as it may.
+#include <vector>
+
+#include "../../support/tensor_map.h"
+#include "../mbarrier.h"
+#include "machine.h"
+#include "swizzle.h"
+
+namespace emulator::ptx {
+namespace {
+
+constexpr int CHUNK_BYTES = 16;
+
+// Contiguous on both sides. `global` is null where a tensor's box lies outside the tensor.
+struct Piece {
+    char* global;
+    uint32_t shared, bytes;
+};
+using Pieces = std::vector<Piece>;
+
+void watch(const Instruction& in, const void* address, size_t bytes, AccessKind kind) {
+    observer::accessed({address, bytes, kind, &in, false});
+}
+
+const TensorMap& tensor_map_at(uint64_t address) {
+    const auto& map = *reinterpret_cast<const TensorMap*>(address);
+    if (map.mark != TensorMap::MARK) fail("a tensor copy is given something that cuTensorMapEncodeTiled did not make");
+    if (map.interleave || map.fills_with_nan)
+        give_up("the emulator has no interleaved tensor maps, and none that fill with NaN");
+    for (int axis = 0; axis < map.rank; axis++)
+        if (map.element_strides[axis] != 1) give_up("the emulator has no tensor maps with element strides");
+    return map;
+}
+
+// The box whose corner is in the operands from `first` on, and which lies at `shared`.
+Pieces box_of(const Instruction& in, Frame& frame, int first, const TensorMap& map, uint32_t shared) {
+    if (map.rank != OPTION(0)) fail("a copy of %d dimensions is given a tensor map of %d", OPTION(0), map.rank);
+    if (shared % 128) fail_misaligned("tensor copy");
+    const int bytes = map.element_bytes, width = CHUNK_BYTES << map.swizzle;
+    size_t elements = 1;
+    for (int axis = 0; axis < map.rank; axis++) elements *= map.box[axis];
+    Pieces pieces;
+    for (size_t number = 0; number < elements; number++) {
+        char* global = reinterpret_cast<char*>(map.address);
+        size_t rest = number;
+        for (int axis = 0; axis < map.rank && global; rest /= map.box[axis++]) {
+            const int64_t at = int32_t(R(first + axis)) + int64_t(rest % map.box[axis]);
+            global = at < 0 || at > map.last[axis] ? nullptr : global + at * (axis ? map.strides[axis - 1] : bytes);
+        }
+        const uint32_t place = swizzled(shared + number * bytes, width);
+        if (Piece* last = pieces.empty() ? nullptr : &pieces.back();
+            last && last->shared + last->bytes == place &&
+            global == (last->global ? last->global + last->bytes : nullptr))
+            last->bytes += bytes;
+        else
+            pieces.push_back({global, place, uint32_t(bytes)});
+    }
+    return pieces;
+}
+
+// Into the block that `shared` names, or into each block in `ranks`.
+void load(const Instruction& in, const Pieces& pieces, uint32_t barrier, unsigned ranks) {
+    if (ranks >> current_job().cluster_blocks()) fail("a multicast names a block that is outside the cluster");
+    for (const Piece& piece : pieces) {
+        static const char zeros[1 << 18] = {};
+        const char* from = piece.global ? piece.global : zeros;
+        if (piece.global) observer::still_reading({from, piece.bytes, READ, &in, false});
+        if (!ranks) mbarrier::deliver(in_shared(piece.shared), from, piece.bytes, in_shared(barrier), &in);
+        for (int rank = 0; ranks >> rank; rank++)
+            if (char* window = dynamic_shared(rank); ranks >> rank & 1)
+                mbarrier::deliver(window + piece.shared % WINDOW_BYTES, from, piece.bytes,
+                                  window + barrier % WINDOW_BYTES, &in);
+    }
+}
+
+void store(const Instruction& in, const Pieces& pieces) {
+    const auto land = [](const Deferred& copy) {
+        const auto& in = *reinterpret_cast<const Instruction*>(copy.third);
+        const void* from = reinterpret_cast<const void*>(copy.first);
+        watch(in, from, copy.second, READ), watch(in, copy.target, copy.second, WRITE);
+        memcpy(copy.target, from, copy.second);
+    };
+    for (const Piece& piece : pieces)
+        if (piece.global) {
+            observer::still_reading({in_shared(piece.shared), piece.bytes, READ, &in, false});
+            defer(BULK_STORES, {land, piece.global, uintptr_t(in_shared(piece.shared)), piece.bytes, uintptr_t(&in)});
+        }
+}
+
+Pieces one_piece(uint64_t global, uint32_t shared, uint32_t bytes) {
+    if ((global | shared | bytes) % CHUNK_BYTES) fail_misaligned("bulk copy");
+    return {{reinterpret_cast<char*>(global), shared, bytes}};
+}
+
+}  // namespace
+
+void complete_bulk_stores() { commit_group(BULK_STORES), complete_groups(BULK_STORES, 0); }
+
+// Operands: the shared address, the global one, and how many of the OPTION(0) bytes are read. The rest become zeros.
+HANDLER(copy_async) {
+    const uint32_t bytes = OPTION(0), valid = R(2);
+    char *const to = in_shared(R(0)), *const from = reinterpret_cast<char*>(R(1));
+    if (valid > bytes) fail("a cp.async of %u bytes is told to read %u", bytes, valid);
+    if (uintptr_t(to) % bytes || (valid && uintptr_t(from) % bytes)) fail_misaligned("cp.async");
+    if (valid) observer::accessed({from, valid, READ, &in, valid == bytes});
+    const auto land = [](const Deferred& copy) {
+        const auto& in = *reinterpret_cast<const Instruction*>(copy.third);
+        touch(in, copy.target, OPTION(0), WRITE);
+        memset(copy.target, 0, OPTION(0));
+        if (copy.second) memcpy(copy.target, reinterpret_cast<const void*>(copy.first), copy.second);
+    };
+    defer(COPIES, {land, to, uintptr_t(from), valid, uintptr_t(&in)}, &in);
+}
+
+// OPTION(0) is the queue, and OPTION(1) groups may stay pending.
+HANDLER(commit_group) { commit_group(Queue(OPTION(0))); }
+HANDLER(wait_group) { complete_groups(Queue(OPTION(0)), OPTION(1)); }
+
+// Before an arrival that stands for them.
+HANDLER(land_copies) { land_all(COPIES); }
+
+// Operands: the shared address, the mbarrier, the mask of a multicast or 0, then the source and its bytes; or the
+// tensor map and OPTION(0) coordinates.
+HANDLER(bulk_load) { load(in, one_piece(R(3), R(0), R(4)), R(1), uint16_t(R(2))); }
+HANDLER(tensor_load) { load(in, box_of(in, frame, 4, tensor_map_at(R(3)), R(0)), R(1), uint16_t(R(2))); }
+
+// Operands: the shared address, then as above.
+HANDLER(bulk_store) { store(in, one_piece(R(1), R(0), R(2))); }
+HANDLER(tensor_store) { store(in, box_of(in, frame, 2, tensor_map_at(R(1)), R(0))); }
+
+// The first operand of each is the mbarrier, in the space OPTION(0).
+#define BARRIER pointer(OPTION(0), R(0) + in.offset)
+
+HANDLER(mbarrier_init) { mbarrier::init(BARRIER, uint32_t(R(1))); }
+HANDLER(mbarrier_expect) { mbarrier::expect(BARRIER, OPTION(1) * int32_t(R(1))); }
+
+// Operands: the mbarrier, the phase that is arrived in, bytes to expect, and arrivals. OPTION(1): they are dropped too.
+HANDLER(mbarrier_arrive) { R(1) = mbarrier::arrive(BARRIER, uint32_t(R(2)), uint32_t(R(3)), OPTION(1)); }
+
+// Operands: the mbarrier, whether the phase has ended, and its parity.
+HANDLER(mbarrier_test) {
+    const char* barrier = BARRIER;
+    const int parity = R(2) & 1;
+    R(1) = mbarrier::has_passed(barrier, parity) || (poll(false), mbarrier::has_passed(barrier, parity));
+}
+
+}  // namespace emulator::ptx

@@ -1,0 +1,123 @@
+// Floating-point arithmetic and conversions. Approximate instructions give the rounded true value here.
+#include "formats.h"
+
+namespace emulator::ptx {
+namespace {
+
+// In the order of OPERATIONS in floating.py.
+enum Operation { ADD, SUB, MUL, FMA, DIV, NEG, ABS, MIN, MAX, COPYSIGN, RCP, SQRT, RSQRT, SIN, COS, LG2, EX2, TANH };
+enum Flag { FLUSH = 1, SATURATE = 2, RELU = 4, KEEP_NAN = 8, FINITE = 16, TO_INTEGER = 32 };
+
+double input(int format, uint64_t bits, int flags) {
+    const double value = decoded(format, bits);
+    return flags & FLUSH && format != F64 && fabs(value) < ldexp(1, PRECISIONS[format].least_exponent)
+               ? copysign(0, value)
+               : value;
+}
+
+uint64_t output(int format, double value, int rounding, int flags) {
+    if (flags & SATURATE) value = value > 1 ? 1 : value > 0 ? value : 0;
+    if (flags & RELU && value < 0) value = 0;
+    if (flags & FINITE && fabs(value) > PRECISIONS[format].largest) value = copysign(PRECISIONS[format].largest, value);
+    const uint64_t bits = encoded(format, value, rounding);
+    return flags & FLUSH ? encoded(format, input(format, bits, flags)) : bits;
+}
+
+// The double that is nearest to a + b, made odd if it is inexact, so that rounding it again gives the right result.
+double sum_rounded_to_odd(double a, double b) {
+    const double sum = a + b, part = sum - a, error = (a - (sum - part)) + (b - part);
+    const bool is_inexact = isfinite(sum) && error != 0;
+    return is_inexact && !(as<uint64_t>(sum) & 1) ? nextafter(sum, error > 0 ? INFINITY : -INFINITY) : sum;
+}
+
+double computed(int operation, double a, double b, double c, int flags) {
+    switch (operation) {
+        case ADD:
+            return sum_rounded_to_odd(a, b);
+        case SUB:
+            return sum_rounded_to_odd(a, -b);
+        case MUL:
+            return a * b;
+        case FMA:
+            return sum_rounded_to_odd(a * b, c);
+        case DIV:
+            return a / b;
+        case NEG:
+            return -a;
+        case ABS:
+            return fabs(a);
+        case MIN:
+            return flags & KEEP_NAN && isunordered(a, b) ? NAN : a == b && signbit(b) ? b : a == b ? a : fmin(a, b);
+        case MAX:
+            return flags & KEEP_NAN && isunordered(a, b) ? NAN : a == b && signbit(a) ? b : a == b ? a : fmax(a, b);
+        case COPYSIGN:
+            return copysign(b, a);
+        case RCP:
+            return 1 / a;
+        case SQRT:
+            return sqrt(a);
+        case RSQRT:
+            return 1 / sqrt(a);
+        case SIN:
+            return sin(a);
+        case COS:
+            return cos(a);
+        case LG2:
+            return log2(a);
+        case EX2:
+            return exp2(a);
+        default:
+            return tanh(a);
+    }
+}
+
+}  // namespace
+
+// The common ones: rounded to nearest, with no flags.
+#define PLAIN(suffix, T, fused)                                               \
+    HANDLER(add_##suffix) { R(0) = as<uint64_t>(as<T>(R(1)) + as<T>(R(2))); } \
+    HANDLER(sub_##suffix) { R(0) = as<uint64_t>(as<T>(R(1)) - as<T>(R(2))); } \
+    HANDLER(mul_##suffix) { R(0) = as<uint64_t>(as<T>(R(1)) * as<T>(R(2))); } \
+    HANDLER(fma_##suffix) { R(0) = as<uint64_t>(fused(as<T>(R(1)), as<T>(R(2)), as<T>(R(3)))); }
+PLAIN(f32, float, fmaf)
+PLAIN(f64, double, fma)
+
+// Options: the format, how many values a register packs, the operation, the rounding, and flags.
+HANDLER(floating) {
+    const int format = OPTION(0), flags = OPTION(4);
+    uint64_t result = 0;
+    for (int shift = 0; shift < 16 * OPTION(1); shift += 16) {
+        const auto operand = [&](int number) { return input(format, R(number) >> shift, flags); };
+        result |= output(format, computed(OPTION(2), operand(1), operand(2), operand(3), flags), OPTION(3), flags)
+                  << shift;
+    }
+    R(0) = result;
+}
+
+// Options: the format; a bit for each relation that makes it true (1 less, 2 equal, 4 greater, 8 unordered); flags.
+HANDLER(compare_floating) {
+    const double a = input(OPTION(0), R(1), OPTION(2)), b = input(OPTION(0), R(2), OPTION(2));
+    R(0) = bool(OPTION(1) & (a < b ? 1 : a == b ? 2 : a > b ? 4 : 8));
+}
+
+// Options of each conversion: the rounding, flags, a format, and then another format or an integer type.
+HANDLER(floating_to_floating) {
+    const double value = input(OPTION(3), R(1), OPTION(3) == F32 ? OPTION(1) : 0);
+    const int flags = OPTION(2) == F32 ? OPTION(1) : OPTION(1) & ~FLUSH;
+    R(0) = output(OPTION(2), OPTION(1) & TO_INTEGER ? to_integer(value, OPTION(0)) : value, OPTION(0), flags);
+}
+
+HANDLER(floating_to_integer) {
+    const double value = to_integer(input(OPTION(2), R(1), OPTION(1)), OPTION(0));
+    const __int128 limit = __int128{1} << (OPTION(3) - OPTION(4)), least = OPTION(4) ? -limit : 0;
+    R(0) = value != value ? 0 : value >= double(limit) ? limit - 1 : value <= double(least) ? least : __int128(value);
+}
+
+HANDLER(integer_to_floating) {
+    const int unused = 64 - OPTION(3);
+    const __int128 value = OPTION(4) ? __int128(int64_t(R(1) << unused) >> unused) : __int128(R(1) << unused >> unused);
+    const double high = double(value >> 32) * 0x1p32, low = uint32_t(value);
+    R(0) = output(OPTION(2), OPTION(2) == F64 ? high + low : sum_rounded_to_odd(high, low), OPTION(0), OPTION(1));
+}
+
+}  // namespace emulator::ptx

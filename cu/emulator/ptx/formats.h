@@ -1,0 +1,65 @@
+// Floating-point formats. Each value of each is exactly a double.
+#pragma once
+#include "../twins/tensor_core.h"
+#include "machine.h"
+
+namespace emulator::ptx {
+
+enum Format { F16, BF16, TF32, F32, F64 };
+enum Rounding { NEAREST_EVEN, TOWARDS_ZERO, DOWN, UP, NEAREST_AWAY };
+
+constexpr int bytes_of(int format) { return format <= BF16 ? 2 : format == F64 ? 8 : 4; }
+
+inline double decoded(int format, uint64_t bits) {
+    switch (format) {
+        case F16:
+            return half_to_float(bits);
+        case BF16:
+            return as<float>(uint32_t(bits << 16));
+        case TF32:
+            return as<float>(uint32_t(bits & 0xffffe000));
+        case F32:
+            return as<float>(bits);
+        default:
+            return as<double>(bits);
+    }
+}
+
+inline double to_integer(double value, int rounding) {
+    switch (rounding) {
+        case NEAREST_EVEN:
+            return rint(value);
+        case TOWARDS_ZERO:
+            return trunc(value);
+        case DOWN:
+            return floor(value);
+        case UP:
+            return ceil(value);
+        default:
+            return round(value);
+    }
+}
+
+struct Precision {
+    int fraction_bits, least_exponent;
+    double largest;
+};
+constexpr Precision PRECISIONS[] = {
+    {10, -14, 65504}, {7, -126, 0x1.fep127}, {10, -126, 0x1.ffcp127}, {23, -126, 0x1.fffffep127}};
+
+inline uint64_t encoded(int format, double value, int rounding = NEAREST_EVEN) {
+    if (format == F64) return as<uint64_t>(value);
+    if (value != value) return format <= BF16 ? 0x7fff : 0x7fffffff;
+    const auto [fraction_bits, least_exponent, largest] = PRECISIONS[format];
+    if (!isinf(value)) {
+        const int exponent = max(int(as<uint64_t>(value) >> 52 & 0x7ff) - 1023, least_exponent);
+        const double step = as<double>(uint64_t(exponent - fraction_bits + 1023) << 52);
+        value = to_integer(value / step, rounding) * step;
+        const bool saturates = rounding == TOWARDS_ZERO || rounding == (value > 0 ? DOWN : UP);
+        if (fabs(value) > largest) value = copysign(saturates ? largest : INFINITY, value);
+    }
+    const uint32_t bits = as<uint32_t>(float(value));
+    return format == F16 ? float_to_half(value) : format == BF16 ? bits >> 16 : bits;
+}
+
+}  // namespace emulator::ptx

@@ -1,0 +1,98 @@
+// What a warp does with matrices: ldmatrix, stmatrix, mma and wmma.
+#include "fragments.h"
+
+namespace emulator::ptx {
+namespace {
+
+constexpr int MOST_ELEMENTS = 512;  // of a fragment
+
+struct Lane {
+    const Instruction& in;
+    Frame& frame;
+    uint16_t* row = nullptr;  // whose address it gives to ldmatrix or stmatrix
+};
+
+// Calls `combine` once, with the whole warp's lanes.
+template <void (*combine)(Lane* const*)>
+void with_whole_warp(Lane own) {
+    meet_in_warp(~0u, &own, [](void* const* slots) {
+        for (int i = 0; i < LANES; i++)
+            if (!slots[i]) fail("a matrix instruction needs all 32 lanes of a warp, and lane %d is not there", i);
+        combine(reinterpret_cast<Lane* const*>(slots));
+    });
+}
+
+// Operands: the row's address, then a register for each matrix.
+// Options: the space, how many matrices, whether they are transposed, and whether they are stored.
+void move_matrices(Lane* const* lanes) {
+    const Instruction& in = lanes[0]->in;
+    for (int matrix = 0; matrix < OPTION(1); matrix++)
+        for (int lane = 0; lane < LANES; lane++) {
+            uint64_t& pair = lanes[lane]->frame.at(in, 1 + matrix);
+            uint16_t* elements[2];
+            for (int i = 0; i < 2; i++) {
+                const int row = lane / 4, col = lane % 4 * 2 + i;
+                elements[i] = OPTION(2) ? lanes[8 * matrix + col]->row + row : lanes[8 * matrix + row]->row + col;
+            }
+            if (OPTION(3))
+                *elements[0] = pair, *elements[1] = pair >> 16;
+            else
+                pair = *elements[0] | uint32_t(*elements[1]) << 16;
+        }
+}
+
+// Operands: the registers of D, A, B and C, each list after its length.
+// Options: M, N, K, and the formats of D, of A and B, and of C.
+template <class T>
+void multiply(Lane* const* lanes) {
+    const Instruction& in = lanes[0]->in;
+    const int m = OPTION(0), n = OPTION(1), k = OPTION(2);
+    const Fragment d = {MATRIX_C, m, n, OPTION(3)};
+    const Fragment inputs[] = {{MATRIX_A, m, k, OPTION(4)}, {MATRIX_B, n, k, OPTION(4)}, {MATRIX_C, m, n, OPTION(5)}};
+    T values[3][MOST_ELEMENTS];
+    const uint32_t* list = in.slot;
+    for (int i = 0; i < 3; i++) {
+        list += 1 + *list;
+        for (int lane = 0; lane < LANES; lane++) inputs[i].gather(lanes[lane]->frame, list + 1, lane, values[i]);
+    }
+    for (int lane = 0; lane < LANES; lane++)
+        for (int element = 0; element < d.per_lane(); element++) {
+            const int at = d.index(lane, element);
+            const T sum = tensor_sum(values[2][at], values[0] + at / n * k, values[1] + at % n * k, k);
+            d.set_bits(lanes[lane]->frame, in.slot + 1, element, encoded(d.format, sum));
+        }
+}
+
+}  // namespace
+
+HANDLER(move_matrices) {
+    Lane own = {in, frame, reinterpret_cast<uint16_t*>(pointer(OPTION(0), R(0) + in.offset))};
+    if (lane() < 8 * OPTION(1)) touch(in, own.row, 16, OPTION(3) ? WRITE : READ);
+    with_whole_warp<move_matrices>(own);
+}
+
+HANDLER(mma) {
+    OPTION(4) == F64 ? with_whole_warp<multiply<double>>({in, frame}) : with_whole_warp<multiply<float>>({in, frame});
+}
+
+// Operands: the address, the stride, and the registers. Options: the space; the fragment's matrix, rows, columns and
+// format; whether its rows are what lies contiguous; how many registers; and whether it is stored.
+HANDLER(move_fragment) {
+    const Fragment fragment = {OPTION(1), OPTION(2), OPTION(3), OPTION(4)};
+    const int64_t bytes = bytes_of(fragment.format), stride = uint32_t(R(1));
+    char* const start = pointer(OPTION(0), R(0) + in.offset);
+    const int together = OPTION(5) ? fragment.neighbours() : 1;  // elements that one access moves
+    meet_in_warp(~0u, nullptr, nullptr);
+    for (int element = 0; element < OPTION(6) * fragment.per_register(); element++) {
+        const int at = fragment.index(lane(), element), row = at / fragment.cols, col = at % fragment.cols;
+        char* const address = start + bytes * (OPTION(5) ? row * stride + col : col * stride + row);
+        if (element < fragment.per_lane() && element % together == 0)
+            touch(in, address, together * bytes, OPTION(7) ? WRITE : READ);
+        uint64_t bits = OPTION(7) ? fragment.bits(frame, in.slot + 2, element) : 0;
+        OPTION(7) ? memcpy(address, &bits, bytes) : memcpy(&bits, address, bytes);
+        if (!OPTION(7)) fragment.set_bits(frame, in.slot + 2, element, bits);
+    }
+    meet_in_warp(~0u, nullptr, nullptr);
+}
+
+}  // namespace emulator::ptx

@@ -1,0 +1,132 @@
+// wgmma: four warps multiply matrices that lie in shared memory.
+//
+// The sums are there at once, since ptxas keeps their registers from being read early. But shared memory counts as
+// read until the wait, so whatever overwrites it before then is a race.
+#include <vector>
+
+#include "fragments.h"
+#include "swizzle.h"
+
+namespace emulator::ptx {
+namespace {
+
+constexpr int THREADS = 4 * LANES, GROUPS_A_BLOCK = 1024 / THREADS;
+constexpr int ROWS = 64, MOST_COLS = 256, MOST_DEPTH = 16, CHUNK_BYTES = 16;
+
+struct Read {
+    const Instruction* by;
+    const char* chunk;
+};
+
+struct Warpgroup {
+    unsigned arrived, generation;
+    Frame* frames[THREADS];
+    std::vector<Read> reads;   // of the products that have not been waited for
+    std::vector<size_t> ends;  // of each committed group, in `reads`
+};
+
+Warpgroup groups[MOST_CLUSTER_BLOCKS][GROUPS_A_BLOCK];
+
+int number_in_block() { return thread_number() % current_job().block_threads(); }
+Warpgroup& own_group() { return groups[block_rank()][number_in_block() / THREADS]; }
+
+// The last of the 128 threads to arrive calls `act`.
+template <class Act>
+void meet(Frame& frame, Act act) {
+    Warpgroup& group = own_group();
+    const unsigned generation = group.generation;
+    group.frames[number_in_block() % THREADS] = &frame, note_progress();
+    if (++group.arrived == THREADS) act(group), group.arrived = 0, group.generation++;
+    wait_until([&] { return group.generation != generation; });
+}
+
+// Reads `lines` rows of A, or columns of B, as their descriptor lays them out.
+void read_shared(const Instruction& in, Warpgroup& group, uint64_t descriptor, int lines, int depth, int format,
+                 bool along_k, float* to) {
+    const auto field = [&](int bit) { return uint32_t(descriptor >> bit & 0x3fff) << 4; };
+    const uint32_t start = field(0), leading = field(16), stride = field(32);
+    const int mode = descriptor >> 62, width = mode ? 256 >> mode : CHUNK_BYTES, bytes = bytes_of(format);
+    const int per_chunk = CHUNK_BYTES / bytes;
+    for (int line = 0; line < lines; line += along_k ? 1 : per_chunk)
+        for (int k = 0; k < depth; k += along_k ? per_chunk : 1) {
+            const uint32_t offset =
+                along_k ? line % 8 * width + line / 8 * stride + k / per_chunk * (mode ? CHUNK_BYTES : leading)
+                        : line * bytes % width + line * bytes / width * (mode ? leading : stride) + k % 8 * width +
+                              k / 8 * (mode ? stride : leading);
+            const char* chunk = in_shared(swizzled(start + offset, width));
+            observer::still_reading({chunk, CHUNK_BYTES, READ, &in});
+            group.reads.push_back({&in, chunk});
+            for (int i = 0; i < per_chunk; i++) {
+                uint32_t bits = 0;
+                memcpy(&bits, chunk + i * bytes, bytes);
+                to[along_k ? line * depth + k + i : (line + i) * depth + k] = decoded(format, bits);
+            }
+        }
+}
+
+enum Flag { A_IN_REGISTERS = 1, NEGATED = 2, A_TRANSPOSED = 4, B_TRANSPOSED = 8 };
+
+// Operands: whether D is added to, B's descriptor, four for A (its descriptor, or its registers), and D's registers.
+// Options: N, K, the format of D, that of A and B, and flags.
+void multiply(const Instruction& in, Warpgroup& group) {
+    static float a[ROWS * MOST_DEPTH], b[MOST_COLS * MOST_DEPTH];
+    const int n = OPTION(0), k = OPTION(1), format = OPTION(3), flags = OPTION(4);
+    const Frame& frame = *group.frames[0];
+    read_shared(in, group, R(1), n, k, format, !(flags & B_TRANSPOSED), b);
+    if (flags & A_IN_REGISTERS)
+        for (int thread = 0; thread < THREADS; thread++)
+            Fragment{MATRIX_A, 16, k, format}.gather(*group.frames[thread], in.slot + 2, thread % LANES,
+                                                     a + thread / LANES * 16 * k);
+    else
+        read_shared(in, group, R(2), ROWS, k, format, !(flags & A_TRANSPOSED), a);
+    for (int i = 0; flags & NEGATED && i < ROWS * k; i++) a[i] = -a[i];
+
+    const Fragment d = {MATRIX_C, 16, n, OPTION(2)};
+    for (int thread = 0; thread < THREADS; thread++) {
+        const Frame& own = *group.frames[thread];
+        float sums[MOST_COLS / 2];
+        for (int element = 0; element < d.per_lane(); element++) {
+            const int at = d.index(thread % LANES, element), row = thread / LANES * 16 + at / n;
+            const float old = R(0) ? decoded(d.format, d.bits(own, in.slot + 6, element)) : 0;
+            sums[element] = tensor_sum(old, a + row * k, b + at % n * k, k);
+        }
+        for (int element = 0; element < d.per_lane(); element++)
+            d.set_bits(own, in.slot + 6, element, encoded(d.format, sums[element]));
+    }
+}
+
+}  // namespace
+
+void reset_warpgroups() {
+    for (auto& block : groups)
+        for (Warpgroup& group : block) group.arrived = 0, group.reads.clear(), group.ends.clear();
+}
+
+void require_products_waited_for() {
+    if (!own_group().reads.empty()) fail("a thread ends, and no wgmma.wait_group has waited for its last wgmma");
+}
+
+HANDLER(wgmma) {
+    meet(frame, [&](Warpgroup& group) { multiply(in, group); });
+}
+
+HANDLER(wgmma_commit) {
+    meet(frame, [](Warpgroup& group) { group.ends.push_back(group.reads.size()); });
+}
+
+// OPTION(0) groups may stay pending.
+HANDLER(wgmma_wait) {
+    meet(frame, [&](Warpgroup& group) {
+        if (const int complete = int(group.ends.size()) - OPTION(0); complete > 0) {
+            const size_t end = group.ends[complete - 1];
+            for (size_t i = 0; i < end; i++)
+                observer::still_reading({group.reads[i].chunk, CHUNK_BYTES, READ, group.reads[i].by});
+            group.reads.erase(group.reads.begin(), group.reads.begin() + end);
+            group.ends.erase(group.ends.begin(), group.ends.begin() + complete);
+            for (size_t& later : group.ends) later -= end;
+        }
+        observer::threads_synchronised(thread_number() - number_in_block() % THREADS, THREADS);
+    });
+}
+
+}  // namespace emulator::ptx

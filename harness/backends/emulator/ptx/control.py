@@ -1,0 +1,117 @@
+"""Branches and calls; barriers; and what the lanes of a warp do together."""
+
+from harness.backends.emulator.ptx.builder import (
+    SINK,
+    UNWATCHED,
+    ZERO,
+    Builder,
+    Decoder,
+    Location,
+    Op,
+    Unsupported,
+    items,
+)
+from harness.backends.emulator.ptx.memory import ignored
+from harness.toolchain.ptx import offsets_of
+
+_FOLDS = ("or", "and", "xor", "add", "min.u32", "max.u32", "min.s32", "max.s32")  # as in barriers.cpp
+_SHUFFLES = ("up", "down", "bfly", "idx")
+_EQUAL = (32, 0, 2)  # options of `compare`
+_UNEQUAL = (32, 0, 5)
+_BUILT_IN = {"vprintf": "vprintf", "__assertfail": "assertion"}
+
+
+def _parameter(out: Builder, name: str) -> Location:
+    place = out.lookup(name)
+    if isinstance(place, int):
+        raise Unsupported  # nvcc passes none in a register
+    return place
+
+
+def _call(out: Builder, op: Op) -> None:
+    operands = list(op.operands)
+    results = items(operands.pop(0)) if operands[0][0] == "(" else []
+    name, arguments = operands[0], [_parameter(out, each) for each in items(operands[1] if operands[1:] else "()")]
+    if name in _BUILT_IN:
+        values = [out.temporary() for _ in arguments]
+        for value, place in zip(values, arguments, strict=True):
+            out.emit(
+                f"load_{place.nbytes}", place.slot, value, options=(UNWATCHED, place.nbytes, 1), offset=place.offset
+            )
+        return out.emit(_BUILT_IN[name], *values)
+    target, callee = out.linker.function(name)
+    theirs, _ = offsets_of((*callee.parameters, *callee.results))
+    ours = [*arguments, *(_parameter(out, each) for each in results)]
+    triples = [number for own, offset in zip(ours, theirs, strict=True) for number in (own.offset, offset, own.nbytes)]
+    out.emit("call", *triples, options=(len(arguments), len(results)), offset=target)
+
+
+def _indexed_branch(out: Builder, op: Op) -> None:
+    if out.guard[0] != ZERO:
+        raise Unsupported
+    index = out.slot(op.operands[0])
+    for number, label in enumerate(out.branch_tables[op.operands[1]]):
+        out.guard = (ZERO, 0)
+        out.guard = (out.computed("compare", index, out.constant(number), options=_EQUAL), 1)
+        out.branch(label)
+
+
+def _barrier(out: Builder, op: Op) -> None:
+    if op.has("warp"):
+        out.emit("sync_warp", out.slot(op.operands[0]))
+    elif op.has("cluster"):
+        out.emit("cluster_arrive" if op.has("arrive") else "cluster_wait")
+    elif op.has("red"):
+        result, _, truth = op.operands
+        vote = out.slot(truth)
+        count = out.computed("sync_block", out.computed("bit_xor", vote, out.constant(1)) if op.has("and") else vote)
+        if op.has("popc"):
+            out.emit("move", out.slot(result), count)
+        else:
+            out.emit("compare", out.slot(result), count, ZERO, options=_EQUAL if op.has("and") else _UNEQUAL)
+    elif len(op.operands) == 1:
+        out.emit("sync_block", SINK, ZERO)
+    else:
+        out.emit("named_barrier", *out.slots(op.operands), options=(not op.has("arrive"),))
+
+
+def _shuffle(out: Builder, op: Op) -> None:
+    value, lane, clamp, mask = out.slots(op.operands[1:])
+    mode = _SHUFFLES.index(op.one_of(_SHUFFLES))
+    out.emit("shuffle", *out.destinations(op.operands[0]), value, lane, clamp, mask, options=(mode,))
+
+
+def _vote(out: Builder, op: Op) -> None:
+    result, truth, mask = out.slots(op.operands, "")
+
+    def fold(name: str) -> int:
+        return out.computed("fold_lanes", truth, mask, options=(_FOLDS.index(name),))
+
+    if op.has("ballot"):
+        out.emit("ballot", result, truth, mask)
+    elif op.has("uni"):
+        out.emit("compare", result, fold("and"), fold("or"), options=_EQUAL)
+    else:
+        out.emit("move", result, fold("and" if op.has("all") else "or"))
+
+
+def _reduce(out: Builder, op: Op) -> None:
+    fold = op.one_of(_FOLDS) or f"{op.one_of(('min', 'max'))}.{op.type}"
+    out.emit("fold_lanes", *out.slots(op.operands), options=(_FOLDS.index(fold),))
+
+
+CONTROL: dict[str, Decoder] = {
+    **dict.fromkeys(("ret", "exit", "trap"), lambda out, op: out.emit(op.name)),
+    **dict.fromkeys(("bar", "barrier"), _barrier),
+    **dict.fromkeys(("setmaxnreg", "griddepcontrol", "pmevent"), ignored),
+    "bra": lambda out, op: out.branch(op.operands[0]),
+    "brx": _indexed_branch,
+    "brkpt": lambda out, op: out.emit("trap"),
+    "call": _call,
+    "nanosleep": lambda out, op: out.emit("sleep"),
+    "shfl": _shuffle,
+    "vote": _vote,
+    "redux": _reduce,
+    "activemask": lambda out, op: out.emit("live_lanes", out.slot(op.operands[0])),
+    "elect": lambda out, op: out.emit("elect", *out.destinations(op.operands[0]), out.slot(op.operands[1])),
+}

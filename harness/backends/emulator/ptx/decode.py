@@ -1,0 +1,118 @@
+"""From one PTX function to the interpreter's instructions."""
+
+import functools
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from harness.backends.emulator.ptx.arithmetic import ARITHMETIC
+from harness.backends.emulator.ptx.builder import (
+    ARGUMENT_BASE,
+    ZERO,
+    Builder,
+    Linker,
+    Location,
+    NameScope,
+    Op,
+    Unsupported,
+    items,
+)
+from harness.backends.emulator.ptx.control import CONTROL
+from harness.backends.emulator.ptx.copies import COPIES
+from harness.backends.emulator.ptx.matrices import MATRICES
+from harness.backends.emulator.ptx.memory import MEMORY
+from harness.errors import Unavailable
+from harness.model.fault import SourceLine
+from harness.toolchain.ptx import BadPtx, PtxFunction, offsets_of, statements, variable
+
+INSTRUCTIONS = ARITHMETIC | MEMORY | CONTROL | MATRICES | COPIES
+
+_INSTRUCTION = re.compile(r"(?:@\s*(!?)\s*(\S+)\s+)?([a-z]\w*)((?:\.[\w:]+)*)(.*)", re.DOTALL)
+_OPERAND = re.compile(r"(?:\[[^\]]*\]|\{[^}]*\}|\([^)]*\)|[^,\[{(])+")
+_REGISTERS = re.compile(r"\.reg\s*\.(\w+)\s+([^.]*)", re.DOTALL)
+
+
+@functools.cache
+def _is_toolkits(folder: Path) -> bool:
+    return any((each / "cuda_runtime.h").exists() for each in (folder, *folder.parents))
+
+
+class _Lines:
+    """Follows `.loc` from a header back to the line that called it. The toolkit's own headers are left out."""
+
+    def __init__(self, files: Mapping[int, Path]) -> None:
+        self._files = {number: path.resolve() for number, path in files.items() if not _is_toolkits(path.parent)}
+        self._trails: dict[tuple[int, ...], tuple[SourceLine, ...]] = {}
+
+    def trail(self, directive: str) -> tuple[SourceLine, ...]:
+        own, _, caller = directive.partition("inlined_at")
+        file, line, column = map(int, own.partition(",")[0].split())
+        here = (SourceLine(self._files[file], line),) if file in self._files and line else ()
+        trail = self._trails[file, line, column] = here + self._trails.get(tuple(map(int, caller.split())), ())
+        return trail
+
+
+def _declare(out: Builder, text: str, label: str) -> None:
+    scope = out.scopes[-1]
+    if registers := _REGISTERS.fullmatch(text):
+        for name in items(registers[2]):
+            stem, _, count = name.rstrip(">").partition("<")
+            if count:
+                scope.numbered[stem.strip()] = int(count), registers[1]
+            else:
+                scope.names[name] = out.register(registers[1])
+    elif text.startswith(".branchtargets"):
+        out.branch_tables[label] = items(text.removeprefix(".branchtargets"))
+    elif not text.startswith((".pragma", ".callprototype")):
+        declared = variable(text)
+        if declared.space == "shared":
+            scope.names[declared.name] = Location(ZERO, out.linker.shared_offset(declared))
+        else:
+            out.declare_local(declared)
+
+
+def _decode_instruction(out: Builder, text: str) -> None:
+    if not (found := _INSTRUCTION.fullmatch(text)):
+        raise Unsupported
+    negated, guard, name, modifiers, operands = found.groups()
+    out.guard = (ZERO, 0)
+    if guard:
+        out.guard = (out.slot(guard), 0 if negated else 1)
+    listed = tuple(filter(None, map(str.strip, _OPERAND.findall(operands))))
+    INSTRUCTIONS[name](out, Op(name, tuple(modifiers.split(".")[1:]), listed))
+
+
+def decode(function: PtxFunction, files: Mapping[int, Path], linker: Linker) -> Builder:
+    """Raises Unavailable, with the instruction and its line, for what the emulator lacks."""
+    out, lines, label = Builder(linker), _Lines(files), ""
+    for parameter, offset in zip(function.parameters, offsets_of(function.parameters)[0], strict=True):
+        if function.is_kernel:
+            out.scopes[0].names[parameter.name] = Location(ARGUMENT_BASE, offset)
+        else:
+            out.declare_local(parameter)
+    for result in function.results:
+        out.declare_local(result)
+    for kind, text in statements(function.body):
+        try:
+            if kind == "instruction":
+                _decode_instruction(out, text)
+            elif kind == "line":
+                out.lines = lines.trail(text) or out.lines
+            elif kind == "label":
+                out.scopes[-1].labels[label := text] = len(out.code)
+            elif kind == "directive":
+                _declare(out, text, label)
+            else:
+                out.scopes = [*out.scopes, NameScope()] if kind == "open" else out.scopes[:-1]
+        except (Unsupported, LookupError, ValueError, SyntaxError, ArithmeticError):  # a form that no decoder expects
+            place = f"{out.lines[0].path.name}:{out.lines[0].number}: " if out.lines else ""
+            raise Unavailable(
+                f"{place}the emulator cannot run `{' '.join(text.split())[:90]}`; it needs a GPU"
+            ) from None
+    out.guard = (ZERO, 0)
+    out.emit("ret")
+    for branch, target, scopes in out.branches:
+        if not (known := [scope.labels[target] for scope in scopes if target in scope.labels]):
+            raise BadPtx(f"the PTX has no label {target}")
+        branch.offset = known[0]
+    return out

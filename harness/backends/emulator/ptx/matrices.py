@@ -1,0 +1,95 @@
+"""Tensor cores: ldmatrix, stmatrix, mma, wmma and wgmma."""
+
+import re
+
+from harness.backends.emulator.ptx.arithmetic import FORMATS
+from harness.backends.emulator.ptx.builder import ZERO, Builder, Decoder, Op, Unsupported, items, literal
+from harness.toolchain.ptx import TYPE_BYTES
+
+_A, _B, _C = range(3)  # Matrix in fragments.h
+_A_IN_REGISTERS, _NEGATED, _A_TRANSPOSED, _B_TRANSPOSED = 1, 2, 4, 8  # Flag in warpgroup.cpp
+
+
+def _shape(op: Op) -> tuple[int, int, int]:
+    (shape,) = filter(None, (re.fullmatch(r"m(\d+)n(\d+)k(\d+)", word) for word in op.modifiers))
+    m, n, k = map(int, shape.groups())
+    if (
+        op.has("sp", "sp::ordered_metadata", "satfinite", "block_scale")
+        or k not in (4, 8, 16)
+        or m % 8
+        or n % 8
+        or n > 256
+    ):
+        raise Unsupported
+    return m, n, k
+
+
+def _format(kind: str) -> int:
+    return FORMATS[kind][0]
+
+
+def _move_matrices(out: Builder, op: Op) -> None:
+    op.only("sync", "aligned", "m8n8", "x1", "x2", "x4", "trans", "shared", "shared::cta")
+    is_store = op.name == "stmatrix"
+    place, registers = op.operands if is_store else op.operands[::-1]
+    (base, offset, _), slots = out.address(place), out.slots(items(registers))
+    out.emit("move_matrices", base, *slots, options=(op.space, len(slots), op.has("trans"), is_store), offset=offset)
+
+
+def _multiply(out: Builder, op: Op) -> None:
+    (m, n, k), types = _shape(op), op.types
+    d, inputs, c = types[0], types[1] if len(types) > 2 else "f16", types[-1]
+    if k * TYPE_BYTES[inputs] < 16 or m * n > 256:  # the first is Volta's, in which eight lanes hold a matrix
+        raise Unsupported
+    lists = [out.slots(items(text), kind) for text, kind in zip(op.operands, (d, inputs, inputs, c), strict=True)]
+    slots = [number for registers in lists for number in (len(registers), *registers)]
+    out.emit("mma", *slots, options=(m, n, k, *map(_format, (d, inputs, c))))
+
+
+def _wmma(out: Builder, op: Op) -> None:
+    if op.has("mma"):
+        return _multiply(out, op)
+    (m, n, k), is_store = _shape(op), op.has("store")
+    place, registers = op.operands[:2] if is_store else op.operands[1::-1]
+    matrix, rows, cols = (_A, m, k) if op.has("a") else (_B, n, k) if op.has("b") else (_C, m, n)
+    by_rows = op.has("col" if matrix == _B else "row")
+    stride = out.slot(op.operands[2]) if op.operands[2:] else out.constant(cols if by_rows else rows)
+    (base, offset, _), slots = out.address(place), out.slots(items(registers), op.type)
+    options = (op.space, matrix, rows, cols, _format(op.type), by_rows, len(slots), is_store)
+    out.emit("move_fragment", base, stride, *slots, options=options, offset=offset)
+
+
+def _wgmma(out: Builder, op: Op) -> None:
+    if op.has("commit_group"):
+        out.emit("wgmma_commit")
+    elif op.has("wait_group"):
+        out.emit("wgmma_wait", options=(literal(op.operands[0]),))
+    elif not op.has("fence"):
+        (_, n, k), (sums, inputs, _) = _shape(op), op.types
+        d, a, b, adds, *numbers = op.operands
+        scale_a, scale_b, *transposes = map(literal, numbers)
+        in_registers = a[0] == "{"
+        of_a, of_b = [0, 0, *transposes][-2:]
+        flags = {
+            _A_IN_REGISTERS: in_registers,
+            _NEGATED: scale_a * scale_b < 0,
+            _A_TRANSPOSED: of_a,
+            _B_TRANSPOSED: of_b,
+        }
+        slots = [
+            out.slot(adds, "pred"),
+            out.slot(b),
+            *[*out.slots(items(a)), ZERO, ZERO, ZERO][:4],
+            *out.slots(items(d)),
+        ]
+        options = (n, k, _format(sums), _format(inputs), sum(flag for flag, is_set in flags.items() if is_set))
+        out.emit("wgmma", *slots, options=options)
+
+
+MATRICES: dict[str, Decoder] = {
+    "ldmatrix": _move_matrices,
+    "stmatrix": _move_matrices,
+    "mma": _multiply,
+    "wmma": _wmma,
+    "wgmma": _wgmma,
+}

@@ -1,0 +1,78 @@
+"""Loads, stores, atomics, fences and address spaces."""
+
+import itertools
+
+from harness.backends.emulator.ptx.arithmetic import FORMATS
+from harness.backends.emulator.ptx.builder import SHARED, ZERO, Builder, Decoder, Op, Unsupported, items
+from harness.toolchain.ptx import TYPE_BYTES
+
+_ATOMICS = ("add", "min", "max", "inc", "dec", "and", "or", "xor", "exch", "cas")  # as in memory.cpp
+
+
+def _fence_before(out: Builder, op: Op) -> None:
+    if op.has("release", "acq_rel"):
+        out.emit("fence", options=(not op.has("cta", "cluster"),))
+
+
+def _access(out: Builder, op: Op) -> None:
+    is_store = op.name == "st"
+    if op.has("async", "bulk"):
+        raise Unsupported
+    place, values = op.operands[:2] if is_store else op.operands[1::-1]
+    (base, offset, _), slots, nbytes = out.address(place), out.slots(items(values), op.type), TYPE_BYTES[op.type]
+    _fence_before(out, op)
+    options = (op.space, nbytes, len(slots), op.type[0] == "s", op.has("volatile", "relaxed", "acquire", "release"))
+    out.emit(f"{'store' if is_store else 'load'}_{nbytes}", base, *slots, options=options, offset=offset)
+
+
+def _atomic(out: Builder, op: Op) -> None:
+    results, place, values, *more = op.operands if op.name == "atom" else ("_", *op.operands)
+    (base, offset, _), action, nbytes = out.address(place), op.one_of(_ATOMICS), TYPE_BYTES[op.type]
+    if op.has("async") or (op.type in FORMATS and action != "add"):
+        raise Unsupported
+    _fence_before(out, op)
+    operands = out.slots(items(values), op.type)
+    for index, (result, value) in enumerate(zip(itertools.cycle(out.slots(items(results))), operands, strict=False)):
+        if op.type in FORMATS:
+            options = (op.space, *FORMATS[op.type], op.type == "f32" and op.space != SHARED)
+            out.emit("atomic_add_floating", base, result, value, options=options, offset=offset + index * nbytes)
+        else:
+            other = out.slot(more[0]) if action == "cas" else ZERO
+            options = (op.space, nbytes, _ATOMICS.index(action), op.type[0] == "s")
+            out.emit("atomic", base, result, value, other, options=options, offset=offset)
+
+
+def _fence(out: Builder, op: Op) -> None:
+    """Those between proxies order nothing that the emulator tells apart."""
+    if not op.has("proxy", "mbarrier_init"):
+        out.emit("fence", options=(not op.has("cta", "cluster"),))
+
+
+def _convert_address(out: Builder, op: Op) -> None:
+    handler = "move" if op.space != SHARED else "generic_to_shared" if op.has("to") else "shared_to_generic"
+    out.emit(handler, *out.slots(op.operands))
+
+
+def _in_shared(out: Builder, op: Op, text: str) -> int:
+    return out.slot(text) if op.space == SHARED else out.computed("generic_to_shared", out.slot(text))
+
+
+def _map_to_rank(out: Builder, op: Op) -> None:
+    mapped = out.computed("map_to_rank", _in_shared(out, op, op.operands[1]), out.slot(op.operands[2]))
+    out.emit("move" if op.space == SHARED else "shared_to_generic", out.slot(op.operands[0]), mapped)
+
+
+def ignored(out: Builder, op: Op) -> None:
+    """A hint, which changes no result."""
+
+
+MEMORY: dict[str, Decoder] = {
+    **dict.fromkeys(("ld", "ldu", "st"), _access),
+    **dict.fromkeys(("atom", "red"), _atomic),
+    **dict.fromkeys(("fence", "membar"), _fence),
+    **dict.fromkeys(("prefetch", "prefetchu", "createpolicy", "applypriority"), ignored),
+    "cvta": _convert_address,
+    "mapa": _map_to_rank,
+    "getctarank": lambda out, op: out.emit("rank_of", out.slot(op.operands[0]), _in_shared(out, op, op.operands[1])),
+    "isspacep": lambda out, op: out.emit("is_in_space", *out.slots(op.operands), options=(op.space,)),
+}

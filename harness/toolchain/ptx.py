@@ -1,0 +1,163 @@
+"""Reads PTX: a module's variables and functions, and a function's statements."""
+
+import functools
+import math
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from harness.errors import CompileError, Unavailable
+
+TYPE_BYTES = {"pred": 1, "tf32": 4, "bf16": 2, "f16x2": 4, "bf16x2": 4}
+TYPE_BYTES |= {f"{kind}{bits}": bits // 8 for kind in "bsu" for bits in (8, 16, 32, 64)} | {
+    "f16": 2,
+    "f32": 4,
+    "f64": 8,
+}
+
+NAME = r"[A-Za-z_$%][\w$]*"
+_COMMENT_OR_TEXT = re.compile(r'"(?:\\.|[^"\\\n])*"|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_DECLARATION = re.compile(rf"((?:\.\w+(?:\s+\d+\b)?\s*)+)({NAME})\s*((?:\[\s*\d*\s*\]\s*)*)(?:=(.*))?", re.DOTALL)
+_HEADING = re.compile(
+    rf"\.(entry|func)\s*(?:\.attribute\s*\(.*?\)\s*)?(?:\(([^()]*)\))?\s*({NAME})\s*(?:\(([^()]*)\))?(.*)", re.DOTALL
+)
+_MODULE_PART = re.compile(
+    r'\s*(?:\.file\s+(\d+)\s+"((?:\\.|[^"\\])*)".*|\.(?:version|target|address_size)\b.*|(\.section\b[^}]*\})|([^;{=]*)([;{=]))'
+)
+_STATEMENT = re.compile(rf"\s*(?:([{{}}])|\.loc\b(.*)|({NAME})\s*:|([^;]*);)")
+_BRACE = re.compile(r"[{}]")
+
+
+class BadPtx(CompileError):
+    """The text is not PTX."""
+
+
+@dataclass(frozen=True)
+class Variable:
+    space: str  # global, const, shared, local or param
+    name: str
+    type: str
+    count: int  # of elements; 0 for dynamic shared memory
+    alignment: int
+    initialiser: str = ""
+
+    @property
+    def nbytes(self) -> int:
+        return self.count * TYPE_BYTES[self.type]
+
+
+@dataclass(frozen=True)
+class PtxFunction:
+    name: str
+    is_kernel: bool
+    parameters: tuple[Variable, ...]
+    results: tuple[Variable, ...]
+    directives: str  # between its parameters and its body
+    body: str
+
+    def directive(self, name: str) -> tuple[int, int, int] | None:
+        """One that gives up to three sizes, such as maxntid."""
+        if not (found := re.search(rf"\.{name}\s+(\d+)(?:\s*,\s*(\d+))?(?:\s*,\s*(\d+))?", self.directives)):
+            return None
+        x, y, z = map(int, found.groups("1"))
+        return x, y, z
+
+
+@dataclass(frozen=True)
+class PtxModule:
+    files: dict[int, Path]
+    variables: dict[str, Variable]
+    functions: dict[str, PtxFunction]  # those with a body
+
+
+class Statement(NamedTuple):
+    kind: Literal["open", "close", "line", "label", "directive", "instruction"]
+    text: str
+
+
+def variable(text: str) -> Variable:
+    found = _DECLARATION.fullmatch(text.strip())
+    words = re.findall(r"\.(\w+)", found[1]) if found else []
+    spaces = [word for word in words if word in ("global", "const", "shared", "local", "param")]
+    types = [word for word in words if word in TYPE_BYTES]
+    if not (found and spaces and types):
+        raise Unavailable(f"the emulator cannot read the PTX declaration `{' '.join(text.split())[:80]}`")
+    lanes = next((int(word[1:]) for word in words if word in ("v2", "v4")), 1)
+    count = lanes * math.prod(int(size or 0) for size in re.findall(r"\[\s*(\d*)", found[3]))
+    aligned = re.search(r"\.align\s+(\d+)", found[1])
+    alignment = int(aligned[1]) if aligned and "ptr" not in words else lanes * TYPE_BYTES[types[0]]
+    return Variable(spaces[0], found[2], types[0], count, max(alignment, 1), (found[4] or "").strip())
+
+
+def offsets_of(variables: Iterable[Variable], start: int = 0) -> tuple[list[int], int]:
+    """Laid out one after another, as a struct's members are; and where the last one ends."""
+    offsets = []
+    for each in variables:
+        offsets.append(start + -start % each.alignment)
+        start = offsets[-1] + each.nbytes
+    return offsets, start
+
+
+def _closing_brace(text: str, start: int) -> int:
+    depth = 1
+    for brace in _BRACE.finditer(text, start):
+        depth += 1 if brace[0] == "{" else -1
+        if depth == 0:
+            return brace.start()
+    raise BadPtx("the PTX ends inside a function")
+
+
+def _function(heading: re.Match[str], body: str) -> PtxFunction:
+    kind, results, name, parameters, directives = heading.groups("")
+    given, returned = (
+        tuple(variable(item) for item in text.split(",") if item.strip()) for text in (parameters, results)
+    )
+    return PtxFunction(name, kind == "entry", given, returned, directives, body)
+
+
+def parse_module(text: str) -> PtxModule:
+    text = _COMMENT_OR_TEXT.sub(lambda found: found[0] if found[0][0] == '"' else "", text).rstrip()
+    module, at = PtxModule({}, {}, {}), 0
+    while at < len(text):
+        if not (part := _MODULE_PART.match(text, at)):
+            raise BadPtx(f"this is not PTX: `{text[at:].strip()[:60]}`")
+        number, path, _, head, ending = part.groups()
+        at = part.end()
+        if number:
+            module.files[int(number)] = Path(re.sub(r"\\(.)", r"\1", path))
+        elif ending == "{":
+            if not (heading := _HEADING.search(head)):
+                raise BadPtx(f"this is no PTX function: `{head.strip()[:60]}`")
+            end = _closing_brace(text, at)
+            module.functions[heading[3]], at = _function(heading, text[at:end]), end + 1
+        elif ending and not re.search(r"\.(func|entry|pragma|alias)\b", head):
+            if ending == "=":
+                at = text.find(";", at) + 1 or len(text)
+            declared = variable(text[part.start(4) : at - 1])
+            module.variables[declared.name] = declared
+    return module
+
+
+@functools.lru_cache(16)
+def module_in(path: Path) -> PtxModule:
+    """For a file in the cache, which never changes."""
+    return parse_module(path.read_text(errors="replace"))
+
+
+def statements(body: str) -> Iterator[Statement]:
+    at, body = 0, body.rstrip()
+    while at < len(body):
+        if not (found := _STATEMENT.match(body, at)):
+            raise BadPtx(f"a PTX statement has no end: `{body[at:].strip()[:60]}`")
+        brace, line, label, text = found.groups()
+        at = found.end()
+        if brace:
+            yield Statement("open" if brace == "{" else "close", "")
+        elif line is not None:
+            yield Statement("line", line)
+        elif label:
+            yield Statement("label", label)
+        elif text:
+            yield Statement("directive" if text[0] == "." else "instruction", text)
