@@ -16,22 +16,23 @@ TOOLKIT = Path(os.environ.get("CUDA_HOME") or os.environ.get("CUDA_PATH") or "/u
 if not shutil.which("nvcc") and TOOLKIT.is_dir():
     os.environ["PATH"] += f"{os.pathsep}{TOOLKIT}"
 NVCC = shutil.which("nvcc")
+COMPILER = ["nvcc"] if not NVCC and sys.platform != "darwin" else []  # NVIDIA has no wheels for macOS
 
 # Each command of `ladder`, and the extras it needs beside those for a GPU.
 COMMANDS: dict[str, list[str]] = {
     "list": [],
     "doctor": ["opencl"],
-    "bench": ["opencl"],
-    "check": [],
+    "bench": ["opencl", *COMPILER],
+    "check": COMPILER,
     "new": [],
-    "sanitize": [],
-    "mutate": [],
-    "profile": [],
-    "optimize": [],
+    "sanitize": COMPILER,
+    "mutate": COMPILER,
+    "profile": COMPILER,
+    "optimize": COMPILER,
     "compare": [],
-    "tune": ["opencl"],
+    "tune": ["opencl", *COMPILER],
     "report": ["report"],
-    "build": [] if NVCC else ["nvcc"],
+    "build": COMPILER,
 }
 GPU = ["cuda"] if shutil.which("nvidia-smi") and NVCC else []
 MOCK_GPU = ["mock-gpu"] if NVCC and sys.platform == "linux" else []
@@ -87,11 +88,12 @@ def documents(session: nox.Session) -> None:
 @nox.session
 def test(session: nox.Session) -> None:
     """Run the tests. Those that need a GPU skip without one."""
-    install(session, "test", "report", "opencl", *(GPU or MOCK_GPU), *COMMANDS["build"])
+    install(session, "test", "report", "opencl", *(GPU or MOCK_GPU), *COMPILER)
     session.run("python", "tests/pocl.py")
     if not GPU and MOCK_GPU:
         session.run("python", "-m", "tests.mock_gpu.build")
-    session.run("python", "-m", "pytest", "-n", "auto", *session.posargs)
+    # The tests start Python hundreds of times, so it may keep its bytecode.
+    session.run("python", "-m", "pytest", "-n", "auto", *session.posargs, env={"PYTHONDONTWRITEBYTECODE": ""})
 
 
 @nox.session

@@ -1,5 +1,14 @@
 """Every failure that has a message for the user. Each carries the command's exit status."""
 
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class SourceLine:
+    path: Path
+    number: int
+
 
 class LadderError(Exception):
     """The message names the cause and, where there is one, the next step."""
@@ -27,8 +36,19 @@ class CompileError(KernelError):
     """The compiler refused the source."""
 
 
+class MissingHeader(CompileError):
+    """It may be for want of a header that was not found."""
+
+
 class LaunchError(KernelError):
     """The launch asks for more than the device has."""
+
+    def __init__(self, message: str, place: SourceLine | None = None) -> None:
+        super().__init__(message)
+        self.place = place
+
+    def __str__(self) -> str:
+        return f"{self.place.path.name}:{self.place.number}: {self.args[0]}" if self.place else self.args[0]
 
 
 class Crash(KernelError):
@@ -45,3 +65,7 @@ class Misaligned(Crash):
 
 class ToolUnavailable(Unavailable):
     """A tool that watches kernels, such as compute-sanitizer, does not work here for any kernel."""
+
+
+class Declined(Unavailable):
+    """A user's launcher asserts, throws or launches nothing on this problem."""

@@ -52,7 +52,7 @@ Barrier block_barriers[MOST_CLUSTER_BLOCKS], cluster_barrier;
 Fiber scheduler;
 Thread* running;
 char* stacks;
-bool progressed, polled, polled_memory, failed;
+bool progressed, polled, polled_memory, failed, reverses_blocks;
 char failure[1024];
 enum Failure { CRASH, MISALIGNED, GAVE_UP } failure_kind;
 
@@ -264,6 +264,10 @@ void complete_groups(Queue queue, int left_pending) {
 
 extern "C" __attribute__((visibility("default"))) int ladder_failure_kind() { return failure_kind; }
 
+extern "C" __attribute__((visibility("default"))) void ladder_reverse_blocks(int reverses) {
+    reverses_blocks = reverses;
+}
+
 // Returns null, or why the launch failed.
 extern "C" __attribute__((visibility("default"))) const char* ladder_launch(const Job* launch) {
     job = launch, failed = false, failure_kind = CRASH;
@@ -282,7 +286,8 @@ extern "C" __attribute__((visibility("default"))) const char* ladder_launch(cons
     lay_out_windows(*job);
 
     observer::launch_begins(*job);
-    for (uint64_t first = 0; first < blocks && !failed; first += job->cluster_blocks()) {
+    for (uint64_t done = 0; done < blocks && !failed; done += job->cluster_blocks()) {
+        const uint64_t first = reverses_blocks ? blocks - job->cluster_blocks() - done : done;
         if (!observer::block_begins(first)) continue;
         poison_shared();
         reset_threads(per_block);

@@ -15,12 +15,22 @@ constexpr LadderPair ladder_pair(long long first, long long second = 1) { return
 // The six integers of struct Launch in rung.cuh, then a letter for the type of each parameter.
 struct LadderDeclaration {
     int launch[6];
-    char kinds[16];
+    char kinds[32];
 };
+
+// __half, __nv_bfloat16, or a library's class for one of them.
+template <class T, class = void>
+constexpr bool ladder_is_half = false;
+template <class T>
+constexpr bool ladder_is_half<T, std::enable_if_t<sizeof(T) == 2>> = !std::is_integral_v<T>;
 
 template <class T>
 constexpr char ladder_kind() {
     if constexpr (std::is_convertible_v<T, const volatile float*>) return 'p';
+    if constexpr (std::is_convertible_v<T, const volatile double*>) return 'D';
+    if constexpr (std::is_pointer_v<T>) return ladder_is_half<std::remove_pointer_t<T>> ? 'H' : '*';
+    if constexpr (ladder_is_half<T>) return 'h';
+    if constexpr (std::is_same_v<T, bool>) return 'b';
     if constexpr (std::is_floating_point_v<T>) return sizeof(T) == 4 ? 'f' : 'd';
     if constexpr (std::is_integral_v<T> && sizeof(T) == 4) return std::is_signed_v<T> ? 'i' : 'u';
     if constexpr (std::is_integral_v<T> && sizeof(T) == 8) return std::is_signed_v<T> ? 'l' : 'L';

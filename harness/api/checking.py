@@ -7,11 +7,11 @@ from harness.api.kernel_options import KernelOptions
 from harness.api.listener import Finished, Listener, chosen_kernels
 from harness.api.run_options import DeviceOptions
 from harness.api.values import Size, sized_problems
+from harness.checks.check_all import check_all
 from harness.checks.mutants import mutants_of
 from harness.checks.mutate import mutate
 from harness.checks.sanitize import sanitize
 from harness.checks.scope import scope_of
-from harness.checks.verdict import check_all
 from harness.errors import BadInput
 from harness.kernels.catalog import operation_of, rungs
 from harness.model.result import exit_status
@@ -45,7 +45,11 @@ def run_check(
 def run_sanitize(
     which: KernelOptions, where: DeviceOptions, listener: Listener, size: Size | list[Size] | None = None
 ) -> Finished:
-    kernels, options, settings = chosen_kernels(which, listener), which.compiler("profile"), where.settings()
+    kernels, options, settings = (
+        chosen_kernels(which, listener, command="sanitize"),
+        which.compiler("profile"),
+        where.settings(),
+    )
     if not which.names and size is None:
         kernels += which.with_macros(rungs("gemv"))
     sizes = [] if size is None else sized_problems(size, operation_of(kernels))

@@ -16,7 +16,10 @@ from harness.compare.bench import ceilings_for
 from harness.compare.optimize import optimize, verdict_of
 from harness.errors import BadInput
 from harness.kernels.catalog import operation_of
+from harness.kernels.kernel import Kernel
+from harness.model.problem import Problem
 from harness.model.result import exit_status
+from harness.model.settings import RunSettings
 from harness.model.target import Target
 from harness.output.optimize import optimize_report, optimize_text
 from harness.output.tune import tune_text
@@ -47,6 +50,15 @@ def _closing_words(tuning: Tuning, seconds: float, limits: SearchLimits) -> str:
     return text
 
 
+def _shared_by(kernels: Sequence[Kernel], problems: Sequence[Problem], settings: RunSettings) -> list[Problem]:
+    """In the types and layout of the first kernel. Another layout costs the others copies, which are timed."""
+    for kernel in kernels[1:]:
+        ours, theirs = (each.adopted(problems[0], settings) for each in (kernels[0], kernel))
+        if (ours.dtype, ours.c_dtype) != (theirs.dtype, theirs.c_dtype):
+            raise BadInput(f"{kernels[0].name} and {kernel.name} take different types: run them separately")
+    return [kernels[0].adopted(problem, settings) for problem in problems]
+
+
 def run_tune(
     which: KernelOptions,
     what: ProblemOptions,
@@ -71,6 +83,7 @@ def run_tune(
     with ExitStack() as stack:
         opened = [stack.enter_context(Worker(target)) for target in targets]
         problems = what.problems(op, default=lambda: min(worker.device.default_sizes[op] for worker in opened))
+        problems = _shared_by(kernels, problems, settings)
         workers: dict[str, Worker] = {}
         for worker in opened:
             if workers.setdefault(worker.device.name, worker) is worker:
@@ -109,21 +122,21 @@ def run_optimize(
     if library := [kernel.name for kernel in kernels if kernel.path is None]:
         raise BadInput(f"{library[0]} has no source to compare; `ladder bench` times a kernel beside it")
     if not what.algebra.is_ordinary:
-        raise BadInput("optimize judges float32 plus-times only; `ladder tune` takes --dtype and --semiring")
+        raise BadInput("optimize takes a file's types from its signature; `ladder tune` takes --dtype and --semiring")
     report = report or CASUAL_OUTPUT / f"optimize-{re.sub(r'[^A-Za-z0-9_-]', '_', kernels[0].name)}.md"
     if report.suffix.lower() != ".md":
         raise BadInput(f"--report takes a file of its own whose name ends in .md, not {report}")
     require_replaceable(report, [*what.files, *(path for kernel in kernels for path in kernel.files(options))])
 
     op, settings = operation_of(kernels), replace(where.settings(), inputs=what.inputs)
-    problems = what.problems(op, default=lambda: DEFAULT_SIZES[op])
+    problems = _shared_by(kernels, what.problems(op, default=lambda: DEFAULT_SIZES[op]), settings)
     if "beta-zero" in scope.skip and what.beta == 0 and kernels[0].supported.has_beta and what.inputs is None:
         listener.remark("With beta-zero skipped, the kernels run with beta 1.")
         problems = [replace(problem, beta=1.0) for problem in problems]
     with Worker(where.target(options)) as worker:
         listener.announce(worker.device)
         with listener.progress() as progress:
-            results = optimize(worker, kernels, problems, settings, scope, counters, progress)
+            results = optimize(worker, kernels, problems, settings, scope, counters, progress, listener.remark)
         fastest = {str(r.problem): r.kernel for r in results if verdict_of(r) == "fastest"}
         outcome = {
             "timed": worker.device.timed,

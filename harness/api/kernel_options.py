@@ -4,24 +4,26 @@ import functools
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
 from harness.api.values import as_text, listed
+from harness.discovery.user_file import with_launch
 from harness.errors import BadInput
 from harness.kernels.catalog import resolve
+from harness.kernels.flags import LaunchFlags
 from harness.kernels.kernel import Kernel
 from harness.kernels.pickled import as_file
-from harness.kernels.user_file import with_launch
-from harness.kernels.wrapped import Geometry
 from harness.model.source import CompilerOptions, Mode
 
 KernelName = str | os.PathLike[str] | Callable[..., Any]
 Expression = str | int | Sequence[str | int]  # C++, or several that commas will join
 
 
-def _joined(value: Expression | None) -> str | None:
+def _joined(value: Mapping[str, object] | Expression | None) -> str | None:
+    if isinstance(value, Mapping):
+        return ",".join(f"{name}={role}" for name, role in value.items()) or None
     return None if value is None else ",".join(map(str, listed(value)))
 
 
@@ -39,6 +41,10 @@ class KernelOptions:
     grid: Expression | None = None
     shared: Expression | None = None
     multiple_of: Expression | None = None
+    launcher: str | None = None
+    bind: Mapping[str, object] | Expression | None = None
+    layout: Expression | None = None
+    precision: str | None = None
 
     @functools.cached_property
     def _names(self) -> list[str]:
@@ -65,9 +71,13 @@ class KernelOptions:
     def with_macros(self, kernels: Iterable[Kernel]) -> list[Kernel]:
         return [kernel.with_params(self.macros()) for kernel in kernels]
 
-    def kernels(self) -> list[Kernel]:
-        geometry = Geometry(*map(_joined, (self.entry, self.block, self.tile, self.row_axis, self.grid, self.shared)))
-        return self.with_macros(with_launch(resolve(self._names), geometry, _joined(self.multiple_of), self.compiler()))
+    def files(self) -> list[Kernel]:
+        """Before any launch is looked for."""
+        return self.with_macros(resolve(self._names))
+
+    def kernels(self, command: str = "check") -> list[Kernel]:
+        flags = LaunchFlags(**{each.name: _joined(getattr(self, each.name)) for each in fields(LaunchFlags)})
+        return with_launch(self.files(), flags, self.compiler(), command)
 
     def named(self, kernels: Sequence[Kernel]) -> list[str]:
         """Those that the user asked for one by one, not by a glob or by default."""

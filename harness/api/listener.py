@@ -35,7 +35,7 @@ class Finished:
     exit_status: int
 
 
-def chosen_kernels(which: KernelOptions, listener: Listener, *inputs: Path) -> list[Kernel]:
-    kernels = which.kernels()
-    listener.reading([*inputs, *(path for kernel in kernels for path in kernel.files(which.compiler()))])
-    return kernels
+def chosen_kernels(which: KernelOptions, listener: Listener, *inputs: Path, command: str = "check") -> list[Kernel]:
+    """`command` is the one that a message proposes, if a file needs more flags."""
+    listener.reading([*inputs, *(path for kernel in which.files() for path in kernel.files(which.compiler()))])
+    return which.kernels(command)

@@ -30,7 +30,10 @@ def _winners(
     worker: Worker, kernels: Sequence[Kernel], problem: Problem, settings: RunSettings, listener: Listener
 ) -> list[Kernel]:
     require_feasible(problem, worker.device, settings)
-    winners = [tuned(kernel, worker.target.options, worker.device, problem, settings) for kernel in kernels]
+    winners = [
+        tuned(kernel, worker.target.options, worker.device, kernel.adopted(problem, settings), settings)
+        for kernel in kernels
+    ]
     untuned = [kernel.name for kernel, winner in zip(kernels, winners, strict=True) if kernel.path and not winner]
     if untuned:
         listener.remark(
@@ -50,7 +53,10 @@ def run_bench(
     winners: bool = False,
     debug: bool = False,
 ) -> Finished:
-    kernels, options = chosen_kernels(which, listener, *what.files), which.compiler("debug" if debug else "release")
+    kernels, options = (
+        chosen_kernels(which, listener, *what.files, command="bench"),
+        which.compiler("debug" if debug else "release"),
+    )
     op, all_settings = operation_of(kernels), how.all_settings(where.settings(), what.inputs)
     with Worker(where.target(options)) as worker:
         problems = what.problems(op, default=lambda: worker.device.default_sizes[op])
@@ -77,7 +83,7 @@ def run_profile(
     asked: ProfileOptions,
     verify: bool = True,
 ) -> Finished:
-    kernels, options = chosen_kernels(which, listener, *what.files), which.compiler("profile")
+    kernels, options = chosen_kernels(which, listener, *what.files, command="profile"), which.compiler("profile")
     op, settings = operation_of(kernels), replace(where.settings(), inputs=what.inputs, verify=verify)
     problems = what.problems(op, default=lambda: DEFAULT_SIZES[op])
     with Worker(where.target(options)) as worker:
@@ -94,7 +100,7 @@ def run_profile(
 
 
 def run_build(which: KernelOptions, architectures: Sequence[int], mode: Mode, listener: Listener) -> Finished:
-    kernels = chosen_kernels(which, listener) if which.names else which.with_macros(all_sources())
+    kernels = chosen_kernels(which, listener, command="build") if which.names else which.with_macros(all_sources())
     options, device = which.compiler(mode), compiler_as_device()
     listener.remark(f"Compiling in {mode} mode with nvcc {device.versions['toolkit']}")
     record = make_record(build(kernels, architectures, options), device, options, None)

@@ -80,8 +80,8 @@ def check(
 ) -> Report:
     """`ladder check`. `kernel` is a rung's name, a path, "my.py:function", or a function itself.
 
-    `options` are the command's flags: entry, block, tile, row_axis, grid, shared, multiple_of, defines (a dict),
-    include, fast_math, ccbin, backend, device, timeout and seed.
+    `options` are the command's flags: entry, launcher, bind, layout, precision, multiple_of, block, tile, row_axis,
+    grid, shared, defines (a dict), include, fast_math, ccbin, backend, device, timeout and seed.
     Raises BadInput, or Unavailable if there is no verdict.
     """
     _require_known(options)

@@ -53,6 +53,8 @@ def _mistakes(inputs: Inputs) -> Iterator[tuple[str, np.ndarray]]:
     for count in (1, 4, 8, 16, 32, 64):
         if count < k:
             yield f"the last {count} of K's terms are dropped", alpha * a[:, :-count] @ b[:-count] + beta * c
+    if problem != problem.packed():
+        return
     columns_a, columns_b = a.reshape(k, m).T, b.reshape(n, k).T
     yield (
         "it takes the matrices as column-major; they are row-major",
@@ -72,9 +74,9 @@ def likely_cause(inputs: Inputs, got: np.ndarray, wrong: np.ndarray) -> str:
     if untouched[wrong].all() and wrong.sum() > 1:
         far_side = (rows[0] > 0 and problem.m > problem.n) or (cols[0] > 0 and problem.n > problem.m)
         if far_side and wrong.mean() >= 0.5:
-            return "the grid's axes look swapped: try the other --row-axis"
-        return "part of C is never written: a bound is off, or --tile and --block do not fit the kernel"
-    if np.isnan(got[wrong]).all() and all(np.isfinite(array).all() for array in inputs.storage.values()):
+            return "the grid's axes look swapped"
+        return "part of C is never written: a bound is off, or the launch does not fit the kernel"
+    if np.isnan(got[wrong]).all() and all(np.isfinite(inputs.matrix(name)).all() for name in inputs.storage):
         return "NaN comes from memory outside a buffer, from shared memory that nothing wrote, or from 0/0"
     if wrong.sum() == 1 and wrong.size > 1:
         return "one element alone is wrong: look for a special case, or an index that is off by one"

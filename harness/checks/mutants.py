@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.kernels.kernel import Kernel
-from harness.kernels.signature import without_comments
 from harness.model.source import CompilerOptions
 from harness.system.files import read_text
 from harness.system.paths import CU, INCLUDE, SUPPORT
+from harness.toolchain.cpp_text import without_comments
 from harness.toolchain.sources import files_of
 
 ARGUMENTS = SUPPORT / "harmless_mutants.txt"

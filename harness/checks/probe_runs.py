@@ -1,5 +1,6 @@
 """Runs one probe in the worker, and says what was wrong."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import numpy as np
 from harness.backends.protocol import Backend
 from harness.checks.causes import likely_cause, picture
 from harness.checks.probes import Probe
+from harness.errors import Declined, LaunchError
 from harness.kernels.kernel import Kernel
 from harness.model.fault import Fault
 from harness.model.settings import RunSettings
@@ -24,11 +26,21 @@ CALLS = (
     "on the second call, with the same inputs",
     "on the third call, with new inputs in the same buffers",
 )
+MOST_CALLS = 32
 FLUSHES_AS_DELAY = 300  # tens of milliseconds
 
 
 def _integers(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
     return rng.choice([-3, -2, -1, 1, 2, 3], shape)
+
+
+def _signs(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    return rng.choice([-1, 1], shape)
+
+
+def _sparse_signs(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    """About a thousand to a row, however long it is."""
+    return _signs(rng, shape) * (rng.random(shape) * shape[1] < 1024)
 
 
 def _ones_and_twos(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
@@ -54,6 +66,8 @@ KINDS = DISTRIBUTIONS | {
     ),
     "zero-meets-inf": Distribution("two corners of C are 0 * Inf", _with_corners(0, np.inf), _with_corners(np.inf, 0)),
     "integer": Distribution("exact in TF32 and FP16 too", _integers, _integers),
+    "signs": Distribution("exact in sums of 16 bits too", _signs, _signs),
+    "sparse": Distribution("the same for a long K", _sparse_signs, _signs),
     "negative": Distribution(
         "every product is negative", lambda rng, shape: -rng.random(shape), DISTRIBUTIONS["positive"].b
     ),
@@ -68,15 +82,23 @@ class Outcome:
     cause: str = ""
     picture: tuple[str, ...] = ()
     error_ratio: float | None = None
+    is_declined: bool = False  # its launcher does not take the problem
     right_calls: int = 0  # before the wrong one
 
 
-def case_of(probe: Probe, seed: int) -> Case:
-    kind = KINDS[probe.data]
+def case_of(probe: Probe, settings: RunSettings) -> Case:
+    """A plain product of small integers is exact, whatever precision the kernel claims."""
+    kind, seed, problem = KINDS[probe.data], settings.seed, probe.problem
+    is_exact = probe.data in ("integer", "signs", "sparse") and (problem.alpha, problem.beta) == (1, 0)
     inputs = random_inputs(probe.problem, kind, seed, kind.b)
     for name in set(probe.poison) & set(inputs.storage):
         poison(inputs.storage[name])
-    return Case(inputs if "C" in probe.poison else inputs.with_blank_c(), probe.data == "uniform", seed)
+    return Case(
+        inputs if "C" in probe.poison else inputs.with_blank_c(),
+        probe.data == "uniform",
+        seed,
+        "fp32" if is_exact else settings.precision,
+    )
 
 
 def _studied(case: Case, verdict: Verdict, storage: np.ndarray | None) -> Outcome:
@@ -93,24 +115,41 @@ def _studied(case: Case, verdict: Verdict, storage: np.ndarray | None) -> Outcom
     )
 
 
+def lenient(kernel: Kernel, settings: RunSettings) -> RunSettings:
+    """For a run that is not about precision: a C of 16 bits may have been summed in them."""
+    return replace(settings, precision="fp16") if kernel.usual_problem.c_element.is_half else settings
+
+
 def tile_of(backend: Backend, kernel: Kernel) -> tuple[int, int]:
     """Compiles the kernel. For what has no tile of its own, a usual one."""
+    if kernel.tile:
+        with suppress(LaunchError, Declined):
+            kernel.plan(kernel.usual_problem, backend.device, backend.load)
+        return kernel.tile
     tiles = [step.entry.tile for step in kernel.plan(kernel.usual_problem, backend.device, backend.load).passes]
     return max(tiles, key=lambda tile: (min(tile), max(tile)), default=(64, 64))
 
 
 def run_probe(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSettings) -> Outcome:
-    case = case_of(probe, settings.seed)
+    case = case_of(probe, settings)
     run = run_case(backend, kernel, case, replace(settings, time=False, verify=True, misalign=probe.misalign))
     return replace(_studied(case, run.verdict, run.output), trespass=run.trespass)
 
 
+def call_count(probe: Probe) -> int:
+    return min(max(2**23 // max(probe.problem.multiply_adds, 1), len(CALLS)), MOST_CALLS)
+
+
 def run_repeatedly(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSettings) -> Outcome:
-    """Three calls on the same buffers."""
+    """Many calls on the same buffers, with new inputs from the third on."""
     plan = kernel.plan(probe.problem, backend.device, backend.load)
-    first, last = case_of(probe, settings.seed), case_of(probe, settings.seed + 1)
+    first, last = case_of(probe, settings), case_of(probe, replace(settings, seed=settings.seed + 1))
     with workspace(backend, first.inputs, plan, settings) as space:
-        for number, (when, case) in enumerate(zip(CALLS, (first, first, last), strict=True)):
+        for number in range(call_count(probe)):
+            case, when = (
+                first if number < 2 else last,
+                CALLS[number] if number < len(CALLS) else f"on call {number + 1}",
+            )
             upload(space.launches[0], case.inputs.storage)
             launch_once(backend, plan, space.launches[0], settings.time_limit(probe.problem, backend.device))
             storage = next(space.distinct_outputs())
@@ -121,7 +160,7 @@ def run_repeatedly(backend: Backend, kernel: Kernel, probe: Probe, settings: Run
 
 def run_on_busy_stream(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSettings) -> Outcome:
     """A arrives late and C is taken at once, both on the harness's stream. Work on any other misses one of the two."""
-    plan, case = kernel.plan(probe.problem, backend.device, backend.load), case_of(probe, settings.seed)
+    plan, case = kernel.plan(probe.problem, backend.device, backend.load), case_of(probe, settings)
     with (
         workspace(backend, case.inputs, plan, settings) as space,
         backend.allocate(probe.problem.operands["C"].nbytes) as early,

@@ -7,12 +7,11 @@ from threading import Event
 from harness.checks.probe_runs import tile_of
 from harness.checks.probes import Probe, Probes
 from harness.checks.sanitizers import SanitizerRun, in_emulator, on_gpu, worker_threads
-from harness.errors import KernelError, ToolUnavailable, Unavailable
+from harness.errors import Declined, KernelError, ToolUnavailable, Unavailable
 from harness.kernels.kernel import Kernel
 from harness.model.details import Details, SanitizeDetails, ToolState
 from harness.model.problem import Problem
 from harness.model.progress import Progress, silent
-from harness.model.properties import PROPERTIES
 from harness.model.result import Diagnostic, Result, status_of
 from harness.model.settings import RunSettings
 from harness.run.jobs import compile_usual
@@ -27,6 +26,8 @@ Job = tuple[Kernel, Sequence[Probe]]
 def _state(run: SanitizerRun) -> ToolState:
     if run.faults:
         return "fail"
+    if run.error is None and not run.finished:
+        return "not run"
     return "clean" if run.error is None else "stopped" if isinstance(run.error, KernelError) else "not run"
 
 
@@ -34,6 +35,8 @@ def _result(job: Job, runs: Sequence[SanitizerRun], settings: RunSettings, devic
     kernel, probes = job
     faults = [fault for run in runs for fault in run.faults]
     errors = sorted((w.error for w in runs if w.error), key=lambda error: isinstance(error, Unavailable))
+    if not (errors or faults or any(run.finished for run in runs)):
+        errors = [Declined("its launcher takes none of the sizes")]
     reasons = [f"{finding}" + (f" [at {probe}]" if probe else "") for finding, probe in faults]
     reasons = reasons or [str(run.wrong) for run in runs if run.wrong][:1]
     details = SanitizeDetails({run.tool: _state(run) for run in runs}, [str(probe) for probe in probes])
@@ -44,7 +47,7 @@ def _result(job: Job, runs: Sequence[SanitizerRun], settings: RunSettings, devic
         "fail" if reasons else status_of(errors[0]) if errors else "pass",
         reason="\n".join(reasons or map(str, errors[:1])),
         diagnostics=tuple(
-            Diagnostic(finding.breaks, finding.message, *finding.file_and_line, PROPERTIES[finding.breaks].usual_cause)
+            Diagnostic(finding.breaks, finding.message, *finding.file_and_line, finding.usual_cause)
             for finding, _ in faults
         ),
         details=Details().adding(sanitize=details),

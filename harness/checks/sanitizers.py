@@ -4,18 +4,18 @@ import functools
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Event
 
 from harness.backends.emulator.checker import CheckedEmulator
 from harness.backends.protocol import Backend
-from harness.checks.probe_runs import Outcome, case_of, run_probe
+from harness.checks.probe_runs import Outcome, case_of, lenient, run_probe
 from harness.checks.probes import Probe
-from harness.errors import Crash, KernelError, LadderError, Unavailable
+from harness.errors import Crash, Declined, KernelError, LadderError, Unavailable
 from harness.kernels.kernel import Kernel
-from harness.model.fault import Fault
+from harness.model.fault import Fault, FaultKind
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
 from harness.model.target import Target
@@ -39,6 +39,7 @@ class SanitizerRun:
     wrong: Fault | None = None  # the first wrong result
     error: LadderError | None = None  # a failure that no finding explains
     finished: int = 0  # launches that ran to their end
+    stopped: int = 0  # and those that a finding ended
 
     def add_launch(self, probe: Probe, wrong: Fault | None) -> None:
         self.finished += 1
@@ -52,8 +53,9 @@ class SanitizerRun:
     @property
     def faults(self) -> list[tuple[Fault, Probe | None]]:
         """A finding that is no fault by itself counts once something else is wrong."""
-        guilty = self.wrong or any(finding.is_certain for finding, _ in self.findings)
-        return self.findings if guilty else []
+        if any(finding.is_certain for finding, _ in self.findings):
+            return [each for each in self.findings if each[0].kind is not FaultKind.LOST_STORE]
+        return self.findings if self.wrong else []
 
     @property
     def is_clean(self) -> bool:
@@ -87,9 +89,15 @@ def _emulate(
     """What the checker found, and the probe's outcome; None if a finding ended the launch."""
     emulator, outcome = _checked_emulator(options), None
     emulator.faults.clear()
+    emulator.reverses_blocks = probe.reverses_blocks
     emulator.item_bytes = (probe.problem.element_bytes, probe.problem.c_element.itemsize)
     try:
-        outcome = run_probe(emulator, kernel, probe, replace(settings, timeout=_seconds(settings, probe)))
+        outcome = run_probe(
+            emulator,
+            kernel,
+            probe,
+            replace(lenient(kernel, kernel.adapted(settings)), timeout=_seconds(settings, probe)),
+        )
     except Crash:
         if not any(fault.is_certain for fault in emulator.faults.values()):
             raise
@@ -105,13 +113,24 @@ def in_emulator(
         for probe in probes:
             try:
                 findings, outcome = worker.call(_emulate, options, kernel, probe, settings)
+            except Declined:
+                continue
             except (KernelError, Unavailable) as error:
-                run.error = error
+                if not (
+                    probe.reverses_blocks and isinstance(error, Unavailable)
+                ):  # a block may wait for an earlier one
+                    run.error = error
                 break
+            if probe.reverses_blocks and outcome and outcome.wrong and run.is_clean:
+                findings.append(
+                    Fault(FaultKind.RACE_BETWEEN_BLOCKS, f"C depends on the order in which blocks run: {outcome.wrong}")
+                )
             seen = {finding.kind for finding, _ in run.findings}
             run.findings += [(finding, probe) for finding in findings if finding.kind not in seen]
             if outcome:
                 run.add_launch(probe, outcome.wrong)
+            else:
+                run.stopped += 1
             if eager and not run.is_clean:
                 break
     return run
@@ -119,7 +138,7 @@ def in_emulator(
 
 def _launch_apart(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSettings) -> Fault | None:
     """A buffer is set only if it may be read, so that the tools see any other read."""
-    problem, case = probe.problem, case_of(probe, settings.seed)
+    problem, case = probe.problem, case_of(probe, lenient(kernel, kernel.adapted(settings)))
     plan = kernel.plan(problem, backend.device, backend.load)
     with bare_buffers(backend, slots_for(problem, plan, probe.misalign)) as buffers:
         upload(buffers, case.inputs.storage)
@@ -138,7 +157,8 @@ def on_gpu(
             with Worker(target, under=compute_sanitizer.command(tool, log), cancel=cancel) as worker:
                 try:
                     for kernel, probe in ((kernel, probe) for kernel, probes in jobs for probe in probes):
-                        run.add_launch(probe, worker.call(_launch_apart, kernel, probe, settings))
+                        with suppress(Declined):
+                            run.add_launch(probe, worker.call(_launch_apart, kernel, probe, settings))
                 except (KernelError, Unavailable) as error:
                     run.error, crashed_at = error, probe if isinstance(error, Crash) else None
             if run.error is None or not isinstance(run.error, KernelError) or crashed_at:

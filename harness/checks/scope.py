@@ -9,6 +9,8 @@ from harness.errors import BadInput
 from harness.model.problem import Problem
 from harness.model.properties import PROPERTIES
 
+BY_SIZE = ("squares", "rectangles", "edges")
+
 
 @dataclass(frozen=True)
 class Scope:
@@ -30,7 +32,9 @@ def _property_names(words: Iterable[str]) -> frozenset[str]:
 
 
 def scope_of(skip: Iterable[str], only: Iterable[str], sizes: Sequence[Problem] = ()) -> Scope:
-    kept = (_property_names(only) or frozenset(PROPERTIES)) - _property_names(skip)
+    asked = _property_names(only)
+    asked |= set(BY_SIZE) if "launch" in asked else set()  # their runs are what shows a wrong launch
+    kept = (asked or frozenset(PROPERTIES)) - _property_names(skip)
     if not kept:
         raise BadInput("--skip and --only leave no property to check")
     if empty := next((size for size in sizes if not size.m * size.n), None):

@@ -1,184 +1,141 @@
-"""Tests the properties that C's values show, and pins each failure on the one property that explains it."""
+"""Tests the properties that C's values show, in an order in which one fault does not pass for another."""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
-from harness.checks.large_sizes import past_grid_limit, past_int_range, run_large
-from harness.checks.probe_runs import Outcome, run_on_busy_stream, run_probe, run_repeatedly
-from harness.checks.probes import Probe, Probes, Shape, smaller
-from harness.checks.scope import Scope
-from harness.errors import Crash, Hang, LaunchError, Unavailable
-from harness.kernels.kernel import Kernel
+from harness.checks.large_sizes import grid_limit, past_grid_limit, past_int_range, run_large
+from harness.checks.probe_runner import ProbeRunner, Runner
+from harness.checks.probe_runs import Outcome, call_count, lenient, run_on_busy_stream, run_repeatedly
+from harness.checks.probes import Probe, Shape, smaller
+from harness.checks.scope import BY_SIZE
+from harness.checks.wrong_grid import wrong_grid
+from harness.errors import Unavailable
 from harness.model.details import PropertyVerdict
-from harness.model.fault import Fault, FaultKind
-from harness.model.properties import PROPERTIES, State
-from harness.model.settings import RunSettings
-from harness.run.worker import Worker
+from harness.model.fault import FaultKind
+from harness.model.properties import PROPERTIES
 
-Runner = Callable[..., Outcome]
-
-BY_SIZE = ("squares", "rectangles", "edges")
-BY_DATA = ("precision", "scalars", "beta-zero", "alpha-zero", "range", "non-finite", "empty")
-
-
-class Settled(Exception):
-    """No more runs: the kernel hangs, or one fault was all that was asked for."""
+BY_DATA = ("precision", "scalars", "beta-zero", "alpha-zero", "range", "non-finite", "empty", "padded-rows")
 
 
 def _captioned(probe: Probe, outcome: Outcome) -> tuple[str, ...]:
     return (f"C at {probe.problem.size}:", *outcome.picture) if outcome.picture else ()
 
 
-class ValueChecks:
-    def __init__(self, worker: Worker, kernel: Kernel, probes: Probes, settings: RunSettings, scope: Scope) -> None:
-        self.worker, self.kernel, self.probes, self.settings, self.scope = worker, kernel, probes, settings, scope
-        self.judged: dict[str, PropertyVerdict] = {name: PropertyVerdict("skipped") for name in scope.skip}
-        self.error_ratio: float | None = None
-        self.runs, self._imprecise = 0, False
-
-    def failed(self, name: str) -> bool:
-        return name in self.judged and self.judged[name].state == "fail"
-
-    def _note(self, name: str, state: State, note: str = "") -> None:
-        self.judged.setdefault(name, PropertyVerdict(state, note))
-
-    def _blame(self, name: str, probe: Probe, fault: Fault, cause: str = "", picture: Sequence[str] = ()) -> None:
-        if name in self.scope.skip or self.failed(name):
-            return
-        advice = name == "alpha-zero" and not self.probes.as_rung
-        cause = cause or PROPERTIES[name].usual_cause
-        state: State = "advice" if advice else "fail"
-        self.judged[name] = PropertyVerdict(
-            state,
-            "",
-            str(probe),
-            probe.problem.size,
-            fault.message,
-            cause=cause,
-            map=tuple(picture),
-            fault=fault.kind.value,
-        )
-        if self.scope.eager and not advice:
-            raise Settled
-
-    def _run(self, probe: Probe, runner: Runner = run_probe) -> Outcome:
-        """A crash counts as a wrong C too."""
-        self.runs += 1
-        try:
-            outcome = self.worker.call(runner, self.kernel, probe, self.settings)
-        except Hang as hang:
-            self.judged["finishes"] = PropertyVerdict(
-                "not checked"
-            )  # it cannot be skipped, since nothing else can be tested
-            self.scope = replace(self.scope, skip=self.scope.skip - {"finishes"})
-            self._blame("finishes", probe, Fault.of(hang))
-            raise Settled from None
-        except (Crash, LaunchError) as crash:
-            if runner is not run_large:
-                self._blame(
-                    "finishes", probe, Fault.of(crash), "an address far outside a buffer, or a launch that is refused"
-                )
-            return Outcome(Fault.of(crash))
-        if outcome.trespass:
-            self._blame(outcome.trespass.breaks, probe, outcome.trespass)
-        return outcome
-
-    def _exact(self, probe: Probe) -> Probe:
-        return replace(probe, data="integer") if probe.data == "uniform" else probe
-
-    def _try(self, probe: Probe) -> tuple[Probe, Outcome]:
-        """What is wrong on real numbers and right on small integers is a matter of precision alone."""
-        if self._imprecise:
-            return self._exact(probe), self._run(self._exact(probe))
-        outcome = self._run(probe)
-        if probe.data == "uniform" and outcome.wrong and math.isfinite(outcome.error_ratio or math.inf):
-            if not (exact := self._run(self._exact(probe))).wrong:
-                self._imprecise = True
-                evidence = f"the error ratio is {outcome.error_ratio:,.0f}, and FP32 stays under 16; {outcome.wrong}"
-                self._blame("precision", probe, Fault(FaultKind.WRONG_VALUE, evidence))
-                return self._exact(probe), exact
-        elif probe.data == "uniform" and not outcome.wrong:
-            self.error_ratio = max(self.error_ratio or 0, outcome.error_ratio or 0)
-        return probe, outcome
-
+class ValueChecks(ProbeRunner):
     def _shrunk(self, name: str, probe: Probe, outcome: Outcome) -> tuple[Probe, Outcome]:
         """Keeps to sizes at which no other known fault would take over. After a crash, each try costs a new process."""
         supported, tile = self.kernel.supported, self.probes.tile
         any_size = name in ("edges", "empty") or (name in BY_DATA and self.judged["edges"].state == "pass")
         whole = math.lcm(*tile, 4)
         steps = [math.lcm(multiple, 1 if any_size else whole) for multiple in supported.multiple_of]
-        if self.scope.eager or self.scope.sizes or name == "rectangles":
+        if self.scope.eager or self.scope.sizes or name in ("rectangles", "long", "padded-rows"):
             return probe, outcome
         if name == "squares" or supported.square or (outcome.wrong and outcome.wrong.kind is FaultKind.CRASH):
             least = probe.at([min(size, step) for size, step in zip(probe.shape, steps, strict=True)])
             least = replace(least, problem=supported.nearest(least.problem))
-            found = self._run(least) if least.problem.multiply_adds < probe.problem.multiply_adds else Outcome()
+            found = self.run(least) if least.problem.multiply_adds < probe.problem.multiply_adds else Outcome()
             return (least, found) if found.wrong else (probe, outcome)
         for axis in range(3):
             for candidate in smaller(probe, axis, steps[axis], (*tile, 32)[axis]):
-                if (found := self._run(candidate)).wrong:
+                if (found := self.run(candidate)).wrong:
                     probe, outcome = candidate, found
                     break
         return probe, outcome
+
+    def _fail(self, name: str, probe: Probe, first: Outcome) -> None:
+        assert first.wrong is not None
+        self.require_steady()
+        picture = _captioned(probe, first)
+        may_be_grid = self.has_own_launch and name in (*BY_SIZE, "long")
+        if may_be_grid and (found := wrong_grid(self.worker, self.kernel, probe, self.probes.tile, self.settings)):
+            for each in ("launch", name):
+                self.blame(each, probe, replace(first.wrong, place=found[0]), found[1], picture)
+            return
+        least, outcome = self._shrunk(name, probe, first)
+        cause = "" if name in ("beta-zero", "alpha-zero", "range", "non-finite", "padded-rows", "long") else first.cause
+        if first.wrong.kind is FaultKind.LAUNCH_REFUSED:
+            cause = PROPERTIES["launch"].usual_cause
+        self.blame(name, least, outcome.wrong or first.wrong, cause, picture)
 
     def _test(self, name: str, probes: Sequence[Probe]) -> list[Shape]:
         """Returns the shapes that were right."""
         right: list[Shape] = []
         for planned in () if name in self.judged else probes:
-            probe, first = self._try(planned)
-            if first.wrong:
-                least, outcome = self._shrunk(name, probe, first)
-                specific = name not in ("beta-zero", "alpha-zero", "range", "non-finite")
-                self._blame(
-                    name, least, outcome.wrong or first.wrong, first.cause if specific else "", _captioned(probe, first)
-                )
+            probe, outcome = self.attempt(planned, name == "precision")
+            if outcome.wrong:
+                self._fail(name, probe, outcome)
                 return right
-            right.append(probe.shape)
-        runs = f"{len(probes)} run{'s' if len(probes) > 1 else ''}"
-        self._note(name, "pass" if probes else "not claimed", runs if probes else "")
+            right += [] if outcome.is_declined else [probe.shape]
+        if name == "long" and right:
+            self.note(name, "pass", ", ".join("x".join(map(str, shape)) for shape in right))
+        elif right:
+            self.note(name, "pass", f"{len(right)} run{'s' if len(right) > 1 else ''}")
+        self.note(name, "not claimed", "its launcher declines" if probes else "")
         return right
 
     def _test_sizes(self) -> list[Shape]:
         """Returns shapes to test the other properties on: whole tiles, and odd sizes if those are right."""
         square = replace(self.probes.squares()[0], data="whole")
         # Before any other run, since a kernel may be right on its first call only.
-        calls = Outcome() if "repeat" in self.judged else self._run(square, run_repeatedly)
+        calls = (
+            Outcome()
+            if "repeat" in self.judged
+            else self.run(square, run_repeatedly, lenient(self.kernel, self.settings))
+        )
         if calls.wrong and calls.right_calls:
-            self._blame("repeat", square, calls.wrong, picture=_captioned(square, calls))
+            self.blame("repeat", square, calls.wrong, picture=_captioned(square, calls))
         right: dict[str, list[Shape]] = {}
         for name in BY_SIZE:
             if blocker := next(filter(self.failed, ("repeat", "squares", "rectangles")), None):
-                self._note(name, "not checked", f"{blocker} fails")
+                self.note(name, "not checked", f"{blocker} fails")
             elif name == "rectangles" and self.kernel.supported.square:
-                self._note(name, "not claimed")
+                self.note(name, "not claimed")
             right[name] = self._test(name, getattr(self.probes, name)())
         if calls.wrong and self.failed("squares"):
-            self._note("repeat", "not checked", "squares fails")
+            self.note("repeat", "not checked", "squares fails")
         elif calls.wrong:
-            self._blame("repeat", square, calls.wrong, picture=_captioned(square, calls))
-        self._note("repeat", "pass", "3 calls")
+            self.blame("repeat", square, calls.wrong, picture=_captioned(square, calls))
+        self.note(
+            "repeat",
+            *(
+                ("not checked", "its launcher declines")
+                if calls.is_declined
+                else ("pass", f"{call_count(square)} calls")
+            ),
+        )
         odd = self.probes.cut_tiles() if self.judged["edges"].state == "pass" else []
-        whole = [square.shape] if "squares" in self.scope.skip else right["squares"][:1]
+        whole = [square.shape] if "squares" in self.scope.skip else (right["squares"] or right["rectangles"])[:1]
         return list(dict.fromkeys(whole + odd))
+
+    def _test_long(self) -> None:
+        if blocker := next(filter(self.failed, ("repeat", "squares", "rectangles")), None):
+            return self.note("long", "not checked", f"{blocker} fails")
+        probes = self.probes.long((1, 1, 1) if self.judged["edges"].state == "pass" else self.probes.whole)
+        if not probes:
+            return self.note("long", "not checked", "its tiles are too large to emulate many")
+        self._test("long", probes)
 
     def _test_watched(self) -> None:
         """The sanitizers' runs, unwatched. They mix odd sizes with alpha and beta, so only a first fault is new."""
         for probe in self.probes.watched() if {"finishes", "inputs", "bounds"} - self.scope.skip else ():
             is_news = all(self.judged[name].state in ("pass", "advice", "not claimed") for name in (*BY_SIZE, *BY_DATA))
-            if not self.failed("finishes") and (outcome := self._run(probe)).wrong and is_news:
-                self._blame("edges", probe, outcome.wrong, outcome.cause, _captioned(probe, outcome))
+            if self.failed("finishes") or self.failed("launch"):
+                return
+            if (outcome := self.run(probe, settings=lenient(self.kernel, self.settings))).wrong and is_news:
+                self.require_steady()
+                self.blame("edges", probe, outcome.wrong, outcome.cause, _captioned(probe, outcome))
 
     def _test_data(self, shapes: Sequence[Shape]) -> None:
         for name in BY_DATA:
             if not shapes or self.failed("repeat"):
-                self._note(name, "not checked", "no size is right")
-            elif name in ("range", "non-finite") and self._imprecise:
-                self._note(name, "not checked", "it needs precision")
+                self.note(name, "not checked", "repeat fails" if self.failed("repeat") else "no size is right")
+            elif name in ("range", "non-finite") and self.is_imprecise:
+                self.note(name, "not checked", "it needs precision")
             elif name in ("alpha-zero", "non-finite", "empty") and self.failed("scalars"):
-                self._note(name, "not checked", "scalars fails")
+                self.note(name, "not checked", "scalars fails")
             elif name == "empty" and (blocker := next(filter(self.failed, BY_SIZE), None)):
-                self._note(name, "not checked", f"{blocker} fails")
+                self.note(name, "not checked", f"{blocker} fails")
             else:
                 probes = self.probes.on(name, shapes)
                 if self.failed("scalars"):
@@ -188,23 +145,25 @@ class ValueChecks:
                 self._test(name, probes)
 
     def _test_once(self, name: str, probes: Sequence[Probe], runner: Runner) -> None:
+        taken = []
         try:
             for probe in () if name in self.judged else probes:
-                if wrong := self._run(probe, runner).wrong:
-                    return self._blame(name, probe, wrong)
+                if (outcome := self.run(probe, runner)).wrong:
+                    return self.blame(name, probe, outcome.wrong)
+                taken += [] if outcome.is_declined else [probe.problem.size]
         except Unavailable as reason:
-            self._note(name, "not checked", str(reason))
-        self._note(name, "pass" if probes else "not claimed", ", ".join(probe.problem.size for probe in probes))
+            self.note(name, "not checked", str(reason))
+        self.note(name, "pass" if taken else "not claimed", ", ".join(taken))
 
-    def test_values(self, doing: Callable[[str], None]) -> None:
-        doing("sizes")
-        shapes = self._test_sizes()
-        doing("data")
-        self._test_data(shapes)
-        self._test_watched()
-        if not self.kernel.planner.runs_host_code:
-            self._note("stream", "pass", "the harness launches it")
-        doing("large sizes")
+    def _advise_on_grid(self) -> None:
+        if "large-grid" in self.judged or self.kernel.is_ours or self.kernel.supported.square:
+            return
+        if limit := self.worker.call(grid_limit, self.kernel):
+            last = f"{limit[0]} = {limit[1]:,}"
+            words = f"past {last} the launch is refused, since grid.y and grid.z end at 65,535"
+            self.judged["large-grid"] = PropertyVerdict("advice", f"up to {last}", cause=words)
+
+    def _test_on_gpu(self) -> None:
         tests = {
             "stream": (self.probes.make([(2048, 2048, 1024)], data="integer"), run_on_busy_stream),
             "large-index": (past_int_range(self.probes), run_large),
@@ -213,9 +172,33 @@ class ValueChecks:
         for name, (probes, runner) in tests.items():
             needed = ("repeat", *(BY_SIZE[:2] if name == "stream" else BY_SIZE))
             if not self.worker.device.arch:
-                self._note(name, "not checked", "needs an NVIDIA GPU")
+                self.note(name, "not checked", "needs an NVIDIA GPU")
             elif blocker := next(filter(self.failed, needed), None):
-                self._note(name, "not checked", f"{blocker} fails")
+                self.note(name, "not checked", f"{blocker} fails")
             self._test_once(name, probes, runner)
-        self._note("finishes", "pass", f"{self.runs} runs")
-        self._note("inputs", "pass", f"{self.runs} runs")
+
+    def _note_launch(self) -> None:
+        origin = self.kernel.planner.origin()
+        is_right = origin.kind == "declared" or not any(map(self.failed, ("repeat", *BY_SIZE)))
+        self.note("launch", "pass" if is_right and origin.kind in ("declared", "own code") else "not checked")
+
+    def test_values(self, doing: Callable[[str], None]) -> None:
+        doing("sizes")
+        shapes = self._test_sizes()
+        doing("data")
+        self._test_data(shapes)
+        self._test_watched()
+        doing("large sizes")
+        self._test_long()
+        if not self.failed("repeat"):
+            self.require_steady()
+        if self.has_own_launch:
+            self.note("stream", "not checked", "its launches are replayed in order, on one stream")
+        elif not self.kernel.planner.runs_host_code:
+            self.note("stream", "pass", "the harness launches it")
+        if not self.worker.device.arch:
+            self._advise_on_grid()
+        self._test_on_gpu()
+        self._note_launch()
+        for name in ("finishes", "inputs"):
+            self.note(name, *(("pass", f"{self.runs} runs") if self.runs else ("not checked", "nothing ran")))

@@ -1,6 +1,5 @@
 """`ladder check`: a verdict on each property of a kernel."""
 
-import itertools
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -8,25 +7,22 @@ from dataclasses import replace
 from functools import partial
 from threading import Event
 
+from harness.checks.probe_runner import Settled
 from harness.checks.probe_runs import tile_of
 from harness.checks.probes import Probes
 from harness.checks.sanitizers import EMULATOR_COVERS, SanitizerRun, in_emulator, on_gpu, with_lines, worker_threads
 from harness.checks.scope import Scope
-from harness.checks.value_checks import BY_SIZE, Settled, ValueChecks
+from harness.checks.value_checks import ValueChecks
 from harness.errors import KernelError, Unavailable
 from harness.kernels.kernel import Kernel
 from harness.model.details import CheckDetails, Details, PropertyVerdict
 from harness.model.fault import FaultKind
-from harness.model.problem import Problem, parse_sizes
+from harness.model.problem import parse_sizes
 from harness.model.progress import Progress, silent
 from harness.model.properties import PROPERTIES
 from harness.model.result import Diagnostic, Result, Status
 from harness.model.settings import RunSettings
-from harness.model.target import Target
-from harness.run.jobs import compile_usual
-from harness.run.limits import require_feasible
 from harness.run.worker import Worker
-from harness.system.paths import as_argument
 from harness.toolchain import compute_sanitizer
 
 EVERYTHING = Scope()
@@ -51,6 +47,10 @@ def _with_sanitizers(judged: Mapping[str, PropertyVerdict], runs: Sequence[Sanit
     certain = {finding.breaks for run in runs for finding, _ in run.findings if finding.is_certain}
     failed = certain | {name for name, found in judged.items() if found.state == "fail"}
     explains = {"barriers": {"uninitialised", "edges"}, "beta-zero": {"beta-zero"}}
+    lost = [fault for run in runs for fault, _ in run.findings if fault.kind is FaultKind.LOST_STORE]
+    if lost and not certain and "squares" in failed and "launch" not in failed:
+        file, line = lost[0].file_and_line
+        merged["squares"] = replace(judged["squares"], file=file, line=line, cause=lost[0].message)
     for name in (*EMULATOR_COVERS, "beta-zero"):
         old = judged.get(name, PropertyVerdict("not checked"))
         seen = [
@@ -70,39 +70,46 @@ def _with_sanitizers(judged: Mapping[str, PropertyVerdict], runs: Sequence[Sanit
                 note=tools,
                 file=file,
                 line=line,
-                cause=PROPERTIES[name].usual_cause,
+                cause=finding.usual_cause,
             )
         elif old.state == "not checked" and name != "beta-zero":
-            tools = ", ".join(run.tool for run in able if run.finished and not run.error)
+            tools = ", ".join(run.tool for run in able if run.finished and not (run.error or run.stopped))
             why = next((str(run.error).partition("\n")[0] for run in able if run.error), "")
-            why = why or ("every launch ends in a fault" if able else "only the emulator sees this")
+            why = why or ("another fault ends its launches early" if able else "only the emulator sees this")
             merged[name] = (
                 PropertyVerdict("pass", tools) if tools else PropertyVerdict("not checked", why if runs else "")
             )
     return merged
 
 
-def _command(kernel: Kernel, target: Target, backend: str, settings: RunSettings) -> list[str]:
-    options, steps = target.options, kernel.supported.multiple_of[:: 2 if kernel.op == "gemv" else 1]
+def command_for(kernel: Kernel, worker: Worker, settings: RunSettings) -> list[str]:
+    """The `ladder check` of this kernel, here."""
     flags = {
-        **kernel.planner.launch_flags(),
-        "multiple_of": ",".join(map(str, steps)) if max(steps) > 1 else None,
-        "ccbin": options.ccbin,
-        "backend": backend,
-        "device": target.device or None,
-        "timeout": settings.timeout,
-        "seed": settings.seed,
+        "--backend": worker.device.backend,
+        "--device": worker.target.device or None,
+        "--timeout": settings.timeout,
     }
-    words = ["ladder", "check", kernel.argument]
-    for flag, value in flags.items():
-        if value is not None:
-            words += [f"--{flag.replace('_', '-')}", str(value)]
-    words += [f"-D{macro}={value}" for macro, value in kernel.params.items()]
-    words += [f"-I{as_argument(folder)}" for folder in options.include_folders]
-    return [*words, "--fast-math"] if options.fast_math else words
+    given = [word for flag, value in flags.items() if value is not None for word in (flag, str(value))]
+    return kernel.command("check", worker.target.options) + given
 
 
-def _summary(judged: Mapping[str, PropertyVerdict]) -> tuple[Status, str]:
+def _repeating(command: list[str], name: str, found: PropertyVerdict, values: ValueChecks) -> str:
+    if name == "repeat" and values.has_drifted:  # it may take all the runs to show
+        return shlex.join(command)
+    return shlex.join([*command, "--only", name, *(["--size", found.size] if found.size else [])])
+
+
+def _only_for(values: ValueChecks) -> list[str]:
+    kernel = values.kernel
+    limits = kernel.supported.limits(kernel.op) + kernel.supported.conventions()
+    if values.settings.precision != kernel.supported.precision and not values.is_imprecise:
+        limits.append("sums in FP16, which are accepted since C is half")
+    if sizes := dict.fromkeys(probe.problem.size for probe in values.declined if probe.problem.alpha):
+        limits.append(f"problems that its launcher takes (it declines {', '.join([*sizes][:3])})")
+    return limits + (["the sizes given"] if values.scope.sizes else [])
+
+
+def summary(judged: Mapping[str, PropertyVerdict]) -> tuple[Status, str]:
     failed = {name: found for name, found in judged.items() if found.state == "fail"}
     if failed:
         explained = any(name in failed for name in EMULATOR_COVERS) and judged["finishes"].fault != FaultKind.HANG
@@ -126,7 +133,7 @@ def check(
 ) -> Result:
     """`settings` gives the seed and the time limit. `details.check` holds the properties."""
     device, problem = worker.device, kernel.usual_problem
-    command = _command(kernel, worker.target, device.backend, settings)
+    command = [*command_for(kernel, worker, settings), "--seed", str(settings.seed)]
     settings = kernel.adapted(settings)
     progress(0, 1, f"{kernel.name}: compiling")
     try:
@@ -139,6 +146,7 @@ def check(
             bool(device.arch),
             kernel.is_ours or scope.as_rung,
             scope.sizes,
+            kernel.tensor_cores,
         )
         values, runs = ValueChecks(worker, kernel, probes, settings, scope), list[SanitizerRun]()
         with worker_threads() as (pool, cancel), suppress(Settled):
@@ -154,41 +162,23 @@ def check(
 
     merged = _with_sanitizers(values.judged, runs)
     judged = {name: merged.get(name, PropertyVerdict("not checked")) for name in PROPERTIES}
+    judged["launch"] = replace(judged["launch"], note=kernel.planner.origin().words)
     for name, found in judged.items():
         if found.state in ("fail", "advice"):
-            narrowed = ["--only", name, *(["--size", found.size] if found.size else [])]
-            judged[name] = replace(found, repeat=shlex.join(command + narrowed))
+            judged[name] = replace(found, repeat=_repeating(command, name, found, values))
     faults = {name: found for name, found in judged.items() if found.state == "fail"}
     if size := next((found.size for found in faults.values() if found.size), None):
-        (problem,) = parse_sizes(size, kernel.op)
-    status, reason = _summary(judged)
-    limits = kernel.supported.limits(kernel.op) + (["the sizes given"] if scope.sizes else [])
-    whole_tiles_only = [judged[name].state for name in BY_SIZE] == ["pass", "pass", "fail"]
-    right_on = ",".join(map(str, probes.whole[:: 2 if kernel.op == "gemv" else 1])) if whole_tiles_only else None
+        problem = kernel.supported.adopted(*parse_sizes(size, kernel.op))
+    status, reason = summary(judged)
+    if status not in ("fail", "error") and values.declined and not values.runs:
+        status, reason = "skipped", "its launcher takes none of the problems: --size gives others"
     return kernel.result(
         problem,
-        settings,
+        values.settings,
         device.name,
         status,
         reason=reason,
         error_ratio=values.error_ratio,
         diagnostics=tuple(Diagnostic(name, j.message, j.file, j.line, j.cause) for name, j in faults.items()),
-        details=Details().adding(check=CheckDetails(settings.seed, limits, right_on, judged)),
+        details=Details().adding(check=CheckDetails(settings.seed, _only_for(values), None, judged)),
     )
-
-
-def check_all(
-    worker: Worker, kernels: Sequence[Kernel], settings: RunSettings, scope: Scope, progress: Progress = silent
-) -> list[Result]:
-    for kernel, shape in itertools.product(kernels, scope.sizes):
-        kernel.require_supported(problem := Problem(*shape, op=kernel.op))
-        if not {"large-index", "large-grid"} >= set(PROPERTIES) - scope.skip:
-            require_feasible(problem, worker.device, settings)
-    progress(0, len(kernels), "compiling")
-    compile_usual(worker, kernels)
-    results: list[Result] = []
-    for kernel in kernels:
-        results.append(
-            check(worker, kernel, settings, scope, lambda _, __, doing: progress(len(results), len(kernels), doing))
-        )
-    return results

@@ -23,7 +23,7 @@ class KernelFlags(KernelOptions):
     fast_math: Annotated[bool, Option("--fast-math", help="Pass --use_fast_math to nvcc.")] = False
     ccbin: Annotated[str | None, Option(metavar="PATH", help="The host compiler, such as MSVC's cl.exe.")] = None
     entry: Annotated[
-        str | None, Option(metavar="NAME", help="Which kernel of your file, with its template arguments.")
+        str | None, Option(metavar="NAME", help="Which kernel of your file, with its template arguments; or all.")
     ] = None
     block: Annotated[str | None, Option(metavar="X[,Y]", help="Threads in a block of your kernel.")] = None
     tile: Annotated[str | None, Option(metavar="ROWS,COLS", help="The part of C that one block computes.")] = None
@@ -33,3 +33,9 @@ class KernelFlags(KernelOptions):
     ] = None
     shared: Annotated[str | None, Option(metavar="BYTES", help="Dynamic shared memory of a block.")] = None
     multiple_of: Annotated[str | None, Option(metavar="M,N,K", help="Your kernel is only for such sizes.")] = None
+    launcher: Annotated[str | None, Option(metavar="NAME", help="Which host function of your file to call.")] = None
+    bind: Annotated[str | None, Option(metavar="PARAMETER=ROLE,...", help="Such as 'N=K,K=N,Md=A,stages=2'.")] = None
+    layout: Annotated[str | None, Option(metavar="row,col,row", help="How your kernel takes A, B and C.")] = None
+    precision: Annotated[
+        str | None, Option(metavar="fp32|tf32|fp16", help="What your kernel claims for its products and sums.")
+    ] = None

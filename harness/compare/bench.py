@@ -22,13 +22,13 @@ from harness.run.worker import Worker
 MANY_PROBLEMS = 6  # from here on, one table holds them all
 
 
-def bench(
+def _bench_alike(
     worker: Worker,
     kernels: Sequence[Kernel],
     problems: Sequence[Problem],
     all_settings: Sequence[RunSettings],
-    cpu: bool = False,
-    progress: Progress = silent,
+    cpu: bool,
+    progress: Progress,
 ) -> list[Result]:
     """In the emulator, which has no times to show, a few problems get counts instead."""
     counts = not worker.device.timed and len(problems) < MANY_PROBLEMS and not any(s.streams for s in all_settings)
@@ -58,6 +58,25 @@ def bench(
                 group.append(with_counts(worker, result, kernel, problem, settings) if counted else result)
             results += beside_baseline(group)
     return results
+
+
+def bench(
+    worker: Worker,
+    kernels: Sequence[Kernel],
+    problems: Sequence[Problem],
+    all_settings: Sequence[RunSettings],
+    cpu: bool = False,
+    progress: Progress = silent,
+) -> list[Result]:
+    """A user's kernel runs in its own types and layout, so kernels that differ in those get a table each."""
+    groups: dict[tuple[Problem, ...], list[Kernel]] = {}
+    for kernel in kernels:
+        groups.setdefault(tuple(kernel.adopted(problem, all_settings[0]) for problem in problems), []).append(kernel)
+    return [
+        result
+        for own, alike in groups.items()
+        for result in _bench_alike(worker, alike, own, all_settings, cpu, progress)
+    ]
 
 
 def ceilings_for(worker: Worker, settings: RunSettings) -> dict[str, float]:

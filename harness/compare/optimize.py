@@ -2,8 +2,9 @@
 
 import difflib
 import hashlib
+import math
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,12 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from harness.checks.narrower_claim import Claim, claim_words, narrowest
+from harness.checks.probes import Probes
 from harness.checks.scope import Scope
 from harness.checks.verdict import check
 from harness.compare.change import change_between
-from harness.compare.outputs import KINDS, likeness, output_of
+from harness.compare.outputs import KINDS, kinds_for, likeness, output_of
 from harness.errors import KernelError, Unavailable
 from harness.kernels.kernel import Kernel
 from harness.model.details import Details, OptimizeDetails
@@ -48,8 +51,13 @@ def _source_facts(kernel: Kernel, original: Kernel) -> dict[str, str]:
 def _compared_on(original: Kernel, scope: Scope, timed: Problem) -> Problem:
     """Sizes that cut every tile, and both scalars, as far as the original claims them."""
     m, n, k = (256, 256, 256) if scope.skip & {"edges", "rectangles"} else (133, 197, 259)
-    alpha, beta = (timed.alpha, timed.beta) if "scalars" in scope.skip else (0.7, 1.3)
-    return original.supported.nearest(Problem(m, 1 if original.op == "gemv" else n, k, alpha, beta, op=original.op))
+    alpha, beta = (
+        (timed.alpha, timed.beta)
+        if "scalars" in scope.skip
+        else Probes(original.op, (1, 1), original.supported).scalars
+    )
+    problem = Problem(m, 1 if original.op == "gemv" else n, k, alpha, beta, op=original.op)
+    return original.supported.adopted(original.supported.nearest(problem))
 
 
 def _narrower(kernel: Kernel, original: Kernel) -> list[str]:
@@ -81,12 +89,31 @@ def _against_original(
     return result
 
 
+def _claim_of(worker: Worker, original: Kernel, settings: RunSettings, scope: Scope, progress: Progress) -> Claim:
+    """An original may need whole tiles or a zeroed C. Any other convention is for its author to claim."""
+    result = check(worker, original, settings, scope, progress)
+    claim = narrowest(worker, original, result, settings, scope, progress)
+    if (
+        claim
+        and claim.result.status == "pass"
+        and replace(claim.kernel.flags, multiple_of=original.flags.multiple_of) == original.flags
+    ):
+        return claim
+    return Claim(original, scope, result)
+
+
+def _held_to(original: Kernel, variant: Kernel) -> Kernel:
+    m, n, k = map(math.lcm, original.supported.multiple_of, variant.supported.multiple_of)
+    flags = replace(variant.flags, multiple_of=original.flags.multiple_of)
+    return replace(variant, flags=flags, supported=replace(variant.supported, multiple_of=(m, n, k)))
+
+
 def _judged(
-    worker: Worker, kernels: Sequence[Kernel], timed: Problem, settings: RunSettings, scope: Scope, progress: Progress
+    worker: Worker, kernels: Sequence[Kernel], claim: Claim, timed: Problem, settings: RunSettings, progress: Progress
 ) -> list[Result]:
     """Whether each is right. Nothing is held against a wrong original."""
-    original, results = kernels[0], list[Result]()
-    originals = {kind: np.empty(0) for kind, name in KINDS.items() if name not in scope.skip}
+    original, scope, results = kernels[0], claim.scope, list[Result]()
+    originals = {kind: np.empty(0) for kind in kinds_for(timed) if KINDS[kind] not in scope.skip}
     for kernel in kernels:
         about = (timed, settings, worker.device.name)
         if results and results[0].status != "pass":
@@ -95,12 +122,18 @@ def _judged(
             result = kernel.result(*about, "fail", reason=f"does less than the original: only {' and '.join(narrower)}")
         else:
             plain = replace(settings, inputs=None)
-            result = check(
-                worker, kernel, plain, scope, lambda _, __, doing: progress(len(results), len(kernels), doing)
+            result = (
+                claim.result
+                if kernel is original
+                else check(
+                    worker, kernel, plain, scope, lambda _, __, doing: progress(len(results), len(kernels), doing)
+                )
             )
             if result.status in ("pass", "fail"):
                 compared_on = _compared_on(original, scope, timed)
-                result = _against_original(worker, kernel, result, compared_on, settings, originals)
+                result = _against_original(
+                    worker, kernel, result, compared_on, replace(settings, precision=result.precision), originals
+                )
         results.append(_about(result, **_source_facts(kernel, original)))
     return results
 
@@ -169,12 +202,18 @@ def optimize(
     scope: Scope,
     counters: Counters,
     progress: Progress = silent,
+    remark: Callable[[str], None] = lambda _: None,
 ) -> list[Result]:
     """`kernels` is the original, then its variants. There is a result for each, on each problem."""
     require_profilable(worker.device, kernels[:1], problems, settings)
     progress(0, len(kernels), "compiling")
     compile_usual(worker, kernels)
-    judged = _judged(worker, kernels, problems[0], settings, scope, progress)
+    original = _claim_of(worker, kernels[0], replace(settings, inputs=None), scope, progress)
+    if words := claim_words(original, kernels[0], scope):
+        remark(f"{kernels[0].name} is right only for {words}, so that is what its variants are held to.")
+        kernels = [original.kernel, *(_held_to(original.kernel, kernel) for kernel in kernels[1:])]
+        require_profilable(worker.device, kernels[:1], problems, settings)
+    judged = _judged(worker, kernels, original, problems[0], settings, progress)
     right = [kernel for kernel, result in zip(kernels, judged, strict=True) if result.status == "pass"]
     with tempfile.TemporaryDirectory() as folder:
         depth = ProfileOptions(counters, Path(folder))

@@ -17,6 +17,10 @@ from harness.verify.reference import finite_magnitudes
 KINDS = {"uniform": "precision", "positive": "range", "large": "range", "tiny": "range", "non-finite": "non-finite"}
 
 
+def kinds_for(problem: Problem) -> list[str]:
+    return [kind for kind in KINDS if not (problem.dtype == "float16" and distribution(kind).past_float16)]
+
+
 def _inputs(problem: Problem, settings: RunSettings) -> Inputs:
     inputs = random_inputs(problem, distribution(settings.data), settings.seed)
     a, b = inputs.matrix("A"), inputs.matrix("B")
@@ -25,7 +29,7 @@ def _inputs(problem: Problem, settings: RunSettings) -> Inputs:
     if settings.data == "non-finite":  # 0 * Inf is NaN, so a kernel may not skip a zero
         a[1, 1], b[1, 1 % problem.n] = 0, np.inf
         a[2, 2], b[2, 2 % problem.n] = np.inf, 0
-    return inputs
+    return inputs.with_blank_c()
 
 
 def output_of(backend: Backend, kernel: Kernel, problem: Problem, settings: RunSettings) -> np.ndarray:
@@ -33,7 +37,7 @@ def output_of(backend: Backend, kernel: Kernel, problem: Problem, settings: RunS
 
 
 def likeness(got: np.ndarray, original: np.ndarray, problem: Problem, settings: RunSettings) -> Likeness:
-    judge = Judge(_inputs(problem, settings), settings.data == "uniform", settings.seed)
+    judge = Judge(_inputs(problem, settings), settings.data == "uniform", settings.seed, settings.precision)
     verdict, unit = judge(got), np.full(got.shape, np.inf)
     for patch in judge.patches:
         unit[patch.rows, patch.cols] = patch.unit

@@ -64,6 +64,7 @@ def kernel_from_file(path: Path) -> Kernel:
         dtypes=tuple(portable_types) if declared.is_portable else ("float32",),
         any_semiring=declared.is_portable,
         sums_in_c=declared.sums_in_c,
+        flags=declared.flags,
     )
 
 

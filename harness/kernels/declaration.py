@@ -5,13 +5,14 @@ These can be read without a compiler. The launch, which may depend on macros, is
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.errors import BadInput
-from harness.kernels.signature import without_comments
+from harness.kernels.flags import LaunchFlags, parse_flags
 from harness.model.problem import Operation
 from harness.system.files import read_text
+from harness.toolchain.cpp_text import without_comments
 
 _FORMS = {
     "place": r"[0-9]+",
@@ -21,9 +22,11 @@ _FORMS = {
     "uses": "tensor cores",
     "ceiling": r"\w+",
     "sums": "in C",
+    "flags": r"--.+",
 }
 _EXAMPLES = (
-    "'place 3', 'needs sm_80', 'tune TILE 8 16 32', 'takes strides', 'uses tensor cores', 'sums in C' or 'ceiling fp32'"
+    "'flags --layout row,col,row', 'place 3', 'needs sm_80', 'tune TILE 8 16 32', 'takes strides', "
+    "'uses tensor cores', 'sums in C' or 'ceiling fp32'"
 )
 
 
@@ -40,6 +43,7 @@ class Declaration:
     op: Operation = "gemm"
     has_launch: bool = False  # a LAUNCH line for matMult or matVec
     is_portable: bool = False  # written with portable.cuh, so it takes any algebra and runs on OpenCL
+    flags: LaunchFlags = field(default_factory=LaunchFlags)
     takes_half: bool = False  # a portable file that tells stored elements from those it computes with
 
 
@@ -47,7 +51,7 @@ def read_declaration(path: Path) -> Declaration:
     text = read_text(path)
     lines, code = text.split("\n"), without_comments(text)
     facts: dict[str, str] = {}
-    space = {}
+    space, flags = {}, LaunchFlags()
     for number, line in enumerate(lines, start=1):
         if not (match := re.match(r"\s*//\s*ladder:\s*(\S*)\s*(.*?)\s*$", line)):
             continue
@@ -57,6 +61,11 @@ def read_declaration(path: Path) -> Declaration:
         if word == "tune":
             name, *values = rest.split()
             space[name] = tuple(values)
+        if word == "flags":
+            try:
+                flags = parse_flags(rest).over(flags)
+            except BadInput as error:
+                raise BadInput(f"{path}:{number}: {error}") from None
         facts[word] = rest
     return Declaration(
         summary=lines[0].removeprefix("//").strip() if lines[0].startswith("//") else "",
@@ -66,6 +75,7 @@ def read_declaration(path: Path) -> Declaration:
         tensor_cores="uses" in facts,
         ceiling=facts.get("ceiling", "" if "uses" in facts else "fp32"),
         space=space,
+        flags=flags,
         sums_in_c="sums" in facts,
         op="gemv" if re.search(r"\bLAUNCH\(\s*matVec\b", code) else "gemm",
         has_launch=bool(re.search(r"\bLAUNCH\(\s*mat(Mult|Vec)\b", code)),

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from harness.errors import BadInput, Unavailable
-from harness.kernels.planners import Planner
+from harness.kernels.planners import Entries, Origin, Planner
 from harness.model.device import Device
-from harness.model.plan import Call, EntryFinder, Plan
+from harness.model.plan import Call, Plan
 from harness.model.problem import Problem
 
 ROUTINE = "python"  # in Device.routines
@@ -23,7 +23,10 @@ class Function(Planner):
     def argument(self, file: str) -> str:
         return f"{file}:{self.name}"
 
-    def __call__(self, problem: Problem, device: Device, entry: EntryFinder) -> Plan:
+    def origin(self) -> Origin:
+        return Origin("declared", "the function launches for itself")
+
+    def __call__(self, problem: Problem, device: Device, entry: Entries) -> Plan:
         if ROUTINE not in device.routines:
             raise Unavailable(f"a Python function needs an NVIDIA GPU, and this is {device.name}")
         entry(self.name)  # imports the file, outside any launch's time limit

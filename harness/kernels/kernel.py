@@ -1,18 +1,18 @@
 """A kernel: a source, its parameters, and a way to plan a launch."""
 
-import functools
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from harness.errors import BadInput, LadderError, Unavailable
-from harness.kernels.declaration import read_declaration
-from harness.kernels.planners import Planner
+from harness.errors import BadInput, Declined, LadderError, Unavailable
+from harness.kernels.flags import LaunchFlags, command_words
+from harness.kernels.planners import Entries, Planner
 from harness.model.algebra import Algebra
 from harness.model.device import Device
 from harness.model.element import ELEMENT_TYPES
-from harness.model.plan import Entry, EntryFinder, Plan
+from harness.model.plan import Entry, Plan
 from harness.model.problem import Operation, Problem
 from harness.model.repack import for_each_member, with_packed_copies
 from harness.model.result import Result, Status, status_of
@@ -27,12 +27,6 @@ HOST_CODE_TIMEOUT = 60.0  # seconds, unless the user says: a first call may comp
 
 def spelled(params: Mapping[str, str]) -> str:
     return " ".join(f"{name}={value}" for name, value in params.items())
-
-
-@functools.cache
-def _needs(path: Path) -> str:
-    """Read once, as a back end compiles a source once."""
-    return read_declaration(path).needs
 
 
 @dataclass(frozen=True)
@@ -50,7 +44,9 @@ class Kernel:
     space: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # macro -> values worth trying
     params: Mapping[str, str] = field(default_factory=dict)  # macros set for this run
     supported: SupportedProblems = field(default_factory=SupportedProblems)
-    declares_launch: bool = True  # else it needs the launch flags
+    declares_launch: bool = True  # else harness.discovery finds it
+    flags: LaunchFlags = field(default_factory=LaunchFlags)  # that make this kernel of its file
+    tile: tuple[int, int] | None = None  # where only a user's launch code shows it
     dtypes: tuple[str, ...] = ("float32",)
     any_semiring: bool = False
     sums_in_c: bool = False  # so a C that is narrower than the accumulator has to be widened for it
@@ -63,7 +59,9 @@ class Kernel:
 
     @property
     def usual_problem(self) -> Problem:
-        return self.supported.nearest(Problem(128, 1 if self.op == "gemv" else 128, 128, op=self.op))
+        return self.supported.adopted(
+            self.supported.nearest(Problem(128, 1 if self.op == "gemv" else 128, 128, op=self.op))
+        )
 
     def with_params(self, params: Mapping[str, str]) -> "Kernel":
         return replace(self, params={**self.params, **params}) if self.path else self
@@ -82,12 +80,19 @@ class Kernel:
         """As a command in the working folder takes it."""
         return self.planner.argument(self.name if self.is_ours or self.path is None else as_argument(self.path))
 
+    def command(self, name: str, options: CompilerOptions) -> list[str]:
+        """The words of a command that runs just this kernel."""
+        return command_words(name, self.argument, self.flags, self.params, options)
+
     def adapted(self, settings: RunSettings) -> RunSettings:
-        return (
-            replace(settings, timeout=settings.timeout or HOST_CODE_TIMEOUT)
-            if self.planner.runs_host_code
-            else settings
-        )
+        if self.planner.runs_host_code:
+            settings = replace(settings, timeout=settings.timeout or HOST_CODE_TIMEOUT)
+        return settings if self.supported.precision == "fp32" else replace(settings, precision=self.supported.precision)
+
+    def adopted(self, problem: Problem, settings: RunSettings) -> Problem:
+        """In its own types and layout. --streams copies rows, so there the layout stays."""
+        own = self.supported.adopted(problem)
+        return replace(problem, dtype=own.dtype, c_dtype=own.c_dtype) if settings.streams else own
 
     def computes(self, algebra: Algebra) -> bool:
         return algebra.dtype in self.dtypes and (self.any_semiring or algebra.is_arithmetic)
@@ -100,21 +105,10 @@ class Kernel:
                 f"try --size {nearest.size} --alpha {nearest.alpha:g} --beta {nearest.beta:g}"
             )
 
-    def _entry_finder(self, problem: Problem, load: Callable[[Source, str], Entry]) -> EntryFinder:
+    def entries(self, problem: Problem, load: Callable[[Source, str], Entry]) -> Entries:
         algebra = problem.algebra
-        of_problem = algebra.macros() | algebra.storage_macros(ELEMENT_TYPES[problem.dtype], problem.c_element)
-
-        def entry(
-            name: str, file: Path | None = None, *, before: str = "", after: str = "", **defines: int | str
-        ) -> Entry:
-            path = file or self.path
-            assert path is not None, "a library routine has no source"
-            macros = of_problem | {key: str(value) for key, value in defines.items()}
-            if path == self.path:
-                macros.update(self.params)
-            return load(Source(path, tuple(sorted(macros.items())), _needs(path), before, after), name)
-
-        return entry
+        macros = algebra.macros() | algebra.storage_macros(ELEMENT_TYPES[problem.dtype], problem.c_element)
+        return Entries(self.path, self.params, macros, load)
 
     def plan(self, problem: Problem, device: Device, load: Callable[[Source, str], Entry]) -> Plan:
         """`load` compiles a source and returns one of its entries."""
@@ -126,20 +120,26 @@ class Kernel:
                 "InputElement and OutputElement, as in k2" if self.any_semiring else "a portable kernel, such as k2"
             )
             raise Unavailable(f"computes {own} only; {problem.algebra} needs {needed}")
+        if self.supported.dtypes and problem.c_element.name != self.supported.dtypes[1]:
+            raise Unavailable(f"its C is {self.supported.dtypes[1]}, not {problem.c_element.name}")
         self.require_supported(problem)
 
         def planned(one: Problem) -> Plan:
-            return self.planner(one, device, self._entry_finder(one, load))
+            return self.planner(one, device, self.entries(one, load))
 
-        member, wide_c = problem.member(), self.sums_in_c and problem.c_element != problem.accumulator
+        def through_copies(one: Problem) -> Plan:
+            solved = self.supported.stored(one)
+            if needs_wide_c:
+                solved = replace(solved, c_dtype=problem.accumulator.name)
+            return with_packed_copies(one, self.entries(one, load), planned, solved)
+
+        member, needs_wide_c = problem.member(), self.sums_in_c and problem.c_element != problem.accumulator
         if problem.m == 0 or problem.n == 0:
-            one = replace(member.packed(), m=1, n=1)
-            with_packed_copies(one, self._entry_finder(one, load), planned, wide_c)  # it still has to compile
+            with suppress(Declined):
+                through_copies(replace(member.packed(), m=1, n=1))  # it still has to compile
             return Plan()
-        if self.takes_strides and not wide_c:
-            plan = planned(member)
-        else:
-            plan = with_packed_copies(member, self._entry_finder(member, load), planned, wide_c)
+        takes_it = self.takes_strides and not needs_wide_c and not (problem.trans_c and self.path)
+        plan = planned(member) if takes_it else through_copies(member)
         plan = replace(plan, steps=tuple(step for step in plan.steps if not step.is_empty))
         for step in plan.steps:
             step.require_fit(device)
@@ -170,6 +170,8 @@ class Kernel:
             ceiling="read" if problem.op == "gemv" and ceiling else ceiling,
             c_dtype=problem.c_dtype,
             batch=problem.batch,
+            trans_c=problem.trans_c,
+            precision=settings.precision,
             **fields,
         )
 

@@ -1,21 +1,78 @@
-"""The ways in which a kernel's launch is known. function.py and wrapped.py add two more."""
+"""The ways in which a kernel's launch is known. function.py, wrapped.py, lifted.py and recorded.py add more."""
 
 import functools
 import runpy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
+from harness.errors import LadderError
+from harness.kernels.declaration import read_declaration
 from harness.model.device import Device
-from harness.model.plan import Call, EntryFinder, Plan, one_block_a_tile
+from harness.model.plan import Call, Entry, Plan, one_block_a_tile
 from harness.model.problem import Problem
+from harness.model.source import Source
+
+# What a parameter of a user's function gets: A, B, C, M, N, K, alpha, beta, lda, ldb, ldc, or a fixed number.
+Role = str | float
+
+
+def role_values(problem: Problem) -> dict[Role, float]:
+    """Of all roles but the matrices."""
+    stored_rows = {"lda": problem.a.row_stride, "ldb": problem.b.row_stride, "ldc": problem.c.row_stride}
+    stored_columns = {"lda": problem.a.col_stride, "ldb": problem.b.col_stride, "ldc": problem.c.col_stride}
+    transposed = dict(zip(stored_rows, (problem.trans_a, problem.trans_b, problem.trans_c), strict=True))
+    values: dict[Role, float] = {"M": problem.m, "N": problem.n, "K": problem.k}
+    values |= {
+        "alpha": float(problem.algebra.element(problem.alpha)),
+        "beta": float(problem.algebra.element(problem.beta)),
+    }
+    return values | {name: (stored_columns if transposed[name] else stored_rows)[name] for name in stored_rows}
 
 
 @functools.cache
 def borrow(path: Path, name: str) -> Callable[..., Any]:
     """A function of a plan file. Those lie beside their kernels, where `import` does not look."""
     return runpy.run_path(str(path))[name]
+
+
+@functools.cache
+def _needs(path: Path) -> str:
+    """Read once, as a back end compiles a source once."""
+    return read_declaration(path).needs
+
+
+@dataclass(frozen=True)
+class Entries:
+    """The EntryFinder of one kernel on one problem."""
+
+    path: Path | None
+    params: Mapping[str, str]
+    macros: Mapping[str, str]  # that follow from the problem's types
+    load: Callable[[Source, str], Entry]
+
+    def source(self, file: Path | None = None, *, before: str = "", after: str = "", **defines: int | str) -> Source:
+        path = file or self.path
+        assert path is not None, "a library routine has no source"
+        macros = {} if after else dict(self.macros)  # a wrapped file knows nothing of ours, and may use their names
+        macros |= {key: str(value) for key, value in defines.items()}
+        if path == self.path:
+            macros.update(self.params)
+        return Source(path, tuple(sorted(macros.items())), _needs(path), before, after)
+
+    def __call__(
+        self, name: str, file: Path | None = None, *, before: str = "", after: str = "", **defines: int | str
+    ) -> Entry:
+        return self.load(self.source(file, before=before, after=after, **defines), name)
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a kernel's launch comes from."""
+
+    kind: Literal["declared", "own code", "flags", "trial"]
+    words: str
 
 
 class Planner:
@@ -25,7 +82,7 @@ class Planner:
     has_cuda_source: ClassVar[bool] = True
     varies_by_problem: ClassVar[bool] = False  # it may compile other code for each
 
-    def __call__(self, problem: Problem, device: Device, entry: EntryFinder) -> Plan:
+    def __call__(self, problem: Problem, device: Device, entry: Entries) -> Plan:
         raise NotImplementedError
 
     def around(self) -> tuple[str, str]:
@@ -40,8 +97,19 @@ class Planner:
         """All that tells it from another, apart from its files."""
         return repr(self)
 
-    def launch_flags(self) -> dict[str, str]:
-        """As the user gave them, by name."""
+    def grids(self, problem: Problem, device: Device, entry: Entries) -> list[tuple[int, ...]]:
+        """Of the launches that stand in a user's own code. No kernel need be compiled for this."""
+        return [step.grid for step in self(problem, device, entry).passes if step.entry.source.is_users]
+
+    def origin(self) -> Origin:
+        return Origin("declared", "it declares its launch")
+
+    def expressions(self) -> str:
+        """The C++ that is compiled after the file, and may use its macros."""
+        return ""
+
+    def binding(self) -> dict[str, Role]:
+        """By the names that --bind takes."""
         return {}
 
     def argument(self, file: str) -> str:
@@ -53,7 +121,7 @@ class Planner:
 class OnePass(Planner):
     """The plan that follows from a LAUNCH line: one block a tile of C."""
 
-    def __call__(self, problem: Problem, device: Device, entry: EntryFinder) -> Plan:
+    def __call__(self, problem: Problem, device: Device, entry: Entries) -> Plan:
         return one_block_a_tile(entry("matVec" if problem.op == "gemv" else "matMult"), problem)
 
 
@@ -64,7 +132,7 @@ class PlanFile(Planner):
     path: Path
     varies_by_problem = True
 
-    def __call__(self, problem: Problem, device: Device, entry: EntryFinder) -> Plan:
+    def __call__(self, problem: Problem, device: Device, entry: Entries) -> Plan:
         return borrow(self.path, "plan")(problem, device, entry)
 
     def files(self) -> list[Path]:
@@ -81,7 +149,17 @@ class Routine(Planner):
     name: str
     has_cuda_source = False
 
-    def __call__(self, problem: Problem, device: Device, entry: EntryFinder) -> Plan:
+    def __call__(self, problem: Problem, device: Device, entry: Entries) -> Plan:
         call = Call(self.name, problem)
         call.require_fit(device)
         return Plan((call,))
+
+
+@dataclass(frozen=True)
+class Refused(Planner):
+    """For a kernel that cannot be run, so that it costs only its own row."""
+
+    error: LadderError
+
+    def __call__(self, problem: Problem, device: Device, entry: Entries) -> Plan:
+        raise self.error

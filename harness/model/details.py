@@ -41,11 +41,21 @@ class PropertyVerdict:
 
 
 @dataclass(frozen=True)
+class NarrowerClaim:
+    """What a kernel that fails is written for."""
+
+    words: str
+    command: str
+    fails: list[str]  # the properties that it fails even so
+
+
+@dataclass(frozen=True)
 class CheckDetails:
     seed: int
     only_for: list[str]
-    right_on: str | None  # the multiples on which a kernel that fails only `edges` is right
+    right_on: str | None  # the multiples of `narrower`, if it has any
     properties: dict[str, PropertyVerdict]
+    narrower: NarrowerClaim | None = None
 
     @property
     def hangs(self) -> bool:

@@ -1,24 +1,36 @@
 """The types that a matrix's elements may have. A new type is one entry in ELEMENT_TYPES."""
 
+import functools
 from dataclasses import dataclass
+from typing import Any
 
-import ml_dtypes
 import numpy as np
+
+
+@functools.cache
+def _dtype_and_limits(name: str) -> tuple[np.dtype, np.finfo | np.iinfo]:
+    if name == "bfloat16":
+        import ml_dtypes  # which can take a second, in each of a run's processes
+
+        return np.dtype(ml_dtypes.bfloat16), ml_dtypes.finfo(ml_dtypes.bfloat16)
+    dtype = np.dtype(name)
+    return dtype, np.iinfo(dtype) if dtype.kind == "i" else np.finfo(dtype)
 
 
 @dataclass(frozen=True)
 class ElementType:
-    dtype: np.dtype
+    name: str
+    itemsize: int
     sums_in: str  # the type of its accumulator
     c_accumulator: str  # the same, in C
 
     @property
-    def name(self) -> str:
-        return self.dtype.name
+    def dtype(self) -> np.dtype:
+        return _dtype_and_limits(self.name)[0]
 
     @property
-    def itemsize(self) -> int:
-        return self.dtype.itemsize
+    def _limits(self) -> Any:
+        return _dtype_and_limits(self.name)[1]
 
     @property
     def accumulator(self) -> "ElementType":
@@ -34,17 +46,17 @@ class ElementType:
 
     @property
     def largest(self) -> float:
-        return float(np.iinfo(self.dtype).max if self.is_integer else ml_dtypes.finfo(self.dtype).max)
+        return float(self._limits.max)
 
     @property
     def epsilon(self) -> float:
         """The gap between 1 and the next value."""
-        return float(ml_dtypes.finfo(self.dtype).eps)
+        return float(self._limits.eps)
 
     @property
     def smallest(self) -> float:
         """The least subnormal."""
-        return float(ml_dtypes.finfo(self.dtype).smallest_subnormal)
+        return float(self._limits.smallest_subnormal)
 
     def spacing(self, values: np.ndarray) -> np.ndarray:
         """The gap between this type's values around each of these: an ulp."""
@@ -53,11 +65,11 @@ class ElementType:
 
 
 ELEMENT_TYPES = {
-    "float32": ElementType(np.dtype(np.float32), "float32", "float"),
-    "float64": ElementType(np.dtype(np.float64), "float64", "double"),
-    "int32": ElementType(np.dtype(np.int32), "int32", "int"),
-    "float16": ElementType(np.dtype(np.float16), "float32", "float"),
-    "bfloat16": ElementType(np.dtype(ml_dtypes.bfloat16), "float32", "float"),
+    "float32": ElementType("float32", 4, "float32", "float"),
+    "float64": ElementType("float64", 8, "float64", "double"),
+    "int32": ElementType("int32", 4, "int32", "int"),
+    "float16": ElementType("float16", 2, "float32", "float"),
+    "bfloat16": ElementType("bfloat16", 2, "float32", "float"),
 }
 
 

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 from enum import Enum
-from pathlib import Path
 
-from harness.errors import Hang, KernelError, LaunchError
+from harness.errors import Hang, KernelError, LaunchError, SourceLine
+from harness.model.properties import PROPERTIES
 from harness.system.paths import portable
 
 
@@ -14,10 +14,12 @@ class FaultKind(str, Enum):
     MISALIGNED = "misaligned"
     INPUT_WRITTEN = "input written"
     RACE = "race"
+    RACE_BETWEEN_BLOCKS = "race between blocks"
     UNINITIALISED = "uninitialised"
     DIVERGENT_BARRIER = "divergent barrier"
     EARLY_RETURN = "early return"
     READS_C = "reads C"
+    LOST_STORE = "lost store"
     CRASH = "crash"
     LAUNCH_REFUSED = "launch refused"
     HANG = "hang"
@@ -29,20 +31,16 @@ _PROPERTIES = {
     FaultKind.MISALIGNED: "alignment",
     FaultKind.INPUT_WRITTEN: "inputs",
     FaultKind.RACE: "races",
+    FaultKind.RACE_BETWEEN_BLOCKS: "races",
     FaultKind.UNINITIALISED: "uninitialised",
     FaultKind.DIVERGENT_BARRIER: "barriers",
     FaultKind.EARLY_RETURN: "barriers",
     FaultKind.READS_C: "beta-zero",
+    FaultKind.LOST_STORE: "squares",
     FaultKind.CRASH: "finishes",
     FaultKind.LAUNCH_REFUSED: "finishes",
     FaultKind.HANG: "finishes",
 }
-
-
-@dataclass(frozen=True)
-class SourceLine:
-    path: Path
-    number: int
 
 
 @dataclass(frozen=True)
@@ -73,8 +71,9 @@ class Fault:
 
     @classmethod
     def of(cls, error: KernelError) -> "Fault":
-        kinds = {Hang: FaultKind.HANG, LaunchError: FaultKind.LAUNCH_REFUSED}
-        return cls(kinds.get(type(error), FaultKind.CRASH), str(error))
+        if isinstance(error, LaunchError):
+            return cls(FaultKind.LAUNCH_REFUSED, error.args[0], error.place)
+        return cls(FaultKind.HANG if isinstance(error, Hang) else FaultKind.CRASH, str(error))
 
     @property
     def breaks(self) -> str:
@@ -82,9 +81,15 @@ class Fault:
         return _PROPERTIES[self.kind]
 
     @property
+    def usual_cause(self) -> str:
+        if self.kind is FaultKind.RACE_BETWEEN_BLOCKS:
+            return "two blocks own one element, or one hands data over without a __threadfence() and then an atomic"
+        return PROPERTIES[self.breaks].usual_cause
+
+    @property
     def is_certain(self) -> bool:
         """If not, it is no fault by itself, but would explain a wrong result."""
-        return self.kind not in (FaultKind.EARLY_RETURN, FaultKind.READS_C)
+        return self.kind not in (FaultKind.EARLY_RETURN, FaultKind.READS_C, FaultKind.LOST_STORE)
 
     @property
     def mismatch(self) -> Mismatch | None:

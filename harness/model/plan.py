@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Protocol, Union
 
 import numpy as np
 
-from harness.errors import LaunchError, Unavailable
+from harness.errors import LaunchError, SourceLine, Unavailable
 from harness.model.device import Device
 from harness.model.problem import Layout, Problem
 from harness.model.source import Source
@@ -34,6 +34,7 @@ class Entry:
     # Only a user's own launch sets the rest.
     block_depth: int = 1
     cluster: tuple[int, int, int] | None = None  # by default, all its blocks lie along x
+    parameter_offsets: tuple[int, ...] = ()  # in its block of arguments
 
     DECLARATION = struct.Struct("6i")  # struct Launch in rung.cuh
 
@@ -76,6 +77,7 @@ class Pass:
     entry: Entry
     grid: tuple[int, ...]
     arguments: tuple[Argument, ...]
+    place: SourceLine | None = None  # of a user's own launch
 
     routine: ClassVar[str] = "kernel"
     runs_host_code: ClassVar[bool] = False
@@ -97,17 +99,22 @@ class Pass:
         return (*self.grid, 1, 1)[:3]
 
     def require_fit(self, device: Device) -> None:
-        name, threads = self.entry.name, self.entry.threads
+        name, threads = "the launch" if self.place else self.entry.name, self.entry.threads
         if not 1 <= threads <= device.block_threads:
-            raise LaunchError(f"{name} asks for {threads} threads a block; the range is 1 to {device.block_threads}")
+            raise LaunchError(
+                f"{name} asks for {threads} threads a block; the range is 1 to {device.block_threads}", self.place
+            )
         if self.entry.shared_bytes > device.shared_bytes:
             raise LaunchError(
                 f"{name} asks for {self.entry.shared_bytes:,} bytes of shared memory; "
-                f"a block here may have {device.shared_bytes:,}"
+                f"a block here may have {device.shared_bytes:,}",
+                self.place,
             )
         for axis, blocks, most in zip("xyz", self.grid, LARGEST_GRID, strict=False):
             if blocks > most:
-                raise LaunchError(f"{name} needs {blocks:,} blocks along grid.{axis}, which ends at {most:,}")
+                raise LaunchError(
+                    f"{name} needs {blocks:,} blocks along grid.{axis}, which ends at {most:,}", self.place
+                )
 
 
 @dataclass(frozen=True)

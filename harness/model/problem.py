@@ -12,6 +12,9 @@ from harness.model.algebra import Algebra
 from harness.model.element import ELEMENT_TYPES, ElementType
 
 Operation = Literal["gemm", "gemv"]
+Precision = Literal[
+    "fp32", "tf32", "fp16"
+]  # of products and sums. The first is the accumulator's own, whichever that is
 
 # Kernels take sizes as `int`, and round them up to whole tiles.
 LARGEST_DIMENSION = 2**30
@@ -117,6 +120,7 @@ class Problem:
     c_dtype: str | None = None  # the accumulator's type, where C has that and not `dtype`
     batch: int = 1
     batch_strides: tuple[int, int, int] | None = None  # of A, B and C, in elements; None means no gap
+    trans_c: bool = False
 
     def __post_init__(self) -> None:
         for size in (self.m, self.n, self.k):
@@ -131,7 +135,7 @@ class Problem:
         for name, leading, least in (
             ("lda", self.lda, self.m if self.trans_a else self.k),
             ("ldb", self.ldb, self.k if self.trans_b else self.n),
-            ("ldc", self.ldc, self.n),
+            ("ldc", self.ldc, self.m if self.trans_c else self.n),
         ):
             if leading is not None and leading < least:
                 raise BadInput(f"{name} is {leading}, but a stored row has {least} elements")
@@ -180,7 +184,7 @@ class Problem:
 
     @property
     def c(self) -> Layout:
-        return _layout(self.m, self.n, False, self.ldc)
+        return _layout(self.m, self.n, self.trans_c, self.ldc)
 
     @property
     def layouts(self) -> dict[str, Layout]:
@@ -206,10 +210,11 @@ class Problem:
         return replace(self, batch=1, batch_strides=None)
 
     def packed(self) -> "Problem":
-        return replace(self, trans_a=False, trans_b=False, lda=None, ldb=None, ldc=None)
+        return replace(self, trans_a=False, trans_b=False, trans_c=False, lda=None, ldb=None, ldc=None)
 
     def __str__(self) -> str:
         layout = f" {'NT'[self.trans_a]}{'NT'[self.trans_b]}" if self.trans_a or self.trans_b else ""
+        layout += ", C transposed" if self.trans_c else ""
         algebra = "" if self.algebra.is_ordinary else f" {self.algebra}"
         output = f" into {self.c_dtype}" if self.c_dtype else ""
         return self.size + layout + algebra + output + (f", a batch of {self.batch}" if self.batch > 1 else "")

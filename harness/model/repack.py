@@ -45,23 +45,26 @@ def through_copies(inner: Plan, problem: Problem, layouts: Mapping[str, Layout],
     return _staged(inner, problem.packed(), outside, lambda *_: kernel)
 
 
+def _lie_alike(one: Operand, other: Operand) -> bool:
+    both_packed = one.layout.is_packed and other.layout.is_packed
+    return one.element == other.element and (both_packed or one.layout == other.layout)
+
+
 def with_packed_copies(
-    problem: Problem, entry: EntryFinder, plan_packed: Callable[[Problem], Plan], wide_c: bool = False
+    problem: Problem, entry: EntryFinder, plan_packed: Callable[[Problem], Plan], solved: Problem | None = None
 ) -> Plan:
     """For a kernel that takes no strides. The copies are passes like any other, so they are timed.
 
-    With `wide_c`, the kernel gets a C of the accumulator's type.
+    `solved` is the problem as the kernel takes it, if that is not simply packed.
     """
 
     def copier(source: ElementType, target: ElementType) -> Entry:
         macros: Macros = problem.algebra.storage_macros(source, target)
         return entry("copy_matrix", COPY_KERNEL, **macros)
 
-    solved = replace(problem.packed(), c_dtype=problem.accumulator.name) if wide_c else problem.packed()
+    solved = solved or problem.packed()
     outside = {
-        name: operand
-        for name, operand in problem.operands.items()
-        if not operand.layout.is_packed or operand.element != solved.operands[name].element
+        name: operand for name, operand in problem.operands.items() if not _lie_alike(operand, solved.operands[name])
     }
     return _staged(plan_packed(solved), solved, outside, copier)
 

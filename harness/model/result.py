@@ -6,7 +6,7 @@ from typing import Any, Literal, TypeVar
 
 from harness.errors import LadderError, Unavailable
 from harness.model.details import Details
-from harness.model.problem import Operation, Problem
+from harness.model.problem import Operation, Precision, Problem
 from harness.model.profile import Profile
 
 Status = Literal["pass", "fail", "error", "skipped", "unverified"]
@@ -71,6 +71,8 @@ class Result:
     details: Details = field(default_factory=Details)
     c_dtype: str | None = None
     batch: int = 1
+    trans_c: bool = False
+    precision: Precision = "fp32"
 
     def with_details(self, **sections: object) -> "Result":
         return replace(self, details=self.details.adding(**sections))
@@ -79,7 +81,13 @@ class Result:
     def problem(self) -> Problem:
         call = (self.m, self.n, self.k, self.alpha, self.beta, self.trans_a, self.trans_b)
         return Problem(
-            *call, op=self.op, dtype=self.dtype, semiring=self.semiring, c_dtype=self.c_dtype, batch=self.batch
+            *call,
+            op=self.op,
+            dtype=self.dtype,
+            semiring=self.semiring,
+            c_dtype=self.c_dtype,
+            batch=self.batch,
+            trans_c=self.trans_c,
         )
 
     @property

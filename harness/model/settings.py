@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.model.device import Device
-from harness.model.problem import Problem
+from harness.model.problem import Precision, Problem
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,8 @@ class RunSettings:
     timeout: float | None = None
     streams: int | None = None  # if set, the run is timed from host to host
     misalign: int = 0  # elements by which A, B and C start past a 256-byte boundary, on a device that allows it
+    precision: Precision = "fp32"
+    zero_c: bool = False  # with beta 0, C starts as zeros and not as NaN
 
     def time_limit(self, problem: Problem, device: Device) -> float:
         """Seconds that one launch, or one replay of launches, may take."""

@@ -10,6 +10,7 @@ Mode = Literal["release", "profile", "debug"]
 Defines = tuple[tuple[str, str], ...]
 
 WRAPPED = "ladder_wrapped"  # what the kernel of a file that declares no launch is exported as
+LAUNCHER_CALL = "LADDER_CALL"  # the macro in call.cuh
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,20 @@ class Source:
     needs: str = ""
     before: str = ""
     after: str = ""
-    by_symbol: bool = False  # its kernels have no LAUNCH line, and go by their mangled names
+
+    @property
+    def by_symbol(self) -> bool:
+        """Its kernels are those that a launcher starts, and go by their mangled names."""
+        return LAUNCHER_CALL in self.after
 
     @property
     def is_wrapped(self) -> bool:
         return WRAPPED in self.after
+
+    @property
+    def is_users(self) -> bool:
+        """A file as its author runs it, with host code and headers that the harness has no use for."""
+        return self.is_wrapped or self.by_symbol
 
     def symbol(self, name: str) -> str:
         """The stem of the names under which an entry is exported."""

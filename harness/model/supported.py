@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, replace
 
 from harness.errors import BadInput
-from harness.model.problem import Operation, Problem
+from harness.model.problem import Operation, Precision, Problem
 
 LARGEST_MULTIPLE = 4096
 
@@ -16,6 +16,34 @@ class SupportedProblems:
     square: bool = False  # the kernel takes one size
     has_alpha: bool = True
     has_beta: bool = True
+    # The rest is for a user's file that declares no launch.
+    dtypes: tuple[str, str] | None = None  # of A and B, and of C
+    transposed: tuple[bool, bool, bool] = (False, False, False)
+    leading: str = ""  # the matrices whose leading dimension it takes
+    precision: Precision = "fp32"
+
+    @property
+    def layout(self) -> str:
+        """As --layout takes it."""
+        return ",".join("col" if each else "row" for each in self.transposed)
+
+    def stored(self, problem: Problem) -> Problem:
+        """With its matrices laid out as the kernel takes them."""
+        (trans_a, trans_b, trans_c), given = self.transposed, (problem.trans_a, problem.trans_b, problem.trans_c)
+        lda, ldb, ldc = (
+            leading if name in self.leading and own == other else None
+            for name, leading, own, other in zip(
+                "ABC", (problem.lda, problem.ldb, problem.ldc), self.transposed, given, strict=True
+            )
+        )
+        return replace(problem, trans_a=trans_a, trans_b=trans_b, trans_c=trans_c, lda=lda, ldb=ldb, ldc=ldc)
+
+    def adopted(self, problem: Problem) -> Problem:
+        """In the kernel's own types and layout, where the problem asks for no others."""
+        if self.dtypes and problem.dtype in ("float32", self.dtypes[0]) and problem.algebra.is_arithmetic:
+            inputs, output = self.dtypes
+            problem = replace(problem, dtype=inputs, c_dtype=None if output == inputs else output)
+        return self.stored(problem) if problem == problem.packed() else problem
 
     def nearest(self, problem: Problem) -> Problem:
         """The least problem inside the claim that is no smaller."""
@@ -39,6 +67,20 @@ class SupportedProblems:
             "beta 0": not self.has_beta,
         }
         return [words for words, applies in limits.items() if applies]
+
+    def conventions(self) -> list[str]:
+        """Those that are not the usual ones, in words."""
+        columns = [name for name, transposed in zip("ABC", self.transposed, strict=True) if transposed]
+        words = [f"column-major {', '.join(columns)}"] if columns else []
+        return words + ([] if self.precision == "fp32" else [f"{self.precision.upper()} precision"])
+
+
+def parse_layout(text: str) -> tuple[bool, bool, bool]:
+    words = [word.strip() for word in text.lower().split(",")]
+    if len(words) != 3 or not set(words) <= {"row", "col"}:
+        raise BadInput(f"--layout takes row or col for each of A, B and C, such as row,col,row; not '{text}'")
+    a, b, c = (word == "col" for word in words)
+    return a, b, c
 
 
 def parse_multiples(text: str, op: Operation) -> tuple[int, int, int]:

@@ -107,9 +107,13 @@ def _has_counts(results: Sequence[Result]) -> bool:
     return any(result.details.profile and not result.median_ms for result in results)
 
 
+def _is_starred(result: Result) -> bool:
+    return result.tensor_cores and result.median_ms is not None and result.dtype == "float32"
+
+
 def columns(group: Sequence[Result], ceilings: Mapping[str, float]) -> list[Column[Result]]:
     return [
-        Column("kernel", lambda r: label(r) + (" *" if r.tensor_cores and r.median_ms is not None else ""), "left"),
+        Column("kernel", lambda r: label(r) + (" *" if _is_starred(r) else ""), "left"),
         Column("streams", lambda r: number(r.streams, "d")),
         Column("min ms", lambda r: significant(r.min_ms)),
         Column("median ms", lambda r: significant(r.median_ms)),
@@ -130,7 +134,7 @@ def ceilings_note(ceilings: Mapping[str, float], used: set[str]) -> str:
 
 def footnotes(results: Sequence[Result], ceilings: Mapping[str, float]) -> list[str]:
     notes = []
-    if tensor := dict.fromkeys(result.kernel for result in results if result.tensor_cores and result.median_ms):
+    if tensor := dict.fromkeys(result.kernel for result in results if _is_starred(result)):
         notes.append(f"* On tensor cores, which cuBLAS's FP32 mode does not use: {', '.join(tensor)}.")
     if note := ceilings_note(ceilings, {result.ceiling for result in results}):
         notes.append(note)

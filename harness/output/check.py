@@ -3,11 +3,13 @@
 import textwrap
 from collections.abc import Mapping, Sequence
 
-from harness.model.details import CheckDetails, PropertyVerdict
+from harness.model.details import CheckDetails, NarrowerClaim, PropertyVerdict
 from harness.model.properties import PROPERTIES
 from harness.model.result import Result
 from harness.output.table import Column, table
 from harness.output.words import label, reasons, verdict
+
+EVIDENCE_WIDTH = 70
 
 Row = tuple[str, PropertyVerdict]
 
@@ -21,13 +23,14 @@ _COLUMNS: list[Column[Row]] = [
 
 def _evidence(found: PropertyVerdict) -> str:
     text = "; ".join(filter(None, [found.size and f"at {found.size}", found.note]))
-    return textwrap.shorten(text, 70, placeholder=" ...")
+    return textwrap.shorten(text, EVIDENCE_WIDTH, placeholder=" ...")
 
 
 def _failure(names: Sequence[str], found: PropertyVerdict) -> str:
     place = f"{found.file}:{found.line}: " if found.file else ""
     lines = [place + found.message, *found.map[:1], *(f"  {line}" for line in found.map[1:])]
-    lines += [f"Likely cause: {found.cause}.", f"Repeat: {found.repeat}"]
+    lines += [f"Likely cause: {found.cause}."] if found.cause else []
+    lines.append(f"Repeat: {found.repeat}")
     heading = f"FAIL {', '.join(names)}" + (f" at {found.at}" if found.at else "")
     return "\n".join([heading, textwrap.indent("\n".join(lines), "  ")])
 
@@ -47,8 +50,6 @@ def _conclusion(result: Result, check: CheckDetails) -> str:
     lines = [f"{word}: {label(result)}{reason} (seed {check.seed})"]
     if check.only_for:
         lines.append(f"Only for {' and '.join(check.only_for)}.")
-    if check.right_on:
-        lines.append(f"Right on multiples of {check.right_on}: --multiple-of {check.right_on} claims only those.")
     for state in ("skipped", "not checked"):
         if names := check.having(state):
             lines.append(f"{state.capitalize()}: {', '.join(names)}.")
@@ -56,11 +57,22 @@ def _conclusion(result: Result, check: CheckDetails) -> str:
     return "\n".join(lines)
 
 
+def _narrower(result: Result, claim: NarrowerClaim) -> str:
+    if claim.fails:
+        words = f"is written for {claim.words}, and even so fails {', '.join(claim.fails)}. To see that"
+    else:
+        words = f"is right only for {claim.words}. To claim just that"
+    return f"{label(result)} {words}:\n    {claim.command}"
+
+
 def _report(result: Result) -> str:
     if not (check := result.details.check):
         return f"{'NO VERDICT' if result.status == 'skipped' else 'ERROR'}: {''.join(reasons([result]))}"
     rows = [row for row in check.properties.items() if row[1].state != "skipped"]
-    return "\n\n".join([table(rows, _COLUMNS), *_failures(check.properties), _conclusion(result, check)])
+    launch = check.properties["launch"].note if "launch" in check.properties else ""  # an older record has none
+    closing = _conclusion(result, check) + (f"\nLaunch: {launch}." if len(launch) > EVIDENCE_WIDTH else "")
+    narrower = [_narrower(result, check.narrower)] if check.narrower else []
+    return "\n\n".join([*narrower, table(rows, _COLUMNS), *_failures(check.properties), closing, *narrower])
 
 
 def check_text(results: Sequence[Result]) -> str:

@@ -60,7 +60,11 @@ def _counted(worker: Worker, kernel: Kernel, problem: Problem, settings: RunSett
             return replace(
                 result, status=trial.status, reason=(f"at {smaller}: " if trial.status == "fail" else "") + trial.reason
             )
-        result = replace(result, reason=f"passes at {smaller}; at this size only sampled blocks ran")
+        result = replace(
+            result,
+            reason=f"passes at {smaller}; at this size only sampled blocks ran"
+            + (f"; {trial.reason}" if trial.reason else ""),
+        )
     if result.status not in ("pass", "unverified"):
         return result
     try:
@@ -77,7 +81,7 @@ def count(
     progress: Progress = silent,
 ) -> list[Result]:
     """A wrong kernel gets no counts."""
-    jobs = [(kernel, problem) for problem in problems for kernel in kernels]
+    jobs = [(kernel, kernel.adopted(problem, settings)) for problem in problems for kernel in kernels]
     progress(0, len(jobs), "compiling")
     verified = [(kernel, _verifiable(kernel, problem, worker.device)) for kernel, problem in jobs if settings.verify]
     compile_both(worker, jobs, verified)

@@ -1,8 +1,7 @@
 """run_benchmark: the one path by which any kernel is run, timed and verified."""
 
 import functools
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -22,6 +21,22 @@ from harness.run.workspace import Workspace, workspace
 from harness.verify.case import Case, Examiner, case_for, examine
 from harness.verify.inputs import Inputs
 from harness.verify.judge import Verdict
+
+
+def _conceded(kernel: Kernel, settings: RunSettings) -> Iterator[str]:
+    if settings.zero_c:
+        yield "it reads C although beta is 0, or adds to it, so C started as zeros"
+    if settings.precision != kernel.supported.precision:
+        yield "it sums or scales in FP16, and is held to that"
+
+
+def _concessions(kernel: Kernel, problem: Problem, settings: RunSettings) -> list[RunSettings]:
+    """What a user's kernel is allowed if it needs it, the most last. `ladder check` reports both."""
+    if kernel.is_ours:
+        return []
+    zeros = [replace(settings, zero_c=True)] if problem.beta == 0 else []
+    may_sum_in_half = problem.c_element.name == "float16" and settings.precision == "fp32"
+    return zeros + [replace(each, precision="fp16") for each in (settings, *zeros) if may_sum_in_half]
 
 
 @dataclass(frozen=True)
@@ -47,17 +62,19 @@ class Run:
             reason = f"for comparison only: it is not FP32, and misses the error limit of {verdict.error_limit:.3g}"
             return result("unverified", reason=reason, **known, **self.figures)
         if not self.fault:
-            return result("pass" if settings.verify else "unverified", **known, **self.figures)
-        reason, mismatch = str(self.fault), self.fault.mismatch
-        if mismatch and math.isnan(mismatch.got) and not (kernel.is_ours or problem.beta):
-            reason += " (with beta 0, C starts as NaN: `ladder check` tells if it is read)"
-        return result("fail", reason=reason, **known)
+            note = "; ".join(_conceded(kernel, settings))
+            return result("pass" if settings.verify else "unverified", reason=note, **known, **self.figures)
+        return result("fail", reason=str(self.fault), **known)
 
 
 def with_projection(case: Case, settings: RunSettings, run: Callable[[Examiner, RunSettings], Run]) -> Run:
-    """A product that was only sampled runs once more, on small integers, where all of C can be checked."""
+    """A product that was only sampled, or held to a lower precision, runs once more on small integers: exactly."""
     first = run(case, settings)
-    if first.fault or not first.verdict.sampled:
+    if (
+        first.fault
+        or not settings.verify
+        or not (first.verdict.sampled or (settings.time and settings.precision != "fp32"))
+    ):
         return first
     first = replace(first, output=None)  # two may not fit the memory
     second = run(case.projection, replace(settings, time=False))
@@ -160,11 +177,15 @@ def _run(backend: Backend, kernel: Kernel, examiner: Examiner, settings: RunSett
 
 def run_case(backend: Backend, kernel: Kernel, case: Case, settings: RunSettings) -> Run:
     """Allocates, copies, warms up, times and verifies."""
-    return with_projection(case, kernel.adapted(settings), functools.partial(_run, backend, kernel))
+    return with_projection(case, settings, functools.partial(_run, backend, kernel))
 
 
 def run_benchmark(backend: Backend, kernel: Kernel, problem: Problem, settings: RunSettings) -> Result:
     """Raises KernelError or Unavailable where there is nothing to judge; jobs.benchmark makes those results too."""
     kernel.plan(problem, backend.device, backend.load)  # before any inputs are drawn, since it may refuse
-    run = run_case(backend, kernel, case_for(problem, settings), settings)
+    strict = kernel.adapted(settings)
+    for settings in (strict, *_concessions(kernel, problem, strict)):
+        run = run_case(backend, kernel, case_for(problem, settings), settings)
+        if run.trespass or not run.fault:
+            break
     return run.result(kernel, problem, settings, backend.device.name)

@@ -10,6 +10,7 @@ from harness.run.devices import devices_of
 from harness.system.packages import require_modules
 from harness.system.paths import cache_folder
 from harness.toolchain import nvcc
+from harness.toolchain.addr2line import find_addr2line
 from harness.toolchain.cxx import find_cxx
 
 
@@ -38,6 +39,12 @@ def _tool(name: str) -> str:
     return path
 
 
+def _addr2line() -> str:
+    if (path := find_addr2line()) is None:
+        raise Unavailable("install binutils (Debian or Ubuntu: `apt install binutils`)")
+    return path
+
+
 def _packages(extra: str, *names: str) -> str:
     require_modules(extra, *names)
     return ", ".join(names)
@@ -46,7 +53,8 @@ def _packages(extra: str, *names: str) -> str:
 _PROBES: list[tuple[str, str, Callable[[], str]]] = [
     ("Python", "everything", platform.python_version),
     ("C++ compiler", "the emulator, --cpu", lambda: find_cxx().version),
-    ("nvcc", "build, the GPU", lambda: nvcc.find_nvcc().version),
+    ("addr2line", "the emulator's line numbers", _addr2line),
+    ("nvcc", "launchers, PTX, the GPU", lambda: nvcc.find_nvcc().version),
     ("GPU packages", "the GPU", lambda: _packages("cuda", "pycuda", "skcuda", "cuda", "pynvml")),
     ("NVIDIA GPU", "speed", lambda: _devices("cuda")),
     ("OpenCL device", "speed of k0 to k4", lambda: _devices("opencl")),

@@ -29,7 +29,9 @@ def compile_ahead(worker: Worker, kernels: Sequence[Kernel], problems: Sequence[
         for problem in problems:
             kernel.require_supported(problem)
     with contextlib.suppress(KernelError):
-        worker.call(_plan_all, [(kernel, problem) for problem in problems for kernel in kernels])
+        worker.call(
+            _plan_all, [(kernel, kernel.supported.adopted(problem)) for problem in problems for kernel in kernels]
+        )
 
 
 def compile_usual(worker: Worker, kernels: Sequence[Kernel]) -> None:

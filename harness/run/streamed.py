@@ -95,7 +95,6 @@ def _run(backend: Backend, kernel: Kernel, examiner: Examiner, settings: RunSett
 
 def run_streamed(backend: Backend, kernel: Kernel, problem: Problem, settings: RunSettings) -> Result:
     """Verified as run_benchmark verifies, on the C that arrives on the host."""
-    run = with_projection(
-        case_for(problem, settings), kernel.adapted(settings), functools.partial(_run, backend, kernel)
-    )
+    settings = kernel.adapted(settings)
+    run = with_projection(case_for(problem, settings), settings, functools.partial(_run, backend, kernel))
     return run.result(kernel, problem, settings, backend.device.name)

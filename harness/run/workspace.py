@@ -19,8 +19,8 @@ ORIGINAL = -1  # the copy that no kernel is given
 
 def workspace_slots(problem: Problem, plan: Plan, settings: RunSettings, launches: int) -> list[Slot]:
     own = range(ORIGINAL, 1 if settings.warm else launches)
-    # With beta, each launch must start from the same C.
-    copies = {"A": own, "B": own, "C": range(ORIGINAL, launches) if problem.beta else own[1:]}
+    # Where C may be read, each launch must start from the same one.
+    copies = {"A": own, "B": own, "C": range(ORIGINAL, launches) if problem.beta or settings.zero_c else own[1:]}
     slots = slots_for(problem, plan, settings.misalign)
     return [replace(slot, copy=copy) for slot in slots for copy in copies.get(slot.name, [0])]
 

@@ -3,8 +3,8 @@
 import re
 from pathlib import Path
 
-from harness.errors import ToolUnavailable
-from harness.model.fault import Fault, FaultKind, SourceLine
+from harness.errors import SourceLine, ToolUnavailable
+from harness.model.fault import Fault, FaultKind
 from harness.toolchain.nvcc import find_tool
 
 # Each tool, and the properties that it watches.

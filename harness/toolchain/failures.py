@@ -5,7 +5,8 @@ import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
-from harness.errors import BadInput, CompileError, LadderError, Unavailable
+from harness.errors import BadInput, CompileError, LadderError, MissingHeader, Unavailable
+from harness.toolchain.sources import MISSING_HEADER
 
 _ERROR = re.compile(r"\b(error|fatal)\b[^/\\]{0,12}:|undefined reference")
 # How g++, clang++ and nvcc report that they ran out of something. Lines of source, which they quote, are indented.
@@ -36,4 +37,7 @@ def compile_failure(output: str, control: Callable[[], "subprocess.CompletedProc
     # A launch flag's value is compiled on a line named for the flag.
     if flag := re.match(r"(?:\S*/)?(--(?:block|tile|shared|entry))[:(].*?error[^:]*: *(.*)", errors):
         return BadInput(f"{flag[1]} does not compile after the file: {flag[2]}")
+    if missing := dict.fromkeys(re.findall(rf'warning: .*{MISSING_HEADER} ([^"\n]*)', output)):
+        errors += f"\nThese headers were not found, and it may need one (-I adds a folder): {', '.join(missing)}"
+        return MissingHeader(f"does not compile: {errors}")
     return CompileError(f"does not compile: {errors}")

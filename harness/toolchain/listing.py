@@ -10,7 +10,7 @@ from harness.model.details import Resources
 from harness.model.plan import Entry
 from harness.model.profile import Frames
 from harness.model.source import CompilerOptions
-from harness.toolchain.nvcc import compile_offline, find_tool, wrapped_symbol
+from harness.toolchain.nvcc import compile_offline, find_tool, symbol_in
 
 _PLACE = re.compile(r'\s*//## File "(.*?)", line ([0-9]+)')
 _INSTRUCTION = re.compile(r"\s*/\*[0-9a-f]+\*/(.*)")
@@ -47,7 +47,7 @@ def parse_listing(text: str, symbol: str) -> tuple[tuple[str, Frames], ...]:
 def listing(entry: Entry, options: CompilerOptions, arch: int) -> Listing:
     """`options` must be those of a profile build, which keeps the lines."""
     cubin, kernels = compile_offline(entry.source, options, arch)
-    symbol = wrapped_symbol(cubin) if entry.source.is_wrapped else entry.name
+    symbol = symbol_in(cubin, entry.source, entry.name)
     resources = next(each for each in kernels if each.entry == symbol)
     program = find_tool("nvdisasm")
     if program is None:

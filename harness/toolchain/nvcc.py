@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -14,11 +15,13 @@ from harness.errors import BadInput, LadderError, Unavailable
 from harness.model.details import Resources
 from harness.model.source import WRAPPED, CompilerOptions, Source
 from harness.system.packages import install_command
+from harness.system.paths import CU, SUPPORT
 from harness.toolchain.cache import cached_file
-from harness.toolchain.failures import compile_failure
-from harness.toolchain.sources import files_of, unit_text
+from harness.toolchain.cxx import find_cxx
+from harness.toolchain.failures import compile_failure, first_errors
+from harness.toolchain.sources import STAND_INS, fallback_headers, files_of, own_texts, unit_text
 
-HOW_TO_GET = f"install the CUDA toolkit, 12 or later; for `ladder build` alone, {install_command('nvcc')} will do"
+HOW_TO_GET = f"install the CUDA toolkit, 12 or later; without a GPU, {install_command('nvcc')} will do"
 
 EMULATED_ARCH = 90
 _MODES = {"release": [], "profile": ["-lineinfo"], "debug": ["-G"]}
@@ -62,22 +65,36 @@ def flags(options: CompilerOptions) -> list[str]:
     return chosen + (["-ccbin", options.ccbin] if options.ccbin else [])
 
 
+def _flags_for(source: Source, options: CompilerOptions) -> list[str]:
+    if not source.is_users:
+        return flags(options)
+    fallbacks = fallback_headers(own_texts(source.path, options).values())
+    last = [] if os.name == "nt" else [f'-Xcompiler=-idirafter,"{fallbacks}"']
+    return [f"-I{STAND_INS}", *flags(options), *last]
+
+
 def architecture(source: Source, arch: int) -> str:
-    """`90`, or `90a` for a source that uses one architecture's own instructions."""
-    return f"{arch}a" if source.needs.endswith("a") else str(arch)
+    """`90`, or `90a` for a source that uses one architecture's own instructions, as any user's file may."""
+    return f"{arch}a" if source.needs.endswith("a") or (source.is_users and arch >= 90) else str(arch)
 
 
 def cache_key(source: Source, options: CompilerOptions, arch: int) -> list[str | bytes]:
     files = [part for path in files_of(source.path, options) for part in (str(path), path.read_bytes())]
-    return [find_nvcc().version, architecture(source, arch), *flags(options), unit_text(source), *files]
+    return [
+        find_nvcc().version,
+        architecture(source, arch),
+        *_flags_for(source, options),
+        unit_text(source, options),
+        *files,
+    ]
 
 
-def _compile(text: str, target: str, options: CompilerOptions, folder: Path) -> "subprocess.CompletedProcess[bytes]":
+def _compile(text: str, target: str, more: Sequence[str], folder: Path) -> "subprocess.CompletedProcess[bytes]":
     """Leaves kernel.cubin and kernel.ptx in `folder`."""
     (folder / "kernel.cu").write_text(text, encoding="utf-8")
     command = [find_nvcc().program, "--cubin", f"-gencode=arch=compute_{target},code=sm_{target}", "-Xptxas=-v"]
     with tempfile.TemporaryDirectory() as steps:
-        command += ["--keep", "--keep-dir", steps, *flags(options)]
+        command += ["--keep", "--keep-dir", steps, *more]
         done = subprocess.run([*command, folder / "kernel.cu", "-o", folder / "kernel.cubin"], capture_output=True)
         for ptx in Path(steps).glob("*.ptx"):
             shutil.move(ptx, folder / "kernel.ptx")
@@ -86,7 +103,7 @@ def _compile(text: str, target: str, options: CompilerOptions, folder: Path) -> 
 
 def failure(output: str, target: str, options: CompilerOptions) -> LadderError:
     with tempfile.TemporaryDirectory() as folder:
-        return compile_failure(output, lambda: _compile("", target, options, Path(folder)))
+        return compile_failure(output, lambda: _compile("", target, flags(options), Path(folder)))
 
 
 def compile_offline(source: Source, options: CompilerOptions, arch: int) -> tuple[Path, list[Resources]]:
@@ -94,7 +111,7 @@ def compile_offline(source: Source, options: CompilerOptions, arch: int) -> tupl
     target = architecture(source, arch)
 
     def build(cubin: Path) -> None:
-        done = _compile(unit_text(source), target, options, cubin.parent)
+        done = _compile(unit_text(source, options), target, _flags_for(source, options), cubin.parent)
         report = (done.stdout + done.stderr).decode(errors="replace")
         if done.returncode != 0:
             raise failure(report, target, options)
@@ -108,21 +125,13 @@ def compile_to_ptx(source: Source, options: CompilerOptions) -> Path:
     """For the emulator, which stands for an H100."""
 
     def build(ptx: Path) -> None:
-        ptx.with_suffix(".cu").write_text(unit_text(source), encoding="utf-8")
-        command = [find_nvcc().program, "--ptx", f"-arch=compute_{EMULATED_ARCH}a", *flags(options)]
+        ptx.with_suffix(".cu").write_text(unit_text(source, options), encoding="utf-8")
+        command = [find_nvcc().program, "--ptx", f"-arch=compute_{EMULATED_ARCH}a", *_flags_for(source, options)]
         done = subprocess.run([*command, ptx.with_suffix(".cu"), "-o", ptx], capture_output=True)
         if done.returncode != 0:
             raise failure((done.stdout + done.stderr).decode(errors="replace"), f"{EMULATED_ARCH}a", options)
 
     return cached_file("ptx", "kernel.ptx", build, *cache_key(source, options, EMULATED_ARCH))
-
-
-def wrapped_symbol(cubin: Path) -> str:
-    """The mangled name of the kernel whose address the wrapper took. kernel.ptx lies beside `cubin`."""
-    found = re.search(rf"{WRAPPED}_address = ([\w$]+)", cubin.with_name("kernel.ptx").read_text(errors="replace"))
-    if found is None:
-        raise BadInput("--entry must name a __global__ function")
-    return found[1]
 
 
 def parse_report(report: str) -> list[Resources]:
@@ -142,5 +151,65 @@ def parse_report(report: str) -> list[Resources]:
     ]
 
 
+def compile_launcher(source: Source, options: CompilerOptions, arch: int) -> Path:
+    """Its host code as a library that has no CUDA runtime, with kernel.ptx beside it."""
+    options, target = replace(options, mode="profile"), architecture(source, arch)
+
+    def build(library: Path) -> None:
+        (unit := library.with_name("kernel.cu")).write_text(unit_text(source, options), encoding="utf-8")
+        command = [
+            find_nvcc().program,
+            f"-gencode=arch=compute_{target},code=compute_{target}",
+            *_flags_for(source, options),
+        ]
+        command += ["--compile", "-Xcompiler=-fPIC,-gdwarf-4,-g1", "--keep", "--keep-dir"]
+        with tempfile.TemporaryDirectory() as steps:
+            done = subprocess.run([*command, steps, unit, "-o", Path(steps, "host.o")], capture_output=True)
+            if done.returncode != 0:
+                raise failure((done.stdout + done.stderr).decode(errors="replace"), target, options)
+            shutil.move(Path(steps, "kernel.ptx"), library.with_name("kernel.ptx"))
+            find_cxx(options.ccbin).run(["-shared", "-Wl,-z,lazy", Path(steps, "host.o"), "-o", library])
+
+    return cached_file("launcher", "launcher.so", build, *cache_key(source, options, arch))
+
+
+def compile_recorder(options: CompilerOptions) -> Path:
+    """The program that runs such a library. nvcc knows where the toolkit's headers are."""
+    files = (CU / "launcher" / "recorder.cpp", CU / "launcher" / "value.h", SUPPORT / "tensor_map.h")
+
+    def build(program: Path) -> None:
+        ccbin, code = ["-ccbin", options.ccbin] if options.ccbin else [], program.with_suffix(".o")
+        done = subprocess.run(
+            [find_nvcc().program, *ccbin, "-std=c++17", "-w", "--compile", files[0], "-o", code], capture_output=True
+        )
+        if done.returncode != 0:
+            raise Unavailable(
+                f"the recorder does not compile here: {first_errors(done.stderr.decode(errors='replace'), 3)}"
+            )
+        find_cxx(options.ccbin).run(["-rdynamic", code, "-ldl", "-o", program])
+
+    return cached_file("launcher", "recorder", build, find_nvcc().version, *(path.read_bytes() for path in files))
+
+
 def optimised_ptx(source: Source, options: CompilerOptions) -> Path:
+    if source.by_symbol:  # its recording has made that already
+        return compile_launcher(source, options, EMULATED_ARCH).with_name("kernel.ptx")
     return compile_to_ptx(source, replace(options, mode="profile"))
+
+
+def _in_any_build(symbol: str) -> str:
+    """The name of an anonymous namespace differs from build to build."""
+    return re.sub(r"([0-9]+)(_GLOBAL__N_|_INTERNAL_)(\w*)", lambda part: (part[2] + part[3])[int(part[1]) :], symbol)
+
+
+def symbol_in(built: Path, source: Source, name: str) -> str:
+    """A kernel's mangled name in one build. kernel.ptx lies beside `built`."""
+    if not source.is_users:
+        return name
+    ptx = built.with_name("kernel.ptx").read_text(errors="replace")
+    if source.by_symbol:
+        kernels = re.findall(r"\.entry\s+([\w$]+)", ptx)
+        return next((kernel for kernel in kernels if _in_any_build(kernel) == _in_any_build(name)), name)
+    if not (found := re.search(rf"{WRAPPED}_address = ([\w$]+)", ptx)):
+        raise BadInput("--entry must name a __global__ function")
+    return found[1]

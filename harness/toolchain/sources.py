@@ -1,56 +1,147 @@
 """A source as a compiler reads it: its files, and the text of its translation unit."""
 
+import functools
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from harness.model.source import CompilerOptions, Source
 from harness.system.files import is_utf16, read_text
+from harness.system.paths import CU
+from harness.toolchain.cache import cached_file
+from harness.toolchain.cpp_text import blanked
+from harness.toolchain.pruning import pruned
 
 _INCLUDE_LINE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
-
-
-def files_of(file: Path, options: CompilerOptions | None = None) -> Iterator[Path]:
-    """The file, and every header that it may reach outside the system's own."""
-    search_path = (options or CompilerOptions()).search_path
-    pending = [file.resolve()]
-    seen = set(pending)
-    while pending:
-        path = pending.pop()
-        yield path
-        for name in _INCLUDE_LINE.findall(read_text(path)):
-            candidates = ((folder / name).resolve() for folder in (path.parent, *search_path))
-            header = next((candidate for candidate in candidates if candidate.is_file()), None)
-            if header and header not in seen:
-                seen.add(header)
-                pending.append(header)
 
 
 def is_template_parameter(name: str, code: str) -> bool:
     return bool(re.search(rf"\btemplate\s*<[^>]*\w\s+{name}\s*[,=>]", code))
 
 
-def _included(path: Path, within: tuple[Path, ...] = ()) -> str:
-    """An #include line; but the text itself where a compiler could not read the file, or its name."""
-    name = path.as_posix()
-    if path in within or not (re.search(r'["\\]', name) or is_utf16(path.read_bytes())):
-        return "" if path in within else f'#include "{name}"'
-    quoted, lines = re.sub(r'(["\\])', r"\\\1", name), []
-    for number, line in enumerate(read_text(path).split("\n"), start=2):
-        if (header := _INCLUDE_LINE.match(line)) and (beside := path.parent / header[1]).is_file():
-            line = f'{_included(beside.resolve(), (*within, path))}\n#line {number} "{quoted}"'
-        lines.append(line)
-    return "\n".join([f'#line 1 "{quoted}"', *lines])
+_LIBRARIES = ("cute/", "cutlass/", "cub/", "thrust/", "cuda/", "torch/", "ATen/", "c10/", "pybind11/")
+STAND_INS = CU / "launcher" / "include"
+MISSING_HEADER = "this header was not found:"
+
+# What a header holds that is found nowhere else. Those not named here hold only a warning.
+_LIKE = dict.fromkeys(
+    ("torch/types.h", "torch/torch.h", "torch/all.h", "torch/library.h", "ATen/ATen.h"), "torch/extension.h"
+)
+_LIKE |= dict.fromkeys(
+    ("ATen/cuda/CUDAContext.h", "c10/cuda/CUDAStream.h", "c10/cuda/CUDAGuard.h"), "torch/extension.h"
+)
+_LIKE |= dict.fromkeys(("cublas.h", "cublasLt.h"), "cublas_v2.h")
+_FALLBACKS = {name: f"#include <{other}>\n" for name, other in _LIKE.items()}
+_FALLBACKS["helper_cuda.h"] = "#define checkCudaErrors(call) (void)(call)\n#define getLastCudaError(text) (void)0\n"
 
 
-def unit_text(source: Source) -> str:
-    """The file is included by its path, so that messages and profiles carry its true name and lines."""
+def _header(name: str, includer: Path, options: CompilerOptions) -> Path | None:
+    candidates = ((folder / name).resolve() for folder in (includer.parent, *options.search_path))
+    return next((candidate for candidate in candidates if os.path.isfile(candidate)), None)
+
+
+def files_of(file: Path, options: CompilerOptions, libraries: bool = True) -> Iterator[Path]:
+    """The file, and every header that it may reach outside the system's own; with or without CUTLASS and the like."""
+    pending = [file.resolve()]
+    seen = set(pending)
+    while pending:
+        path = pending.pop()
+        yield path
+        for name in _INCLUDE_LINE.findall(read_text(path)):
+            header = _header(name, path, options) if libraries or not name.startswith(_LIBRARIES) else None
+            if header and header not in seen:
+                seen.add(header)
+                pending.append(header)
+
+
+def own_texts(file: Path, options: CompilerOptions) -> dict[Path, str]:
+    """The file first, then those of its headers that are the user's."""
+    first, *headers = files_of(file, options, libraries=False)
+    return {path: read_text(path) for path in (first, *(path for path in headers if not path.is_relative_to(CU)))}
+
+
+def without_definitions(text: str, names: Iterable[str]) -> str:
+    """So that -D wins over a bare #define too."""
+    for name in names:
+        if not re.search(rf"(\bifn?def\s+|\bdefined\s*\(?\s*){name}\b", text):
+            text = re.sub(
+                rf"^[ \t]*#[ \t]*define[ \t]+{name}(?=\s)(?:\\\n|(?!/\*).)*",
+                lambda line: blanked(line[0]),
+                text,
+                flags=re.MULTILINE,
+            )
+    return text
+
+
+def copied(texts: Mapping[Path, str], options: CompilerOptions) -> Path:
+    """The first of a set of files in the cache, which hold these texts and go by the originals' names and lines."""
+    numbers = {path: number for number, path in enumerate(texts)}
+
+    def redirected(path: Path, line: re.Match[str]) -> str:
+        header = None if line[1].startswith(_LIBRARIES) else _header(line[1], path, options)
+        if header is None:
+            return line[0]
+        return f'#include "{numbers[header]}.h"' if header in numbers else f'#include "{header.as_posix()}"'
+
+    def copy_of(path: Path) -> str:
+        quoted = re.sub(r'(["\\])', r"\\\1", path.as_posix())
+        return f'#line 1 "{quoted}"\n' + _INCLUDE_LINE.sub(functools.partial(redirected, path), texts[path])
+
+    def write(first: Path) -> None:
+        for number, text in enumerate(copies):
+            first.with_name(f"{number}.h").write_text(text, encoding="utf-8", errors="surrogateescape")
+
+    copies = list(map(copy_of, texts))
+    return cached_file("copies", "0.h", write, *copies)
+
+
+def only_own_includes(texts: Mapping[Path, str], options: CompilerOptions) -> Path:
+    """A copy that includes none but these files."""
+
+    def kept(path: Path, line: re.Match[str]) -> str:
+        return line[0] if _header(line[1], path, options) in texts else ""
+
+    return copied(
+        {path: _INCLUDE_LINE.sub(functools.partial(kept, path), text) for path, text in texts.items()}, options
+    )
+
+
+def fallback_headers(texts: Iterable[str]) -> Path:
+    """A folder to be searched last, with a file for every header that the texts name: one that is missing, and that
+    the kernel does not need, is then no obstacle.
+    """
+    named = {name for text in texts for name in _INCLUDE_LINE.findall(text)}
+    names = sorted(name for name in named if re.fullmatch(r"\w[\w./+ -]*", name) and ".." not in name)
+    contents = {
+        name: _FALLBACKS.get(name, f'#warning "{MISSING_HEADER} {name}"\n')
+        for name in names
+        if not any(other.startswith(f"{name}/") for other in names)
+    }
+
+    def write(folder: Path) -> None:
+        folder.mkdir()
+        for name, text in contents.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text)
+
+    return cached_file("fallbacks", "include", write, *contents, *contents.values())
+
+
+def unit_text(source: Source, options: CompilerOptions) -> str:
+    """It includes the file, or a copy where the text has to be edited or a compiler could not read it."""
+    originals, path = own_texts(source.path, options), source.path.resolve()
+    texts = {each: without_definitions(text, dict(source.defines)) for each, text in originals.items()}
+    if source.is_users:
+        texts = pruned(texts, [source.after, *(value for _, value in source.defines)])
+    if texts != originals or re.search(r'["\\]', path.as_posix()) or any(is_utf16(each.read_bytes()) for each in texts):
+        path = copied(texts, options)
     # A macro named like a template's parameter would ruin the template, and is meant for the launch flags.
-    code = "".join(map(read_text, files_of(source.path))) if source.is_wrapped and source.defines else ""
+    code = "".join(originals.values()) if source.is_users else ""
     first = last = ""
     for name, value in source.defines:
         if is_template_parameter(name, code):
             last += f"#define {name} {value}\n"
         else:
             first += f"#define {name} {value}\n"
-    return f"{source.before}\n{first}{_included(source.path.resolve())}\n{last}{source.after}\n"
+    return f'{source.before}\n{first}#include "{path.as_posix()}"\n{last}{source.after}\n'

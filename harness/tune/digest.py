@@ -14,7 +14,12 @@ from harness.model.source import CompilerOptions
 # Some of our files have been edited since journals were stored, in ways that leave every kernel's machine code as it
 # was. This holds their earlier text, under the SHA-256 of the present one, so that those journals keep their names.
 EARLIER_TEXTS = Path(__file__).with_name("earlier_texts.zip")
-_LATER_FIELDS = ("c_dtype", "batch", "batch_strides")  # of Problem; likewise left out while they have their defaults
+_LATER_FIELDS = (
+    "c_dtype",
+    "batch",
+    "batch_strides",
+    "trans_c",
+)  # of Problem; likewise left out while they have their defaults
 
 
 def _text(path: Path) -> bytes:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 from harness.errors import BadInput
 from harness.kernels.kernel import Kernel
-from harness.kernels.signature import without_comments
 from harness.model.source import CompilerOptions
 from harness.system.files import read_text
+from harness.toolchain.cpp_text import without_comments
 from harness.toolchain.sources import files_of, is_template_parameter
 
 MOST_CONFIGURATIONS = 100_000
@@ -60,26 +60,20 @@ def _code(kernel: Kernel, options: CompilerOptions) -> str:
     return without_comments("\n".join(map(read_text, files)))
 
 
-def _launch_flags(kernel: Kernel) -> str:
-    return " ".join(kernel.planner.launch_flags().values())
-
-
 def _uses(kernel: Kernel, code: str, name: str) -> bool:
-    return bool(re.search(rf"\b{name}\b", f"{code}\n{_launch_flags(kernel)}"))
+    return bool(re.search(rf"\b{name}\b", f"{code}\n{kernel.planner.expressions()}"))
 
 
 def _own_value(kernel: Kernel, code: str, name: str) -> str | None:
     """What the file gives a macro, if it says so in one place. Refuses a name that no macro can change."""
     values = set(re.findall(rf"^[ \t]*#[ \t]*define[ \t]+{name}[ \t]+(.*?)[ \t]*$", code, re.MULTILINE))
-    if re.search(rf"(\bifn?def\s+|\bdefined\s*\(?\s*){name}\b", code):
+    if values or re.search(rf"(\bifn?def\s+|\bdefined\s*\(?\s*){name}\b", code):
         return values.pop() if len(values) == 1 else None
     if is_template_parameter(name, code):
-        if not re.search(rf"\b{name}\b", _launch_flags(kernel)):
+        if not re.search(rf"\b{name}\b", kernel.planner.expressions()):
             raise BadInput(f"{name} is a template's parameter in {kernel.name}: write it in --entry, in its place")
-    elif values or re.search(rf"\b(const|constexpr)\b[^;(){{}}]*\b{name}\s*=[^=]", code):
-        raise BadInput(
-            f"{kernel.name} fixes {name} itself, so a sweep cannot change it: #define it within #ifndef {name}"
-        )
+    elif re.search(rf"\b(const|constexpr)\b[^;(){{}}]*\b{name}\s*=[^=]", code):
+        raise BadInput(f"{kernel.name} fixes {name} itself, so a sweep cannot change it: make it a #define")
     return None
 
 

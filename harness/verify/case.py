@@ -6,7 +6,7 @@ from typing import Protocol
 
 import numpy as np
 
-from harness.model.problem import Problem
+from harness.model.problem import Precision, Problem
 from harness.model.settings import RunSettings
 from harness.verify.distributions import data_for, uniform
 from harness.verify.inputs import Inputs, random_inputs
@@ -24,9 +24,9 @@ class Examiner(Protocol):
 
 
 class Case:
-    def __init__(self, inputs: Inputs, signed_uniform: bool, seed: int) -> None:
+    def __init__(self, inputs: Inputs, signed_uniform: bool, seed: int, precision: Precision = "fp32") -> None:
         self.inputs, self.seed = inputs, seed
-        self.judges = [Judge(member, signed_uniform, seed) for member in inputs.members()]
+        self.judges = [Judge(member, signed_uniform, seed, precision) for member in inputs.members()]
 
     def verdict(self, got: np.ndarray, index: int = 0) -> Verdict:
         """On the C of one product of the batch."""
@@ -34,7 +34,10 @@ class Case:
 
     @functools.cached_property
     def projection(self) -> Projection:
-        return Projection(self.inputs.problem, self.seed)
+        projection = Projection(self.inputs.problem, self.seed, self.judges[0].precision)
+        if "C" in self.inputs.storage:
+            projection.inputs = projection.inputs.with_blank_c()
+        return projection
 
 
 def examine(examiner: Examiner, storage: np.ndarray) -> Verdict:
@@ -53,7 +56,7 @@ _latest: dict[object, Case] = {}
 
 def case_for(problem: Problem, settings: RunSettings) -> Case:
     path, seed = settings.inputs, settings.seed
-    key = (problem, settings.data, path, path and path.stat().st_mtime_ns, seed)
+    key = (problem, settings.data, path, path and path.stat().st_mtime_ns, seed, settings.precision, settings.zero_c)
     if key not in _latest:
         _latest.clear()  # first, since two may not fit the memory
         if path:
@@ -61,5 +64,6 @@ def case_for(problem: Problem, settings: RunSettings) -> Case:
         else:
             data = data_for(problem.algebra, settings.data)
             inputs = random_inputs(problem, data, seed, data.a if problem.algebra.is_exact else uniform)
-        _latest[key] = Case(inputs, settings.data == "uniform" and path is None, seed)
+        inputs = inputs.with_blank_c() if settings.zero_c else inputs
+        _latest[key] = Case(inputs, settings.data == "uniform" and path is None, seed, settings.precision)
     return _latest[key]

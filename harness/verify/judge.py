@@ -8,10 +8,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.model.fault import Fault
+from harness.model.problem import Precision
 from harness.system.threads import chunks, in_parallel, row_chunks
 from harness.verify.exact import require_meaningful
 from harness.verify.inputs import Inputs
-from harness.verify.reference import Patch, error_ratios, finite_magnitudes, is_sampled, reference
+from harness.verify.reference import Patch, error_ratios, finite_magnitudes, is_sampled, reference, sums_type
 
 LIMIT = 16.0
 SEQUENTIAL_MARGIN = 4
@@ -35,14 +36,14 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
 class Judge:
     """For one product, in any type and semiring. It holds the reference, so that many kernels can share that."""
 
-    def __init__(self, inputs: Inputs, signed_uniform: bool, seed: int) -> None:
-        self.inputs, self.signed_uniform, self.seed = inputs, signed_uniform, seed
+    def __init__(self, inputs: Inputs, signed_uniform: bool, seed: int, precision: Precision = "fp32") -> None:
+        self.inputs, self.signed_uniform, self.seed, self.precision = inputs, signed_uniform, seed, precision
         self.sampled = is_sampled(inputs.problem)
         require_meaningful(inputs)
 
     @functools.cached_property
     def patches(self) -> list[Patch]:
-        return reference(self.inputs, self.seed)
+        return reference(self.inputs, self.seed, self.precision)
 
     def _places(self, patch: Patch) -> tuple[np.ndarray, np.ndarray]:
         """The row and the column of C for each line of a patch."""
@@ -58,7 +59,7 @@ class Judge:
 
     def _sequential_score(self, patch: Patch, picked: np.ndarray) -> float:
         """What a plain loop over k scores in the accumulator's type, on some elements of a patch."""
-        problem, inputs, dtype = self.inputs.problem, self.inputs, self.inputs.problem.accumulator.dtype
+        problem, inputs, dtype = self.inputs.problem, self.inputs, sums_type(self.inputs.problem, self.precision).dtype
         (rows, cols), (i, j) = self._places(patch), np.unravel_index(picked, patch.expected.shape)
         with np.errstate(all="ignore"):
             sums = np.zeros(len(i), dtype)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from harness.model.problem import Problem
+from harness.model.problem import Precision, Problem
 from harness.system.threads import in_parallel, row_chunks
 from harness.verify.distributions import Distribution
 from harness.verify.inputs import Inputs, random_inputs
@@ -22,6 +22,11 @@ def _small_integers(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndar
     count = shape[0] * shape[1]
     random_bytes = rng.bit_generator.random_raw(count // 8 + 1).view(np.int8)[:count]
     return (random_bytes.reshape(shape) >> 6) * 2 + 1
+
+
+def _signs(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
+    """Their partial sums stay exact in 16 bits for longest."""
+    return np.sign(_small_integers(rng, shape))
 
 
 def _times(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
@@ -42,12 +47,13 @@ def _cancel_in_pairs(inputs: Inputs, seed: int) -> None:
 
 
 class Projection:
-    def __init__(self, problem: Problem, seed: int) -> None:
+    def __init__(self, problem: Problem, seed: int, precision: Precision = "fp32") -> None:
         """Takes the problem's shape and layout. Its alpha and beta become integers, and stay zero if they are."""
         whole = replace(problem, alpha=2.0 if problem.alpha else 0.0, beta=-1.0 if problem.beta else 0.0)
-        integers = Distribution("small integers", _small_integers, _small_integers, either_order=True)
+        draw = _signs if precision == "fp16" else _small_integers
+        integers = Distribution("small integers", draw, draw, either_order=True)
         self.inputs: Inputs = random_inputs(whole, integers, seed, c=_small_integers)
-        if problem.c_element.is_half:
+        if problem.c_element.is_half or precision == "fp16":
             _cancel_in_pairs(self.inputs, seed)
         self._vector = np.random.default_rng(seed).integers(1, 1024, problem.n).astype(np.float64)
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
-from harness.model.element import ElementType
-from harness.model.problem import Problem
+from harness.model.element import ELEMENT_TYPES, ElementType
+from harness.model.problem import Precision, Problem
 from harness.system.threads import CORES, chunks, in_parallel
 from harness.verify.exact import exact_product
 from harness.verify.inputs import Inputs
@@ -77,9 +77,26 @@ def _sums(inputs: Inputs, rows: Lines, cols: Lines, depths: slice) -> np.ndarray
     return sums
 
 
-def _patch(inputs: Inputs, rows: Lines, cols: Lines, sums: list[np.ndarray]) -> Patch:
+def unit_roundoff(problem: Problem, precision: Precision) -> tuple[float, float]:
+    """The unit for each 1 of sum|a||b|, and for each term that underflows.
+
+    Times the limit of 16, TF32's is the most that truncating both factors loses, and FP16's is four of its epsilons.
+    """
+    accumulator, half = problem.accumulator, sums_type(problem, precision)
+    if precision == "fp32":
+        return accumulator.epsilon, accumulator.smallest
+    return (2.0**-13, 2.0**-126) if precision == "tf32" else (half.epsilon / 4, half.smallest / 4)
+
+
+def sums_type(problem: Problem, precision: Precision) -> ElementType:
+    if precision != "fp16":
+        return problem.accumulator
+    return problem.c_element if problem.c_element.is_half else ELEMENT_TYPES["float16"]
+
+
+def _patch(inputs: Inputs, precision: Precision, rows: Lines, cols: Lines, sums: list[np.ndarray]) -> Patch:
     problem = inputs.problem
-    accumulator = problem.accumulator
+    accumulator, (relative, absolute) = problem.accumulator, unit_roundoff(problem, precision)
     alpha, beta = (float(problem.algebra.element(scalar)) for scalar in (problem.alpha, problem.beta))
     with np.errstate(all="ignore"):
         total, magnitude = functools.reduce(np.add, sums)
@@ -88,8 +105,10 @@ def _patch(inputs: Inputs, rows: Lines, cols: Lines, sums: list[np.ndarray]) -> 
             c = inputs.matrix("C")[rows, cols].astype(float)
             expected += beta * c
             scale += abs(beta) * finite_magnitudes(c)
-    unit = accumulator.epsilon * scale + accumulator.smallest * (problem.k * max(1, abs(alpha)) + 1)
-    unit[np.maximum(magnitude, scale) > accumulator.largest] = np.inf  # the result depends on the order of the sum
+    unit = relative * scale + absolute * (problem.k * max(1, abs(alpha)) + 1)
+    unit[np.maximum(magnitude, scale) > sums_type(problem, precision).largest] = (
+        np.inf
+    )  # the result depends on the order of the sum
     return Patch(rows, cols, expected, unit, None if problem.c_element == accumulator else problem.c_element)
 
 
@@ -135,7 +154,7 @@ def _exact_patches(inputs: Inputs) -> list[Patch]:
         )
 
 
-def reference(inputs: Inputs, seed: int) -> list[Patch]:
+def reference(inputs: Inputs, seed: int, precision: Precision = "fp32") -> list[Patch]:
     """Where there are too few patches to keep the cores busy, they share out k as well."""
     if inputs.problem.algebra.is_exact:
         return _exact_patches(inputs)
@@ -144,4 +163,4 @@ def reference(inputs: Inputs, seed: int) -> list[Patch]:
     with _thread_pools().limit(limits=1, user_api="blas"):  # else each of our threads would queue for all of BLAS's
         sums = in_parallel(lambda task: _sums(inputs, *task), [(*place, depth) for place in places for depth in depths])
     own_sums = (sums[part] for part in chunks(len(sums), len(depths)))
-    return in_parallel(lambda task: _patch(inputs, *task[0], task[1]), zip(places, own_sums, strict=True))
+    return in_parallel(lambda task: _patch(inputs, precision, *task[0], task[1]), zip(places, own_sums, strict=True))

@@ -22,7 +22,7 @@ def test_the_driver_is_given_the_arguments_that_the_harness_would_pack(step):
     assert launch.shape == ("function", *step.grid3, 32, 8, 1, 64)
     for base in (2**40, 2**41):
         addresses = {"A": base + 4, "B": base + 8, "C": base + 12, "first": 2 * base, "second": 2 * base + 512}
-        extra = launch.extra(addresses)
+        extra = launch.words(addresses, encode=None)
         buffer_tag, buffer, size_tag, size, end = extra[:5]
         assert (buffer_tag, size_tag, end) == (1, 2, 0)
         packed = ctypes.string_at(buffer, ctypes.c_uint64.from_address(size).value)

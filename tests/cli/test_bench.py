@@ -1,6 +1,7 @@
 """`ladder bench`, as a user runs it."""
 
 import json
+import re
 from functools import partial
 
 import numpy as np
@@ -32,7 +33,7 @@ def test_broken_kernels_exit_1_and_the_others_still_run(bench, kernel_file, tmp_
     done = bench(*files, "coalesced", "cublas", "--size", "9", "--timeout", "1", "--json", "--out", tmp_path / "r.json")
     assert done.returncode == 1  # which comes before the 3 for cublas
     assert column(done, "status") == ["fail", "error", "error", "error", "pass", "skipped"]
-    assert "typo.cu:" in column(done, "reason")[1]
+    assert re.search(r"typo\.cu[:(]26", column(done, "reason")[1])
     assert (tmp_path / "r.json").read_text() == done.stdout
     assert str(tmp_path) not in done.stdout
 

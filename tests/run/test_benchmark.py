@@ -23,7 +23,6 @@ WRONG = {
     "NaN": (PUT, 'c.put(row, col, row == 3 ? nanf("") : sum);', "C[3, 0] is nan"),
     "dropped tail": ("k < K", "k < K / 4 * 4", "are wrong"),
     "TF32": ("*a.address(row, k)", TO_TF32, "are wrong"),
-    "reads C": (PUT, "*c.address(row, col) = sum + beta * *c.address(row, col);", "are wrong"),
     "past the end": (PUT, PUT + " C[M * N] = 0;", "past the end of C, at element 2,765"),
     "before the start": (PUT, PUT + " C[-1] = 0;", "before the start of C, at element -1"),
     "overwrites A": (PUT, PUT + " if (row == M - 1 && col == N - 1) const_cast<float*>(A)[0] = 2;", "its input A"),
@@ -36,6 +35,12 @@ def test_a_wrong_kernel_fails_and_gets_no_speed(worker, kernel_file, fault):
     result = benchmark(worker, kernel_from_file(kernel_file("coalesced", (old, new))), PROBLEM, RunSettings())
     assert (result.status, result.median_ms, result.gflops) == ("fail", None, None)
     assert words in result.reason
+
+
+def test_a_users_kernel_that_reads_c_is_taken_with_a_note(worker, kernel_file):
+    path = kernel_file("coalesced", (PUT, "*c.address(row, col) = sum + beta * *c.address(row, col);"))
+    result = benchmark(worker, kernel_from_file(path), PROBLEM, RunSettings(time=False))
+    assert (result.status, "zero" in result.reason) == ("pass", True), result.reason
 
 
 @pytest.mark.parametrize(

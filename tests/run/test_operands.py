@@ -73,12 +73,18 @@ def test_16_bits_in_any_layout(worker, name, more, settings):
         (PUT, PUT + " C[M * N] = to_output(0);", "past the end of C, at element 2,765"),
         (PUT, PUT + " C[-1] = to_output(0);", "before the start of C, at element -1"),
         (PUT, PUT + " if (row == M - 1 && col == N - 1) ((InputElement*)A)[M * K - 1] = to_output(2);", "its input A"),
-        ("add(sum, ", "add(from_output(to_output(sum)), ", "are wrong"),
     ],
 )
 def test_a_wrong_16_bit_kernel_fails(worker, k1_with, old, new, words):
     result = benchmark(worker, k1_with(old, new), Problem(35, 79, 19, dtype="float16"), UNTIMED)
     assert (result.status, words in result.reason) == ("fail", True), result.reason
+
+
+@pytest.mark.parametrize(("dtype", "status", "words"), [("float16", "pass", "FP16"), ("bfloat16", "fail", "are wrong")])
+def test_sums_in_16_bits_are_accepted_where_c_is_half_and_that_is_said(worker, k1_with, dtype, status, words):
+    kernel = k1_with("add(sum, ", "add(from_output(to_output(sum)), ")
+    result = benchmark(worker, kernel, Problem(35, 79, 19, dtype=dtype), UNTIMED)
+    assert (result.status, words in result.reason) == (status, True), result.reason
 
 
 def test_a_portable_file_without_stored_types_is_skipped_in_16_bits(emulator):

@@ -56,7 +56,7 @@ def test_a_kernel_whose_library_was_cut_short_still_passes(ladder, tmp_path):
 @pytest.mark.parametrize(
     ("failure", "words"),
     [
-        ("kill -9 $$", "without a message"),
+        ("kill -9 $$", "the compiler"),
         ("echo 'g++: fatal error: Killed signal terminated program cc1plus' >&2; exit 1", "Killed signal"),
         ("echo 'a.s: Fatal error: cannot write: No space left on device' >&2; exit 1", "No space left"),
         ("echo 'g++: error: unrecognized command-line option' >&2; exit 1", "even on an empty file"),

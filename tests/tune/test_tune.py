@@ -19,7 +19,7 @@ def test_an_impossible_configuration_is_na_and_a_wrong_one_fails(ladder, kernel_
     done = ladder("tune", mine, "--param", "TILE=8,16,64", *EMULATED, "--out", "sweep.json")
     assert done.returncode == 1
     assert "1 pass, 1 FAIL, 1 NA" in done.stdout
-    assert "NA: mine [TILE=64] at 35x79x19: does not compile: static assertion failed: a block has at" in done.stdout
+    assert "NA: mine [TILE=64] at 35x79x19: does not compile: static assertion failed" in done.stdout
     results = json.loads((tmp_path / "sweep.json").read_text())["results"]
     assert {r["params"]["TILE"]: r["status"] for r in results} == {"8": "fail", "16": "pass", "64": "skipped"}
     assert not any(result["median_ms"] or result["details"]["tune"]["winner"] for result in results)

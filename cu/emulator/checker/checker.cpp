@@ -59,6 +59,16 @@ void check_written(const Access& access, const char* word, uint8_t bytes, const 
                element_name(region, word, shared).text);
 }
 
+// Two arrays that were meant to lie side by side may be one. Zeros that a tile is first filled with are no loss.
+void check_kept(const Access& access, const char* address, const Word& word, const Region& region) {
+    if (word.writes.empty() || !word.reads.empty() || found(LOST_STORE)) return;
+    const Mark& earlier = word.writes.back();
+    const bool is_own = earlier.actor == thread_number() && earlier.time == races.ordering.time(earlier.actor);
+    if (is_own && earlier.bytes == 0xf && earlier.site != access.site && memcmp(address, "\0\0\0", 4))
+        report(LOST_STORE, access.site, earlier.site, "%s overwrites %s, which it stored@ and nothing has read",
+               running().text, element_name(region, address, true).text);
+}
+
 // `copy` marks a write that only starts here.
 void check(const Access& access, unsigned actor, bool copy = false) {
     const bool shared = !excess(arena, access.address, 1);
@@ -85,6 +95,7 @@ void check(const Access& access, unsigned actor, bool copy = false) {
             word.writes.clear(), word.reads.clear(), word.block = block, word.written = 0, word.awaited = nullptr;
         if (access.kind != WRITE && bytes & ~word.written)
             check_written(access, address, bytes & ~word.written, region, shared);
+        if (shared && access.kind == WRITE && !copy) check_kept(access, address, word, region);
         if (access.kind != READ) word.written |= bytes;
         if (access.kind == WRITE)
             word.awaited = copy && actor == unsigned(thread_number()) ? access.site : nullptr;
@@ -94,7 +105,8 @@ void check(const Access& access, unsigned actor, bool copy = false) {
         const Mark mark = {access.site,       block, races.ordering.time(actor),
                            uint16_t(actor),   bytes, uint8_t(access.kind),
                            access.is_volatile};
-        if (!found(RACES)) races.check(word, address, region, shared, mark, thread_number(), copy);
+        if (!found(RACES) && !found(RACES_BETWEEN_BLOCKS))
+            races.check(word, address, region, shared, mark, thread_number(), copy);
     }
 }
 

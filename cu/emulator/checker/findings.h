@@ -9,8 +9,20 @@
 
 namespace emulator::checker {
 
-// The last two are not wrong in themselves, but explain a wrong result.
-enum Fault { BOUNDS, ALIGNMENT, INPUTS, RACES, UNINITIALISED, BARRIERS, EARLY_RETURN, READS_C, FAULT_COUNT };
+// The last three are not wrong in themselves, but explain a wrong result.
+enum Fault {
+    BOUNDS,
+    ALIGNMENT,
+    INPUTS,
+    RACES,
+    RACES_BETWEEN_BLOCKS,
+    UNINITIALISED,
+    BARRIERS,
+    EARLY_RETURN,
+    READS_C,
+    LOST_STORE,
+    FAULT_COUNT
+};
 
 // harness/backends/emulator/checker.py lays out the same fields.
 struct Finding {

@@ -35,10 +35,11 @@ class Races {
     }
 
     void announce(const Conflict& race) const {
-        report(RACES, race.now.site, race.earlier.site, "%s %s %s, and %s %s it@, with %s between them",
-               actor_name(race.now).text, verb(race.now.kind), element_name(*race.region, race.word, race.shared).text,
-               actor_name(race.earlier).text, verb(race.earlier.kind),
-               race.now.block == race.earlier.block ? "no barrier" : "no fence and signal");
+        const bool in_one_block = race.now.block == race.earlier.block;
+        report(in_one_block ? RACES : RACES_BETWEEN_BLOCKS, race.now.site, race.earlier.site,
+               "%s %s %s, and %s %s it@, with %s between them", actor_name(race.now).text, verb(race.now.kind),
+               element_name(*race.region, race.word, race.shared).text, actor_name(race.earlier).text,
+               verb(race.earlier.kind), in_one_block ? "no barrier" : "no fence and signal");
     }
 
     // Drops the marks that `now` stands in for: whatever would race with them races with it, or with one that stays.

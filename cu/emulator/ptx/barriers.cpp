@@ -35,7 +35,7 @@ struct Lane {
 
 Lane* lane_at(void* const* slots, int number) { return static_cast<Lane*>(slots[number]); }
 
-// In the order of FOLDS in barriers.py.
+// In the order of _FOLDS in control.py.
 uint64_t folded(int fold, uint64_t a, uint64_t b) {
     switch (fold) {
         case 0:

@@ -50,7 +50,7 @@ int list_callers(const void** sites, int most) {
 
 unsigned axis(uint3 vector, int number) { return number == 0 ? vector.x : number == 1 ? vector.y : vector.z; }
 
-// In the order of SPECIAL_REGISTERS in decode.py.
+// In the order of SPECIAL_REGISTERS in builder.py.
 uint64_t special(int which, int along) {
     const Job& job = current_job();
     const unsigned block = axis(blockIdx, along), own_lane = 1u << lane();

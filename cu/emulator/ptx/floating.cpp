@@ -4,7 +4,7 @@
 namespace emulator::ptx {
 namespace {
 
-// In the order of OPERATIONS in floating.py.
+// In the order of _OPERATIONS in arithmetic.py.
 enum Operation { ADD, SUB, MUL, FMA, DIV, NEG, ABS, MIN, MAX, COPYSIGN, RCP, SQRT, RSQRT, SIN, COS, LG2, EX2, TANH };
 enum Flag { FLUSH = 1, SATURATE = 2, RELU = 4, KEEP_NAN = 8, FINITE = 16, TO_INTEGER = 32 };
 

@@ -12,11 +12,12 @@ from cuda.bindings import driver
 
 from harness.backends.cuda.launches import PackedLaunch
 from harness.backends.cuda.status import checked, looked_up
+from harness.backends.cuda.tensor_maps import encoded
 from harness.kernels.wrapped import declaration_bytes, declared_entry
 from harness.model.device import Device
 from harness.model.plan import Entry, Pass
 from harness.model.source import CompilerOptions, Source
-from harness.toolchain.nvcc import compile_offline, wrapped_symbol
+from harness.toolchain.nvcc import compile_offline, symbol_in
 
 POOL_KEEPS = 2**30  # bytes of free scratch memory that are not given back to the driver
 
@@ -36,6 +37,14 @@ def _describe(card: Any) -> Device:
     )
 
 
+def _require_cluster(function: Any, sizes: tuple[int, int, int]) -> None:
+    """What a launcher gave cudaLaunchKernelEx becomes an attribute of the kernel, unless its source has set that."""
+    names = (f"CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_{axis}" for axis in ("WIDTH", "HEIGHT", "DEPTH"))
+    for attribute, size in zip((getattr(driver.CUfunction_attribute, name) for name in names), sizes, strict=True):
+        if checked(driver.cuFuncGetAttribute(attribute, function)) != size:
+            checked(driver.cuFuncSetAttribute(function, attribute, size))
+
+
 def compiled_by_nvcc(source: Source, arch: int) -> Path:
     return compile_offline(source, CompilerOptions(), arch)[0]
 
@@ -47,9 +56,10 @@ class Context:
         """`compiler` gives a source's cubin for an architecture."""
         self._handle, self._compiler = handle, compiler
         self._loading = threading.Lock()
-        self._modules: dict[Source, tuple[Any, str]] = {}  # each with the mangled name of a wrapped kernel
+        self._modules: dict[Source, tuple[Any, Path]] = {}  # each with its cubin
         self._entries: dict[tuple[Source, str], Entry] = {}
         self._functions: dict[Entry, Any] = {}
+        self._shared_limits: dict[tuple[Source, str], int] = {}
         with self:
             card = checked(driver.cuCtxGetDevice())
             self.ordinal, self.device = int(card), _describe(card)
@@ -67,8 +77,9 @@ class Context:
         cubin = self._compiler(source, self.device.arch or 0)  # threads may do this side by side
         with self._loading, self:
             if source not in self._modules:
-                mangled = wrapped_symbol(cubin) if source.is_wrapped else ""
-                self._modules[source] = checked(driver.cuModuleLoadData(cubin.read_bytes())), mangled
+                self._modules[source] = checked(driver.cuModuleLoadData(cubin.read_bytes())), cubin
+            if source.by_symbol:
+                return self._entries.setdefault((source, name), Entry(source, name, (1, 1), (1, 1)))
             address = looked_up(
                 driver.cuModuleGetGlobal(self._modules[source][0], f"{source.symbol(name)}_launch".encode()),
                 f"{source.path.name} has no line LAUNCH({name}, ...)",
@@ -80,15 +91,19 @@ class Context:
         return self._entries[source, name]
 
     def _function(self, entry: Entry) -> Any:
-        module, mangled = self._modules[entry.source]
+        module, cubin = self._modules[entry.source]
         with self:
             function = looked_up(
-                driver.cuModuleGetFunction(module, (mangled or entry.name).encode()),
+                driver.cuModuleGetFunction(module, symbol_in(cubin, entry.source, entry.name).encode()),
                 f'{entry.source.path.name} has no extern "C" kernel {entry.name}',
             )
-            if entry.shared_bytes:  # over 48 KB needs asking for
+            # Over 48 KB needs asking for. A launcher may give one kernel several sizes, so the limit only rises.
+            if entry.shared_bytes > self._shared_limits.get((entry.source, entry.name), 0):
+                self._shared_limits[entry.source, entry.name] = entry.shared_bytes
                 limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
                 checked(driver.cuFuncSetAttribute(function, limit, entry.shared_bytes))
+            if entry.cluster:
+                _require_cluster(function, entry.cluster)
         return function
 
     def pack(self, step: Pass) -> PackedLaunch:
@@ -100,8 +115,9 @@ class Context:
         """Queues them, and does not wait."""
         with self:
             for launch in launches:
-                extra = launch.extra(addresses)
-                checked(driver.cuLaunchKernel(*launch.shape, stream, 0, extra.buffer_info()[0]))
+                words = launch.words(addresses, encoded)
+                start = words.buffer_info()[0]
+                checked(driver.cuLaunchKernel(*launch.shape, stream, *((start, 0) if launch.is_list else (0, start))))
 
     @functools.cached_property
     def _pool(self) -> Any:

@@ -6,6 +6,7 @@ import sys
 import types
 import warnings
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 from unittest import mock
 
@@ -84,6 +85,16 @@ class Cublas:
 
     def _multiply(self, problem: Problem, a: int, b: int, c: int) -> None:
         """cuBLAS is column-major, so it is asked for the transpose: C' = B' * A'."""
+        if problem.trans_c:
+            sides: dict[str, Any] = {
+                "m": problem.n,
+                "n": problem.m,
+                "lda": problem.ldb,
+                "ldb": problem.lda,
+                "op": "gemm",
+            }
+            flipped = replace(problem, trans_a=not problem.trans_b, trans_b=not problem.trans_a, trans_c=False, **sides)
+            return self._multiply(flipped, b, a, c)
         api, handle = self._api, self._handle
         m, n, k, alpha, beta = problem.m, problem.n, problem.k, problem.alpha, problem.beta
         lda = max(1, problem.a.col_stride if problem.trans_a else problem.a.row_stride)

@@ -33,7 +33,7 @@ def pycuda_errors() -> Iterator[None]:
 
 def compiled_by_pycuda(context: Any, options: CompilerOptions, source: Source, arch: int) -> Path:
     """PyCUDA's own cache ignores line numbers and has no lock, so its cubin is moved into ours."""
-    if source.is_wrapped:  # its kernel's name is mangled, and SourceModule does not show the PTX that has it
+    if source.is_users:  # its kernels' names are mangled, and SourceModule does not show the PTX that has them
         return nvcc.compile_offline(source, options, arch)[0]
     target = nvcc.architecture(source, arch)
 
@@ -42,7 +42,7 @@ def compiled_by_pycuda(context: Any, options: CompilerOptions, source: Source, a
         context.push()  # this may be another thread
         try:
             SourceModule(
-                unit_text(source),
+                unit_text(source, options),
                 nvcc=nvcc.find_nvcc().program,
                 options=nvcc.flags(options),
                 no_extern_c=True,

@@ -15,7 +15,7 @@ from harness.system.paths import CU, SUPPORT
 from harness.system.threads import in_parallel
 from harness.toolchain.cache import cached_file
 from harness.toolchain.cxx import Cxx
-from harness.toolchain.sources import unit_text
+from harness.toolchain.sources import fallback_headers, own_texts, unit_text
 
 RUNTIME = CU / "emulator"
 
@@ -114,10 +114,16 @@ def build_library(cxx: Cxx, source: Source, options: CompilerOptions, tool: Tool
         flags += _accepted(cxx)
     folders = [f"-I{folder}" for folder in (RUNTIME / "include", *options.search_path)]
     if is_users := _is_users(str(source.path)):
-        folders.append(f"-I{_empty_headers()}")
+        folders += [
+            f"-I{_empty_headers()}",
+            "-idirafter",
+            str(fallback_headers(own_texts(source.path, options).values())),
+        ]
     preprocess: list[str | Path] = [*flags, *folders, "-include", RUNTIME / "prelude.h", "-fno-working-directory"]
     with _gaps_as_unavailable():
-        text = cxx.run([*preprocess, "-E", "-x", "c++", "-"], unit_text(source).encode(errors="surrogateescape"))
+        text = cxx.run(
+            [*preprocess, "-E", "-x", "c++", "-"], unit_text(source, options).encode(errors="surrogateescape")
+        )
     objects = _objects(cxx, [*_RUNTIME_SOURCES, *tool.observer])
 
     def compile_to(kernel: Path, inline: bool) -> None:

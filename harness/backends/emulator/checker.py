@@ -8,8 +8,8 @@ from harness.backends.emulator.backend import Emulator
 from harness.backends.emulator.build import RUNTIME, instrumented
 from harness.backends.emulator.library import Library
 from harness.backends.protocol import Buffers
-from harness.errors import Misaligned
-from harness.model.fault import Fault, FaultKind, SourceLine
+from harness.errors import Misaligned, SourceLine
+from harness.model.fault import Fault, FaultKind
 from harness.model.plan import Plan
 from harness.model.source import CompilerOptions
 
@@ -23,10 +23,12 @@ _KINDS = (
     FaultKind.MISALIGNED,
     FaultKind.INPUT_WRITTEN,
     FaultKind.RACE,
+    FaultKind.RACE_BETWEEN_BLOCKS,
     FaultKind.UNINITIALISED,
     FaultKind.DIVERGENT_BARRIER,
     FaultKind.EARLY_RETURN,
     FaultKind.READS_C,
+    FaultKind.LOST_STORE,
 )
 
 
@@ -58,12 +60,14 @@ class CheckedEmulator(Emulator):
         super().__init__(options, CHECKER)
         self._poison = poison
         self.item_bytes = (4, 4)  # of the inputs and of C, by which a message names an element
+        self.reverses_blocks = False
         self.faults: dict[FaultKind, Fault] = {}
 
     def launch(self, plan: Plan, buffers: Buffers) -> None:
         for step in plan.passes:
             library = self.libraries[step.entry.source]
             library.code.ladder_describe_buffers(ctypes.c_uint32(self._poison), *self.item_bytes)
+            library.code.ladder_reverse_blocks(self.reverses_blocks)
             try:
                 super().launch(Plan((step,)), buffers)
             except Misaligned as error:

@@ -5,74 +5,24 @@ So a `main`, a launch, a call to cuBLAS or a global with a constructor is neithe
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 
-from harness.kernels.signature import PARENTHESES, without_comments
+from harness.toolchain.cpp_text import WORD, Declared, declarations, is_balanced, without_comments
 
 _MARKER = re.compile(r'^# \d+ "((?:\\.|[^"\\])*)"(.*)$', re.MULTILINE)
 _ON_DEVICE = re.compile(r"\b(__global__|__device__|__shared__|constexpr|visibility)\b")
-_SCOPE = re.compile(r"\s*(?:(?:inline\s+)?namespace\b[^=]*|extern\s*)")  # before a brace; "C" is blank by now
-_ATTRIBUTE = re.compile(rf"\b(?:__attribute__|alignas|decltype|noexcept)\s*{PARENTHESES}")
-_WORD = re.compile(r"[A-Za-z_]\w*")
 
 
-@dataclass(frozen=True)
-class _Declaration:
-    start: int
-    end: int
-    body: int | None  # where its first brace is
-    head: str  # up to there, without `template <...>` and attributes
-
-    @property
-    def is_function(self) -> bool:
-        if re.match(r"[^(]*\bconst\b[^(]*\(\s*[0-9]", self.head):  # const int TILE(16);
-            return False
-        return bool(re.match(r"[^=]*(\boperator\b|\()", self.head)) and not re.match(r"\s*(typedef|using)\b", self.head)
-
-    @property
-    def is_type(self) -> bool:
-        return not self.is_function and bool(re.search(r"\b(struct|class|union|enum|typedef|using)\b", self.head))
-
-
-def _head(text: str) -> str:
-    while opening := re.search(r"\btemplate\s*<", text):
-        depth, end = 1, opening.end()
-        while depth and end < len(text):
-            depth, end = depth + (text[end] == "<") - (text[end] == ">"), end + 1
-        text = text[: opening.start()] + text[end:]
-    return _ATTRIBUTE.sub(" ", text)
-
-
-def _declarations(code: str, start: int, end: int) -> Iterator[_Declaration]:
-    """Those of one scope, and of the namespaces in it."""
-    depth, body = 0, None
-    for token in re.compile(r"[{}();]").finditer(code, start, end):
-        mark, place = token[0], token.start()
-        if depth == 0 and (mark == "}" or (mark == "{" and _SCOPE.fullmatch(code, start, place))):
-            start, body = place + 1, None
-            continue
-        if mark == "{" and depth == 0 and body is None:
-            body = place
-        depth += (mark in "{(") - (mark in "})")
-        if depth == 0 and mark in ";}":
-            found = _Declaration(start, place + 1, body, _head(code[start : body or place]))
-            in_initialisers = mark == "}" and re.compile(r"\s*[,{]").match(code, place + 1)
-            if mark == ";" or (found.is_function and not in_initialisers):
-                yield found
-                start, body = place + 1, None
-
-
-def _names(found: _Declaration, code: str) -> set[str] | None:
+def _names(found: Declared, code: str) -> set[str] | None:
     """What it declares, erring towards too much; None if it is needed without being named."""
     if re.search(r"\boperator\b|\bstatic_assert\b|\busing\s+namespace\b", found.head):
         return None
     if "visibility" in code[found.start : found.body or found.end]:  # exported to the harness
         return None
     if found.is_function:
-        return set(_WORD.findall(re.sub(r"<[^()]*>", "", found.head.partition("(")[0]))[-1:])
+        return set(WORD.findall(re.sub(r"<[^()]*>", "", found.head.partition("(")[0]))[-1:])
     text = code[found.start : found.end]
     if found.is_type:
-        return set(_WORD.findall(text if "enum" in found.head else found.head + text.rpartition("}")[2])) - _KEYWORDS
+        return set(WORD.findall(text if "enum" in found.head else found.head + text.rpartition("}")[2])) - _KEYWORDS
     return set(re.findall(r"(\w+)\s*(?:[=,;{\[<(]|__attribute__)", text))
 
 
@@ -92,7 +42,7 @@ _KEYWORDS = {
 }
 
 
-def _for_the_host(found: _Declaration, code: str) -> bool:
+def _for_the_host(found: Declared, code: str) -> bool:
     if _ON_DEVICE.search(code, found.start, found.body or found.end) or "static_assert" in found.head:
         return False
     if re.match(r"\s*(namespace\b|$)", found.head):
@@ -100,9 +50,9 @@ def _for_the_host(found: _Declaration, code: str) -> bool:
     return found.is_function or not (found.is_type or re.search(r"\bconst\b", found.head))
 
 
-def _host_methods(found: _Declaration, code: str) -> Iterator[tuple[int, int]]:
+def _host_methods(found: Declared, code: str) -> Iterator[tuple[int, int]]:
     if found.is_type and found.body and "enum" not in found.head:
-        for member in _declarations(code, found.body + 1, code.rindex("}", found.start, found.end)):
+        for member in declarations(code, found.body + 1, code.rindex("}", found.start, found.end)):
             is_plain = code[member.end - 1] == "}" and not re.search(r"\)\s*:", member.head)  # no initialisers
             if member.is_function and member.body and _for_the_host(member, code) and is_plain:
                 yield member.body + 1, member.end - 1
@@ -124,16 +74,16 @@ def device_code(preprocessed: str, is_users: Callable[[str], bool]) -> tuple[str
     """Returns the whole text, and the user's part of it alone; their offsets agree."""
     with_literals = _users_code(preprocessed, is_users)
     code = without_comments(with_literals)
-    if code.count("{") != code.count("}") or code.count("(") != code.count(")"):
+    if not is_balanced(code):
         return preprocessed, ""  # the compiler will say where
-    everything = list(_declarations(code, 0, len(code)))
+    everything = list(declarations(code, 0, len(code)))
     waiting = {found: _names(found, code) for found in everything if not _for_the_host(found, code)}
     kept, used, gaps = set(), set[str](), list[tuple[int, int]]()
     while needed := [found for found, names in waiting.items() if names is None or names & used]:
         for found in needed:
             del waiting[found]
             kept.add(found)
-            used.update(_WORD.findall(code, found.start, found.end))
+            used.update(WORD.findall(code, found.start, found.end))
             gaps += _host_methods(found, code)
     gaps += [(found.start, found.end) for found in everything if found not in kept]
     whole, part = list(preprocessed), list(code)

@@ -10,16 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from harness.backends.emulator.lines import source_lines
 from harness.backends.emulator.ptx.program import GlobalVariables, Program, plain_name
 from harness.backends.emulator.unsupported import require_known_builtins
 from harness.backends.host_memory import HostBuffer
-from harness.errors import CompileError, Crash, Misaligned, Unavailable
+from harness.errors import CompileError, Crash, Misaligned, SourceLine, Unavailable
 from harness.kernels.wrapped import declaration_bytes, declared_entry
-from harness.model.fault import SourceLine
 from harness.model.plan import Entry, Pass, pack_arguments
 from harness.model.source import Source
-from harness.toolchain.nvcc import wrapped_symbol
+from harness.toolchain.addr2line import source_lines
+from harness.toolchain.nvcc import symbol_in
 from harness.toolchain.ptx import module_in
 
 
@@ -138,7 +137,7 @@ class PtxLibrary(Library):
         self._handler = functools.cache(lambda name: self.code.ladder_ptx_handler(name.encode()))
 
     def entry(self, name: str) -> Entry:
-        symbol = wrapped_symbol(self._ptx) if self.source.is_wrapped else name
+        symbol = symbol_in(self._ptx, self.source, name)
         declaration = f"{self.source.symbol(name)}_launch"
         if symbol not in self._module.functions or not (self.source.by_symbol or declaration in self._module.variables):
             raise self._no_launch_line(name)

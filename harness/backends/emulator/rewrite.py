@@ -4,7 +4,7 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from harness.kernels.signature import PARENTHESES
+from harness.toolchain.cpp_text import PARENTHESES
 
 # A string or a line marker, to be left alone; or a declaration from `__shared__` to its semicolon.
 _SHARED = re.compile(

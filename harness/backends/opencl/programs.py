@@ -48,7 +48,7 @@ class Programs:
             raise Unavailable("this device has no float64")
         # Drivers cache by the text they are given, which must therefore change whenever a file that it includes does.
         state = hashlib.sha256(b"".join(path.read_bytes() for path in files_of(source.path, self._options))).hexdigest()
-        return self.build(f"{unit_text(source)}typedef int sources_{state};\n")
+        return self.build(f"{unit_text(source, self._options)}typedef int sources_{state};\n")
 
     def entry(self, source: Source, name: str) -> Entry:
         if (source, name) not in self._entries:

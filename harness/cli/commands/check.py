@@ -16,5 +16,5 @@ def command(
     only: Annotated[list[str] | None, Option(metavar="PROPERTY,...", help="Test these alone.")] = None,
     size: Annotated[str | None, Option(metavar="35x79x19,...", help="In place of the built-in sizes.")] = None,
 ) -> None:
-    """Say, property by property, whether a kernel is right. This runs the file's device code: it is no sandbox."""
+    """Say, property by property, whether a kernel is right. This runs the file's code: it is no sandbox."""
     output.finish(run_check(which, where, output, skip or [], only or [], size))

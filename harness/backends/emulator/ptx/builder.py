@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from harness.model.fault import SourceLine
+from harness.errors import SourceLine
 from harness.toolchain.ptx import NAME, TYPE_BYTES, PtxFunction, Variable, offsets_of
 
 ZERO, LOCAL_BASE, ARGUMENT_BASE, SINK = range(4)  # slots of every frame; the first three are FixedSlot in machine.h

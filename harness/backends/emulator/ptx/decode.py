@@ -21,8 +21,7 @@ from harness.backends.emulator.ptx.control import CONTROL
 from harness.backends.emulator.ptx.copies import COPIES
 from harness.backends.emulator.ptx.matrices import MATRICES
 from harness.backends.emulator.ptx.memory import MEMORY
-from harness.errors import Unavailable
-from harness.model.fault import SourceLine
+from harness.errors import SourceLine, Unavailable
 from harness.toolchain.ptx import BadPtx, PtxFunction, offsets_of, statements, variable
 
 INSTRUCTIONS = ARITHMETIC | MEMORY | CONTROL | MATRICES | COPIES

@@ -10,8 +10,7 @@ import numpy as np
 from harness.backends.emulator.ptx.builder import Builder, items, literal
 from harness.backends.emulator.ptx.decode import decode
 from harness.backends.host_memory import HostBuffer
-from harness.errors import LaunchError
-from harness.model.fault import SourceLine
+from harness.errors import LaunchError, SourceLine
 from harness.toolchain.ptx import NAME, TYPE_BYTES, PtxFunction, PtxModule, Variable, variable
 
 WINDOW_BYTES = 256 << 10  # of a block's shared memory, in runtime.h

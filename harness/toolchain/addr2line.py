@@ -1,4 +1,4 @@
-"""From a return address in an instrumented library to lines of source."""
+"""From a return address in a library to lines of source."""
 
 import re
 import shutil
@@ -6,23 +6,28 @@ import subprocess
 from collections.abc import Iterable
 from pathlib import Path
 
-from harness.backends.emulator.build import RUNTIME
-from harness.errors import Unavailable
-from harness.model.fault import SourceLine
+from harness.errors import SourceLine
+from harness.system.paths import CU
 
 
 def _is_kernel_source(path: Path) -> bool:
     return (
-        path.is_absolute() and not path.is_relative_to(RUNTIME.resolve()) and "c++" not in path.parts and path.is_file()
+        path.is_absolute()
+        and not path.is_relative_to(CU.resolve() / "emulator")
+        and "c++" not in path.parts
+        and path.is_file()
     )
+
+
+def find_addr2line() -> str | None:
+    return shutil.which("addr2line") or shutil.which("llvm-addr2line")
 
 
 def source_lines(library: Path, base: int, sites: Iterable[int]) -> dict[int, list[SourceLine]]:
     """Each site's own line, then the calls that it was inlined into. The emulator's own files are left out."""
-    program = shutil.which("addr2line") or shutil.which("llvm-addr2line")
-    if program is None:
-        raise Unavailable("addr2line was not found: install binutils")
-    sites = list(dict.fromkeys(sites))
+    sites, program = list(dict.fromkeys(sites)), find_addr2line()
+    if program is None:  # a fault is no less a fault for having no line
+        return {site: [] for site in sites}
     calls = "".join(f"{max(site - base - 1, 0):#x}\n" for site in sites)  # a site is just past its call
     done = subprocess.run([program, "-a", "-i", "-e", library], input=calls.encode(), capture_output=True)
     answers = re.split(r"^0x[0-9a-f]+$", done.stdout.decode(errors="surrogateescape"), flags=re.MULTILINE)[1:]

@@ -1,0 +1,34 @@
+// Comes before a launch that was lifted out of a user's function. The program takes M, N and K as its arguments.
+#include <assert.h>
+#include <math.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include <initializer_list>
+
+#define __host__
+#define __device__
+#define __forceinline__ inline
+
+typedef unsigned uint;
+typedef struct {
+    uint16_t bits;
+} half, __half, nv_bfloat16, __nv_bfloat16;  // for sizeof
+
+struct dim3 {
+    unsigned x, y, z;
+    constexpr dim3(unsigned x = 1, unsigned y = 1, unsigned z = 1) : x(x), y(y), z(z) {}
+};
+
+int ladder_M, ladder_N, ladder_K;
+
+void ladder_read_sizes(char** words) {
+    ladder_M = atoi(words[1]), ladder_N = atoi(words[2]), ladder_K = atoi(words[3]);
+}
+
+// The last are the kernel's template arguments.
+void ladder_print(dim3 grid, dim3 block, size_t shared_bytes, std::initializer_list<long long> more) {
+    printf("\n%u %u %u %u %u %u %zu", grid.x, grid.y, grid.z, block.x, block.y, block.z, shared_bytes);
+    for (const long long number : more) printf(" %lld", number);
+}

@@ -1,0 +1,187 @@
+"""What a user's kernel that fails is right for: another layout or binding, whole tiles, a zeroed C, less precision.
+
+Each guess is checked as the command that claims it would be.
+"""
+
+import itertools
+import shlex
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from harness.checks.probe_runs import run_probe, tile_of
+from harness.checks.probes import DEPTH, LARGEST_TILE, Probe, Probes
+from harness.checks.scope import BY_SIZE, Scope
+from harness.checks.verdict import check, command_for, summary
+from harness.discovery.roles import SIZES, parse_bind, spelled_bind
+from harness.discovery.trial import right_layout
+from harness.discovery.user_file import with_launch
+from harness.errors import BadInput, KernelError, Unavailable
+from harness.kernels.flags import LaunchFlags
+from harness.kernels.kernel import Kernel
+from harness.model.details import NarrowerClaim, PropertyVerdict
+from harness.model.progress import Progress, silent
+from harness.model.properties import PROPERTIES
+from harness.model.result import Result
+from harness.model.settings import RunSettings
+from harness.run.worker import Worker
+
+
+@dataclass(frozen=True)
+class Claim:
+    kernel: Kernel
+    scope: Scope
+    result: Result  # of its check
+
+    @property
+    def fails(self) -> set[str]:
+        return set(self.result.details.check.having("fail")) if self.result.details.check else set()
+
+
+def without_beta_zero(claim: Claim) -> Claim:
+    """No other property depends on that one, so nothing has to run again."""
+    details = claim.result.details.check
+    assert details is not None
+    judged = details.properties | {"beta-zero": PropertyVerdict("skipped")}
+    status, reason = summary(judged)
+    result = replace(claim.result, status=status, reason=reason, diagnostics=())
+    scope = replace(claim.scope, skip=claim.scope.skip | {"beta-zero"})
+    return Claim(claim.kernel, scope, result.with_details(check=replace(details, properties=judged)))
+
+
+@dataclass(frozen=True)
+class _Search:
+    worker: Worker
+    settings: RunSettings
+    progress: Progress
+
+    def with_flags(self, kernel: Kernel, **flags: str | None) -> Kernel:
+        changed = replace(kernel, flags=replace(kernel.flags, **flags))
+        return with_launch([changed], LaunchFlags(), self.worker.target.options)[0]
+
+    def probes(self, kernel: Kernel) -> Probes:
+        return Probes(kernel.op, self.worker.call(tile_of, kernel), kernel.supported)
+
+    def is_right(self, kernel: Kernel, probes: list[Probe]) -> bool:
+        with suppress(KernelError, Unavailable):
+            outcomes = (self.worker.call(run_probe, kernel, probe.exact, self.settings) for probe in probes)
+            return not any(outcome.wrong or outcome.trespass for outcome in outcomes)
+        return False
+
+    def rebindings(self, kernel: Kernel) -> Iterator[Kernel]:
+        binding = kernel.planner.binding()
+        for order in itertools.permutations(SIZES) if set(SIZES) <= set(binding.values()) else ():
+            renamed = dict(zip(SIZES, order, strict=True))
+            changed = {name: renamed[role] for name, role in binding.items() if role in SIZES and renamed[role] != role}
+            if changed:
+                with suppress(BadInput):
+                    yield self.with_flags(kernel, bind=spelled_bind(parse_bind(kernel.flags.bind) | changed))
+
+    def on_whole_tiles(self, kernel: Kernel) -> Kernel | None:
+        """With a layout, a binding and multiples that make squares and rectangles right."""
+        layout = right_layout(self.worker, kernel, LARGEST_TILE)
+        if layout is None or (kernel.declares_launch and any(layout)):
+            return None
+        if layout != kernel.supported.transposed:
+            kernel = self.with_flags(kernel, layout=replace(kernel.supported, transposed=layout).layout)
+        rows, cols, _ = self.probes(kernel).whole
+        others = [kernel, *self.rebindings(kernel)]
+        for multiples in (None, (rows, cols, 2 * DEPTH), (LARGEST_TILE, LARGEST_TILE, DEPTH), (LARGEST_TILE,) * 3):
+            for other in others if multiples in (None, (LARGEST_TILE,) * 3) else others[:1]:
+                other = self.with_multiples(other, multiples) if multiples else other
+                m, n, k = multiples or (0, 0, 0)
+                probes = self.probes(other)
+                if self.is_right(
+                    other,
+                    probes.make([(m, 2 * n, k), (2 * m, n, 3 * k)])
+                    if multiples
+                    else probes.rectangles() + probes.squares(),
+                ):
+                    return other
+        return None
+
+    def with_multiples(self, kernel: Kernel, steps: tuple[int, int, int]) -> Kernel:
+        own = steps[:: 2 if kernel.op == "gemv" else 1]
+        return self.with_flags(kernel, multiple_of=",".join(map(str, own[:1] if len(set(own)) == 1 else own)))
+
+    def multiples(self, kernel: Kernel) -> Iterator[Kernel]:
+        """Its tile with the least step along K that is right, and then steps that are sure to be whole."""
+        probes = self.probes(kernel)
+        rows, cols = (min(side, LARGEST_TILE) for side in probes.tile)
+        for depth in (rows,) if kernel.supported.square else (1, 2, 4, 8, 16, 32, DEPTH):
+            if self.is_right(kernel, probes.make([(rows, cols, depth), (rows, cols, 3 * depth)])):
+                yield self.with_multiples(kernel, (rows, cols, depth))
+                break
+        yield self.with_multiples(kernel, probes.whole)
+
+    def checked(self, kernel: Kernel, scope: Scope) -> Claim:
+        return Claim(kernel, scope, check(self.worker, kernel, self.settings, scope, self.progress))
+
+    def narrowed(self, claim: Claim) -> Claim:
+        if claim.fails & {"squares", "rectangles"}:
+            if claim.kernel.planner.runs_host_code or not (kernel := self.on_whole_tiles(claim.kernel)):
+                return claim
+            claim = self.checked(kernel, claim.scope)
+        if "launch" in claim.fails:  # that wants mending, not claiming
+            return claim
+        for precision in ("tf32", "fp16"):
+            if "precision" in claim.fails and not (
+                precision == "tf32" and claim.kernel.usual_problem.element_bytes == 2
+            ):
+                claim = self.checked(self.with_flags(claim.kernel, precision=precision), claim.scope)
+        if claim.fails & {"edges", "bounds", "alignment", "finishes"} and not claim.fails & {"squares", "rectangles"}:
+            for kernel in self.multiples(claim.kernel):
+                if (other := self.checked(kernel, claim.scope)).fails <= {"beta-zero"}:
+                    claim = other
+                    break
+        if claim.fails == {"beta-zero"}:
+            claim = without_beta_zero(claim)
+        return claim
+
+
+def narrowest(
+    worker: Worker, kernel: Kernel, result: Result, settings: RunSettings, scope: Scope, progress: Progress = silent
+) -> Claim | None:
+    """`result` is the kernel's check. The claim may fail too, if it shows another layout or binding."""
+    first = Claim(kernel, scope, result)
+    if kernel.is_ours or not first.fails or scope.sizes or scope.skip & set(BY_SIZE) or "repeat" in first.fails:
+        return None
+    if result.details.check and result.details.check.hangs:
+        return None
+    with suppress(BadInput, KernelError, Unavailable):
+        claim = _Search(worker, settings, progress).narrowed(first)
+        flags = claim.kernel.flags
+        if claim.result.status == "pass" or (flags.layout, flags.bind) != (kernel.flags.layout, kernel.flags.bind):
+            return claim
+    return None
+
+
+def claim_words(claim: Claim, kernel: Kernel, scope: Scope) -> str:
+    """How it differs from what was asked."""
+    old, new = kernel.supported, claim.kernel.supported
+    words = [
+        each
+        for each in new.conventions() + new.limits(kernel.op)
+        if each not in old.conventions() + old.limits(kernel.op)
+    ]
+    words += ["row-major matrices"] if any(old.transposed) and not any(new.transposed) else []
+    before = kernel.planner.binding()
+    if moved := [f"{name} as {role}" for name, role in claim.kernel.planner.binding().items() if before[name] != role]:
+        words.append(f"its parameters {', '.join(moved)}")
+    return " and ".join(words + (["a C that starts as zeros when beta is 0"] if claim.scope != scope else []))
+
+
+def with_narrower_claim(
+    worker: Worker, kernel: Kernel, result: Result, settings: RunSettings, scope: Scope, progress: Progress
+) -> Result:
+    claim = narrowest(worker, kernel, result, settings, scope, progress)
+    if claim is None or result.details.check is None:
+        return result
+    skipped = [name for name in PROPERTIES if name in claim.scope.skip]
+    command = command_for(claim.kernel, worker, settings) + (["--skip", ",".join(skipped)] if skipped else [])
+    narrower = NarrowerClaim(
+        claim_words(claim, kernel, scope), shlex.join(command), [name for name in PROPERTIES if name in claim.fails]
+    )
+    steps = claim.kernel.supported.multiple_of[:: 2 if kernel.op == "gemv" else 1]
+    right_on = ",".join(map(str, steps)) if claim.kernel.flags.multiple_of != kernel.flags.multiple_of else None
+    return result.with_details(check=replace(result.details.check, right_on=right_on, narrower=narrower))

@@ -1,0 +1,76 @@
+"""Whether a wrong C is the fault of the grid in the user's own launch: it is, if another grid makes it right."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from harness.backends.protocol import Backend
+from harness.checks.probe_runs import run_probe
+from harness.checks.probes import Probe
+from harness.errors import KernelError, SourceLine
+from harness.kernels.kernel import Kernel
+from harness.kernels.planners import Entries, Planner
+from harness.model.device import Device
+from harness.model.plan import Pass, Plan, ceil_div
+from harness.model.problem import Problem
+from harness.model.settings import RunSettings
+from harness.run.worker import Worker
+
+MOST_SUSPECTS = 4  # launches of one plan
+
+
+@dataclass(frozen=True)
+class _Regridded(Planner):
+    planner: Planner
+    step: int
+    grid: tuple[int, ...]
+
+    def __call__(self, problem: Problem, device: Device, entry: Entries) -> Plan:
+        plan = self.planner(problem, device, entry)
+        return replace(
+            plan,
+            steps=tuple(
+                replace(each, grid=self.grid) if i == self.step else each for i, each in enumerate(plan.passes)
+            ),
+        )
+
+
+def _passes(backend: Backend, kernel: Kernel, problem: Problem) -> list[Pass]:
+    """Those with an empty grid too."""
+    return kernel.planner(problem, backend.device, kernel.entries(problem, backend.load)).passes
+
+
+def _other_grids(step: Pass, problem: Problem, tile: tuple[int, int]) -> Iterator[tuple[tuple[int, ...], str]]:
+    """Each with the mistake that it would mend."""
+    (x, y, z), rounded = step.grid3, "a division rounds down: the grid needs a block for a last, partial tile too"
+    yield (y, x, z), "the grid's x and y are swapped"
+    for rows, cols in (tile, step.entry.block[::-1], step.entry.block):
+        down, across = ceil_div(problem.m, rows), ceil_div(problem.n, cols)
+        for grid in ((across, down, z), (down, across, z)):
+            is_next = all(0 <= new - old <= 1 for new, old in zip(grid, (x, y, z), strict=True))
+            yield grid, rounded if is_next and (problem.m % rows or problem.n % cols) else "the grid does not cover C"
+    yield (x + 1, y, z), rounded
+
+
+def wrong_grid(
+    worker: Worker, kernel: Kernel, probe: Probe, tile: tuple[int, int], settings: RunSettings
+) -> tuple[SourceLine | None, str] | None:
+    """The launch's line, and the cause."""
+    with suppress(KernelError):
+        own = [
+            (i, step)
+            for i, step in enumerate(worker.call(_passes, kernel, probe.problem))
+            if step.entry.source.is_users
+        ]
+        for index, step in own[:MOST_SUSPECTS]:
+            tried = {step.grid3}
+            for grid, mistake in _other_grids(step, probe.problem, tile):
+                if grid in tried or 0 in grid:
+                    continue
+                tried.add(grid)
+                with suppress(KernelError):
+                    other = replace(kernel, planner=_Regridded(kernel.planner, index, grid))
+                    outcome = worker.call(run_probe, other, probe, settings)
+                    if not (outcome.wrong or outcome.trespass):
+                        return step.place, f"{mistake}. It is {step.grid3} here, and with {grid} C is right"
+    return None

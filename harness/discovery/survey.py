@@ -1,0 +1,70 @@
+"""Asks a file's own launch code, on many sizes, which problems it takes and what its tile is. No kernel runs."""
+
+import functools
+import math
+from dataclasses import replace
+
+from harness.errors import Declined, LaunchError
+from harness.kernels.kernel import Kernel
+from harness.model.device import Device
+from harness.model.plan import Entry
+from harness.model.source import Source
+
+STEPS = (1, 2, 4, 8, 16, 32, 48, 64, 96, 128, 192, 256)
+SIDES = (768, 1024, 4096, 256, 128, 64)  # the first is a multiple of every step
+USUAL_TILE = 128  # where the grid does not grow with C, as that of a persistent kernel does not
+_H100 = Device("emulator", "an H100", 0, processors=132, shared_bytes=227 * 1024)
+
+
+def _placeholder(source: Source, name: str) -> Entry:
+    return Entry(source, name, (256, 1), (1, 1))
+
+
+def surveyed(kernel: Kernel) -> Kernel:
+    """With its claim narrowed to what its launch code takes. Raises what that code does on every problem."""
+
+    @functools.cache
+    def blocks(m: int, n: int, k: int, alpha: float = 1, beta: float = 0) -> int | None:
+        """Of its largest launch; None if it declines."""
+        problem = replace(kernel.usual_problem, m=m, n=1 if kernel.op == "gemv" else n, k=k, alpha=alpha, beta=beta)
+        try:
+            grids = kernel.planner.grids(problem, _H100, kernel.entries(problem, _placeholder))
+        except Declined:
+            return None
+        except LaunchError:
+            return 0
+        return max(map(math.prod, grids), default=0)
+
+    side = next((side for side in SIDES if blocks(side, side, side) is not None), None)
+    if side is None:
+        return replace(kernel, tile=(USUAL_TILE, USUAL_TILE))
+    supported, base = kernel.supported, blocks(side, side, side)
+
+    def grown(axis: int, step: int, square: bool) -> int | None:
+        return blocks(*(side + step if square or each == axis else side for each in range(3)))
+
+    square = supported.square or (
+        any(grown(axis, side, False) is None for axis in range(3)) and grown(0, side, True) is not None
+    )
+
+    def multiple(axis: int) -> int:
+        return next((step for step in STEPS if grown(axis, step, square) is not None), side)
+
+    def tile(axis: int) -> int:
+        """The least step by which the number of blocks grows in proportion."""
+        powers = (1, 2) if square else (1,)
+        fits = (
+            step
+            for step in STEPS
+            if any((grown(axis, step, square) or 0) * side**p == (base or -1) * (side + step) ** p for p in powers)
+        )
+        return next(fits, USUAL_TILE)
+
+    supported = replace(
+        supported,
+        square=square,
+        multiple_of=(multiple(0), 1 if kernel.op == "gemv" else multiple(1), multiple(2)),
+        has_alpha=supported.has_alpha and blocks(side, side, side, alpha=0.5) is not None,
+        has_beta=supported.has_beta and blocks(side, side, side, beta=0.5) is not None,
+    )
+    return replace(kernel, supported=supported, tile=(tile(0), 1 if kernel.op == "gemv" else tile(1)))

@@ -1,0 +1,154 @@
+"""Makes kernels of the files that declare no launch, or prints the commands that would."""
+
+import itertools
+import math
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import cast
+
+from harness.discovery.candidates import ALL, Candidate, candidates
+from harness.discovery.launches import Launches, NeedsFlags, NeedsInstance
+from harness.discovery.program import Program
+from harness.discovery.signature import Parameter
+from harness.errors import BadInput, CompileError, Unavailable
+from harness.kernels.flags import LaunchFlags, command_words, spelled_flag
+from harness.kernels.kernel import Kernel
+from harness.kernels.planners import Refused
+from harness.model.problem import Precision
+from harness.model.source import CompilerOptions
+from harness.model.supported import parse_multiples
+from harness.system.paths import as_argument
+from harness.system.threads import in_parallel
+from harness.toolchain.sources import own_texts
+
+MOST_NEIGHBOURS = 50  # files that are read in search of one that includes a header
+_FOR_ANY_KERNEL = ("precision", "multiple_of")
+# Template arguments that often go together, by the end of a parameter's name.
+_USUAL_ARGUMENTS = (
+    {"BM": 128, "BN": 128, "BK": 8, "TM": 8, "TN": 8, "": 32},
+    {"BM": 64, "BN": 64, "BK": 8, "TM": 8, "TN": 8, "": 16},
+)
+
+
+def _usual_argument(parameter: Parameter, values: dict[str, int]) -> str:
+    short = (
+        "".join(word[0] for word in parameter.name.upper().split("_") if word)
+        if "_" in parameter.name
+        else parameter.name.upper()
+    )
+    return "float" if parameter.is_type else str(values.get(short, values[""]))
+
+
+class _File:
+    def __init__(self, file: Kernel, options: CompilerOptions, command: str) -> None:
+        assert file.path is not None
+        self.file, self.options, self.command = file, options, command
+        self.program = Program(file.path, file.params, options)
+
+    def line(self, flags: LaunchFlags) -> str:
+        return shlex.join(
+            command_words(self.command, as_argument(self.program.path), flags, self.file.params, self.options)
+        )
+
+    def _includers(self) -> Iterator["_File"]:
+        """Programs beside a header, or up to two folders above it, that include it."""
+        path = self.program.path
+        nearby = (each for folder in path.parents[:3] for each in sorted(folder.glob("*.cu")) if each != path)
+        for other in itertools.islice(nearby, MOST_NEIGHBOURS) if path.suffix != ".cu" else ():
+            with suppress(OSError):
+                if path in own_texts(other, self.options):
+                    yield _File(replace(self.file, path=other), self.options, self.command)
+
+    def _through_includers(self, candidate: Candidate) -> list[str]:
+        lines = []
+        for other in self._includers():
+            flags = replace(self.file.flags, launcher=None, entry=candidate.function.name)
+            with suppress(BadInput):
+                found = [each for each in candidates(other.program, flags) if each.site or not each.function.is_kernel]
+                lines += [other.line(each.chosen_by(flags)) for each in found]
+        return lines
+
+    def _with_usual_arguments(self, candidate: Candidate) -> list[str]:
+        """Only those with which a launch is found."""
+        for values in _USUAL_ARGUMENTS:
+            arguments = ",".join(_usual_argument(each, values) for each in candidate.function.open_parameters)
+            guess = replace(candidate, arguments=f"<{arguments}>", site=None)
+            with suppress(BadInput):
+                if Launches(self.program, self.file).of(guess).planner.origin().kind == "trial":
+                    return [self.line(guess.chosen_by(self.file.flags))]
+        return []
+
+    def lines_for(self, candidate: Candidate) -> list[str]:
+        function = candidate.function
+        if function.is_kernel and not (candidate.site or candidate.arguments or self.program.instances(function)):
+            return self._through_includers(candidate) or self._with_usual_arguments(candidate)
+        return [self.line(candidate.chosen_by(self.file.flags))]
+
+    def kernel(self, candidate: Candidate, file: Kernel) -> Kernel:
+        try:
+            kernel = Launches(self.program, file).of(candidate)
+        except NeedsFlags as lack:
+            raise BadInput(_listing(str(lack), [*map(self.line, lack.choices)])) from None
+        except NeedsInstance as lack:
+            lines = self.lines_for(replace(candidate, site=None))
+            raise BadInput(_listing(f"{lack}. Or run", lines) if lines else str(lack)) from None
+        if (
+            isinstance(kernel.planner, Refused)
+            and isinstance(kernel.planner.error, CompileError)
+            and (lines := self._through_includers(candidate))
+        ):
+            raise BadInput(
+                _listing(f"{self.program.path.name} does not compile by itself. Through a file that includes it", lines)
+            )
+        return kernel
+
+    def _one_of_all(self, candidate: Candidate) -> Kernel:
+        flags = replace(candidate.chosen_by(self.file.flags), bind=self.file.flags.bind)
+        file = replace(self.file, name=f"{self.file.name}:{candidate.label}", flags=flags)
+        try:
+            return self.kernel(candidate, file)
+        except BadInput as reason:
+            return replace(file, planner=Refused(Unavailable(str(reason))))
+
+    def kernels(self) -> list[Kernel]:
+        found = candidates(self.program, self.file.flags)
+        if self.file.flags.entry == ALL:
+            return in_parallel(self._one_of_all, found)
+        if len(found) > 1:
+            lines = [line for each in found for line in self.lines_for(each)]
+            every = self.line(replace(self.file.flags, entry=ALL, launcher=None))
+            raise BadInput(
+                _listing(f"{self.program.path.name} has several kernels. Choose one, or all", [*lines, every])
+            )
+        return [self.kernel(found[0], self.file)]
+
+
+def _listing(message: str, lines: Sequence[str]) -> str:
+    return f"{message}:" + "".join(f"\n    {line}" for line in dict.fromkeys(lines))
+
+
+def _claimed(kernel: Kernel) -> Kernel:
+    """With what the flags claim of any kernel. Its launcher may have narrowed the sizes already."""
+    flags, supported = kernel.flags, kernel.supported
+    if flags.multiple_of:
+        m, n, k = map(math.lcm, parse_multiples(flags.multiple_of, kernel.op), supported.multiple_of)
+        supported = replace(supported, multiple_of=(m, n, k))
+    return replace(kernel, supported=replace(supported, precision=cast(Precision, flags.precision or "fp32")))
+
+
+def with_launch(
+    kernels: Sequence[Kernel], flags: LaunchFlags, options: CompilerOptions, command: str = "check"
+) -> list[Kernel]:
+    """The flags win over a file's own. `command` is the one that a message proposes."""
+    for_files = [name for name in flags.given() if name not in _FOR_ANY_KERNEL]
+    if for_files and all(kernel.declares_launch for kernel in kernels):
+        raise BadInput(f"{spelled_flag(for_files[0])} is for a CUDA file with no LAUNCH line, and none was named")
+
+    def found_in(kernel: Kernel) -> list[Kernel]:
+        if kernel.declares_launch:
+            return [replace(kernel, flags=replace(flags, **dict.fromkeys(for_files)).over(kernel.flags))]
+        return _File(replace(kernel, flags=flags.over(kernel.flags)), options, command).kernels()
+
+    return [_claimed(each) for kernel in kernels for each in found_in(kernel)]

@@ -1,0 +1,114 @@
+"""A file's own launcher is recorded and replayed."""
+
+from pathlib import Path
+
+import pytest
+
+from harness.model.problem import Problem
+from harness.model.settings import RunSettings
+from harness.run.jobs import benchmark
+
+SAMPLES = Path(__file__).parent.parent / "samples"
+PROBLEM, UNTIMED = Problem(35, 79, 19), RunSettings(time=False)
+RUN = "void run(const float* A, const float* B, float* C, int M, int N, int K)"
+LAUNCH = "product<16><<<dim3(UP(N), UP(M)), dim3(16, 16)>>>"
+
+RIGHT = {
+    "scratch, memsets, streams and queries": f"""
+        __global__ void add(const float* part, float* C, int count) {{
+            for (int i = blockIdx.x * 64 + threadIdx.x; i < count; i += 64 * gridDim.x) C[i] += part[i];
+        }}
+        {RUN} {{
+            float* part; cudaStream_t stream; cudaDeviceProp device;
+            cudaGetDeviceProperties(&device, 0), cudaStreamCreate(&stream), cudaMalloc(&part, M * N * 4);
+            cudaMemsetAsync(C, 0, M * N * 4, stream);
+            cudaLaunchConfig_t config = {{dim3(UP(N), UP(M)), dim3(16, 16), 50000, stream}};
+            cudaFuncSetAttribute(product<16>, cudaFuncAttributeMaxDynamicSharedMemorySize, 50000);
+            cudaLaunchKernelEx(&config, product<16>, A, B, part, M, N, K);
+            add<<<device.multiProcessorCount, 64, 0, stream>>>(part, C, M * N);
+            cudaStreamSynchronize(stream), cudaFree(part);
+        }}""",
+    "host pointers": f"""{RUN} {{
+            float *a, *b, *c;
+            cudaMalloc(&a, M * K * 4), cudaMalloc(&b, K * N * 4), cudaMalloc(&c, M * N * 4);
+            cudaMemcpy(a, A, M * K * 4, cudaMemcpyHostToDevice), cudaMemcpy(b, B, K * N * 4, cudaMemcpyHostToDevice);
+            {LAUNCH}(a, b, c, M, N, K);
+            cudaMemcpy(C, c, M * N * 4, cudaMemcpyDeviceToHost);
+        }}""",
+    "LeetGPU": """#include "solve.h"
+        extern "C" void solve(const float* A, const float* B, float* C, int M, int N, int K) {
+            product<16><<<dim3(UP(K), UP(M)), dim3(16, 16)>>>(A, B, C, M, K, N);
+        }""",
+    "tensors": f"""#include <torch/extension.h>
+        torch::Tensor run(torch::Tensor A, torch::Tensor B) {{
+            TORCH_CHECK(A.size(1) == B.size(0), "the sizes differ");
+            const int M = A.size(0), N = B.size(1), K = A.size(1);
+            auto C = torch::empty({{M, N}}, A.options());
+            {LAUNCH}(A.data_ptr<float>(), B.data_ptr<float>(), C.data_ptr<float>(), M, N, K);
+            return C;
+        }}
+        PYBIND11_MODULE(TORCH_EXTENSION_NAME, m) {{ m.def("run", &run); }}""",
+}
+
+
+@pytest.mark.parametrize("kind", RIGHT)
+def test_a_launcher_needs_no_flags(worker, launched, program, kind):
+    kernel = launched(program(RIGHT[kind]))
+    result = benchmark(worker, kernel, PROBLEM, UNTIMED)
+    assert (result.status, result.reason) == ("pass", "")
+    assert kernel.planner.origin().words.startswith("its launcher")
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "words"),
+    [
+        (
+            "product<16><<<dim3(UP(N), UP(M)), dim3(16, 16), 50000>>>(A, B, C, M, N, K);",
+            "error",
+            "cudaFuncSetAttribute",
+        ),
+        ("product<64><<<dim3(UP(N), UP(M)), dim3(64, 64)>>>(A, B, C, M, N, K);", "error", "mine.cu:10: "),
+        (f"{LAUNCH}(B, A, C, 19, 19, 19);", "fail", "are wrong"),
+    ],
+)
+def test_a_launch_bug_is_the_files_own(emulator, launched, program, body, status, words):
+    result = benchmark(emulator, launched(program(f"{RUN} {{ {body} }}")), PROBLEM, UNTIMED)
+    assert (result.status, words in result.reason) == (status, True), result.reason
+
+
+def test_a_launcher_that_declines_narrows_the_claim(launched, program):
+    checks = "if (M % 32 || N % 16) return; assert(K % 8 == 0);"
+    kernel = launched(program(f"#include <cassert>\n{RUN} {{ {checks} {LAUNCH}(A, B, C, M, N, K); }}"))
+    assert kernel.supported.multiple_of == (32, 16, 8)
+
+
+def test_a_launcher_that_cannot_be_recorded_is_said_to_be_unchecked(launched, program):
+    peek = "float first; cudaMemcpy(&first, A, 4, cudaMemcpyDeviceToHost); const int side = first ? 16 : 8;"
+    kernel = launched(
+        program(f"{RUN} {{ {peek} product<16><<<dim3(UP(N), UP(M)), dim3(side, side)>>>(A, B, C, M, N, K); }}")
+    )
+    assert "own launch was not checked: run reads results back to the host" in kernel.planner.origin().words
+
+
+def test_a_launcher_that_calls_cublas_is_said_to(emulator, launched, tmp_path):
+    call = "cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, N, M, K, &one, B, N, A, K, &zero, C, N);"
+    start = "cublasHandle_t handle; cublasCreate(&handle); float one = 1, zero = 0;"
+    (tmp_path / "mine.cu").write_text(f"#include <cublas_v2.h>\n{RUN} {{ {start} {call} }}")
+    result = benchmark(emulator, launched(tmp_path / "mine.cu"), PROBLEM, UNTIMED)
+    assert (result.status, "cuBLAS" in result.reason) == ("skipped", True), result.reason
+
+
+def test_main_never_runs(emulator, launched, program, tmp_path):
+    text = f'{RUN} {{ {LAUNCH}(A, B, C, M, N, K); }}\nint main() {{ system("touch {tmp_path}/ran"); }}'
+    assert benchmark(emulator, launched(program(text)), PROBLEM, UNTIMED).status == "pass"
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(("name", "multiples"), [("mma", (32, 32, 16)), ("wgmma", (1, 8, 8))])
+def test_tensor_cores_and_tensor_maps(worker, launched, name, multiples):
+    if name == "wgmma" and not worker.device.supports("sm_90a"):
+        pytest.skip("needs sm_90a")
+    kernel = launched(SAMPLES / f"{name}.cu")
+    problem = kernel.supported.adopted(kernel.supported.nearest(Problem(70, 130, 150)))
+    result = benchmark(worker, kernel, problem, UNTIMED)
+    assert (result.status, result.reason, kernel.supported.multiple_of) == ("pass", "", multiples)
