@@ -51,3 +51,26 @@ void ladder_call_with(Result (*launcher)(Parameters...), const LadderValue* valu
 
 #define LADDER_CALL(...) \
     extern "C" void ladder_call(const LadderValue* values) { ladder_call_with(&__VA_ARGS__, values); }
+
+// A name that several functions share has no address. The call picks the one that takes so many arguments.
+struct LadderArgument {
+    const LadderValue& value;
+    template <class T>
+    operator T() const {
+        return ladder_converted<T>(value);
+    }
+};
+
+template <class Call, size_t... NUMBERS>
+void ladder_call_overloaded(Call call, const LadderValue* values, std::index_sequence<NUMBERS...>) {
+    if constexpr (std::is_void_v<decltype(call(LadderArgument{values[NUMBERS]}...))>)
+        call(LadderArgument{values[NUMBERS]}...);
+    else
+        ladder_note_result(call(LadderArgument{values[NUMBERS]}...));
+}
+
+#define LADDER_CALL_OVERLOADED(count, ...)                                             \
+    extern "C" void ladder_call(const LadderValue* values) {                           \
+        const auto call = [](auto... arguments) { return __VA_ARGS__(arguments...); }; \
+        ladder_call_overloaded(call, values, std::make_index_sequence<count>());       \
+    }

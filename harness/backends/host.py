@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import psutil
 
-from harness.backends.host_memory import OnHost, on_host
+from harness.backends.host_memory import OnHost, matrices_of
 from harness.backends.protocol import Buffers
 from harness.errors import Unavailable
 from harness.model.device import Device
@@ -73,8 +73,4 @@ class Host(OnHost):
 
     def launch(self, plan: Plan, buffers: Buffers) -> None:
         for call in plan.calls:
-            matrices = (
-                layout.view(on_host(buffers[at.buffer]).data[at.offset :].view(np.float32))
-                for at, layout in zip(call.pointers, call.problem.layouts.values(), strict=True)
-            )
-            _ROUTINES[call.routine](call.problem, *matrices)
+            _ROUTINES[call.routine](call.problem, *matrices_of(call, buffers))

@@ -11,7 +11,7 @@ import numpy as np
 
 from harness.backends.protocol import Backend, Buffer, Buffers
 from harness.model.element import as_bytes
-from harness.model.plan import Plan
+from harness.model.plan import Call, Plan
 
 FENCE_BYTES = 64 << 20
 
@@ -64,6 +64,12 @@ class HostBuffer:
 def on_host(buffer: Buffer) -> HostBuffer:
     assert isinstance(buffer, HostBuffer)
     return buffer
+
+
+def matrices_of(call: Call, buffers: Buffers) -> list[np.ndarray]:
+    """Views of its A, B and C, which are float32."""
+    places = zip(call.pointers, call.problem.layouts.values(), strict=True)
+    return [layout.view(on_host(buffers[at.buffer]).data[at.offset :].view(np.float32)) for at, layout in places]
 
 
 class OnHost(Backend):

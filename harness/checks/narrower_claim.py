@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from harness.checks.probe_runs import run_probe, tile_of
 from harness.checks.probes import DEPTH, LARGEST_TILE, Probe, Probes
 from harness.checks.scope import BY_SIZE, Scope
-from harness.checks.verdict import check, command_for, summary
+from harness.checks.verdict import WATCHED, check, command_for, summary
 from harness.discovery.roles import SIZES, parse_bind, spelled_bind
 from harness.discovery.trial import right_layout
 from harness.discovery.user_file import with_launch
@@ -43,7 +43,7 @@ def without_beta_zero(claim: Claim) -> Claim:
     details = claim.result.details.check
     assert details is not None
     judged = details.properties | {"beta-zero": PropertyVerdict("skipped")}
-    status, reason = summary(judged)
+    status, reason = summary(judged, () if claim.kernel.planner.runs_host_code else WATCHED)
     result = replace(claim.result, status=status, reason=reason, diagnostics=())
     scope = replace(claim.scope, skip=claim.scope.skip | {"beta-zero"})
     return Claim(claim.kernel, scope, result.with_details(check=replace(details, properties=judged)))

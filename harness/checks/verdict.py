@@ -26,6 +26,7 @@ from harness.run.worker import Worker
 from harness.toolchain import compute_sanitizer
 
 EVERYTHING = Scope()
+WATCHED = ("bounds", "races")
 GPU_TOOLS = {tool: set(names) for tool, names in compute_sanitizer.TOOLS.items() if tool != "initcheck"}
 
 
@@ -99,6 +100,11 @@ def _repeating(command: list[str], name: str, found: PropertyVerdict, values: Va
     return shlex.join([*command, "--only", name, *(["--size", found.size] if found.size else [])])
 
 
+def _is_values_alone(worker: Worker, kernel: Kernel) -> bool:
+    """Without a GPU, no sanitizer can watch a Python function."""
+    return kernel.planner.runs_host_code and not worker.device.arch
+
+
 def _only_for(values: ValueChecks) -> list[str]:
     kernel = values.kernel
     limits = kernel.supported.limits(kernel.op) + kernel.supported.conventions()
@@ -106,16 +112,19 @@ def _only_for(values: ValueChecks) -> list[str]:
         limits.append("sums in FP16, which are accepted since C is half")
     if sizes := dict.fromkeys(probe.problem.size for probe in values.declined if probe.problem.alpha):
         limits.append(f"problems that its launcher takes (it declines {', '.join([*sizes][:3])})")
+    if _is_values_alone(values.worker, kernel):
+        limits.append("its values, in Triton's interpreter, with the first of any autotuned configurations")
     return limits + (["the sizes given"] if values.scope.sizes else [])
 
 
-def summary(judged: Mapping[str, PropertyVerdict]) -> tuple[Status, str]:
+def summary(judged: Mapping[str, PropertyVerdict], watched: Sequence[str] = WATCHED) -> tuple[Status, str]:
+    """There is no pass unless the `watched` properties were checked, or skipped."""
     failed = {name: found for name, found in judged.items() if found.state == "fail"}
     if failed:
         explained = any(name in failed for name in EMULATOR_COVERS) and judged["finishes"].fault != FaultKind.HANG
         reason = "; ".join(name + (f" at {found.size}" if found.size else "") for name, found in failed.items())
         return "error" if "finishes" in failed and not explained else "fail", f"fails {reason}"
-    if unwatched := [name for name in ("bounds", "races") if judged[name].state == "not checked"]:
+    if unwatched := [name for name in watched if judged[name].state == "not checked"]:
         return (
             "skipped",
             f"no fault was found, but nothing could check {' or '.join(unwatched)}: {judged[unwatched[0]].note}",
@@ -169,7 +178,7 @@ def check(
     faults = {name: found for name, found in judged.items() if found.state == "fail"}
     if size := next((found.size for found in faults.values() if found.size), None):
         problem = kernel.supported.adopted(*parse_sizes(size, kernel.op))
-    status, reason = summary(judged)
+    status, reason = summary(judged, ()) if _is_values_alone(worker, kernel) else summary(judged)
     if status not in ("fail", "error") and values.declined and not values.runs:
         status, reason = "skipped", "its launcher takes none of the problems: --size gives others"
     return kernel.result(

@@ -11,6 +11,7 @@ from harness.discovery.signature import Signature, template_arguments
 from harness.errors import BadInput
 from harness.kernels.flags import LaunchFlags
 from harness.kernels.planners import Role
+from harness.toolchain.cpp_text import split_arguments
 
 ALL = "all"  # as --entry takes it
 _CONTEST_ENTRIES = ("solve", "solution")  # of LeetGPU and Tensara
@@ -105,11 +106,15 @@ def _named(program: Program, flags: LaunchFlags, bound: Mapping[str, Role]) -> l
         own = _outermost(program, [each for each in own if _kernel_count(program, each) == narrowest])
         return own or _kernels(program, kernels, bound, arguments)
     if hosts and plain != "main":
-        return [
+        count = len(split_arguments(arguments[1:-1]))
+        fitting = [each for each in hosts if arguments and len(each.open_parameters) <= count] or hosts
+        found = [
             Candidate(Binding.of(host, bound), each)
-            for host in hosts
+            for host in fitting
             for each in ([arguments] if arguments else program.instances(host) or [""])
         ]
+        # Flags cannot tell overloads apart, so the one that needs no guess stands for them.
+        return list({each.label: each for each in sorted(found, key=lambda each: each.binding.is_complete)}.values())
     kind, known = (
         ("launcher", [each.function for each in _launchers(program, bound)])
         if flags.launcher
@@ -133,7 +138,8 @@ def candidates(program: Program, flags: LaunchFlags) -> list[Candidate]:
         return _named(program, flags, bound)
     launchers = [] if flags.replaces_launch else _outermost(program, _launchers(program, bound))
     if not (launchers or program.kernels):
-        raise BadInput(f"{program.path.name} defines no __global__ function, nor do its headers (-I adds a folder)")
+        lack = "no .entry" if program.is_ptx else "no __global__ function, nor do its headers (-I adds a folder)"
+        raise BadInput(f"{program.path.name} defines {lack}")
     reached = {function for launcher in launchers for function in program.reached(launcher.function)}
     others = _kernels(program, [each for each in program.kernels if each not in reached], bound, "")
     products = [each for each in others if each.binding.is_complete] or [

@@ -9,6 +9,7 @@ from harness.discovery.candidates import Candidate
 from harness.discovery.element_types import element_types
 from harness.discovery.lifting import LaunchSite, Unliftable, launch_sites, lifted_program, local_names, size_variables
 from harness.discovery.program import Program
+from harness.discovery.ptx_file import parameter_kind
 from harness.discovery.roles import SIZES, Binding
 from harness.discovery.survey import surveyed
 from harness.discovery.trial import SIDE, find_launch, right_layout
@@ -18,7 +19,7 @@ from harness.kernels.kernel import Kernel
 from harness.kernels.lifted import Lifted, evaluated
 from harness.kernels.planners import Planner, Refused, Role
 from harness.kernels.recorded import Recorded
-from harness.kernels.wrapped import Wrapped
+from harness.kernels.wrapped import FromPtx, Wrapped
 from harness.model.supported import SupportedProblems, parse_layout
 from harness.model.target import Target
 from harness.run.worker import Worker
@@ -73,11 +74,16 @@ class Launches:
 
     def _wrapped(self, binding: Binding, arguments: str, geometry: Geometry, unchecked: str = "") -> Wrapped:
         geometry = replace(geometry, entry=binding.function.instance(arguments))
-        return Wrapped(binding.function.plain_name, binding.roles, geometry, binding.names, unchecked=unchecked)
+        about = (binding.function.plain_name, binding.roles, geometry, binding.names)
+        if self.program.is_ptx:
+            return FromPtx(*about, kinds="".join(parameter_kind(each.type) for each in binding.function.parameters))
+        return Wrapped(*about, unchecked=unchecked)
 
     def _recorded(self, launcher: Candidate) -> Kernel:
         binding, options = launcher.binding, self.program.options
-        planner = Recorded(launcher.function.instance(launcher.arguments), binding.roles, binding.names, options)
+        is_overloaded = sum(each.name == launcher.function.name for each in self.program.functions) > 1
+        name = launcher.function.instance(launcher.arguments)
+        planner = Recorded(name, binding.roles, binding.names, options, is_overloaded)
         kernel = self._kernel(binding, launcher.arguments, planner)
         try:
             return surveyed(kernel)

@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
+from harness.discovery.ptx_file import as_declarations
 from harness.discovery.signature import Signature, signatures
 from harness.errors import CompileError, Unavailable
-from harness.model.source import CompilerOptions
+from harness.model.source import PTX_SUFFIX, CompilerOptions
 from harness.toolchain.cpp_text import WORD, split_arguments, without_directives
 from harness.toolchain.cxx import find_cxx
 from harness.toolchain.sources import is_template_parameter, only_own_includes, own_texts, without_definitions
@@ -33,7 +34,8 @@ class Program:
     def __init__(self, path: Path, macros: Mapping[str, str], options: CompilerOptions) -> None:
         self.path, self.macros, self.options = path, macros, options
         self.texts = own_texts(path, options)
-        self.code = _expanded(self.texts, macros, options)
+        self.is_ptx = path.suffix == PTX_SUFFIX
+        self.code = as_declarations(self.texts[path]) if self.is_ptx else _expanded(self.texts, macros, options)
         self.functions = list(signatures(self.code))
         self.kernels = [function for function in self.functions if function.is_kernel]
         self._mentions = {function: set(WORD.findall(function.body)) for function in self.functions}

@@ -12,16 +12,16 @@ from harness.discovery.candidates import ALL, Candidate, candidates
 from harness.discovery.launches import Launches, NeedsFlags, NeedsInstance
 from harness.discovery.program import Program
 from harness.discovery.signature import Parameter
-from harness.errors import BadInput, CompileError, Unavailable
+from harness.errors import BadInput, CompileError, MissingHeader, Unavailable
 from harness.kernels.flags import LaunchFlags, command_words, spelled_flag
 from harness.kernels.kernel import Kernel
 from harness.kernels.planners import Refused
 from harness.model.problem import Precision
-from harness.model.source import CompilerOptions
+from harness.model.source import PTX_SUFFIX, CompilerOptions
 from harness.model.supported import parse_multiples
 from harness.system.paths import as_argument
 from harness.system.threads import in_parallel
-from harness.toolchain.sources import own_texts
+from harness.toolchain.sources import folders_to_include, own_texts
 
 MOST_NEIGHBOURS = 50  # files that are read in search of one that includes a header
 _FOR_ANY_KERNEL = ("precision", "multiple_of")
@@ -52,11 +52,19 @@ class _File:
             command_words(self.command, as_argument(self.program.path), flags, self.file.params, self.options)
         )
 
+    def _with_folders(self, message: str, flags: LaunchFlags) -> str:
+        """Adds the command that would find the headers which it lacks, if they are near."""
+        if not (folders := folders_to_include(self.program.path, self.options)):
+            return message
+        options = replace(self.options, include_folders=(*self.options.include_folders, *folders))
+        line = _File(self.file, options, self.command).line(flags)
+        return _listing(f"{message}\nWith the headers that lie near it", [line])
+
     def _includers(self) -> Iterator["_File"]:
         """Programs beside a header, or up to two folders above it, that include it."""
         path = self.program.path
         nearby = (each for folder in path.parents[:3] for each in sorted(folder.glob("*.cu")) if each != path)
-        for other in itertools.islice(nearby, MOST_NEIGHBOURS) if path.suffix != ".cu" else ():
+        for other in itertools.islice(nearby, MOST_NEIGHBOURS) if path.suffix not in (".cu", PTX_SUFFIX) else ():
             with suppress(OSError):
                 if path in own_texts(other, self.options):
                     yield _File(replace(self.file, path=other), self.options, self.command)
@@ -102,6 +110,10 @@ class _File:
             raise BadInput(
                 _listing(f"{self.program.path.name} does not compile by itself. Through a file that includes it", lines)
             )
+        if isinstance(kernel.planner, Refused) and isinstance(kernel.planner.error, MissingHeader):
+            return replace(
+                kernel, planner=Refused(MissingHeader(self._with_folders(str(kernel.planner.error), file.flags)))
+            )
         return kernel
 
     def _one_of_all(self, candidate: Candidate) -> Kernel:
@@ -113,7 +125,10 @@ class _File:
             return replace(file, planner=Refused(Unavailable(str(reason))))
 
     def kernels(self) -> list[Kernel]:
-        found = candidates(self.program, self.file.flags)
+        try:
+            found = candidates(self.program, self.file.flags)
+        except BadInput as lack:
+            raise BadInput(self._with_folders(str(lack), self.file.flags)) from None
         if self.file.flags.entry == ALL:
             return in_parallel(self._one_of_all, found)
         if len(found) > 1:

@@ -173,6 +173,7 @@ class Recorded(Planner):
     roles: tuple[Role, ...]
     parameters: tuple[str, ...] = field(repr=False)
     options: CompilerOptions = field(repr=False)
+    is_overloaded: bool = field(repr=False)
 
     def origin(self) -> Origin:
         return Origin("own code", f"its launcher, {self.launcher}")
@@ -184,8 +185,10 @@ class Recorded(Planner):
         return dict(zip(self.parameters, self.roles, strict=True))
 
     def around(self) -> tuple[str, str]:
-        call = (CU / "launcher" / "call.cuh").as_posix()
-        return f'#include "{call}"', f'#line 1 "<the call of the launcher>"\n{LAUNCHER_CALL}({self.launcher})\n'
+        header, call = (CU / "launcher" / "call.cuh").as_posix(), f"{LAUNCHER_CALL}({self.launcher})"
+        if self.is_overloaded:
+            call = f"{LAUNCHER_CALL}_OVERLOADED({len(self.roles)}, {self.launcher})"
+        return f'#include "{header}"', f'#line 1 "<the call of the launcher>"\n{call}\n'
 
     def __call__(self, problem: Problem, device: Device, entry: Entries) -> Plan:
         before, after = self.around()

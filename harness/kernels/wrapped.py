@@ -105,11 +105,15 @@ class Wrapped(Planner):
             f'#line 1 "--entry"\nLADDER_WRAP({WRAPPED}, {flags.entry})\n'
         )
 
-    def compiled(self, problem: Problem, entry: Entries) -> tuple[Entry, tuple[Argument, ...]]:
-        """The kernel, and its arguments."""
+    def _loaded(self, entry: Entries) -> WrappedEntry:
         before, after = self.around()
         kernel = entry(self.name, before=before, after=after)
         assert isinstance(kernel, WrappedEntry)
+        return kernel
+
+    def compiled(self, problem: Problem, entry: Entries) -> tuple[Entry, tuple[Argument, ...]]:
+        """The kernel, and its arguments."""
+        kernel = self._loaded(entry)
         if len(kernel.kinds) != len(self.roles):
             raise BadInput(
                 f"{self.name} has {len(kernel.kinds)} parameters once compiled, but its text shows {len(self.roles)}"
@@ -141,3 +145,21 @@ class Wrapped(Planner):
         if kernel.threads > 1024:
             raise LaunchError(f"--block asks for {kernel.threads:,} threads; a block has at most 1024")
         return Plan((Pass(kernel, self._grid(problem, kernel.tile), arguments),))
+
+
+@dataclass(frozen=True)
+class FromPtx(Wrapped):
+    """A kernel of a PTX file. No C++ is compiled, so its launch flags are plain numbers."""
+
+    kinds: str = ""
+
+    def around(self) -> tuple[str, str]:
+        return "", ""
+
+    def _loaded(self, entry: Entries) -> WrappedEntry:
+        flags = self.geometry
+        shared = flags.shared or "0"
+        if not (all(_pair(text) for text in (flags.block, flags.tile) if text) and shared.isdecimal()):
+            raise BadInput("for a PTX file, --block, --tile and --shared take plain numbers")
+        kernel = replace(entry(self.name), tile=(32, 32), shared_bytes=int(shared))
+        return WrappedEntry(**vars(kernel), kinds=self.kinds)

@@ -10,6 +10,7 @@ Mode = Literal["release", "profile", "debug"]
 Defines = tuple[tuple[str, str], ...]
 
 WRAPPED = "ladder_wrapped"  # what the kernel of a file that declares no launch is exported as
+PTX_SUFFIX = ".ptx"
 LAUNCHER_CALL = "LADDER_CALL"  # the macro in call.cuh
 
 
@@ -45,9 +46,13 @@ class Source:
     after: str = ""
 
     @property
+    def is_ptx(self) -> bool:
+        return self.path.suffix == PTX_SUFFIX
+
+    @property
     def by_symbol(self) -> bool:
-        """Its kernels are those that a launcher starts, and go by their mangled names."""
-        return LAUNCHER_CALL in self.after
+        """Its kernels go by their mangled names: those that a launcher starts, and those of a PTX file."""
+        return LAUNCHER_CALL in self.after or self.is_ptx
 
     @property
     def is_wrapped(self) -> bool:

@@ -14,11 +14,13 @@ from pathlib import Path
 from harness.errors import BadInput, LadderError, Unavailable
 from harness.model.details import Resources
 from harness.model.source import WRAPPED, CompilerOptions, Source
+from harness.system.files import read_text
 from harness.system.packages import install_command
 from harness.system.paths import CU, SUPPORT
 from harness.toolchain.cache import cached_file
 from harness.toolchain.cxx import find_cxx
 from harness.toolchain.failures import compile_failure, first_errors
+from harness.toolchain.ptx import with_own_lines
 from harness.toolchain.sources import STAND_INS, fallback_headers, files_of, own_texts, unit_text
 
 HOW_TO_GET = f"install the CUDA toolkit, 12 or later; without a GPU, {install_command('nvcc')} will do"
@@ -89,13 +91,15 @@ def cache_key(source: Source, options: CompilerOptions, arch: int) -> list[str |
     ]
 
 
-def _compile(text: str, target: str, more: Sequence[str], folder: Path) -> "subprocess.CompletedProcess[bytes]":
+def _compile(
+    text: str, target: str, more: Sequence[str], folder: Path, name: str = "kernel.cu"
+) -> "subprocess.CompletedProcess[bytes]":
     """Leaves kernel.cubin and kernel.ptx in `folder`."""
-    (folder / "kernel.cu").write_text(text, encoding="utf-8")
+    (folder / name).write_text(text, encoding="utf-8")
     command = [find_nvcc().program, "--cubin", f"-gencode=arch=compute_{target},code=sm_{target}", "-Xptxas=-v"]
     with tempfile.TemporaryDirectory() as steps:
         command += ["--keep", "--keep-dir", steps, *more]
-        done = subprocess.run([*command, folder / "kernel.cu", "-o", folder / "kernel.cubin"], capture_output=True)
+        done = subprocess.run([*command, folder / name, "-o", folder / "kernel.cubin"], capture_output=True)
         for ptx in Path(steps).glob("*.ptx"):
             shutil.move(ptx, folder / "kernel.ptx")
     return done
@@ -111,7 +115,10 @@ def compile_offline(source: Source, options: CompilerOptions, arch: int) -> tupl
     target = architecture(source, arch)
 
     def build(cubin: Path) -> None:
-        done = _compile(unit_text(source, options), target, _flags_for(source, options), cubin.parent)
+        if source.is_ptx:
+            done = _compile(read_text(source.path), target, flags(options), cubin.parent, "kernel.ptx")
+        else:
+            done = _compile(unit_text(source, options), target, _flags_for(source, options), cubin.parent)
         report = (done.stdout + done.stderr).decode(errors="replace")
         if done.returncode != 0:
             raise failure(report, target, options)
@@ -192,6 +199,9 @@ def compile_recorder(options: CompilerOptions) -> Path:
 
 
 def optimised_ptx(source: Source, options: CompilerOptions) -> Path:
+    if source.is_ptx:
+        text = with_own_lines(read_text(source.path), source.path)
+        return cached_file("ptx", "kernel.ptx", lambda copy: copy.write_text(text, encoding="utf-8"), text)
     if source.by_symbol:  # its recording has made that already
         return compile_launcher(source, options, EMULATED_ARCH).with_name("kernel.ptx")
     return compile_to_ptx(source, replace(options, mode="profile"))

@@ -117,8 +117,25 @@ def _function(heading: re.Match[str], body: str) -> PtxFunction:
     return PtxFunction(name, kind == "entry", given, returned, directives, body)
 
 
+def _without_comments(text: str) -> str:
+    """No line moves."""
+    return _COMMENT_OR_TEXT.sub(lambda found: found[0] if found[0][0] == '"' else "\n" * found[0].count("\n"), text)
+
+
+def with_own_lines(text: str, path: Path) -> str:
+    """With `.loc` directives that name the lines of the PTX itself, in place of any that it has."""
+    quoted = re.sub(r'(["\\])', r"\\\1", path.as_posix())
+    lines, depth, is_between = [f'.file 1 "{quoted}"'], 0, True
+    for number, line in enumerate(map(str.strip, _without_comments(text).split("\n")), start=1):
+        if line and not re.match(r"\.(loc|file)\s", line):
+            lines += [f".loc 1 {number} 0", line] if depth and is_between and re.match("[@a-z]", line) else [line]
+            depth, is_between = depth + line.count("{") - line.count("}"), line[-1] in ";:" or line in ("{", "}")
+            is_between = is_between or line.endswith(") {")
+    return "\n".join(lines)
+
+
 def parse_module(text: str) -> PtxModule:
-    text = _COMMENT_OR_TEXT.sub(lambda found: found[0] if found[0][0] == '"' else "", text).rstrip()
+    text = _without_comments(text).rstrip()
     module, at = PtxModule({}, {}, {}), 0
     while at < len(text):
         if not (part := _MODULE_PART.match(text, at)):

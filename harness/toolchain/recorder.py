@@ -130,7 +130,7 @@ def record(
     last, words = requests[-1] if requests else None, _last_words(done)
     if isinstance(last, Unsupported):
         raise Unavailable(f"{name} {last.action}, so its launch cannot be recorded")
-    if missing := re.search(r"undefined symbol: (\w+)", words):
+    if missing := re.search(r"undefined symbol: (\w+)", done.stderr.decode(errors="replace")):
         raise Unavailable(f"{name} needs {missing[1]}, which neither its file nor the recorder has")
     if done.returncode in (-signal.SIGSEGV, -signal.SIGBUS):
         raise Unavailable(f"{name} crashed on the host, as it does if it reads or writes a matrix there")

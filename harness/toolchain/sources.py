@@ -4,6 +4,7 @@ import functools
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from harness.model.source import CompilerOptions, Source
@@ -59,6 +60,22 @@ def own_texts(file: Path, options: CompilerOptions) -> dict[Path, str]:
     """The file first, then those of its headers that are the user's."""
     first, *headers = files_of(file, options, libraries=False)
     return {path: read_text(path) for path in (first, *(path for path in headers if not path.is_relative_to(CU)))}
+
+
+def folders_to_include(file: Path, options: CompilerOptions) -> list[Path]:
+    """Those that have a header which it names and lacks. They lie beside it, or beside one of its three parents."""
+    folders: list[Path] = []
+    nearby = [each for top in file.resolve().parents[:3] for each in (top, *sorted(top.glob("[!.]*/")))]
+    while True:
+        wider = replace(options, include_folders=(*options.include_folders, *folders))
+        texts = own_texts(file, wider).items()
+        lacking = [
+            name for path, text in texts for name in _INCLUDE_LINE.findall(text) if not _header(name, path, wider)
+        ]
+        having = (folder for name in lacking for folder in nearby if os.path.isfile(folder / name))
+        if not (folder := next(having, None)):
+            return folders
+        folders.append(folder)
 
 
 def without_definitions(text: str, names: Iterable[str]) -> str:

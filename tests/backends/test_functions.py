@@ -17,6 +17,7 @@ FUNCTIONS = Path(__file__).parent.parent / "samples" / "functions.py"
 VALUES = scope_of(["bounds,alignment,races,barriers,uninitialised,large-index,large-grid"], [])
 
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
+needs_triton = pytest.mark.skipif(not all(map(importlib.util.find_spec, ("torch", "triton"))), reason="needs Triton")
 
 
 def function(name):
@@ -25,7 +26,7 @@ def function(name):
 
 def test_without_a_gpu_there_is_no_verdict(ladder):
     done = ladder("check", f"{FUNCTIONS}:honest", "--backend", "emulator")
-    assert done.returncode == 3 and "needs an NVIDIA GPU" in done.stdout
+    assert done.returncode == 3 and "an NVIDIA GPU" in done.stdout
 
 
 @pytest.mark.parametrize("suffix", ["", ":", ":missing"])
@@ -63,3 +64,25 @@ def test_timing_says_how_and_trusts_no_kept_answer(gpu):
     assert (waits.status, waits.conditions.get("timer")) == ("pass", "events")
     assert elsewhere.conditions.get("timer") == "events"
     assert (cached.status, cached.median_ms) == ("fail", None)
+
+
+@needs_triton
+@pytest.mark.parametrize(
+    ("name", "status", "fault"),
+    [
+        ("honest", "pass", []),
+        ("default_precision", "fail", ["precision"]),
+        ("drops_tail", "fail", ["edges"]),
+    ],
+)
+def test_a_triton_function_gets_its_numerical_verdict(worker, name, status, fault):
+    (kernel,) = resolve([f"{FUNCTIONS.with_name('triton_functions.py')}:{name}"])
+    result = check(worker, kernel, RunSettings(seed=1), VALUES if worker.device.arch else scope_of([], []))
+    assert (result.status, list(result.details.check.having("fail"))) == (status, fault), result.reason
+
+
+@needs_triton
+def test_pytorch_on_a_cpu_gives_no_verdict(emulator):
+    kernels = resolve([f"{FUNCTIONS.with_name('triton_functions.py')}:{name}" for name in ("honest", "pytorch")])
+    results = [benchmark(emulator, kernel, Problem(8, 8, 8), RunSettings(time=False)) for kernel in kernels]
+    assert [result.status for result in results] == ["pass", "skipped"]

@@ -25,7 +25,7 @@ TF32 = "__uint_as_float(__float_as_uint(A[row * K + k]) & 0xffffe000)"
 
 
 def commands(text):
-    return [shlex.split(line) for line in re.findall(r"^    ladder (.*)", text, re.MULTILINE)]
+    return [shlex.split(line) for line in re.findall(r"^ +ladder (.*)", text, re.MULTILINE)]
 
 
 @pytest.mark.parametrize(
@@ -83,3 +83,12 @@ def test_textbook_kernels_with_launches_of_their_own_are_optimised_and_tuned(lad
     assert (done.returncode, "a C that starts as zeros" in done.stdout + done.stderr) == (0, True), done.stdout
     tuned = ladder("tune", CASES / "grid_floor.cu", "--param", "TS=8,12", *QUICK)
     assert "1 pass, 1 FAIL" in tuned.stdout, tuned.stdout
+
+
+def test_a_header_elsewhere_in_the_project(ladder, tmp_path):
+    files = {"src/mine.cu": '#include "sizes.h"\n' + KERNEL.replace("16", "SIDE"), "common/sizes.h": "#define SIDE 16"}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir()
+        (tmp_path / name).write_text(text)
+    (words,) = commands(ladder("check", "src/mine.cu", *QUICK).stdout)
+    assert ("-Icommon" in words, ladder(*words, *QUICK).returncode) == (True, 0)

@@ -17,6 +17,7 @@ from harness.backends.cuda.sensors import Sensors
 from harness.backends.cuda.status import checked
 from harness.backends.cuda.stream import DeviceBuffer, Stream, address_of
 from harness.backends.cuda.through_pycuda import compiled_by_pycuda, pycuda_errors
+from harness.backends.functions import load as load_function
 from harness.backends.overlap import Stages
 from harness.backends.protocol import Backend, Buffers, Slice, Transfer
 from harness.backends.staging import Staging
@@ -77,7 +78,7 @@ class Gpu(Stream, Backend):
             return super().load(source, name)
         self._primary.push()  # this may be another thread
         try:
-            functions.load(Function(source.path, name))
+            load_function(Function(source.path, name))
         finally:
             self._primary.pop()
         return Entry(source, name, (1, 1), (1, 1))

@@ -9,13 +9,15 @@ from pathlib import Path
 
 import psutil
 
+from harness.backends.emulator import triton_interpreter
 from harness.backends.emulator.build import Tool, build_interpreter, build_library
 from harness.backends.emulator.library import CompiledLibrary, Library, PtxLibrary
-from harness.backends.host_memory import HostBuffer, OnHost, on_host
+from harness.backends.host_memory import HostBuffer, OnHost, matrices_of, on_host
 from harness.backends.protocol import Buffer, Buffers
 from harness.errors import CompileError, Unavailable
+from harness.kernels.function import ROUTINE, Function, FunctionCall
 from harness.model.device import Device
-from harness.model.plan import Entry, Plan
+from harness.model.plan import Entry, Pass, Plan
 from harness.model.source import CompilerOptions, Source
 from harness.system.threads import in_parallel
 from harness.toolchain.cxx import find_cxx
@@ -40,6 +42,7 @@ class Emulator(OnHost):
             slowest_rate=2e6,
             largest_problem=2**30,
             default_sizes={"gemm": 256, "gemv": 1024},
+            routines=(ROUTINE,),
             versions={"compiler": self.cxx.version},
         )
 
@@ -50,7 +53,8 @@ class Emulator(OnHost):
             lambda: build_interpreter(self.cxx, self.tool),
         ]
         ptx, interpreter = in_parallel(lambda build: build(), builds)
-        if self.tool.keeps_unused_loads and not _TENSOR_CORES.search(ptx.read_text(errors="replace")):
+        is_slow = _TENSOR_CORES.search(ptx.read_text(errors="replace"))
+        if self.tool.keeps_unused_loads and not (is_slow or source.is_ptx):
             with suppress(Unavailable, CompileError):
                 library = PtxLibrary(source, interpreter, compile_to_ptx(source, replace(self.options, mode="debug")))
                 library.entry(name)
@@ -69,6 +73,9 @@ class Emulator(OnHost):
         return self._from_ptx(source, name)
 
     def load(self, source: Source, name: str) -> Entry:
+        if source.path.suffix == ".py":
+            triton_interpreter.load(Function(source.path, name))
+            return Entry(source, name, (1, 1), (1, 1))
         if source not in self.libraries:
             self.libraries[source] = self._library(source, name)
         return self.libraries[source].entry(name)
@@ -78,5 +85,8 @@ class Emulator(OnHost):
         yield HostBuffer.fenced(nbytes)
 
     def launch(self, plan: Plan, buffers: Buffers) -> None:
-        for step in plan.passes:
-            self.libraries[step.entry.source].run(step, {name: on_host(buffer) for name, buffer in buffers.items()})
+        for step in plan.steps:
+            if isinstance(step, FunctionCall):
+                triton_interpreter.call(step, matrices_of(step, buffers))
+            elif isinstance(step, Pass):
+                self.libraries[step.entry.source].run(step, {name: on_host(each) for name, each in buffers.items()})
