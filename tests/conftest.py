@@ -103,3 +103,17 @@ def textbook(tmp_path, launched):
         return launched(tmp_path / name, **{"block": "TILE,TILE", "tile": "TILE,TILE", "row_axis": "x", **flags})
 
     return write
+
+
+@pytest.fixture
+def lacking(tmp_path):
+    """The variables under which `ladder` does not find these programs."""
+
+    def variables(*programs):
+        (tmp_path / "sitecustomize.py").write_text(
+            "import shutil\nwhich = shutil.which\n"
+            f"shutil.which = lambda name, **more: None if name in {programs!r} else which(name, **more)"
+        )
+        return {"PYTHONPATH": os.pathsep.join([str(tmp_path), str(ROOT)])}
+
+    return variables

@@ -16,6 +16,11 @@
 #define __CUDACC__ 1
 #define __CUDA_ARCH__ 750
 
+// Before version 16, clang leaves a struct's copy to the sanitizer's own memcpy.
+#if defined(LADDER_INSTRUMENTED) && defined(__ELF__) && defined(__clang__) && __clang_major__ < 16
+asm(".set memcpy, __tsan_memcpy; .set memmove, __tsan_memmove; .set memset, __tsan_memset");
+#endif
+
 typedef unsigned uint;
 typedef unsigned short ushort;
 typedef struct CUstream_st* cudaStream_t;

@@ -17,9 +17,21 @@ ARGUMENTS = SUPPORT / "harmless_mutants.txt"
 _TERM = r"[\w.]+(?: [-+*] [\w.]+)*"
 _BOUNDS = {"<": "<=", "<=": "<", ">": ">=", ">=": ">"}
 
+Replacement = str | Callable[[re.Match[str]], str]
+Operator = tuple[str, str, Replacement]  # its name, a pattern, and the replacement
+
 # Spaces around an operator tell it from a template's bracket or a pointer's star.
-OPERATORS: list[tuple[str, str, str | Callable[[re.Match[str]], str]]] = [
-    ("drop a barrier", r"\b(__syncthreads|__syncwarp|wait_for_\w+<[^;]*>|barrier_wait|sync_cluster)\([^;]*\);", ";"),
+OPERATORS: list[Operator] = [
+    ("drop a barrier", r"(?<![\w.])(__syncthreads|__syncwarp|\w*wait\w*(<[^;]*>)?|sync_cluster)\([^;{]*\);", ";"),
+    ("weaken a barrier", r"\b__syncthreads\(\)", "__threadfence()"),
+    ("weaken a barrier", r"\b__threadfence\(\);", ";"),
+    ("keep state", r"^(\s*)__shared__\b", r"\1static"),
+    ("keep state", r"^(\s*)(float \w+(\[\w+\])* = (0|0\.0?f?|\{.*\});)", r"\1static \2"),
+    ("narrow an index", r"(?<=for \()int(?= \w+ = \w+; \w+ < [MNK];)", "short"),
+    ("narrow an index", r"\b(int|size_t|long long)(?= \w+ = (blockIdx|corner)\.)", "short"),
+    ("special-case a scalar", r"\balpha(?= \* .*\bbeta\b)", "(beta == 1 ? 1 : alpha)"),
+    ("special-case a scalar", r"\bbeta == 0(?= \?)", "fabsf(beta) < 1e-6f"),
+    ("transpose a fragment", r"(row|col)_major\b", lambda match: "col_major" if match[1] == "row" else "row_major"),
     ("shift a bound", r"(?<= )[<>]=?(?= )", lambda match: _BOUNDS[match[0]]),
     ("shift a bound", r"(?<=for \(int )(\w+) = 0\b", r"\1 = 1"),
     ("swap an index", rf"\[({_TERM})\]\[({_TERM})\]", r"[\2][\1]"),
@@ -33,7 +45,12 @@ OPERATORS: list[tuple[str, str, str | Callable[[re.Match[str]], str]]] = [
         lambda match: "if (false)" if "if" in match[0] else "false",
     ),
 ]
-_LEFT_ALONE = re.compile(r"^\s*(#|constexpr|static |static_assert|LAUNCH|template|__shared__|extern __shared__)|^\s*$")
+# These look inside strings.
+PTX_OPERATORS: list[Operator] = [
+    ("drop a barrier", r'\basm volatile\("[\w.]*(wait_all|wait_group|bar\.sync)[^"]*"[^;]*\);', ";"),
+    ("transpose a fragment", r'("(?:ld|st)matrix[\w.]*)\.trans\b', r"\1"),
+]
+_LEFT_ALONE = re.compile(r"^\s*(#|constexpr|static |static_assert|LAUNCH|template|extern __shared__)|^\s*$")
 _LOCAL_INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)"([^"\n]+)"', re.MULTILINE)
 
 
@@ -55,19 +72,28 @@ class Mutant:
 def _editable(kernel: Kernel, options: CompilerOptions) -> list[Path]:
     """Not the PTX wrappers or their twins, which stand for hardware, nor the LAUNCH machinery."""
     fixed = (INCLUDE / "ptx", INCLUDE / "rung.cuh", CU / "emulator")
-    return [file for file in files_of(kernel.source().path, options) if not any(map(file.is_relative_to, fixed))]
+    return [
+        file
+        for file in files_of(kernel.source().path, options, libraries=False)
+        if not any(map(file.is_relative_to, fixed))
+    ]
+
+
+def _matches(line: str, code: str) -> Iterator[tuple[str, re.Match[str], Replacement]]:
+    """`code` is the line without its comments and strings. Of a shared array, the sizes are left alone."""
+    for operators, text in () if _LEFT_ALONE.search(code) else ((OPERATORS, code), (PTX_OPERATORS, line)):
+        for name, pattern, new in operators:
+            if name == "keep state" or "__shared__" not in code:
+                yield from ((name, match, new) for match in re.finditer(pattern, text))
 
 
 def _in_file(kernels: tuple[Kernel, ...], file: Path) -> Iterator[Mutant]:
     text = read_text(file)
     for number, (line, code) in enumerate(zip(text.split("\n"), without_comments(text).split("\n"), strict=True), 1):
-        for name, pattern, new in () if _LEFT_ALONE.search(code) else OPERATORS:
-            for match in re.finditer(pattern, code):
-                after = (
-                    line[: match.start()] + (new(match) if callable(new) else match.expand(new)) + line[match.end() :]
-                )
-                if after != line:
-                    yield Mutant(kernels, file, number, name, line, after)
+        for name, match, new in _matches(line, code):
+            after = line[: match.start()] + (new(match) if callable(new) else match.expand(new)) + line[match.end() :]
+            if after != line:
+                yield Mutant(kernels, file, number, name, line, after)
 
 
 def mutants_of(kernels: Sequence[Kernel], options: CompilerOptions) -> list[Mutant]:

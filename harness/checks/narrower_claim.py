@@ -14,7 +14,7 @@ from harness.checks.probes import DEPTH, LARGEST_TILE, Probe, Probes
 from harness.checks.scope import BY_SIZE, Scope
 from harness.checks.verdict import WATCHED, check, command_for, summary
 from harness.discovery.roles import SIZES, parse_bind, spelled_bind
-from harness.discovery.trial import right_layout
+from harness.discovery.trial import Transposed, right_layout
 from harness.discovery.user_file import with_launch
 from harness.errors import BadInput, KernelError, Unavailable
 from harness.kernels.flags import LaunchFlags
@@ -25,6 +25,8 @@ from harness.model.properties import PROPERTIES
 from harness.model.result import Result
 from harness.model.settings import RunSettings
 from harness.run.worker import Worker
+
+GROUP_SIDES = (512, 1024, 2048)
 
 
 @dataclass(frozen=True)
@@ -77,13 +79,32 @@ class _Search:
                 with suppress(BadInput):
                     yield self.with_flags(kernel, bind=spelled_bind(parse_bind(kernel.flags.bind) | changed))
 
+    def on_whole_groups(self, kernel: Kernel) -> Kernel | None:
+        """A persistent kernel may walk its tiles in large groups, and take no part of one."""
+        for side in GROUP_SIDES:
+            if layout := right_layout(self.worker, kernel, side, DEPTH):
+                return self.with_multiples(self.with_layout(kernel, layout), (side, side, DEPTH))
+        return None
+
+    def with_layout(self, kernel: Kernel, layout: Transposed) -> Kernel:
+        if layout == kernel.supported.transposed:
+            return kernel
+        return self.with_flags(kernel, layout=replace(kernel.supported, transposed=layout).layout)
+
     def on_whole_tiles(self, kernel: Kernel) -> Kernel | None:
         """With a layout, a binding and multiples that make squares and rectangles right."""
         layout = right_layout(self.worker, kernel, LARGEST_TILE)
+        if (
+            layout is None
+            and kernel.tensor_cores
+            and not kernel.declares_launch
+            and kernel.op == "gemm"
+            and not kernel.supported.square
+        ):
+            return self.on_whole_groups(kernel)
         if layout is None or (kernel.declares_launch and any(layout)):
             return None
-        if layout != kernel.supported.transposed:
-            kernel = self.with_flags(kernel, layout=replace(kernel.supported, transposed=layout).layout)
+        kernel = self.with_layout(kernel, layout)
         rows, cols, _ = self.probes(kernel).whole
         others = [kernel, *self.rebindings(kernel)]
         for multiples in (None, (rows, cols, 2 * DEPTH), (LARGEST_TILE, LARGEST_TILE, DEPTH), (LARGEST_TILE,) * 3):

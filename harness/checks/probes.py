@@ -116,7 +116,10 @@ class Probes:
     def whole(self) -> Shape:
         """What the sizes of `squares` and `rectangles` are multiples of."""
         rows, cols = (side * ceil_div(32, side) for side in self._tile)
-        return rows, cols, DEPTH
+        m, n, k = (
+            size + -size % step for size, step in zip((rows, cols, DEPTH), self.supported.multiple_of, strict=True)
+        )
+        return m, n, k
 
     def squares(self) -> list[Probe]:
         sides = [self.side, 2 * self.side] if self.side <= 128 else [self.side]
@@ -125,8 +128,10 @@ class Probes:
         return self.make((side, side, side) for side in sides if side <= 2048)
 
     def rectangles(self) -> list[Probe]:
-        rows, cols, _ = self.whole
-        return self.make([(rows, 3 * cols, 2 * DEPTH), (3 * rows, cols, DEPTH), (2 * rows, cols, 5 * DEPTH)])
+        m, n, k = self.whole
+        if m * n > LARGEST_TILE**2:
+            return self.make([(m, 2 * n, k), (2 * m, n, 2 * k)])
+        return self.make([(m, 3 * n, 2 * k), (3 * m, n, k), (2 * m, n, 5 * k)])
 
     def edges(self) -> list[Probe]:
         (rows, cols), draw = self._tile, random.Random(self.seed).randint

@@ -23,6 +23,8 @@ from harness.run.benchmark import launch_once
 from harness.run.buffers import bare_buffers, download, slots_for, upload
 from harness.run.worker import Worker
 from harness.toolchain import compute_sanitizer
+from harness.toolchain.cxx import find_cxx
+from harness.toolchain.nvcc import find_tool
 from harness.verify.case import examine
 from harness.verify.inputs import POISON
 
@@ -40,6 +42,7 @@ class SanitizerRun:
     error: LadderError | None = None  # a failure that no finding explains
     finished: int = 0  # launches that ran to their end
     stopped: int = 0  # and those that a finding ended
+    may_miss: tuple[str, ...] = ()  # properties, on this machine
 
     def add_launch(self, probe: Probe, wrong: Fault | None) -> None:
         self.finished += 1
@@ -48,7 +51,8 @@ class SanitizerRun:
 
     @property
     def covers(self) -> tuple[str, ...]:
-        return EMULATOR_COVERS if self.tool == EMULATOR else compute_sanitizer.TOOLS[self.tool]
+        names = EMULATOR_COVERS if self.tool == EMULATOR else compute_sanitizer.TOOLS[self.tool]
+        return tuple(name for name in names if name not in self.may_miss)
 
     @property
     def faults(self) -> list[tuple[Fault, Probe | None]]:
@@ -109,6 +113,8 @@ def in_emulator(
 ) -> SanitizerRun:
     """If `eager`, it stops at the first fault."""
     run = SanitizerRun(EMULATOR)
+    with suppress(Unavailable):
+        run.may_miss = ("alignment",) if find_cxx(options.ccbin).is_clang and not find_tool("nvcc") else ()
     with Worker(Target("emulator", options=options), cancel=cancel) as worker:
         for probe in probes:
             try:

@@ -76,7 +76,9 @@ def _with_sanitizers(judged: Mapping[str, PropertyVerdict], runs: Sequence[Sanit
         elif old.state == "not checked" and name != "beta-zero":
             tools = ", ".join(run.tool for run in able if run.finished and not (run.error or run.stopped))
             why = next((str(run.error).partition("\n")[0] for run in able if run.error), "")
-            why = why or ("another fault ends its launches early" if able else "only the emulator sees this")
+            why = why or (
+                "another fault ends its launches early" if able else "it takes the emulator, with g++ or nvcc"
+            )
             merged[name] = (
                 PropertyVerdict("pass", tools) if tools else PropertyVerdict("not checked", why if runs else "")
             )

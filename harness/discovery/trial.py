@@ -63,37 +63,42 @@ def _signs(problem: Problem) -> Inputs:
     return Inputs.of(problem, a, b).with_blank_c()
 
 
-def _cube(kernel: Kernel, side: int) -> Problem:
-    return kernel.supported.nearest(replace(kernel.usual_problem, m=side, n=1 if kernel.op == "gemv" else side, k=side))
+def _cube(kernel: Kernel, side: int, depth: int | None = None) -> Problem:
+    cols = 1 if kernel.op == "gemv" else side
+    return kernel.supported.nearest(replace(kernel.usual_problem, m=side, n=cols, k=depth or side))
 
 
-def _as_stored(problem: Problem, name: str, matrix: np.ndarray) -> np.ndarray:
-    transposed = {"A": problem.trans_a, "B": problem.trans_b, "C": problem.trans_c}[name]
-    return (matrix.T if transposed and matrix.shape[0] == matrix.shape[1] else matrix).astype(float)
+def _reads_as(problem: Problem, name: str, matrix: np.ndarray, transposed: bool) -> np.ndarray:
+    """The matrix that its storage holds for a kernel that takes it so."""
+    is_stored_so = {"A": problem.trans_a, "B": problem.trans_b, "C": problem.trans_c}[name]
+    storage = matrix.astype(np.float32).ravel("F" if is_stored_so else "C")
+    return storage.reshape(matrix.shape, order="F" if transposed else "C")
 
 
-def _stored_c(backend: Backend, kernel: Kernel, side: int) -> np.ndarray:
-    problem = _cube(kernel, side)
-    return _as_stored(problem, "C", product_of(backend, kernel, _signs(problem), SETTINGS))
+def _product(backend: Backend, kernel: Kernel, problem: Problem) -> np.ndarray:
+    return product_of(backend, kernel, _signs(problem), SETTINGS)
 
 
-def _layout_of(kernel: Kernel, side: int, got: np.ndarray, where: np.ndarray) -> Transposed | None:
-    """The layout under which those elements of a stored C are right."""
-    problem = _cube(kernel, side)
-    a, b = (_as_stored(problem, name, _signs(problem).matrix(name)) for name in "AB")
-    is_square = b.shape == a.shape
-    for trans_a, trans_b, trans_c in itertools.product((False, True), *[(False, True) if is_square else (False,)] * 2):
-        product = (a.T if trans_a else a) @ (b.T if trans_b else b)
-        if np.array_equal((product.T if trans_c else product)[where], got[where]):
-            return trans_a, trans_b, trans_c
+def _layout_of(problem: Problem, got: np.ndarray, where: np.ndarray) -> Transposed | None:
+    """The layout under which those elements of C are right."""
+    either, inputs = (False, True) if problem.op == "gemm" else (False,), _signs(problem)
+    for trans_a, trans_b in itertools.product((False, True), either):
+        product = _reads_as(problem, "A", inputs.matrix("A"), trans_a) @ _reads_as(
+            problem, "B", inputs.matrix("B"), trans_b
+        )
+        for trans_c in either:
+            own, kept = (_reads_as(problem, "C", each, trans_c) for each in (got, where))
+            if np.array_equal(product[kept != 0], own[kept != 0]):
+                return trans_a, trans_b, trans_c
     return None
 
 
-def right_layout(worker: Worker, kernel: Kernel, side: int) -> Transposed | None:
-    """The layout, if any, under which the kernel is right on a cube."""
+def right_layout(worker: Worker, kernel: Kernel, side: int, depth: int | None = None) -> Transposed | None:
+    """The layout, if any, under which the kernel is right on a cube, or on a square C with that K."""
     with suppress(Crash, Hang, LaunchError, Declined):
-        got = worker.call(_stored_c, kernel, side)
-        return _layout_of(kernel, side, got, np.ones(got.shape, bool))
+        problem = _cube(kernel, side, depth)
+        got = worker.call(_product, kernel, problem)
+        return _layout_of(problem, got, np.ones(got.shape, bool))
     return None
 
 
@@ -146,10 +151,11 @@ class _Trial:
 
     def stores(self, start: Geometry, grid: str, side: int) -> np.ndarray | None:
         """Where those blocks write C, by its rows and columns; None unless what they write is right."""
-        got = self.worker.call(_stored_c, self.with_geometry(replace(start, grid=grid, tile=None)), side)
-        written = (got != 0) | ~np.signbit(got)
-        layout = _layout_of(self.kernel, side, got, written) if written.any() else None
-        return None if layout is None else written.T if layout[2] else written
+        problem = _cube(self.kernel, side)
+        got = self.worker.call(_product, self.with_geometry(replace(start, grid=grid, tile=None)), problem)
+        written = (got != 0) | ~np.signbit(got.astype(float))
+        layout = _layout_of(problem, got, written) if written.any() else None
+        return None if layout is None else _reads_as(problem, "C", written, layout[2]) != 0
 
     def completed(self, start: Geometry) -> Iterator[tuple[Geometry, int]]:
         """Each with the side of a cube on which it should be right."""

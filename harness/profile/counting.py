@@ -31,6 +31,13 @@ Job = tuple[Kernel, Problem]
 _counter = functools.cache(Counter)
 
 
+def _modelled(counter: Counter, card: Device | None = None) -> Device:
+    """The emulator, with the SMs and the shared memory that plans are to be made for."""
+    if card is None:
+        return replace(counter.device, processors=PROCESSORS)
+    return replace(counter.device, processors=card.processors, shared_bytes=card.shared_bytes)
+
+
 def require_countable(problem: Problem) -> None:
     if problem.multiply_adds > LARGEST_COUNTED or problem.k > LARGEST_COUNTED_DEPTH:
         raise BadInput(
@@ -50,7 +57,7 @@ def compile_for_counts(
             kernel.plan(problem, device, builder.load)
 
     counter = _counter(options)
-    modelled = replace(counter.device, processors=PROCESSORS)
+    modelled = _modelled(counter)
     jobs: list[tuple[Kernel, Problem, Device, Backend]] = [(*job, modelled, counter) for job in counted_jobs]
     jobs += [(*job, backend.device, backend) for job in plain_jobs]
     in_parallel(plan, sorted(jobs, key=lambda job: -(job[0].place or 0)))  # the top rungs take longest
@@ -63,10 +70,11 @@ def count_in_emulator(
     settings: RunSettings,
     options: CompilerOptions,
     accesses: int = ACCESSES,
-    processors: int = PROCESSORS,
+    card: Device | None = None,
 ) -> Profile:
     counter = _counter(options)
-    plan = kernel.plan(problem, replace(counter.device, processors=processors), counter.load)
+    modelled = _modelled(counter, card)
+    plan = kernel.plan(problem, modelled, counter.load)
     steps = plan.passes
     if not steps:
         raise Unavailable("launches no kernel that can be counted")
@@ -78,7 +86,7 @@ def count_in_emulator(
                 buffers[name].fill(0)
             with time_limit(settings.timeout or 20 + problem.k / 200):
                 passes.append(counter.count(step, buffers, accesses // len(steps)))
-    return Profile("emulator", processors, tuple(passes))
+    return Profile("emulator", modelled.processors, tuple(passes))
 
 
 def plan_of(backend: Backend, kernel: Kernel, problem: Problem) -> Plan:

@@ -85,7 +85,7 @@ def without_counters(
     with contextlib.suppress(LadderError), Worker(Target("emulator", options=target.options)) as emulator:
         require_countable(subject.problem)
         job = (subject.kernel, subject.problem, settings, target.options)
-        counted = emulator.call(count_in_emulator, *job, processors=device.processors).passes
+        counted = emulator.call(count_in_emulator, *job, card=device).passes
         if [(each.entry, each.blocks) for each in counted] == [(each.entry, each.blocks) for each in passes]:
             merged = (
                 replace(own, lines=other.lines, sampled_blocks=other.sampled_blocks, active_lanes=other.active_lanes)
@@ -114,7 +114,9 @@ def _profiles(
         report, note = options.folder / report_name(batch), ""
         if options.counters != "none":
             try:
-                launches = collect(target, batch, settings, report, options.counters == "full", starting)
+                launches = collect(
+                    target, device.arch or 0, batch, settings, report, options.counters == "full", starting
+                )
                 counted = passes_of(batch, launches, listings())
             except Unavailable as cause:
                 note = without_paths(str(cause))

@@ -17,7 +17,7 @@ from harness.run.worker import Worker
 from harness.system.files import require_replaceable, write_atomically
 from harness.system.threads import CORES, chunks, in_parallel
 from harness.toolchain.listing import Listing
-from harness.toolchain.ncu.report import METRICS, Launch, parse_launches, pass_profile, raw_page, source_page
+from harness.toolchain.ncu.report import Launch, metrics_for, parse_launches, pass_profile, raw_page, source_page
 from harness.toolchain.ncu.tool import collecting, refusal
 
 
@@ -55,6 +55,7 @@ def read_launches(report: Path) -> list[Launch]:
 
 def collect(
     target: Target,
+    arch: int,
     batch: Sequence[Subject],
     settings: RunSettings,
     keep: Path,
@@ -66,7 +67,7 @@ def collect(
         report, log = Path(folder, "profile.ncu-rep"), Path(folder, "log")
         failure = ""
         try:
-            with Worker(target, under=collecting(report, log, METRICS, full)) as worker:
+            with Worker(target, under=collecting(report, log, metrics_for(arch), full)) as worker:
                 for subject in batch:
                     starting(subject)
                     worker.call(launch_under_ncu, subject.kernel, subject.problem, settings, subject.ms)

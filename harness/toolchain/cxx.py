@@ -21,6 +21,10 @@ class Cxx:
     program: str
     version: str
 
+    @property
+    def is_clang(self) -> bool:
+        return "clang" in self.version
+
     def _start(self, arguments: Sequence[str | Path], source: bytes = b"") -> "subprocess.CompletedProcess[bytes]":
         environment = {**os.environ, "LC_ALL": "C"}
         return subprocess.run([self.program, *arguments], input=source, capture_output=True, env=environment)

@@ -1,4 +1,4 @@
-"""Blanks the functions of a user's files that a launcher or a kernel does not reach. No line moves.
+"""Blanks the functions and namespaces of a user's files that a launcher or a kernel does not reach. No line moves.
 
 So `main`, Python bindings and other kernels are not compiled, and neither their headers nor their errors matter.
 """
@@ -41,30 +41,41 @@ def pruned(texts: Mapping[Path, str], roots: Iterable[str]) -> dict[Path, str]:
         if defined := _DEFINITION.fullmatch(line):
             macros[defined[1]] += f" {defined[2]}"
 
-    waiting: dict[tuple[Path, Declared], set[str]] = {}
+    # A declaration is needed once one of its names, if it has any, and all of its namespaces have been used.
+    waiting: dict[tuple[Path, Declared], set[str] | None] = {}
     reached = list(roots)
     for path, code in codes.items():
+        reached += re.findall(r"\binline\s+namespace\s+\w+", code)
         if not is_balanced(code):
             reached.append(code)
             continue
         for each in declarations(code, 0, len(code)):
             names = set(re.findall(r"(\w+)\s*(?:<[^()]*>\s*)?\(", each.head))
             is_instance = re.match(r"\s*template\s+[^<\s]", code[each.start : each.end])
-            if each.is_function and each.body and not (_ALWAYS_NEEDED.search(each.head) or names & set(macros)):
+            if using := re.fullmatch(r"\s*using\s+[\w:]+::(\w+)\s*", each.head):
+                waiting[path, each] = {using[1]}
+            elif each.is_function and each.body and not (_ALWAYS_NEEDED.search(each.head) or names & set(macros)):
                 waiting[path, each] = names
             elif each.body or is_instance or not each.is_function or names & {"static_assert", *macros}:
-                reached.append(code[each.start : each.end])
+                waiting[path, each] = None
 
     used: set[str] = set()
-    for text in reached:  # which grows
-        new = set(WORD.findall(text))
-        if pasted := tuple(re.findall(r"(\w+)\s*##", text)):  # any name that starts so may be made
-            new |= {name for names in waiting.values() for name in names if name.startswith(pasted)}
-        new -= used
-        used |= new
-        reached += [macros[name] for name in new if name in macros]
-        for path, each in [key for key, names in waiting.items() if names & new]:
-            del waiting[path, each]
-            reached.append(codes[path][each.start : each.end])
+    while True:
+        for text in reached:  # which grows
+            new = set(WORD.findall(text))
+            if pasted := tuple(re.findall(r"(\w+)\s*##", text)):  # any name that starts so may be made
+                new |= {name for names in waiting.values() for name in names or () if name.startswith(pasted)}
+            reached += [macros[name] for name in new - used if name in macros]
+            used |= new
+        needed = [
+            (path, each)
+            for (path, each), names in waiting.items()
+            if (names is None or names & used) and used >= set(WORD.findall(" ".join(each.namespaces)))
+        ]
+        if not needed:
+            break
+        reached = [codes[path][each.start : each.end] for path, each in needed]
+        for key in needed:
+            del waiting[key]
     spans = {path: [(each.start, each.end) for own, each in waiting if own == path] for path in texts}
     return {path: _blank_all_but_directives(text, spans[path]) for path, text in texts.items()}

@@ -7,9 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from harness.checks.sanitize import sanitize
 from harness.checks.scope import Scope, scope_of
 from harness.checks.verdict import check
 from harness.kernels.catalog import resolve
+from harness.model.problem import Problem
 from harness.model.properties import PROPERTIES
 from harness.model.settings import RunSettings
 from harness.output.check import check_text
@@ -117,3 +119,10 @@ def test_large_sizes(gpu, textbook):
     assert check(gpu, textbook(), SETTINGS, scope).status == "pass"
     narrow = textbook(("long long", "int"), *VALUES["axes_swapped"][2], name="narrow.cu", row_axis="y")
     assert failed(check(gpu, narrow, SETTINGS, scope)) == {"large-index", "large-grid"}
+
+
+def test_a_thread_may_return_before_a_barrier_once_it_has_done_what_the_others_have(emulator, textbook):
+    late = "volatile float unused = K ? As[0][0] : 0;\nif (row >= M) return;\n__syncthreads();\nif (row < M && col < N)"
+    kernel = textbook(("if (row < M && col < N)", late))
+    (result,) = sanitize(emulator, [kernel], [Problem(35, 79, 19)], SETTINGS)
+    assert result.status == "pass", result.reason

@@ -1,6 +1,5 @@
 """Launches that stand in `main`, and kernels that have none. Neither needs nvcc."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -55,15 +54,10 @@ def test_a_guess_never_gives_a_fail(launched, program):
         launched(path, entry="product<16>")
 
 
-def test_without_nvcc_a_launchers_launch_is_lifted(ladder, program, tmp_path):
-    (tmp_path / "sitecustomize.py").write_text(
-        "import shutil\nwhich = shutil.which\n"
-        "shutil.which = lambda name, **more: None if name == 'nvcc' else which(name, **more)"
-    )
+def test_without_nvcc_a_launchers_launch_is_lifted(ladder, program, lacking):
     program(
         "void run(float* A, float* B, float* C, int M, int N, int K) {"
         "product<16><<<dim3(N / 16, M / 16), dim3(16, 16)>>>(A, B, C, M, N, K); }"
     )
-    path = os.pathsep.join([str(tmp_path), str(SAMPLES.parents[1])])
-    done = ladder("check", "mine.cu", "--only", "launch", "--backend", "emulator", PYTHONPATH=path)
+    done = ladder("check", "mine.cu", "--only", "launch", "--backend", "emulator", **lacking("nvcc"))
     assert (done.returncode, "lifted out of run" in done.stdout, "mine.cu:10: " in done.stdout) == (1, True, True)

@@ -10,7 +10,7 @@ from harness.errors import Unavailable
 from harness.model.details import Resources
 from harness.model.profile import Traffic, total
 from harness.toolchain.listing import Listing, parse_listing
-from harness.toolchain.ncu.report import Launch, parse_launches, pass_profile
+from harness.toolchain.ncu.report import Launch, metrics_for, parse_launches, pass_profile
 
 RECORDED = Path(__file__).parents[1] / "recorded" / "ncu"
 RAW, SOURCE = (list(csv.reader((RECORDED / name).read_text().splitlines())) for name in ("raw.csv", "source.csv"))
@@ -114,3 +114,9 @@ def test_a_listing_keeps_the_calls_around_each_instruction():
     inlined = ((Path("/quads.cuh").resolve(), 43), (Path("/my dir/my.cu").resolve(), 48))
     first = ((Path("/my dir/my.cu").resolve(), 34),)
     assert parse_listing(NVDISASM, "matMult") == (("LDC", first), ("STS.128", inlined), ("NOP", inlined))
+
+
+def test_rtx_50_cards_name_their_dram_counters_otherwise():
+    renamed = [[name.replace("dram__bytes_", "dram__bytes_op_") for name in RAW[0]], *RAW[1:]]
+    assert pass_profile(parse_launches(renamed, SOURCE)[1], None) == pass_profile(COALESCED, None)
+    assert set(metrics_for(120)) - set(metrics_for(90)) == {"dram__bytes_op_read.sum", "dram__bytes_op_write.sum"}

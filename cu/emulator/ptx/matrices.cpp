@@ -50,17 +50,12 @@ void multiply(Lane* const* lanes) {
     const Fragment d = {MATRIX_C, m, n, OPTION(3)};
     const Fragment inputs[] = {{MATRIX_A, m, k, OPTION(4)}, {MATRIX_B, n, k, OPTION(4)}, {MATRIX_C, m, n, OPTION(5)}};
     T values[3][MOST_ELEMENTS];
+    const Frame* frames[LANES];
+    for (int lane = 0; lane < LANES; lane++) frames[lane] = &lanes[lane]->frame;
     const uint32_t* list = in.slot;
-    for (int i = 0; i < 3; i++) {
-        list += 1 + *list;
-        for (int lane = 0; lane < LANES; lane++) inputs[i].gather(lanes[lane]->frame, list + 1, lane, values[i]);
-    }
-    for (int lane = 0; lane < LANES; lane++)
-        for (int element = 0; element < d.per_lane(); element++) {
-            const int at = d.index(lane, element);
-            const T sum = tensor_sum(values[2][at], values[0] + at / n * k, values[1] + at % n * k, k);
-            d.set_bits(lanes[lane]->frame, in.slot + 1, element, encoded(d.format, sum));
-        }
+    for (int i = 0; i < 3; i++) list += 1 + *list, inputs[i].gather(frames, list + 1, values[i]);
+    add_product(values[MATRIX_C], values[MATRIX_A], values[MATRIX_B], m, n, k);
+    d.scatter(values[MATRIX_C], frames, in.slot + 1);
 }
 
 }  // namespace
@@ -77,14 +72,16 @@ HANDLER(mma) {
 
 // Operands: the address, the stride, and the registers. Options: the space; the fragment's matrix, rows, columns and
 // format; whether its rows are what lies contiguous; how many registers; and whether it is stored.
+// A fragment with more registers than it needs repeats itself.
 HANDLER(move_fragment) {
     const Fragment fragment = {OPTION(1), OPTION(2), OPTION(3), OPTION(4)};
     const int64_t bytes = bytes_of(fragment.format), stride = uint32_t(R(1));
     char* const start = pointer(OPTION(0), R(0) + in.offset);
     const int together = OPTION(5) ? fragment.neighbours() : 1;  // elements that one access moves
+    const uint16_t* indices = fragment.indices() + lane() * fragment.per_lane();
     meet_in_warp(~0u, nullptr, nullptr);
     for (int element = 0; element < OPTION(6) * fragment.per_register(); element++) {
-        const int at = fragment.index(lane(), element), row = at / fragment.cols, col = at % fragment.cols;
+        const int at = indices[element % fragment.per_lane()], row = at / fragment.cols, col = at % fragment.cols;
         char* const address = start + bytes * (OPTION(5) ? row * stride + col : col * stride + row);
         if (element < fragment.per_lane() && element % together == 0)
             touch(in, address, together * bytes, OPTION(7) ? WRITE : READ);

@@ -69,29 +69,25 @@ enum Flag { A_IN_REGISTERS = 1, NEGATED = 2, A_TRANSPOSED = 4, B_TRANSPOSED = 8 
 // Operands: whether D is added to, B's descriptor, four for A (its descriptor, or its registers), and D's registers.
 // Options: N, K, the format of D, that of A and B, and flags.
 void multiply(const Instruction& in, Warpgroup& group) {
-    static float a[ROWS * MOST_DEPTH], b[MOST_COLS * MOST_DEPTH];
+    static float a[ROWS * MOST_DEPTH], b[MOST_COLS * MOST_DEPTH], sums[16 * MOST_COLS];
     const int n = OPTION(0), k = OPTION(1), format = OPTION(3), flags = OPTION(4);
     const Frame& frame = *group.frames[0];
     read_shared(in, group, R(1), n, k, format, !(flags & B_TRANSPOSED), b);
     if (flags & A_IN_REGISTERS)
-        for (int thread = 0; thread < THREADS; thread++)
-            Fragment{MATRIX_A, 16, k, format}.gather(*group.frames[thread], in.slot + 2, thread % LANES,
-                                                     a + thread / LANES * 16 * k);
+        for (int warp = 0; warp < 4; warp++)
+            Fragment{MATRIX_A, 16, k, format}.gather(group.frames + warp * LANES, in.slot + 2, a + warp * 16 * k);
     else
         read_shared(in, group, R(2), ROWS, k, format, !(flags & A_TRANSPOSED), a);
     for (int i = 0; flags & NEGATED && i < ROWS * k; i++) a[i] = -a[i];
 
     const Fragment d = {MATRIX_C, 16, n, OPTION(2)};
-    for (int thread = 0; thread < THREADS; thread++) {
-        const Frame& own = *group.frames[thread];
-        float sums[MOST_COLS / 2];
-        for (int element = 0; element < d.per_lane(); element++) {
-            const int at = d.index(thread % LANES, element), row = thread / LANES * 16 + at / n;
-            const float old = R(0) ? decoded(d.format, d.bits(own, in.slot + 6, element)) : 0;
-            sums[element] = tensor_sum(old, a + row * k, b + at % n * k, k);
-        }
-        for (int element = 0; element < d.per_lane(); element++)
-            d.set_bits(own, in.slot + 6, element, encoded(d.format, sums[element]));
+    for (int warp = 0; warp < 4; warp++) {
+        if (R(0))
+            d.gather(group.frames + warp * LANES, in.slot + 6, sums);
+        else
+            memset(sums, 0, 16 * n * sizeof *sums);
+        add_product(sums, a + warp * 16 * k, b, 16, n, k);
+        d.scatter(sums, group.frames + warp * LANES, in.slot + 6);
     }
 }
 

@@ -62,8 +62,12 @@ class Emulator(OnHost):
         return PtxLibrary(source, interpreter, ptx)
 
     def _library(self, source: Source, name: str) -> Library:
-        """The host's compiler comes first: it needs no nvcc, and it alone sees an index past a local array."""
-        if source.by_symbol or os.environ.get("LADDER_EMULATE_PTX"):
+        """The host's compiler comes first: it needs no nvcc, and it alone sees an index past a local array.
+
+        But clang does not show that a float4 is one access, so with it a tool watches the PTX.
+        """
+        is_hidden_by_clang = self.tool.observer and self.cxx.is_clang and find_tool("nvcc")
+        if source.by_symbol or is_hidden_by_clang or os.environ.get("LADDER_EMULATE_PTX"):
             return self._from_ptx(source, name)
         try:
             return CompiledLibrary(source, build_library(self.cxx, source, self.options, self.tool))

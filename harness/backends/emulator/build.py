@@ -1,6 +1,9 @@
 """Compiles a kernel's own source into a library that the emulator can run."""
 
 import functools
+import shutil
+import subprocess
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -28,6 +31,7 @@ _LANGUAGE = (
     "-fno-threadsafe-statics",
     "-w",
     "-Wno-narrowing",
+    *(("-D_XOPEN_SOURCE=700", "-D_DARWIN_C_SOURCE") if sys.platform == "darwin" else ()),  # for <ucontext.h>
 )
 
 # For a tool: a float4 stays one access, calls are not reported, and a volatile access says that it is one.
@@ -144,6 +148,8 @@ def build_library(cxx: Cxx, source: Source, options: CompilerOptions, tool: Tool
                 raise
             compile_to(kernel, False)  # a recursive function cannot be inlined
         cxx.run(["-shared", kernel, *objects, "-o", library])
+        if sys.platform == "darwin" and shutil.which("dsymutil"):  # its linker leaves the lines in the object
+            subprocess.run(["dsymutil", library], capture_output=True)
         kernel.unlink()
 
     rules = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]

@@ -13,9 +13,11 @@ from harness.backends.emulator.build import RUNTIME, instrumented
 from harness.backends.emulator.library import Library
 from harness.backends.emulator.requests import Addresses, sectors, wavefronts
 from harness.backends.protocol import Buffers
+from harness.errors import Unavailable
 from harness.model.plan import Pass, Plan, ceil_div
 from harness.model.profile import BULK, LANES, SECTOR_BYTES, PassProfile, Traffic, total
-from harness.model.source import CompilerOptions
+from harness.model.source import CompilerOptions, Source
+from harness.toolchain.nvcc import find_tool
 from harness.toolchain.source_lines import Access, by_line
 
 LEAST_SAMPLE, LARGEST_SAMPLE = 2, 256  # blocks, or clusters
@@ -63,6 +65,11 @@ class Counter(Emulator):
         tool = instrumented(RUNTIME / "counter" / "counter.cpp", level="-O1", flags=_FLAGS)
         super().__init__(options, tool)
         self.device = replace(self.device, largest_problem=None)
+
+    def _library(self, source: Source, name: str) -> Library:
+        if self.cxx.is_clang and not (source.is_ptx or find_tool("nvcc")):
+            raise Unavailable("counts need g++ or nvcc: clang does not show how wide an access is")
+        return super()._library(source, name)
 
     def _run(self, step: Pass, buffers: Buffers, clusters: list[int]) -> Iterator[_CountedShape]:
         code = self.libraries[step.entry.source].code

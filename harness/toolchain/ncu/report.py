@@ -37,10 +37,11 @@ SECTOR_COUNTERS = {
 }
 CONFLICT_COUNTERS = tuple(f"l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_{op}.sum" for op in ("ld", "st"))
 
-METRICS = (
+DRAM_COUNTERS = ("dram__bytes_read.sum", "dram__bytes_write.sum")
+DRAM_COUNTERS_FROM_SM_120 = ("dram__bytes_op_read.sum", "dram__bytes_op_write.sum")
+
+_METRICS = (
     "gpu__time_duration.sum",
-    "dram__bytes_read.sum",
-    "dram__bytes_write.sum",
     "l1tex__m_xbar2l1tex_read_bytes.sum",
     "sm__warps_active.avg.pct_of_peak_sustained_active",
     "smsp__issue_active.avg.pct_of_peak_sustained_active",
@@ -150,6 +151,10 @@ def _stalls(metrics: Mapping[str, float]) -> dict[str, float]:
     return dict(sorted(((name, share) for name, share in shares.items() if share >= 0.01), key=lambda item: -item[1]))
 
 
+def metrics_for(arch: int) -> tuple[str, ...]:
+    return (*_METRICS, *(DRAM_COUNTERS_FROM_SM_120 if arch >= 120 else DRAM_COUNTERS))
+
+
 def pass_profile(launch: Launch, listing: Listing | None) -> PassProfile:
     """A library's kernel has no listing, and so no lines or spills."""
     metrics = launch.metrics
@@ -177,7 +182,7 @@ def pass_profile(launch: Launch, listing: Listing | None) -> PassProfile:
         occupancy=scaled("sm__maximum_warps_per_active_cycle_pct", 100),
         limited_by=limiting(limits) if limits else "",
         ms=scaled("gpu__time_duration.sum", 1e6),
-        dram_bytes=count("dram__bytes_read.sum", "dram__bytes_write.sum"),
+        dram_bytes=count(*(DRAM_COUNTERS if DRAM_COUNTERS[0] in metrics else DRAM_COUNTERS_FROM_SM_120)),
         l2_bytes=count("l1tex__m_xbar2l1tex_read_bytes.sum"),
         instructions=sum(int(counts.get("inst_executed", 0)) for _, counts in launch.instructions),
         ffma=sum(lanes for name, _, lanes in executed if name.partition(".")[0] == "FFMA"),
