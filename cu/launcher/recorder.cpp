@@ -11,6 +11,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <exception>
@@ -23,6 +24,7 @@ namespace {
 // As in recorder.py. Buffers 0 to 2 are A, B and C.
 constexpr uintptr_t MADE_UP = uintptr_t{0x7add} << 48, BUFFER_SPAN = uintptr_t{1} << 40;
 constexpr int MOST_BUFFERS = 256, MOST_KERNELS = 4096, MOST_STEPS = 4096, MOST_UPLOAD_BYTES = 1 << 16;
+constexpr rlim_t MOST_HOST_BYTES = 1 << 30;  // on a size that it was not written for, a launcher may allocate for ever
 
 struct Kernel {
     const void* stub;
@@ -361,6 +363,8 @@ DOES_NOTHING(cudaProfilerStop)
 DOES_NOTHING(cuInit)
 
 int main(int count, char** words) {
+    const rlimit memory = {MOST_HOST_BYTES, MOST_HOST_BYTES};
+    setrlimit(RLIMIT_DATA, &memory);
     log_file = fopen(words[2], "w");
     processors = atoi(words[3]), shared_bytes = atoi(words[4]), arch = atoi(words[5]);
     auto* values = static_cast<LadderValue*>(calloc(count, sizeof(LadderValue)));

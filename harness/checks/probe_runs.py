@@ -89,7 +89,7 @@ class Outcome:
 def case_of(probe: Probe, settings: RunSettings) -> Case:
     """A plain product of small integers is exact, whatever precision the kernel claims."""
     kind, seed, problem = KINDS[probe.data], settings.seed, probe.problem
-    is_exact = probe.data in ("integer", "signs", "sparse") and (problem.alpha, problem.beta) == (1, 0)
+    is_exact = probe.data in ("whole", "integer", "signs", "sparse") and (problem.alpha, problem.beta) == (1, 0)
     inputs = random_inputs(probe.problem, kind, seed, kind.b)
     for name in set(probe.poison) & set(inputs.storage):
         poison(inputs.storage[name])

@@ -131,7 +131,7 @@ class Probes:
         m, n, k = self.whole
         if m * n > LARGEST_TILE**2:
             return self.make([(m, 2 * n, k), (2 * m, n, 2 * k)])
-        return self.make([(m, 3 * n, 2 * k), (3 * m, n, k), (2 * m, n, 5 * k)])
+        return self.make([(m, 3 * n, 2 * k), (3 * m, n, k), (2 * m, n, 5 * k), (m, 2 * n, k)])
 
     def edges(self) -> list[Probe]:
         (rows, cols), draw = self._tile, random.Random(self.seed).randint

@@ -76,7 +76,8 @@ class ValueChecks(ProbeRunner):
 
     def _test_sizes(self) -> list[Shape]:
         """Returns shapes to test the other properties on: whole tiles, and odd sizes if those are right."""
-        square = replace(self.probes.squares()[0], data="whole")
+        square = self.probes.squares()[0]
+        square = replace(square, data="signs" if square.problem.element_bytes == 2 else "whole")
         # Before any other run, since a kernel may be right on its first call only.
         calls = (
             Outcome()

@@ -16,8 +16,9 @@ from harness.checks.value_checks import ValueChecks
 from harness.errors import KernelError, Unavailable
 from harness.kernels.kernel import Kernel
 from harness.model.details import CheckDetails, Details, PropertyVerdict
+from harness.model.device import Device
 from harness.model.fault import FaultKind
-from harness.model.problem import parse_sizes
+from harness.model.problem import Problem, parse_sizes
 from harness.model.progress import Progress, silent
 from harness.model.properties import PROPERTIES
 from harness.model.result import Diagnostic, Result, Status
@@ -139,6 +140,13 @@ def summary(judged: Mapping[str, PropertyVerdict], watched: Sequence[str] = WATC
     return "pass", ""
 
 
+def _require_affordable(kernel: Kernel, device: Device) -> None:
+    """A check makes dozens of runs, of which some are several times the least."""
+    least = kernel.supported.nearest(Problem(1, 1, 1, op=kernel.op))
+    if device.largest_problem and least.multiply_adds > device.largest_problem // 4:
+        raise Unavailable(f"its least problem, {least.size}, is too large to be checked on {device.name}")
+
+
 def check(
     worker: Worker, kernel: Kernel, settings: RunSettings, scope: Scope = EVERYTHING, progress: Progress = silent
 ) -> Result:
@@ -148,6 +156,7 @@ def check(
     settings = kernel.adapted(settings)
     progress(0, 1, f"{kernel.name}: compiling")
     try:
+        _require_affordable(kernel, device)
         tile = worker.call(tile_of, kernel)
         probes = Probes(
             kernel.op,

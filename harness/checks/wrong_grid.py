@@ -17,6 +17,7 @@ from harness.model.settings import RunSettings
 from harness.run.worker import Worker
 
 MOST_SUSPECTS = 4  # launches of one plan
+MOST_EMULATED_WORK = 2**27  # multiply-adds of a run that is made again with each grid
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ def wrong_grid(
     worker: Worker, kernel: Kernel, probe: Probe, tile: tuple[int, int], settings: RunSettings
 ) -> tuple[SourceLine | None, str] | None:
     """The launch's line, and the cause."""
+    if not worker.device.timed and probe.problem.multiply_adds > MOST_EMULATED_WORK:
+        return None
     with suppress(KernelError):
         own = [
             (i, step)

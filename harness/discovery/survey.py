@@ -11,7 +11,7 @@ from harness.model.plan import Entry
 from harness.model.source import Source
 
 STEPS = (1, 2, 4, 8, 16, 32, 48, 64, 96, 128, 192, 256)
-SIDES = (768, 1024, 4096, 256, 128, 64)  # the first is a multiple of every step
+SIDES = (768, 128, 256, 1024, 4096, 64)  # the first is a multiple of every step; the rest are for powers of two
 USUAL_TILE = 128  # where the grid does not grow with C, as that of a persistent kernel does not
 _H100 = Device("emulator", "an H100", 0, processors=132, shared_bytes=227 * 1024)
 

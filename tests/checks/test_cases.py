@@ -1,5 +1,6 @@
 """Small files with one fault each, in samples/cases/. Their labels are model-labelled."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -88,3 +89,12 @@ def test_tensor_core_kernels(emulator, launched, tmp_path, name, old, new, fault
     (tmp_path / "mine.cu").write_text((SAMPLES / f"{name}.cu").read_text().replace(old, new))
     result = check(emulator, launched(tmp_path / "mine.cu"), SETTINGS, scope_of([], [fault] if fault else []))
     assert (result.status, failed(result)) == (("fail", {fault}) if fault else ("pass", set())), check_text([result])
+
+
+def test_a_transposed_operand_in_bfloat16_is_not_taken_for_state_between_calls(emulator, launched, tmp_path):
+    text = (SAMPLES / "textbook.cu").read_text().replace("cuda_fp16", "cuda_bf16").replace("float*", "__nv_bfloat16*")
+    text = text.replace("A[row * K + k0 + tx]", "float(A[row * K + k0 + tx])")
+    (tmp_path / "mine.cu").write_text(re.sub(r"B\[.*?col\]", "float(B[col * K + k0 + ty])", text))
+    kernel = launched(tmp_path / "mine.cu", block="16,16", tile="16,16", row_axis="x", multiple_of="128")
+    for seed in range(4):
+        assert failed(check(emulator, kernel, RunSettings(seed=seed), scope_of([], ["repeat,squares"]))) == {"squares"}

@@ -126,3 +126,13 @@ def test_a_thread_may_return_before_a_barrier_once_it_has_done_what_the_others_h
     kernel = textbook(("if (row < M && col < N)", late))
     (result,) = sanitize(emulator, [kernel], [Problem(35, 79, 19)], SETTINGS)
     assert result.status == "pass", result.reason
+
+
+def test_a_claim_too_large_for_the_emulator_is_refused_at_once(emulator, textbook):
+    result = check(emulator, textbook(multiple_of="1024"), SETTINGS)
+    assert (result.status, "1024x1024x1024, is too large" in result.reason) == ("skipped", True)
+
+
+def test_rectangles_stay_rectangles_under_a_claim_of_multiples(emulator, textbook):
+    kernel = textbook(*VALUES["squares_only"][2], multiple_of="192")
+    assert failed(check(emulator, kernel, SETTINGS, scope_of([], ["rectangles"]))) == {"rectangles"}

@@ -113,3 +113,14 @@ def test_tensor_cores_and_tensor_maps(worker, launched, name, multiples):
     problem = kernel.supported.adopted(kernel.supported.nearest(Problem(70, 130, 150)))
     result = benchmark(worker, kernel, problem, UNTIMED)
     assert (result.status, result.reason, kernel.supported.multiple_of) == ("pass", "", multiples)
+
+
+def test_a_launcher_for_powers_of_two_is_checked_on_small_ones(launched, program):
+    checks = "if (M & M - 1 || N & N - 1 || K & K - 1) return;"
+    assert launched(program(f"{RUN} {{ {checks} {LAUNCH}(A, B, C, M, N, K); }}")).supported.multiple_of == (128,) * 3
+
+
+def test_a_launcher_that_allocates_for_ever_declines(launched, program):
+    runaway = "while (M % 2) new char[1 << 24];"
+    kernel = launched(program(f"{RUN} {{ {runaway} {LAUNCH}(A, B, C, M, N, K); }}"))
+    assert kernel.supported.multiple_of == (2, 1, 1)
