@@ -52,7 +52,8 @@ def install(session: nox.Session, *extras: str) -> None:
 
 def add_command(name: str, extras: list[str]) -> None:
     def run(session: nox.Session) -> None:
-        install(session, *GPU, *extras)
+        on_cluster = any(word.startswith("--scheduler") for word in session.posargs)
+        install(session, *GPU, *extras, *(["cluster"] if on_cluster else []))
         session.run("python", "-m", "harness", name, *session.posargs)
 
     run.__doc__ = f"Run `ladder {name}`."
@@ -88,7 +89,7 @@ def documents(session: nox.Session) -> None:
 @nox.session
 def test(session: nox.Session) -> None:
     """Run the tests. Those that need a GPU skip without one."""
-    install(session, "test", "report", "opencl", *(GPU or MOCK_GPU), *COMPILER)
+    install(session, "test", "cluster", "report", "opencl", *(GPU or MOCK_GPU), *COMPILER)
     session.run("python", "tests/pocl.py")
     if not GPU and MOCK_GPU:
         session.run("python", "-m", "tests.mock_gpu.build")

@@ -24,6 +24,11 @@ from harness.run.worker import Worker
 TOP_PLACE = 9  # of the rungs that are mutated by default
 
 
+def require_scope(skip: Sequence[str], only: Sequence[str], require: Sequence[str]) -> None:
+    """Refuses a mistyped name before any file is read."""
+    scope_of(skip, only, require=require)
+
+
 def run_check(
     which: KernelOptions,
     where: DeviceOptions,
@@ -31,9 +36,10 @@ def run_check(
     skip: Sequence[str] = (),
     only: Sequence[str] = (),
     size: Size | list[Size] | None = None,
+    require: Sequence[str] = (),
 ) -> Finished:
     kernels, options, settings = chosen_kernels(which, listener), which.compiler(), where.settings()
-    scope = scope_of(skip, only, [] if size is None else sized_problems(size, operation_of(kernels)))
+    scope = scope_of(skip, only, [] if size is None else sized_problems(size, operation_of(kernels)), require)
     with Worker(where.target(options)) as worker:
         listener.announce(worker.device)
         with listener.progress() as progress:

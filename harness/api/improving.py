@@ -2,8 +2,8 @@
 
 import re
 import time
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from pathlib import Path
 
@@ -30,6 +30,7 @@ from harness.run.worker import Worker
 from harness.system.files import require_replaceable, write_atomically
 from harness.system.paths import CASUAL_OUTPUT, portable
 from harness.tune.journal import FOLDER
+from harness.tune.screening import Builds
 from harness.tune.space import Axes, spaces
 from harness.tune.sweep import SearchLimits
 from harness.tune.tuner import Tuning, tune, tune_status
@@ -68,20 +69,27 @@ def run_tune(
     listener: Listener,
     axes: Axes,
     limits: SearchLimits,
+    elsewhere: Callable[[Target, RunSettings], AbstractContextManager[list[Builds]]] | None = None,
 ) -> Finished:
-    """`devices` is None for all of them."""
+    """`devices` is None for all of them. `elsewhere` opens a cluster's, in place of this machine's."""
     start = time.monotonic()
     if not which.names:
         raise BadInput("name the kernels to tune, as in `ladder tune shared_mem`; `ladder list` shows them all")
     if limits.budget is not None:
         duration("--budget", limits.budget)
-    kernels, options = chosen_kernels(which, listener, *what.files), which.compiler()
+    kernels, options = chosen_kernels(which, listener, *what.files, command="tune"), which.compiler()
     op, swept = operation_of(kernels), spaces(kernels, axes, options)
     (settings,) = how.all_settings(where.settings(), what.inputs)
     first = Target(where.backend, 0, options)
-    targets = every_target(first) if devices is None else [replace(first, device=number) for number in devices]
     with ExitStack() as stack:
-        opened = [stack.enter_context(Worker(target)) for target in targets]
+        if elsewhere is None:
+            targets = every_target(first) if devices is None else [replace(first, device=each) for each in devices]
+            builds = [Builds(stack.enter_context(Worker(target))) for target in targets]
+        elif devices is None or len(devices) > 1:
+            raise BadInput("on a cluster each worker has one device, so --device takes one number")
+        else:
+            builds = stack.enter_context(elsewhere(replace(first, device=devices[0]), settings))
+        opened = [each.worker for each in builds]
         problems = what.problems(op, default=lambda: min(worker.device.default_sizes[op] for worker in opened))
         problems = _shared_by(kernels, problems, settings)
         workers: dict[str, Worker] = {}
@@ -93,7 +101,8 @@ def run_tune(
                     f"Device {worker.target.device} is another {worker.device.name}, and shares its winners."
                 )
         with listener.progress() as progress:
-            tuning = tune([*workers.values()], swept, problems, settings, limits, progress)
+            kept = [each for each in builds if each.worker in workers.values()]
+            tuning = tune(kept, swept, problems, settings, limits, progress)
         used = [worker.device for worker in workers.values()]
     seconds = round(time.monotonic() - start, 1)
     described = [{"card": each.name, "backend": each.backend, **each.versions} for each in used]

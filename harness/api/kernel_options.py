@@ -4,7 +4,7 @@ import functools
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ from harness.api.values import as_text, listed
 from harness.discovery.user_file import with_launch
 from harness.errors import BadInput
 from harness.kernels.catalog import resolve
-from harness.kernels.flags import LaunchFlags
+from harness.kernels.flags import FOR_ANY_KERNEL, LaunchFlags
 from harness.kernels.kernel import Kernel
 from harness.kernels.pickled import as_file
 from harness.model.source import CompilerOptions, Mode
@@ -75,9 +75,16 @@ class KernelOptions:
         """Before any launch is looked for."""
         return self.with_macros(resolve(self._names))
 
+    def flags(self) -> LaunchFlags:
+        return LaunchFlags(**{each.name: _joined(getattr(self, each.name)) for each in fields(LaunchFlags)})
+
+    def fitted(self) -> "KernelOptions":
+        """Without the flags that none of its kernels can take."""
+        unfit: dict[str, Any] = {name: None for name in self.flags().given() if name not in FOR_ANY_KERNEL}
+        return replace(self, **unfit) if all(kernel.declares_launch for kernel in self.files()) else self
+
     def kernels(self, command: str = "check") -> list[Kernel]:
-        flags = LaunchFlags(**{each.name: _joined(getattr(self, each.name)) for each in fields(LaunchFlags)})
-        return with_launch(self.files(), flags, self.compiler(), command)
+        return with_launch(self.files(), self.flags(), self.compiler(), command)
 
     def named(self, kernels: Sequence[Kernel]) -> list[str]:
         """Those that the user asked for one by one, not by a glob or by default."""

@@ -76,6 +76,7 @@ def check(
     skip: str | Iterable[str] = (),
     only: str | Iterable[str] = (),
     size: Size | list[Size] | None = None,
+    require: str | Iterable[str] = (),
     **options: Any,
 ) -> Report:
     """`ladder check`. `kernel` is a rung's name, a path, "my.py:function", or a function itself.
@@ -86,8 +87,10 @@ def check(
     """
     _require_known(options)
     which, where = _picked(KernelOptions, options, names=[kernel]), _picked(DeviceOptions, options)
-    skipped, kept = ([as_text("a property's name", name) for name in listed(names) if name] for names in (skip, only))
-    return _report(run_check(which, where, Listener(), skipped, kept, size))
+    skipped, kept, required = (
+        [as_text("a property's name", name) for name in listed(names) if name] for names in (skip, only, require)
+    )
+    return _report(run_check(which, where, Listener(), skipped, kept, size, required))
 
 
 def bench(

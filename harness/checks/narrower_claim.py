@@ -195,7 +195,8 @@ def claim_words(claim: Claim, kernel: Kernel, scope: Scope) -> str:
 def with_narrower_claim(
     worker: Worker, kernel: Kernel, result: Result, settings: RunSettings, scope: Scope, progress: Progress
 ) -> Result:
-    claim = narrowest(worker, kernel, result, settings, scope, progress)
+    """An assignment's claim is not the kernel's to narrow, so under one this is not looked for."""
+    claim = None if scope.required else narrowest(worker, kernel, result, settings, scope, progress)
     if claim is None or result.details.check is None:
         return result
     skipped = [name for name in PROPERTIES if name in claim.scope.skip]

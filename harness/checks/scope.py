@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from harness.checks.probes import Shape
+from harness.checks.requirements import parse_requirements
 from harness.errors import BadInput
 from harness.model.problem import Problem
 from harness.model.properties import PROPERTIES
@@ -18,6 +19,7 @@ class Scope:
     sizes: tuple[Shape, ...] = ()  # in place of the built-in ones
     as_rung: bool = False  # holds a user's file to the stricter rules of a rung
     eager: bool = False  # stops at the first fault, and does not look for a smaller shape
+    required: tuple[str, ...] = ()  # of harness.checks.requirements
 
 
 def _property_names(words: Iterable[str]) -> frozenset[str]:
@@ -31,7 +33,9 @@ def _property_names(words: Iterable[str]) -> frozenset[str]:
     return frozenset(names)
 
 
-def scope_of(skip: Iterable[str], only: Iterable[str], sizes: Sequence[Problem] = ()) -> Scope:
+def scope_of(
+    skip: Iterable[str], only: Iterable[str], sizes: Sequence[Problem] = (), require: Iterable[str] = ()
+) -> Scope:
     asked = _property_names(only)
     asked |= set(BY_SIZE) if "launch" in asked else set()  # their runs are what shows a wrong launch
     kept = (asked or frozenset(PROPERTIES)) - _property_names(skip)
@@ -39,4 +43,5 @@ def scope_of(skip: Iterable[str], only: Iterable[str], sizes: Sequence[Problem] 
         raise BadInput("--skip and --only leave no property to check")
     if empty := next((size for size in sizes if not size.m * size.n), None):
         raise BadInput(f"at {empty} C is empty and no kernel runs, so nothing would be checked")
-    return Scope(frozenset(PROPERTIES) - kept, tuple((size.m, size.n, size.k) for size in sizes))
+    shapes = tuple((size.m, size.n, size.k) for size in sizes)
+    return Scope(frozenset(PROPERTIES) - kept, shapes, required=parse_requirements(require))

@@ -5,11 +5,13 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
 from threading import Event
 
 from harness.checks.probe_runner import Settled
 from harness.checks.probe_runs import tile_of
 from harness.checks.probes import Probes
+from harness.checks.requirements import judge_requirements
 from harness.checks.sanitizers import EMULATOR_COVERS, SanitizerRun, in_emulator, on_gpu, with_lines, worker_threads
 from harness.checks.scope import Scope
 from harness.checks.value_checks import ValueChecks
@@ -20,10 +22,12 @@ from harness.model.device import Device
 from harness.model.fault import FaultKind
 from harness.model.problem import Problem, parse_sizes
 from harness.model.progress import Progress, silent
-from harness.model.properties import PROPERTIES
+from harness.model.properties import PROPERTIES, REQUIRED
 from harness.model.result import Diagnostic, Result, Status
 from harness.model.settings import RunSettings
 from harness.run.worker import Worker
+from harness.system.files import read_text
+from harness.system.paths import portable
 from harness.toolchain import compute_sanitizer
 
 EVERYTHING = Scope()
@@ -103,6 +107,12 @@ def _repeating(command: list[str], name: str, found: PropertyVerdict, values: Va
     return shlex.join([*command, "--only", name, *(["--size", found.size] if found.size else [])])
 
 
+def _line_of(found: PropertyVerdict, files: Sequence[Path]) -> str:
+    path = next((path for path in files if found.line and portable(path) == found.file), None)
+    lines = read_text(path).split("\n")[(found.line or 1) - 1 :] if path else []
+    return lines[0].strip()[:200] if lines else ""
+
+
 def _is_values_alone(worker: Worker, kernel: Kernel) -> bool:
     """Without a GPU, no sanitizer can watch a Python function."""
     return kernel.planner.runs_host_code and not worker.device.arch
@@ -132,7 +142,7 @@ def summary(judged: Mapping[str, PropertyVerdict], watched: Sequence[str] = WATC
             "skipped",
             f"no fault was found, but nothing could check {' or '.join(unwatched)}: {judged[unwatched[0]].note}",
         )
-    if not any(found.state in ("pass", "advice") for found in judged.values()):
+    if not any(found.state in ("pass", "advice") for name, found in judged.items() if name != REQUIRED):
         return (
             "skipped",
             f"nothing could be checked: {next((j.note for j in judged.values() if j.note), 'it is not claimed')}",
@@ -185,7 +195,12 @@ def check(
     judged["launch"] = replace(judged["launch"], note=kernel.planner.origin().words)
     for name, found in judged.items():
         if found.state in ("fail", "advice"):
-            judged[name] = replace(found, repeat=_repeating(command, name, found, values))
+            code = _line_of(found, kernel.files(worker.target.options))
+            judged[name] = replace(found, repeat=_repeating(command, name, found, values), code=code)
+    if scope.required:
+        declines = any(probe.problem.alpha and probe.problem.multiply_adds for probe in values.declined)
+        precision = kernel.supported.precision if values.is_imprecise else values.settings.precision
+        judged[REQUIRED] = judge_requirements(scope.required, kernel, precision, declines)
     faults = {name: found for name, found in judged.items() if found.state == "fail"}
     if size := next((found.size for found in faults.values() if found.size), None):
         problem = kernel.supported.adopted(*parse_sizes(size, kernel.op))

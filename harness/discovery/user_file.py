@@ -13,7 +13,7 @@ from harness.discovery.launches import Launches, NeedsFlags, NeedsInstance
 from harness.discovery.program import Program
 from harness.discovery.signature import Parameter
 from harness.errors import BadInput, CompileError, MissingHeader, Unavailable
-from harness.kernels.flags import LaunchFlags, command_words, spelled_flag
+from harness.kernels.flags import FOR_ANY_KERNEL, LaunchFlags, command_words, spelled_flag
 from harness.kernels.kernel import Kernel
 from harness.kernels.planners import Refused
 from harness.model.problem import Precision
@@ -24,7 +24,6 @@ from harness.system.threads import in_parallel
 from harness.toolchain.sources import folders_to_include, own_texts
 
 MOST_NEIGHBOURS = 50  # files that are read in search of one that includes a header
-_FOR_ANY_KERNEL = ("precision", "multiple_of")
 # Template arguments that often go together, by the end of a parameter's name.
 _USUAL_ARGUMENTS = (
     {"BM": 128, "BN": 128, "BK": 8, "TM": 8, "TN": 8, "": 32},
@@ -157,13 +156,19 @@ def with_launch(
     kernels: Sequence[Kernel], flags: LaunchFlags, options: CompilerOptions, command: str = "check"
 ) -> list[Kernel]:
     """The flags win over a file's own. `command` is the one that a message proposes."""
-    for_files = [name for name in flags.given() if name not in _FOR_ANY_KERNEL]
+    for_files = [name for name in flags.given() if name not in FOR_ANY_KERNEL]
     if for_files and all(kernel.declares_launch for kernel in kernels):
         raise BadInput(f"{spelled_flag(for_files[0])} is for a CUDA file with no LAUNCH line, and none was named")
 
     def found_in(kernel: Kernel) -> list[Kernel]:
         if kernel.declares_launch:
             return [replace(kernel, flags=replace(flags, **dict.fromkeys(for_files)).over(kernel.flags))]
-        return _File(replace(kernel, flags=flags.over(kernel.flags)), options, command).kernels()
+        try:
+            return _File(replace(kernel, flags=flags.over(kernel.flags)), options, command).kernels()
+        except BadInput as refusal:
+            if len(kernels) == 1:
+                raise
+            advice = "\nWith --jobs N, such a file costs only its own row." if command in ("check", "bench") else ""
+            raise BadInput(f"{kernel.argument}: {refusal}{advice}") from None
 
     return [_claimed(each) for kernel in kernels for each in found_in(kernel)]

@@ -12,6 +12,8 @@ from harness.model.problem import Precision
 from harness.model.source import CompilerOptions
 from harness.system.paths import as_argument
 
+FOR_ANY_KERNEL = ("precision", "multiple_of")  # the other flags are for a file that declares no launch
+
 
 def spelled_flag(name: str) -> str:
     return f"--{name.replace('_', '-')}"

@@ -38,6 +38,7 @@ class PropertyVerdict:
     map: tuple[str, ...] = ()  # of where C is wrong; its last line is the key
     repeat: str = ""  # a command
     fault: str = ""  # its FaultKind
+    code: str = ""  # the text of that line
 
 
 @dataclass(frozen=True)

@@ -55,3 +55,7 @@ PROPERTIES = {
         "grid.y ends at 65,535: walk the rows on grid.x, or use one axis",
     ),
 }
+
+# A verdict has this row too, where --require was given.
+REQUIRED = "required"
+ROWS = PROPERTIES | {REQUIRED: Property("meets what is required", "")}

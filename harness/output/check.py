@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Mapping, Sequence
 
 from harness.model.details import CheckDetails, NarrowerClaim, PropertyVerdict
-from harness.model.properties import PROPERTIES
+from harness.model.properties import ROWS
 from harness.model.result import Result
 from harness.output.table import Column, table
 from harness.output.words import label, reasons, verdict
@@ -15,7 +15,7 @@ Row = tuple[str, PropertyVerdict]
 
 _COLUMNS: list[Column[Row]] = [
     Column("property", lambda row: row[0], "left"),
-    Column("claim", lambda row: PROPERTIES[row[0]].claim, "left"),
+    Column("claim", lambda row: ROWS[row[0]].claim, "left"),
     Column("verdict", lambda row: "FAIL" if row[1].state == "fail" else row[1].state, "left"),
     Column("evidence", lambda row: _evidence(row[1]), "left"),
 ]
@@ -28,9 +28,10 @@ def _evidence(found: PropertyVerdict) -> str:
 
 def _failure(names: Sequence[str], found: PropertyVerdict) -> str:
     place = f"{found.file}:{found.line}: " if found.file else ""
-    lines = [place + found.message, *found.map[:1], *(f"  {line}" for line in found.map[1:])]
+    lines = [place + found.message, *([f"  {found.code}"] if found.code else [])]
+    lines += [*found.map[:1], *(f"  {line}" for line in found.map[1:])]
     lines += [f"Likely cause: {found.cause}."] if found.cause else []
-    lines.append(f"Repeat: {found.repeat}")
+    lines += [f"Repeat: {found.repeat}"] if found.repeat else []
     heading = f"FAIL {', '.join(names)}" + (f" at {found.at}" if found.at else "")
     return "\n".join([heading, textwrap.indent("\n".join(lines), "  ")])
 
@@ -65,7 +66,7 @@ def _narrower(result: Result, claim: NarrowerClaim) -> str:
     return f"{label(result)} {words}:\n    {claim.command}"
 
 
-def _report(result: Result) -> str:
+def report_of(result: Result) -> str:
     if not (check := result.details.check):
         return f"{'NO VERDICT' if result.status == 'skipped' else 'ERROR'}: {''.join(reasons([result]))}"
     rows = [row for row in check.properties.items() if row[1].state != "skipped"]
@@ -78,10 +79,10 @@ def _report(result: Result) -> str:
 def check_text(results: Sequence[Result]) -> str:
     """One kernel gets its whole table. Of several, those that pass get only their conclusion."""
     if len(results) == 1:
-        return _report(results[0])
+        return report_of(results[0])
     return "\n\n".join(
         _conclusion(result, result.details.check)
         if result.status == "pass" and result.details.check
-        else f"{label(result)}\n{_report(result)}"
+        else f"{label(result)}\n{report_of(result)}"
         for result in results
     )

@@ -6,13 +6,16 @@ from collections.abc import Sequence
 from harness.backends.protocol import Backend
 from harness.errors import KernelError, Unavailable
 from harness.kernels.kernel import Kernel
+from harness.model.device import Device
 from harness.model.problem import Problem
 from harness.model.result import Result
 from harness.model.settings import RunSettings
+from harness.model.source import CompilerOptions
 from harness.run.benchmark import run_benchmark
 from harness.run.streamed import run_streamed
 from harness.run.worker import Worker
 from harness.system.threads import in_parallel
+from harness.toolchain.nvcc import compile_offline
 
 
 def _plan_all(backend: Backend, jobs: Sequence[tuple[Kernel, Problem]]) -> None:
@@ -38,6 +41,14 @@ def compile_usual(worker: Worker, kernels: Sequence[Kernel]) -> None:
     """The same, for kernels that share no problem."""
     with contextlib.suppress(KernelError):
         worker.call(_plan_all, [(kernel, kernel.usual_problem) for kernel in kernels])
+
+
+def compile_for(device: Device, kernels: Sequence[Kernel], options: CompilerOptions) -> None:
+    """Users' files, for a GPU that is not opened. A failure is left for the kernel's own run to report."""
+    for kernel in kernels if device.arch else ():
+        with contextlib.suppress(KernelError, Unavailable):
+            if kernel.source().is_users:
+                compile_offline(kernel.source(), options, device.arch or 0)
 
 
 def benchmark(worker: Worker, kernel: Kernel, problem: Problem, settings: RunSettings) -> Result:

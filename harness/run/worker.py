@@ -46,10 +46,11 @@ def time_limit(seconds: float) -> Iterator[None]:
             _parent.send(("limit", None))
 
 
-def _end_with(parent: psutil.Process) -> None:
+def end_with(parent: psutil.Process) -> None:
     """A hung kernel must not outlive a parent that was killed."""
-    while parent.is_running():
-        time.sleep(0.5)
+    with contextlib.suppress(psutil.Error):
+        while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(0.5)
     os._exit(1)
 
 
@@ -67,7 +68,7 @@ def serve() -> None:
     global _parent
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle
     address, key, parent_id = sys.argv[1], os.environ.pop("LADDER_WORKER_KEY"), int(sys.argv[2])
-    threading.Thread(target=_end_with, args=(psutil.Process(parent_id),), daemon=True).start()
+    threading.Thread(target=end_with, args=(psutil.Process(parent_id),), daemon=True).start()
     _parent = Client(address, authkey=key.encode())
     backend = None
     while True:

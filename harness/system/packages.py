@@ -6,6 +6,7 @@ from harness.errors import Unavailable
 
 # As in pyproject.toml.
 EXTRAS = {
+    "cluster": ["distributed>=2024.8"],
     "cuda": [
         "cloudpickle>=3",
         "cuda-bindings>=12.8",

@@ -12,7 +12,7 @@ from harness.model.result import Result
 from harness.model.settings import RunSettings
 from harness.run.benchmark import run_benchmark
 from harness.run.worker import Worker
-from harness.system.threads import in_parallel
+from harness.system.threads import CORES, in_parallel
 
 BRIEF_TRIALS = 3
 
@@ -33,8 +33,9 @@ def find_refusals(backend: Backend, kernels: Sequence[Kernel], problem: Problem)
 class Builds:
     """Remembers what did not compile, so that the next size need not find it out again."""
 
-    def __init__(self, worker: Worker) -> None:
-        self.worker = worker
+    def __init__(self, worker: Worker, width: int = CORES) -> None:
+        """`width` is how many compile at a time."""
+        self.worker, self.width = worker, width
         self._failures: dict[object, LadderError] = {}
 
     def refusals(self, kernels: Sequence[Kernel], problem: Problem) -> list[LadderError | None]:

@@ -12,7 +12,6 @@ from harness.model.problem import Problem
 from harness.model.result import Result
 from harness.model.settings import RunSettings
 from harness.run.benchmark import run_benchmark
-from harness.system.threads import CORES
 from harness.tune.journal import Attempt, Journal, Key, key, setting_of, standing, winner
 from harness.tune.screening import Builds, screen
 from harness.tune.space import Configuration, Space
@@ -97,7 +96,7 @@ class Sweep:
 
     def batch(self) -> list[Kernel]:
         """The default and its neighbours come first, and then whatever is nearest to the fastest so far."""
-        space, count = self.space, min(self.left, CORES if self.limits.budget else 3 * CORES)
+        space, count = self.space, min(self.left, self._builds.width * (1 if self.limits.budget else 3))
         leaders = [self._points[params] for params in self._ranking()[:LEADERS]]
 
         def priority(point: Configuration) -> tuple[int, ...]:

@@ -35,7 +35,7 @@ def _with_baseline(worker: Worker, problem: Problem, settings: RunSettings, resu
 
 
 def tune(
-    workers: Sequence[Worker],
+    devices: Sequence[Builds],
     spaces: Sequence[Space],
     problems: Sequence[Problem],
     settings: RunSettings,
@@ -44,12 +44,12 @@ def tune(
 ) -> Tuning:
     """Each sweep gets an equal share of the time that is left, so what one does not need goes to the later ones."""
     end = time.monotonic() + (limits.budget or math.inf)
-    pairs = list(itertools.product(workers, problems))
+    builds = {each.worker: each for each in devices}
+    pairs = list(itertools.product(builds, problems))
     for worker, problem in pairs:
         require_feasible(problem, worker.device, settings)
         for space in spaces:
             space.kernel.require_supported(problem)
-    builds = {worker: Builds(worker) for worker in workers}
     groups = [
         [Sweep(builds[worker], space, problem, settings, limits) for space in spaces] for worker, problem in pairs
     ]
@@ -57,7 +57,7 @@ def tune(
 
     def doing(sweep: Sweep, what: str) -> None:
         done = sum(each.tried for each in sweeps)
-        device = f" on {sweep.worker.device.name}" if len(workers) > 1 else ""
+        device = f" on {sweep.worker.device.name}" if len(builds) > 1 else ""
         total = done + sum(each.left for each in sweeps)
         progress(done, total, f"{sweep.space.kernel.name} at {sweep.problem}{device}: {what}")
 

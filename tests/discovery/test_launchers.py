@@ -28,6 +28,19 @@ RIGHT = {
             add<<<device.multiProcessorCount, 64, 0, stream>>>(part, C, M * N);
             cudaStreamSynchronize(stream), cudaFree(part);
         }}""",
+    "clusters": f"""
+        __global__ void poison_unless_paired(float* C) {{
+            unsigned blocks;
+            asm("mov.u32 %0, %%cluster_nctarank;" : "=r"(blocks));
+            if (blocks != 2) *C = NAN;
+        }}
+        {RUN} {{
+            {LAUNCH}(A, B, C, M, N, K);
+            cudaLaunchAttribute pairs = {{cudaLaunchAttributeClusterDimension}};
+            pairs.val.clusterDim = {{2, 1, 1}};
+            cudaLaunchConfig_t config = {{4, 1, 0, nullptr, &pairs, 1}};
+            cudaLaunchKernelEx(&config, poison_unless_paired, C);
+        }}""",
     "host pointers": f"""{RUN} {{
             float *a, *b, *c;
             cudaMalloc(&a, M * K * 4), cudaMalloc(&b, K * N * 4), cudaMalloc(&c, M * N * 4);
@@ -54,6 +67,8 @@ RIGHT = {
 
 @pytest.mark.parametrize("kind", RIGHT)
 def test_a_launcher_needs_no_flags(worker, launched, program, kind):
+    if kind == "clusters" and not worker.device.supports("sm_90"):
+        pytest.skip("needs sm_90")
     kernel = launched(program(RIGHT[kind]))
     result = benchmark(worker, kernel, PROBLEM, UNTIMED)
     assert (result.status, result.reason) == ("pass", "")

@@ -13,9 +13,11 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
 #include <vector>
 
+#include "../support/tensor_map.h"
 #include "runtime.h"
 
 using Work = std::function<CUresult()>;
@@ -33,6 +35,8 @@ struct CUfunc_st {
     void* library;
     void (*entry)(const char*);
     unsigned cluster_blocks, most_shared_bytes = 48 * 1024;
+    std::string ptx_and_name;  // of a recorded launcher's kernel, as Python's arguments
+    int cluster[3] = {1, 1, 1};
 };
 
 namespace {
@@ -56,6 +60,16 @@ CUresult state(const char* call) {
     if (const CUresult status = state(__func__)) return status
 
 bool is_capturing(CUstream stream) { return uintptr_t(stream) > uintptr_t(CU_STREAM_PER_THREAD) && stream->capture; }
+
+std::set<std::string> ptx_files;  // a module is one of these, or else a library
+
+bool in_python(const std::string& call) {
+    const auto symbol = [](const char* name) { return dlsym(RTLD_DEFAULT, name); };
+    const int lock = ((int (*)())symbol("PyGILState_Ensure"))();
+    const std::string code = "import tests.mock_gpu.ptx; tests.mock_gpu.ptx." + call;
+    const int status = ((int (*)(const char*))symbol("PyRun_SimpleString"))(code.c_str());
+    return ((void (*)(int))symbol("PyGILState_Release"))(lock), status == 0;
+}
 
 template <class Word>
 Work filling(CUdeviceptr address, Word word, size_t count) {
@@ -196,6 +210,8 @@ CUresult cuGraphDestroy(CUgraph graph) { return delete graph, OK; }
 // Modules. The mock of nvcc starts each cubin with the path of the emulator's build of the same source.
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
     REQUIRE_CONTEXT();
+    if (const std::string path = static_cast<const char*>(image); path.find(".ptx") == path.size() - 4)
+        return *module = CUmodule(&*ptx_files.insert(path).first), OK;
     *module = CUmodule(dlopen(static_cast<const char*>(image), RTLD_NOW));
     return *module ? OK : CUDA_ERROR_INVALID_IMAGE;
 }
@@ -214,19 +230,38 @@ CUresult cuModuleGetGlobal(CUdeviceptr* address, size_t* bytes, CUmodule module,
 }
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
     REQUIRE_CONTEXT();
+    for (const std::string& path : ptx_files)
+        if (module == CUmodule(&path))
+            return *function = new CUfunc_st{.ptx_and_name = "r'" + path + "', '" + name + "'"}, OK;
     const std::string stem = dlsym(module, "ladder_wrapped_entry") ? "ladder_wrapped" : name;
     const auto* declared = static_cast<const unsigned*>(dlsym(module, (stem + "_launch").c_str()));
     if (!declared) return CUDA_ERROR_NOT_FOUND;
     *function = new CUfunc_st{module, (void (*)(const char*))dlsym(module, (stem + "_entry").c_str()), declared[5]};
     return OK;
 }
-CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute, int bytes) {
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute, CUfunction) { return *value = 0, OK; }
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int bytes) {
+    if (const unsigned axis = which - CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH; axis < 3)
+        return function->cluster[axis] = bytes, OK;
     return function->most_shared_bytes = bytes, bytes > 227 * 1024 ? CUDA_ERROR_INVALID_VALUE : OK;
 }
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned x, unsigned y,
-                        unsigned z, unsigned shared_bytes, CUstream stream, void**, void** extra) {
+                        unsigned z, unsigned shared_bytes, CUstream stream, void** listed, void** extra) {
     REQUIRE_CONTEXT();
     if (!grid_x || !grid_y || !grid_z || shared_bytes > function->most_shared_bytes) return CUDA_ERROR_INVALID_VALUE;
+    if (!listed == !extra || !listed != function->ptx_and_name.empty()) return CUDA_ERROR_INVALID_VALUE;
+    if (listed) {
+        static int launches;
+        const int number = launches++, *cluster = function->cluster;
+        char call[2000];
+        snprintf(call, sizeof call, "prepare(%d, %s, %zu, (%u, %u, %u), (%u, %u, %u), (%d, %d, %d), %u)", number,
+                 function->ptx_and_name.c_str(), size_t(listed), grid_x, grid_y, grid_z, x, y, z, cluster[0], cluster[1],
+                 cluster[2], shared_bytes);
+        if (!in_python(call)) return CUDA_ERROR_INVALID_VALUE;
+        return enqueue(stream, [=] {
+            return in_python("run(" + std::to_string(number) + ")") ? OK : CUDA_ERROR_LAUNCH_FAILED;
+        });
+    }
     if (extra[0] != CU_LAUNCH_PARAM_BUFFER_POINTER || extra[2] != CU_LAUNCH_PARAM_BUFFER_SIZE || extra[4])
         return CUDA_ERROR_INVALID_VALUE;
     const std::string arguments(static_cast<char*>(extra[1]), *static_cast<size_t*>(extra[3]));
@@ -241,6 +276,22 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
         const auto launch = (const char* (*)(const emulator::Job*))dlsym(function->library, "ladder_launch");
         return launch(&job) ? CUDA_ERROR_LAUNCH_FAILED : OK;
     });
+}
+
+// The emulator's own description, of two-byte elements. The address has to be a real one by now.
+CUresult cuTensorMapEncodeTiled(CUtensorMap* out, CUtensorMapDataType type, cuuint32_t rank, void* address,
+                                const cuuint64_t* sizes, const cuuint64_t* strides, const cuuint32_t* box,
+                                const cuuint32_t* element_strides, CUtensorMapInterleave, CUtensorMapSwizzle swizzle,
+                                CUtensorMapL2promotion, CUtensorMapFloatOOBfill) {
+    REQUIRE_CONTEXT();
+    if (type != CU_TENSOR_MAP_DATA_TYPE_BFLOAT16 || uintptr_t(address) >> 48) return CUDA_ERROR_INVALID_VALUE;
+    TensorMap map = {TensorMap::MARK, uintptr_t(address)};
+    for (unsigned axis = 0; axis < rank; axis++) {
+        map.last[axis] = sizes[axis] - 1, map.box[axis] = box[axis], map.element_strides[axis] = element_strides[axis];
+        if (axis) map.strides[axis - 1] = strides[axis - 1];
+    }
+    map.data_type = type, map.element_bytes = 2, map.rank = rank, map.swizzle = swizzle;
+    return memcpy(out, &map, sizeof map), OK;
 }
 
 // cuda-bindings finds every function this way. cuda.h has added _v2 to many of the names above.

@@ -1,4 +1,7 @@
-"""Runs the real nvcc, and starts each cubin with the path of the emulator's build of the same source."""
+"""Runs the real nvcc, and starts each cubin with the path of the emulator's build of the same source.
+
+For a launcher, whose kernels go by their mangled names, that is the path of its PTX.
+"""
 
 import re
 import subprocess
@@ -19,6 +22,9 @@ from harness.toolchain.cxx import find_cxx  # noqa: E402
 
 unit = next(Path(word) for word in arguments if word.endswith(".cu"))
 cubin = Path(arguments[arguments.index("-o") + 1]) if "-o" in arguments else unit.with_suffix(".cubin")
+if "LADDER_CALL" in unit.read_text():
+    cubin.write_bytes(f"{cubin.with_name('kernel.ptx')}\0".encode() + cubin.read_bytes())
+    sys.exit()
 parts = re.split(r'#include "((?!.*wrapped\.cuh).*)"', unit.read_text(), maxsplit=1)
 if len(parts) == 1:  # the harness's control: an empty file
     sys.exit()

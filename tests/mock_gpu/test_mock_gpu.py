@@ -18,6 +18,7 @@ GPU_TESTS = {
     "run/test_benchmark.py": "timed_launches or (wrong_kernel and (end or overwrites))",
     "run/test_streamed.py": "take_any_m and 131",
     "run/test_operands.py": "cublas or (any_layout and k2) or (test_a_batch and coalesced)",
+    "discovery/test_launchers.py": "scratch or cluster or wgmma",
     "library/test_gemm.py": "pycuda and coalesced and (blas_rules or stepped)",
 }
 BENCH = ["bench", "coalesced", "--size", "35x79x19", "--backend", "cuda", "--debug"]  # --debug measures no ceilings
@@ -54,6 +55,14 @@ def test_a_file_with_launch_flags_is_checked(ladder, mock, textbook):
     flags = ["--block", "TILE,TILE", "--tile", "TILE,TILE", "--row-axis", "x", "--only", "beta-zero", "--size", "33"]
     done = ladder("check", "mine.cu", *flags, "--backend", "cuda", **mock)
     assert (done.returncode, "FAIL beta-zero" in done.stdout) == (1, True), done.stdout
+
+
+def test_many_files_take_turns_on_the_gpu_and_each_has_its_own_baseline(ladder, mock):
+    done = ladder(*BENCH, "naive", "--jobs", "2", "--json", **mock)
+    rows = json.loads(done.stdout)["results"]
+    assert [(each["kernel"], bool(each["vs_cublas"])) for each in rows] == [
+        (name, True) for name in ("coalesced", "naive", "cublas")
+    ]
 
 
 def test_numpy_arrays_go_to_the_gpu_without_pycuda(mock, tmp_path):

@@ -13,9 +13,8 @@ from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
 from harness.model.target import Target
-from harness.tune import sweep
 from harness.tune.journal import FOLDER, tuned
-from harness.tune.screening import find_refusals, screen
+from harness.tune.screening import Builds, find_refusals, screen
 from harness.tune.space import spaces
 from harness.tune.sweep import SearchLimits
 from harness.tune.tuner import tune, tune_status
@@ -64,12 +63,15 @@ class Card:
 def surroundings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(time, "monotonic", lambda: Card.now)
-    monkeypatch.setattr(sweep, "CORES", 1)
 
 
 def run(*cards, kernel=K4, problems=(PROBLEM,), settings=None, **limits):
     return tune(
-        cards, spaces([kernel], {}, CompilerOptions()), problems, settings or RunSettings(), SearchLimits(**limits)
+        [Builds(card, 1) for card in cards],
+        spaces([kernel], {}, CompilerOptions()),
+        problems,
+        settings or RunSettings(),
+        SearchLimits(**limits),
     )
 
 

@@ -1,11 +1,16 @@
+from functools import partial
 from typing import Annotated
 
 from typer import Option
 
 from harness.api.measuring import run_bench
-from harness.cli.console import OutputFlags
+from harness.batch.many_files import run_many
+from harness.cli.assignment import read_assignment
+from harness.cli.batch_flags import BatchFlags
+from harness.cli.console import OutputFlags, say
 from harness.cli.kernel_flags import KernelFlags
 from harness.cli.run_flags import DeviceFlags, ProblemFlags, TimingFlags
+from harness.errors import BadInput
 
 
 def command(
@@ -14,9 +19,18 @@ def command(
     how: TimingFlags,
     where: DeviceFlags,
     output: OutputFlags,
+    batch: BatchFlags,
     cpu: Annotated[bool, Option("--cpu", help="Add a scalar CPU loop and NumPy as rows.")] = False,
     tuned: Annotated[bool, Option("--tuned", help="Use what `ladder tune` found for this card and shape.")] = False,
     debug: Annotated[bool, Option("--debug", help="Compile with -G: for a debugger, and far slower.")] = False,
 ) -> None:
     """Verify kernels and time them beside cuBLAS."""
-    output.finish(run_bench(which, what, how.options(), where, output, cpu=cpu, winners=tuned, debug=debug))
+    if stated := read_assignment(which):
+        say(str(stated))
+    run = partial(run_bench, what=what, how=how.options(), cpu=cpu, winners=tuned, debug=debug)
+    chosen = stated.under(which) if stated else which
+    if batch.is_asked and tuned:
+        raise BadInput("--tuned cannot be given with --jobs or --scheduler")
+    if batch.is_asked:
+        output.finish(run_many("bench", run, chosen, where, batch, output, what.files))
+    output.finish(run(chosen.fitted() if stated else chosen, where=where, listener=output))

@@ -1,9 +1,13 @@
+from functools import partial
 from typing import Annotated
 
 from typer import Option
 
-from harness.api.checking import run_check
-from harness.cli.console import OutputFlags
+from harness.api.checking import require_scope, run_check
+from harness.batch.many_files import run_many
+from harness.cli.assignment import Assignment, read_assignment
+from harness.cli.batch_flags import BatchFlags
+from harness.cli.console import OutputFlags, say
 from harness.cli.kernel_flags import KernelFlags
 from harness.cli.run_flags import DeviceFlags
 
@@ -12,9 +16,22 @@ def command(
     which: KernelFlags,
     where: DeviceFlags,
     output: OutputFlags,
+    batch: BatchFlags,
     skip: Annotated[list[str] | None, Option(metavar="PROPERTY,...", help="Leave these out of the claim.")] = None,
     only: Annotated[list[str] | None, Option(metavar="PROPERTY,...", help="Test these alone.")] = None,
     size: Annotated[str | None, Option(metavar="35x79x19,...", help="In place of the built-in sizes.")] = None,
+    require: Annotated[
+        list[str] | None, Option(metavar="alpha,beta,...", help="What a kernel must take, whatever it claims.")
+    ] = None,
 ) -> None:
     """Say, property by property, whether a kernel is right. This runs the file's code: it is no sandbox."""
-    output.finish(run_check(which, where, output, skip or [], only or [], size))
+    stated = read_assignment(which)
+    if stated:
+        say(str(stated))
+    assignment = stated or Assignment({})
+    skip, only, require = (assignment.listed(*each) for each in (("skip", skip), ("only", only), ("require", require)))
+    require_scope(skip, only, require)
+    run, chosen = partial(run_check, skip=skip, only=only, size=size, require=require), assignment.under(which)
+    if batch.is_asked:
+        output.finish(run_many("check", run, chosen, where, batch, output))
+    output.finish(run(chosen.fitted() if stated else chosen, where, output))

@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from harness.cli.console import say
 from harness.errors import BadInput
+from harness.output.report.gradebook import junit
 from harness.output.report.spreadsheet import spreadsheet
 from harness.records.record import Record, load_record
 from harness.records.shapes import read_shapes
@@ -16,15 +17,17 @@ from harness.system.files import has_content, read_text, require_replaceable, re
 from harness.system.packages import require_modules
 from harness.system.paths import portable
 
-_FORMATS = {".md": "md", ".markdown": "md", ".csv": "csv", ".html": "html", ".htm": "html"}
+_FORMATS = {".md": "md", ".markdown": "md", ".csv": "csv", ".html": "html", ".htm": "html", ".xml": "junit"}
 
 
 def _format(given: str | None, out: Path | None) -> str:
     implied = _FORMATS.get(out.suffix.lower()) if out else None
     if given is not None and given not in _FORMATS.values():
-        raise BadInput(f"--format is md, csv or html, not '{given}'")
+        raise BadInput(f"--format is md, csv, html or junit, not '{given}'")
     if given is None and out is not None and out.suffix and implied is None:
-        raise BadInput(f"{out} does not end in .md, .csv or .html: give --format, or --pictures FOLDER for pictures")
+        raise BadInput(
+            f"{out} does not end in .md, .csv, .html or .xml: give --format, or --pictures FOLDER for pictures"
+        )
     return given or implied or "md"
 
 
@@ -66,7 +69,7 @@ def _emit(text: str, form: str, out: Path | None) -> None:
 def command(
     records: Annotated[list[Path], Argument(metavar="RECORD.json...", help="As any command's --out saves them.")],
     form: Annotated[
-        str | None, Option("--format", metavar="md|csv|html", help="Default: as --out ends, else md.")
+        str | None, Option("--format", metavar="md|csv|html|junit", help="Default: as --out ends, else md.")
     ] = None,
     out: Annotated[Path | None, Option(metavar="FILE", help="Default: standard output.")] = None,
     pictures: Annotated[
@@ -80,12 +83,14 @@ def command(
         str | None, Option(metavar="KERNEL", help="What --writeup improves on. Default: the kernel before it.")
     ] = None,
 ) -> None:
-    """Turn records into Markdown, CSV or one HTML page, with pictures."""
+    """Turn records into Markdown, CSV, JUnit XML or one HTML page, with pictures."""
     form = _format(form, out)
     if picture_format not in ("svg", "png"):
         raise BadInput(f"--picture-format is svg or png, not '{picture_format}'")
     if writeup is not None and form != "md":
         raise BadInput(f"--writeup writes Markdown, not {form}")
+    if pictures is not None and form == "junit":
+        raise BadInput("JUnit XML has no pictures, so leave out --pictures")
     if before is not None and writeup is None:
         raise BadInput("--before says what --writeup improves on, so give that too")
     if out is not None:
@@ -95,6 +100,8 @@ def command(
     if pictures is not None:
         require_writable(pictures / f"ladder.{picture_format}")
     loaded = _load(records)
+    if form == "junit":
+        return _emit(junit(loaded), form, out)
     if form == "csv" and pictures is None:
         return _emit(spreadsheet(loaded), form, out)
 

@@ -17,7 +17,7 @@ from harness.output.report.pictures.draw import PictureFormat, draw
 from harness.output.report.pictures.palette import styles_for
 from harness.output.report.pictures.pool import tensor_note
 from harness.output.report.render import render
-from harness.output.report.sections import diagnostics_table, section_of
+from harness.output.report.sections import diagnostics_table, overview, section_of
 from harness.output.report.spreadsheet import spreadsheet
 from harness.output.report.step import kernel_before, require_kernel, step_table
 from harness.records.record import Record
@@ -61,7 +61,7 @@ def _links(charts: Mapping[str, Chart], gallery: Gallery | None) -> dict[str, Ch
 def markdown(records: Mapping[str, Record], gallery: Gallery | None) -> Report:
     sections, listed = [section_of(*named) for named in records.items()], list(records.values())
     charts = charts_of(listed)
-    text = render("report.md", sections=sections, links=_links(charts, gallery))
+    text = render("report.md", sections=sections, overview=overview(sections), links=_links(charts, gallery))
     return Report(text, picture_files(charts, listed, gallery))
 
 

@@ -9,9 +9,12 @@ from harness.kernels.catalog import BASELINE
 from harness.model.result import Diagnostic, Result, grouped
 from harness.output.bench import by_setting, columns, footnotes, has_many_shapes, heading
 from harness.output.build import build_text
-from harness.output.check import check_text
+from harness.output.check import check_text, report_of
+from harness.output.many_files import KEY, property_columns
 from harness.output.mutants import mutants_text
 from harness.output.report.counters import counters_table
+from harness.output.report.findings import finding_of, title_of
+from harness.output.report.gradebook import is_class
 from harness.output.report.pictures.pool import ceilings_of
 from harness.output.report.tables import Table
 from harness.output.sanitize import sanitize_text
@@ -33,11 +36,13 @@ _AS_PRINTED: dict[str, Callable[[Record], str]] = {
 @dataclass(frozen=True)
 class Section:
     title: str
+    finding: str
     facts: Mapping[str, str]
     command: str
     tables: Sequence[Table] = ()
     notes: Sequence[str] = ()
     verbatim: str = ""  # such as a compiler's messages
+    folded: Sequence[tuple[Result, str]] = ()  # the rows of the first table, each with all that is known of it
 
 
 def facts_of(environment: Mapping[str, Any]) -> dict[str, str]:
@@ -122,9 +127,22 @@ def _with_tables(section: Section, record: Record) -> Section:
 
 
 def section_of(name: str, record: Record) -> Section:
-    section = Section(name, facts_of(record.environment), str(record.environment.get("command") or ""))
+    facts, command = {"Record": name, **facts_of(record.environment)}, str(record.environment.get("command") or "")
     kind = next((key for key in _AS_PRINTED if any(key in result.details for result in record.results)), None)
     try:
+        section = Section(title_of(record), finding_of(record), facts, command)
+        if is_class(record):
+            verdicts = Table("Files by properties", record.results, property_columns(record.results))
+            return replace(section, tables=[verdicts], notes=[KEY], folded=[(r, report_of(r)) for r in record.results])
         return replace(section, verbatim=_AS_PRINTED[kind](record)) if kind else _with_tables(section, record)
     except (LookupError, ArithmeticError, ValueError) as error:  # values of the right types may still disagree
         raise BadInput(f"{name} is damaged: its details make no sense ({error})") from None
+
+
+def overview(sections: Sequence[Section]) -> Table:
+    listed: list[Column[Section]] = [
+        Column("section", lambda section: section.title, "left"),
+        Column("device", lambda section: section.facts.get("Device", ""), "left"),
+        Column("found", lambda section: section.finding, "left"),
+    ]
+    return Table("What was found", sections, listed)

@@ -8,6 +8,7 @@ from typing import Any
 
 from harness.kernels.kernel import spelled
 from harness.model.result import Result
+from harness.output.report.gradebook import gradebook, is_class
 from harness.output.report.text import in_spreadsheet
 from harness.records.record import Record
 
@@ -34,13 +35,16 @@ def _row(name: str, result: Result) -> dict[str, Any]:
     return row
 
 
-def spreadsheet(records: Mapping[str, Record]) -> str:
+def _every_field(records: Mapping[str, Record]) -> list[list[Any]]:
     rows = [_row(name, result) for name, record in records.items() for result in record.results]
     fixed = ["record", *(field.name for field in fields(Result) if field.name not in _SPREAD_OUT)]
     headings = list(dict.fromkeys([*fixed, *(key for row in rows for key in row)]))
+    return [headings, *([row.get(heading) for heading in headings] for row in rows)]
+
+
+def spreadsheet(records: Mapping[str, Record]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
-    lines: list[list[Any]] = [headings, *([row.get(heading) for heading in headings] for row in rows)]
-    for cells in lines:
+    for cells in gradebook(records) if all(map(is_class, records.values())) else _every_field(records):
         writer.writerow(in_spreadsheet(cell) if isinstance(cell, str) else cell for cell in cells)
     return text.getvalue()

@@ -38,7 +38,7 @@ def test_a_write_up_quotes_the_diff_and_never_replaces_writing(ladder, saved, ke
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
-        (["--format", "pdf"], "md, csv or html"),
+        (["--format", "pdf"], "md, csv, html or junit"),
         (["--out", "ladder.png"], "--pictures"),
         (["--out", "run.json", "--format", "md"], "replace an input"),
         (["missing.json"], "cannot read missing.json"),

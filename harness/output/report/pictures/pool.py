@@ -65,8 +65,13 @@ class Pool:
 
     @classmethod
     def of(cls, records: Sequence[Record]) -> "Pool":
-        """Where two records hold the same run, the later one counts, even if it failed."""
-        latest = {(r.device, r.setting, label(r)): r for record in records for r in record.results}
+        """Where two records hold the same run, the later one counts, even if it failed.
+
+        Calls from a Python loop are timed in another way, and are drawn only where there is nothing else.
+        """
+        results = [result for record in records for result in record.results]
+        alike = [result for result in results if not result.details.library]
+        latest = {(r.device, r.setting, label(r)): r for r in (alike if any(r.median_ms for r in alike) else results)}
         timed = [r for r in latest.values() if is_drawable(r.median_ms) and is_drawable(r.gflops)]
         ceilings: dict[str, dict[str, float]] = {}
         for record in records:

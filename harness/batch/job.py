@@ -1,0 +1,116 @@
+"""Runs one call in a process of its own, within limits. It may compile, start workers, hang or eat memory."""
+
+import contextlib
+import os
+import pickle
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+from filelock import FileLock
+
+from harness.errors import KernelError, LadderError, Unavailable
+from harness.model.device import Device
+from harness.model.target import Target
+from harness.run.worker import end_with
+from harness.system.paths import PACKAGE
+
+POLL_SECONDS = 0.1
+_START = f"import sys; sys.path[0] = {str(PACKAGE.parent)!r}; from harness.batch.job import serve; serve()"
+_FOLDER_VARIABLE = "LADDER_JOB"  # holds the files `call`, `outcome` and, while it waits for a device, `waiting`
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float  # apart from waits for the device
+    gib: float  # resident, in all of its processes
+
+
+@contextlib.contextmanager
+def alone_on(target: Target, device: Device) -> Iterator[None]:
+    """In a job. Of this user's jobs on this machine, one at a time has a device that gives times."""
+    if not device.timed:
+        yield
+        return
+    cards = os.environ.get("CUDA_VISIBLE_DEVICES", "") if device.backend == "cuda" else ""
+    card = cards.split(",")[target.device].strip().replace("/", "-") if cards else target.device
+    lock = Path(tempfile.gettempdir(), f"gemm-ladder-{psutil.Process().username()}-{device.backend}-{card}.lock")
+    (waiting := Path(os.environ[_FOLDER_VARIABLE], "waiting")).touch()
+    with FileLock(lock):
+        waiting.unlink()
+        yield
+
+
+def serve() -> None:
+    folder = Path(os.environ[_FOLDER_VARIABLE])
+    threading.Thread(target=end_with, args=(psutil.Process(int(sys.argv[1])),), daemon=True).start()
+    try:
+        outcome = pickle.loads((folder / "call").read_bytes())()
+    except LadderError as error:
+        outcome = error
+    except Exception:
+        outcome = Unavailable(f"the harness itself failed on it:\n{traceback.format_exc(limit=-3)}")
+    (folder / "outcome").write_bytes(pickle.dumps(outcome))
+
+
+def _family(process: "subprocess.Popen[bytes]") -> list[psutil.Process]:
+    with contextlib.suppress(psutil.Error):
+        return [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
+    return []
+
+
+def _resident_gib(family: list[psutil.Process]) -> float:
+    total = 0
+    for member in family:
+        with contextlib.suppress(psutil.Error):
+            total += member.memory_info().rss
+    return total / 2**30
+
+
+def _watch(process: "subprocess.Popen[bytes]", waiting: Path, limits: Limits, stop: threading.Event) -> None:
+    used, last = 0.0, time.monotonic()
+    while process.poll() is None:
+        if stop.wait(POLL_SECONDS):
+            raise Unavailable("the run was stopped")
+        now = time.monotonic()
+        used, last = used + (0 if waiting.exists() else now - last), now
+        if used > limits.seconds:
+            raise KernelError(f"it took more than {limits.seconds:g} s (--file-seconds sets the limit)")
+        if _resident_gib(_family(process)) > limits.gib:
+            raise KernelError(f"it took more than {limits.gib:g} GiB of memory (--file-memory sets the limit)")
+
+
+def run_job(call: Callable[[], Any], folder: Path, limits: Limits, stop: threading.Event) -> Any:
+    """What the call returns, or the LadderError that ends it. `folder` is its working folder."""
+    with tempfile.TemporaryDirectory() as name:
+        own = Path(name)
+        (own / "call").write_bytes(pickle.dumps(call))
+        process = subprocess.Popen(
+            [sys.executable, "-c", _START, str(os.getpid())],
+            cwd=folder,
+            env={**os.environ, _FOLDER_VARIABLE: name, "OPENBLAS_NUM_THREADS": "1"},  # the other cores have jobs too
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,
+        )
+        try:
+            _watch(process, own / "waiting", limits, stop)
+        except LadderError as error:
+            for member in _family(process):
+                with contextlib.suppress(psutil.Error):
+                    member.kill()
+            return error
+        finally:
+            process.wait()
+        if not (own / "outcome").exists():
+            return Unavailable(f"its process ended with exit status {process.returncode}: is the host out of memory?")
+        return pickle.loads((own / "outcome").read_bytes())

@@ -1,0 +1,170 @@
+"""`check` and `bench` with --jobs or --scheduler: a job for each file, whose outcome is saved as it comes."""
+
+import math
+from collections.abc import Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal
+
+from harness.api.kernel_options import KernelOptions
+from harness.api.listener import Finished, Listener
+from harness.api.run_options import DeviceOptions
+from harness.api.values import duration
+from harness.batch.cluster import Cluster
+from harness.batch.job import Limits, alone_on
+from harness.batch.parcel import code_version
+from harness.batch.pool import Pool
+from harness.batch.submissions import FOLDER, Submission, saved, saved_at, submissions
+from harness.errors import BadInput, LadderError
+from harness.kernels.catalog import CPU_ROWS, CUBLAS
+from harness.model.device import Device
+from harness.model.result import Result, exit_status, status_of
+from harness.output.many_files import many_files_text
+from harness.records.record import Record
+from harness.run.environment import make_record
+from harness.run.jobs import compile_for
+from harness.system.files import require_writable
+
+Command = partial[Finished]  # that still lacks `which`, `where` and `listener`
+_FOR_COMPARISON = {kernel.name for kernel in (CUBLAS, *CPU_ROWS)}  # rows that each file's run adds
+
+
+@dataclass(frozen=True)
+class BatchOptions:
+    jobs: int | None = None
+    scheduler: str | None = None
+    fresh: bool = False
+    file_seconds: float = 600.0
+    file_memory: float = 8.0
+
+    def __post_init__(self) -> None:
+        if self.jobs and self.scheduler is not None:
+            raise BadInput("--jobs runs here, and --scheduler on a cluster: give one of them")
+        if not 0 < self.file_memory < math.inf:
+            raise BadInput(f"--file-memory must be above 0 GiB, not {self.file_memory}")
+        duration("--file-seconds", self.file_seconds)
+
+    @property
+    def is_asked(self) -> bool:
+        return bool(self.jobs) or self.scheduler is not None
+
+    @property
+    def limits(self) -> Limits:
+        return Limits(self.file_seconds, self.file_memory)
+
+
+def judge_file(command: Command, which: KernelOptions, where: DeviceOptions, device: Device) -> Record:
+    """In a job. Its launch is found, and it is compiled, before it waits for the device."""
+    which = which.fitted()
+    compile_for(device, which.kernels(), which.compiler())
+    with alone_on(where.target(which.compiler()), device):
+        return command(which=which, where=where, listener=Listener()).record
+
+
+def _rows(submission: Submission, record: Record) -> Iterator[Result]:
+    """One file may have several kernels."""
+    for result in record.results:
+        name = submission.label + "".join(result.kernel.partition(":")[1:])
+        yield result if result.kernel in _FOR_COMPARISON else replace(result, kernel=name)
+
+
+class _Batch:
+    def __init__(
+        self, pool: Pool, command: Command, which: KernelOptions, where: DeviceOptions, inputs: Sequence[Path]
+    ) -> None:
+        self.pool, self.command, self.which, self.inputs = pool, command, which, inputs
+        self.where = replace(where, seed=where.settings().seed)
+        self.devices = list({device.name: device for device in pool.devices().values()}.values())
+        cards = sorted((device.name, sorted(device.versions.items())) for device in self.devices)
+        about = (command.func.__name__, command.keywords, replace(which, names=None), where, pool.limits, cards)
+        self.facts = repr((code_version(), *about))
+        self.resumed = 0
+
+    def _as_record(self, outcome: Record | LadderError) -> Record:
+        if isinstance(outcome, Record):
+            return outcome
+        row = Result("", 0, 0, 0, status_of(outcome), str(outcome), device=self.devices[0].name)
+        return make_record([row], self.devices[0], self.which.compiler(), self.where.seed)
+
+    def records(
+        self, files: Sequence[Submission], fresh: bool, listener: Listener
+    ) -> Iterator[tuple[Submission, Record]]:
+        """As they come. Only a few files are read ahead, so memory does not grow with their number."""
+        running: dict[Future[Any], tuple[Submission, Path]] = {}
+
+        def finished() -> Iterator[tuple[Submission, Record]]:
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                (submission, place), record = running.pop(future), self._as_record(self.pool.outcome(future))
+                if all(result.status != "skipped" for result in record.results):  # what is missing may come
+                    record.save(place)
+                yield submission, record
+
+        for submission in files:
+            try:
+                paths = [*self.inputs, *submission.files(self.which)]
+            except BadInput as refusal:
+                yield submission, self._as_record(refusal)
+                continue
+            listener.reading(paths)
+            place = saved_at(self.facts + submission.argument, paths)
+            if not fresh and (record := saved(place)):
+                self.resumed += 1
+                yield submission, record
+                continue
+            job = partial(judge_file, self.command, submission.alone(self.which), self.where)
+            running[self.pool.submit(job, [*paths, *self.which.compiler().include_folders])] = submission, place
+            if len(running) >= 2 * self.pool.width:
+                yield from finished()
+        while running:
+            yield from finished()
+
+
+def _merged(files: Sequence[Submission], records: dict[Submission, Record]) -> list[Result]:
+    """In the order given. Each ratio is to the cuBLAS of its own run, and the first of those is the row that stays."""
+    rows = [row for submission in files for row in _rows(submission, records[submission])]
+    others = {(row.kernel, row.device, row.setting): row for row in reversed(rows) if row.kernel in _FOR_COMPARISON}
+    return [row for row in rows if row.kernel not in _FOR_COMPARISON] + [*others.values()]
+
+
+def run_many(
+    name: Literal["check", "bench"],
+    command: Command,
+    which: KernelOptions,
+    where: DeviceOptions,
+    options: BatchOptions,
+    listener: Listener,
+    inputs: Sequence[Path] = (),
+) -> Finished:
+    """`inputs` are files that every job reads."""
+    files, target = submissions([str(each) for each in which.names or ()]), where.target(which.compiler())
+    which.flags(), which.macros(), where.settings()  # a bad flag is no file's fault
+    listener.reading([*inputs, *(each.path for each in files if each.path)])
+    require_writable(FOLDER / "file.json")
+    records: dict[Submission, Record] = {}
+    with (
+        Pool(target, options.limits, options.jobs)
+        if options.jobs
+        else Cluster(target, options.limits, options.scheduler or "") as pool
+    ):
+        batch = _Batch(pool, command, which, where, inputs)
+        for device in batch.devices:
+            listener.announce(device)
+        try:
+            with listener.progress() as progress:
+                progress(0, len(files), "starting")
+                for submission, record in batch.records(files, options.fresh, listener):
+                    records[submission] = record
+                    progress(len(records), len(files), submission.label)
+        except KeyboardInterrupt:
+            listener.remark(f"Stopped. What was judged is in {FOLDER}: the same command, without --fresh, resumes.")
+            raise
+    more: dict[str, Any] = {"batch": name, "resumed": batch.resumed}
+    measured = (record.environment.get("ceilings") for record in records.values() if len(batch.devices) == 1)
+    more["ceilings"] = next(filter(None, measured), {})
+    record = make_record(_merged(files, records), batch.devices[0], target.options, batch.where.seed, **more)
+    text = many_files_text(record)
+    if batch.resumed:
+        text += f"\n{batch.resumed} of {len(files)} had not changed, and came from {FOLDER}; --fresh judges again."
+    return Finished(record, text, exit_status(record.results, [result.kernel for result in record.results]))

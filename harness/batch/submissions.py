@@ -1,0 +1,66 @@
+"""The files of a batch: what each row is called, what it reads, and what an earlier run has saved of it."""
+
+import hashlib
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from harness.api.kernel_options import KernelOptions
+from harness.errors import BadInput
+from harness.kernels.catalog import resolve
+from harness.records.record import Record, load_record
+from harness.system.paths import CASUAL_OUTPUT, as_argument
+
+FOLDER = CASUAL_OUTPUT / "batch"
+LARGEST_FILE = 2**22  # bytes
+
+
+@dataclass(frozen=True)
+class Submission:
+    label: str
+    argument: str  # that names it from the working folder
+    path: Path | None = None  # None for a rung
+
+    def alone(self, which: KernelOptions) -> KernelOptions:
+        return replace(which, names=[self.argument])
+
+    def files(self, which: KernelOptions) -> list[Path]:
+        """Raises BadInput if it is too large. Any other fault is left for its job to report."""
+        if self.path and os.path.isfile(self.path) and self.path.stat().st_size > LARGEST_FILE:
+            raise BadInput(f"it is larger than {LARGEST_FILE // 2**20} MiB, the limit for one of many files")
+        with suppress(BadInput, OSError):
+            return [path for kernel in self.alone(which).files() for path in kernel.files(which.compiler())]
+        return [self.path] if self.path and os.access(self.path, os.R_OK) and self.path.is_file() else []
+
+
+def _each(names: Sequence[str]) -> Iterator[Submission]:
+    for name in names:
+        file, colon, function = name.rpartition(":") if ".py:" in name else (name, "", "")
+        if (path := Path(file)).suffix or len(path.parts) > 1 or os.path.isfile(path):
+            yield Submission("", as_argument(path) + colon + function, Path(os.path.abspath(path)))
+        else:
+            yield from (Submission(kernel.name, kernel.name) for kernel in resolve([name]))
+
+
+def submissions(names: Sequence[str]) -> list[Submission]:
+    """A file is called by its path from the folder that holds them all."""
+    found = list(dict.fromkeys(_each(names or [kernel.name for kernel in resolve([])])))
+    top = os.path.commonpath([each.path.parent for each in found if each.path] or [Path()])
+    return [replace(each, label=each.path.relative_to(top).as_posix()) if each.path else each for each in found]
+
+
+def saved_at(facts: str, files: Sequence[Path]) -> Path:
+    """`facts` is all else that the outcome depends on."""
+    digest = hashlib.sha256(facts.encode(errors="surrogateescape"))
+    for path in files:
+        digest.update(hashlib.sha256(path.read_bytes()).digest())
+    return FOLDER / f"{digest.hexdigest()[:24]}.json"
+
+
+def saved(path: Path) -> Record | None:
+    """A file that is damaged is judged again."""
+    with suppress(BadInput):
+        return load_record(path)
+    return None

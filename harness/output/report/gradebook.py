@@ -1,0 +1,53 @@
+"""Verdicts on many files, for a gradebook and for a CI."""
+
+from collections.abc import Mapping
+from typing import Any
+from xml.etree import ElementTree
+
+from harness.model.properties import ROWS
+from harness.model.result import Result
+from harness.output.check import report_of
+from harness.output.many_files import state_of
+from harness.output.report.text import one_line, printable
+from harness.output.words import label
+from harness.records.record import Record
+
+_OUTCOMES = {"fail": "failure", "error": "error", "skipped": "skipped", "unverified": "skipped"}
+
+
+def is_class(record: Record) -> bool:
+    return record.environment.get("batch") == "check"
+
+
+def gradebook(records: Mapping[str, Record]) -> list[list[Any]]:
+    """The headings, then a row a file. A property has a column if any file passes or fails it."""
+    results = [result for record in records.values() for result in record.results]
+    names = [name for name in ROWS if any(state_of(result, name) in ("pass", "fail") for result in results)]
+
+    def row(result: Result) -> list[Any]:
+        states, check = [state_of(result, name) for name in names], result.details.check
+        limits, reason = "; ".join(check.only_for) if check else "", result.reason.partition("\n")[0]
+        return [label(result), result.status, states.count("pass"), states.count("fail"), *states, limits, reason]
+
+    return [["file", "verdict", "passed", "failed", *names, "only for", "reason"], *map(row, results)]
+
+
+def junit(records: Mapping[str, Record]) -> str:
+    """A suite for each record, and a case for each result."""
+    suites = ElementTree.Element("testsuites")
+    for name, record in records.items():
+        outcomes = [_OUTCOMES.get(result.status) for result in record.results]
+        counts = {"tests": len(outcomes), "failures": outcomes.count("failure"), "errors": outcomes.count("error")}
+        counts["skipped"] = outcomes.count("skipped")
+        attributes = {"name": one_line(name), **{key: str(count) for key, count in counts.items()}}
+        suite = ElementTree.SubElement(suites, "testsuite", attributes)
+        for result, outcome in zip(record.results, outcomes, strict=True):
+            title = (
+                label(result) if is_class(record) or result.details.check else f"{label(result)} at {result.problem}"
+            )
+            case = ElementTree.SubElement(suite, "testcase", classname=one_line(name), name=one_line(title))
+            if outcome:
+                element = ElementTree.SubElement(case, outcome, message=one_line(result.reason.partition("\n")[0]))
+                element.text = printable(report_of(result) if result.details.check else result.reason)
+    ElementTree.indent(suites)
+    return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(suites, "unicode") + "\n"
