@@ -66,7 +66,7 @@ def _narrower(result: Result, claim: NarrowerClaim) -> str:
     return f"{label(result)} {words}:\n    {claim.command}"
 
 
-def report_of(result: Result) -> str:
+def _report(result: Result) -> str:
     if not (check := result.details.check):
         return f"{'NO VERDICT' if result.status == 'skipped' else 'ERROR'}: {''.join(reasons([result]))}"
     rows = [row for row in check.properties.items() if row[1].state != "skipped"]
@@ -76,13 +76,21 @@ def report_of(result: Result) -> str:
     return "\n\n".join([*narrower, table(rows, _COLUMNS), *_failures(check.properties), closing, *narrower])
 
 
+def faults_text(result: Result) -> str:
+    """The report without its table."""
+    if not (check := result.details.check):
+        return _report(result)
+    narrower = [_narrower(result, check.narrower)] if check.narrower else []
+    return "\n\n".join([*narrower, *_failures(check.properties), _conclusion(result, check)])
+
+
 def check_text(results: Sequence[Result]) -> str:
     """One kernel gets its whole table. Of several, those that pass get only their conclusion."""
     if len(results) == 1:
-        return report_of(results[0])
+        return _report(results[0])
     return "\n\n".join(
         _conclusion(result, result.details.check)
         if result.status == "pass" and result.details.check
-        else f"{label(result)}\n{report_of(result)}"
+        else f"{label(result)}\n{_report(result)}"
         for result in results
     )

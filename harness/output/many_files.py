@@ -4,6 +4,7 @@ import textwrap
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from harness.model.properties import ROWS
 from harness.model.result import Result, Status, grouped
@@ -20,8 +21,8 @@ VERDICTS: dict[Status, str] = {
     "skipped": "no verdict",
     "unverified": "unverified",
 }
-_CELLS = {"pass": ".", "advice": ".", "fail": "FAIL", "not checked": "?"}
-KEY = ". holds, ? not checked, - not claimed or skipped. Properties that no file fails are left out."
+_MARKS = {"pass": ".", "advice": ".", "fail": "X", "not checked": "?"}
+KEY = "X fails, . holds, ? not checked, - not claimed or skipped. Properties that no file fails are left out."
 
 
 def state_of(result: Result, name: str) -> str:
@@ -35,18 +36,30 @@ def tally(results: Sequence[Result]) -> str:
     return ", ".join(f"{counts[status]} {word}" for status, word in VERDICTS.items() if counts[status])
 
 
-def property_columns(results: Sequence[Result]) -> list[Column[Result]]:
-    def column(name: str) -> Column[Result]:
-        return Column(
-            name, lambda result: _CELLS.get(state_of(result, name), "-") if result.details.check else "", "left"
-        )
+def _failed(results: Sequence[Result]) -> list[str]:
+    return [name for name in ROWS if any(state_of(result, name) == "fail" for result in results)]
 
-    failed = [name for name in ROWS if any(state_of(result, name) == "fail" for result in results)]
-    first: list[Column[Result]] = [
-        Column("file", label, "left"),
-        Column("verdict", lambda r: VERDICTS[r.status], "left"),
-    ]
-    return [*first, *map(column, failed), Column("only for", _only_for, "left")]
+
+def _mark(result: Result, name: str) -> str:
+    return _MARKS.get(state_of(result, name), "-") if result.details.check else ""
+
+
+def _between(columns: Sequence[Column[Result]]) -> list[Column[Result]]:
+    verdict: Column[Result] = Column("verdict", lambda result: VERDICTS[result.status], "left")
+    return [Column("file", label, "left"), verdict, *columns, Column("only for", _only_for, "left")]
+
+
+def property_columns(results: Sequence[Result]) -> list[Column[Result]]:
+    return _between([Column(name, partial(_mark, name=name), "left") for name in _failed(results)])
+
+
+def _narrow_table(results: Sequence[Result]) -> str:
+    """Two characters a property. Their names stand above, in a staircase."""
+    names = _failed(results)
+    marks: Column[Result] = Column(" ".join("|" * len(names)), lambda r: " ".join(_mark(r, n) for n in names), "left")
+    text = table(results, _between([marks]))
+    indent = " " * text.find("|")
+    return "".join(f"{indent}{'| ' * number}{name}\n" for number, name in enumerate(names)) + text
 
 
 def _only_for(result: Result) -> str:
@@ -54,15 +67,15 @@ def _only_for(result: Result) -> str:
 
 
 def _first_line(result: Result) -> str:
-    return f"{label(result)}: " + textwrap.shorten(result.reason.partition("\n")[0], REASON_WIDTH, placeholder=" ...")
+    return f"{label(result)}: " + textwrap.shorten(
+        result.reason.partition("\n")[0].rstrip(":"), REASON_WIDTH, placeholder=" ..."
+    )
 
 
 def _checks_text(results: Sequence[Result]) -> str:
     unjudged = [_first_line(each) for each in results if not each.details.check or each.status == "skipped"]
     closing = f"{tally(results)}. With --out FILE.json, `ladder report FILE.json --out FILE.html` shows each fault."
-    return "\n\n".join(
-        filter(None, [f"{table(results, property_columns(results))}\n{KEY}", "\n".join(unjudged), closing])
-    )
+    return "\n\n".join(filter(None, [f"{_narrow_table(results)}\n{KEY}", "\n".join(unjudged), closing]))
 
 
 def _benches_text(record: Record) -> str:

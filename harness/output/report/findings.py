@@ -55,18 +55,23 @@ def title_of(record: Record) -> str:
     return f"{subject} {kernels} at {_some([size_of(result) for result in results], 'sizes')}"
 
 
+def _how(result: Result) -> str:
+    return ", with tensor cores" if result.tensor_cores else ""
+
+
 def _fastest(results: Sequence[Result]) -> str:
     timed = [result for result in results if result.status == "pass" and is_drawable(result.gflops)]
     ratios = grouped((result for result in timed if is_drawable(result.vs_cublas)), lambda result: result.kernel)
     if ratios and has_many_shapes(results):
         means = {kernel: geometric_mean(each.vs_cublas or 1 for each in own) for kernel, own in ratios.items()}
         best = max(means, key=lambda kernel: means[kernel])
-        return f"{best} is {significant(means[best], 3)} times cuBLAS, as a geometric mean."
+        mean = significant(means[best], 3)
+        return f"{best} is {mean} times cuBLAS, as a geometric mean{_how(ratios[best][0])}."
     if not timed:
         return ""
     top = max(timed, key=lambda result: result.gflops or 0)
     ratio = f", {significant(top.vs_cublas, 3)} times cuBLAS" if top.vs_cublas else ""
-    return f"Fastest: {top.kernel} at {size_of(top)}, {significant(top.gflops, 3)} GFLOP/s{ratio}."
+    return f"Fastest: {top.kernel} at {size_of(top)}, {significant(top.gflops, 3)} GFLOP/s{ratio}{_how(top)}."
 
 
 def finding_of(record: Record) -> str:
@@ -74,5 +79,5 @@ def finding_of(record: Record) -> str:
         return (
             ", ".join(f"{n} {outcome}" for outcome, n in Counter(each.outcome for each in mutants).most_common()) + "."
         )
-    results = _own(record)
+    results = [each for each in _own(record) if not (each.details.tune and each.details.tune.impossible)]
     return f"{tally(results)}. {_fastest(results)}".strip() if results else ""

@@ -6,7 +6,7 @@ from xml.etree import ElementTree
 
 from harness.model.properties import ROWS
 from harness.model.result import Result
-from harness.output.check import report_of
+from harness.output.check import faults_text
 from harness.output.many_files import state_of
 from harness.output.report.text import one_line, printable
 from harness.output.words import label
@@ -48,6 +48,6 @@ def junit(records: Mapping[str, Record]) -> str:
             case = ElementTree.SubElement(suite, "testcase", classname=one_line(name), name=one_line(title))
             if outcome:
                 element = ElementTree.SubElement(case, outcome, message=one_line(result.reason.partition("\n")[0]))
-                element.text = printable(report_of(result) if result.details.check else result.reason)
+                element.text = printable(faults_text(result) if result.details.check else result.reason)
     ElementTree.indent(suites)
     return '<?xml version="1.0" encoding="utf-8"?>\n' + ElementTree.tostring(suites, "unicode") + "\n"

@@ -9,7 +9,7 @@ from harness.kernels.catalog import BASELINE
 from harness.model.result import Diagnostic, Result, grouped
 from harness.output.bench import by_setting, columns, footnotes, has_many_shapes, heading
 from harness.output.build import build_text
-from harness.output.check import check_text, report_of
+from harness.output.check import check_text, faults_text
 from harness.output.many_files import KEY, property_columns
 from harness.output.mutants import mutants_text
 from harness.output.report.counters import counters_table
@@ -133,7 +133,9 @@ def section_of(name: str, record: Record) -> Section:
         section = Section(title_of(record), finding_of(record), facts, command)
         if is_class(record):
             verdicts = Table("Files by properties", record.results, property_columns(record.results))
-            return replace(section, tables=[verdicts], notes=[KEY], folded=[(r, report_of(r)) for r in record.results])
+            return replace(
+                section, tables=[verdicts], notes=[KEY], folded=[(r, faults_text(r)) for r in record.results]
+            )
         return replace(section, verbatim=_AS_PRINTED[kind](record)) if kind else _with_tables(section, record)
     except (LookupError, ArithmeticError, ValueError) as error:  # values of the right types may still disagree
         raise BadInput(f"{name} is damaged: its details make no sense ({error})") from None

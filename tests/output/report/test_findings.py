@@ -1,0 +1,24 @@
+"""What a report opens with, on the published records."""
+
+from harness.output.report.findings import finding_of, title_of
+from harness.output.report.pictures.pool import Pool
+from harness.records.record import load_record
+from harness.system.paths import CU
+
+
+def published(name):
+    return load_record(CU.parent / "results" / f"h100-{name}.json")
+
+
+def test_a_section_is_named_for_what_it_shows():
+    record = published("ladder")
+    top = max(record.results, key=lambda result: result.gflops)
+    assert title_of(record) == "Speed of 13 kernels at 1024 and 4096"
+    assert f"{top.kernel} at 4096" in finding_of(record)
+    assert f"{top.vs_cublas:.2f} times cuBLAS, with tensor cores" in finding_of(record)
+
+
+def test_calls_from_a_python_loop_share_no_picture_with_other_times():
+    library = published("library")
+    assert not any(result.details.library for result in Pool.of([published("auto-squares"), library]).timed)
+    assert all(result.details.library for result in Pool.of([library]).timed) and Pool.of([library]).timed
