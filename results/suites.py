@@ -97,6 +97,7 @@ SUITES = (
         "ladder profile --size 2048,4096 --seed 1 --backend emulator",
         "emulator",
     ),
+    Suite("checks", "emulator", "How long a check takes", "python -m results.measure_checks", "emulator"),
     Suite("mutants", "all-mutants", "Every mutant", "ladder mutate --seed 1 --backend emulator", "emulator"),
     Suite(
         "portable",

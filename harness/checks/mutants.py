@@ -29,7 +29,7 @@ OPERATORS: list[Operator] = [
     ("keep state", r"^(\s*)(float \w+(\[\w+\])* = (0|0\.0?f?|\{.*\});)", r"\1static \2"),
     ("narrow an index", r"(?<=for \()int(?= \w+ = \w+; \w+ < [MNK];)", "short"),
     ("narrow an index", r"\b(int|size_t|long long)(?= \w+ = (blockIdx|corner)\.)", "short"),
-    ("special-case a scalar", r"\balpha(?= \* .*\bbeta\b)", "(beta == 1 ? 1 : alpha)"),
+    ("special-case a scalar", r"\balpha(?= \* [^:]*\bbeta\b)", "(beta == 1 ? 1 : alpha)"),
     ("special-case a scalar", r"\bbeta == 0(?= \?)", "fabsf(beta) < 1e-6f"),
     ("transpose a fragment", r"(row|col)_major\b", lambda match: "col_major" if match[1] == "row" else "row_major"),
     ("shift a bound", r"(?<= )[<>]=?(?= )", lambda match: _BOUNDS[match[0]]),

@@ -18,7 +18,7 @@ DEPTH = 64  # a multiple of any usual step along K
 LARGEST_TILE = 256
 LONG_SIDES = (2**16, 2**15, 2**12, 2**8)
 MANY_TILES = (19, 11)  # more than any card has SMs, and primes, so that every grouping of them ends in a ragged group
-EMULATED_WORK = 2**26  # multiply-adds of whole tiles, in one long run
+EMULATED_WORK = 5 * 2**28  # multiply-adds of whole tiles, in one long run: enough for 128 x 128 x 2^16
 PAST_SHARED_MEMORY = 48 * 1024 // 4 + 1  # floats
 ROW_PADDING = (16, 32, 48)  # elements, of A, B and C. They keep every alignment, and tell the three apart
 
@@ -153,12 +153,13 @@ class Probes:
             return []
         return self.make([(*ODD[:2], 0)], *self.scalars) + self.make([(*self._tile, 0)])
 
-    def _work(self, probe: Probe) -> int:
+    def work(self, probe: Probe) -> int:
+        """The multiply-adds of whole tiles."""
         (rows, cols), (m, n, k) = self._tile, probe.shape
         return ceil_div(m, rows) * rows * ceil_div(n, cols) * cols * max(k, 16)
 
     def long(self, steps: Shape) -> list[Probe]:
-        """Thin shapes, as long as the device finishes them in a moment. Their sizes are multiples of `steps`."""
+        """Thin shapes, as long as the device finishes them in seconds. Their sizes are multiples of `steps`."""
         rows, cols = self._tile
 
         def longest(shapes: Iterable[Shape]) -> list[Probe]:
@@ -167,8 +168,8 @@ class Probes:
                 rounded,
                 data="sparse" if ELEMENT_TYPES[self.dtype].is_half or self.supported.precision == "fp16" else "integer",
             )
-            most = 2**33 if self.fast_device else EMULATED_WORK * (8 if self.tensor_cores else 1)
-            return [probe for probe in probes if self._work(probe) <= most][:1]
+            most = 2**33 if self.fast_device else EMULATED_WORK * (2 if self.tensor_cores else 1)
+            return [probe for probe in probes if self.work(probe) <= most][:1]
 
         down, across = MANY_TILES
         probes = longest((count * rows - 1, other * cols, 8) for count, other in ((down, across), (13, 11), (11, 3)))
@@ -182,7 +183,7 @@ class Probes:
         """Of alpha and beta, on the cheapest shape; a few on the others."""
         (alpha, beta), tiny = self.scalars, 2.0**-12 if self.dtype == "float16" else 2.0**-30
         few = [probe for pair in ((alpha, beta), (-2, 0), (1, 1), (0, -0.5)) for probe in self.make(shapes, *pair)]
-        cheapest = min(few[: len(shapes)], key=self._work).shape
+        cheapest = min(few[: len(shapes)], key=self.work).shape
         pairs = itertools.product((alpha, 1, -1, tiny, 0), (beta, 1, -1, tiny, 0))
         return list(dict.fromkeys(few + [probe for pair in pairs for probe in self.make([cheapest], *pair)]))
 

@@ -115,7 +115,12 @@ class ValueChecks(ProbeRunner):
         probes = self.probes.long((1, 1, 1) if self.judged["edges"].state == "pass" else self.probes.whole)
         if not probes:
             return self.note("long", "not checked", "its tiles are too large to emulate many")
+        usual = self.settings
+        if usual.timeout is None and not self.worker.device.timed:  # by the usual rule, a hang would take minutes
+            limits = (usual.time_limit(probe.problem, self.worker.device) for probe in probes)
+            self.settings = replace(usual, timeout=min(max(limits), 25 + max(map(self.probes.work, probes)) / 1e7))
         self._test("long", probes)
+        self.settings = replace(self.settings, timeout=usual.timeout)
 
     def _test_watched(self) -> None:
         """The sanitizers' runs, unwatched. They mix odd sizes with alpha and beta, so only a first fault is new."""

@@ -48,8 +48,10 @@ def _cancel_in_pairs(inputs: Inputs, seed: int) -> None:
 
 class Projection:
     def __init__(self, problem: Problem, seed: int, precision: Precision = "fp32") -> None:
-        """Takes the problem's shape and layout. Its alpha and beta become integers, and stay zero if they are."""
-        whole = replace(problem, alpha=2.0 if problem.alpha else 0.0, beta=-1.0 if problem.beta else 0.0)
+        """Takes the problem's shape and layout. Its scalars become integers that a kernel without them takes too."""
+        whole = replace(
+            problem, alpha=problem.alpha if problem.alpha in (0, 1) else 2.0, beta=-1.0 if problem.beta else 0.0
+        )
         draw = _signs if precision == "fp16" else _small_integers
         integers = Distribution("small integers", draw, draw, either_order=True)
         self.inputs: Inputs = random_inputs(whole, integers, seed, c=_small_integers)

@@ -96,3 +96,9 @@ def test_what_the_emulator_cannot_run_gets_no_verdict(emulator, textbook):
 
 def test_grid_expressions_divide_as_c_does():
     assert grid_for("(M + 15) / 16, ceil_div(N, 8), min(K, 3)", {"M": 35, "N": 79, "K": 19}) == (3, 10, 3)
+
+
+def test_a_kernel_without_alpha_is_verified_at_a_size_that_is_sampled(emulator, launched, program):
+    kernel = launched(program(""), entry="product<16>", block="16,16", tile="16,16")
+    result = benchmark(emulator, kernel, Problem(4100, 4100, 1), UNTIMED)
+    assert (result.status, result.sampled) == ("pass", True)
