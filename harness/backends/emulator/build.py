@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ from harness.backends.emulator.unsupported import EMPTY_HEADERS, require_known_b
 from harness.errors import CompileError
 from harness.model.source import CompilerOptions, Source
 from harness.system.paths import CU, SUPPORT
-from harness.system.threads import in_parallel
+from harness.system.threads import CORES
 from harness.toolchain.cache import cached_file
 from harness.toolchain.cxx import Cxx
 from harness.toolchain.sources import fallback_headers, own_texts, unit_text
@@ -76,7 +77,9 @@ def _accepted(cxx: Cxx) -> list[str]:
 
 
 def _objects(cxx: Cxx, paths: Sequence[Path]) -> list[Path]:
-    return in_parallel(functools.partial(_object, cxx), paths)
+    """On threads of its own: `in_parallel` would build them one by one, being called from within itself."""
+    with ThreadPoolExecutor(CORES) as threads:
+        return list(threads.map(functools.partial(_object, cxx), paths))
 
 
 def build_interpreter(cxx: Cxx, tool: Tool) -> Path:
