@@ -45,7 +45,8 @@ PROPERTIES = {
     ),
     "races": Property(
         "no races",
-        "a __syncthreads() is missing after a tile is filled or before it is refilled, or two threads own one element",
+        "a __syncthreads() or a wait for a copy is missing, after a tile is filled or before it is refilled; "
+        "or two threads own one element",
     ),
     "uninitialised": Property("reads only what was written", "every element of a tile must be set; pad edges with 0"),
     "barriers": Property("all threads reach each barrier", "guard the loads and the store, not the __syncthreads()"),
