@@ -10,6 +10,8 @@ from typing import Any
 
 from documents.tools import excerpts, figures, models, pictures, tables
 from documents.tools.blocks import fill
+from harness.output.report.pictures.pool import TENSOR_NOTE
+from harness.output.report.text import in_markdown
 from harness.system.files import read_text, write_atomically
 
 
@@ -36,6 +38,8 @@ def refresh(check: bool) -> list[str]:
         text = read_text(page)
         filled, unfilled = fill(text, vocabulary() | {"picture": functools.partial(pictures.picture, wanted, page)})
         faults += [f"{page.relative_to(root)}:{fault}" for fault in unfilled]
+        if page.name == "results.md":  # its opening explains the mark once
+            filled = filled.replace(f"\n\n{in_markdown(TENSOR_NOTE)}", "")
         if filled != text:
             stale[page] = functools.partial(str, filled)
     stale |= {path: picture.svg for path, picture in wanted.items() if not picture.is_in(path)}

@@ -26,6 +26,7 @@ from harness.records.record import Record
 from harness.run.environment import make_record
 from harness.run.jobs import compile_for
 from harness.system.files import require_writable
+from harness.toolchain.nvcc import find_tool
 
 Command = partial[Finished]  # that still lacks `which`, `where` and `listener`
 _FOR_COMPARISON = {kernel.name for kernel in (CUBLAS, *CPU_ROWS)}  # rows that each file's run adds
@@ -79,7 +80,7 @@ class _Batch:
         self.devices = list({device.name: device for device in pool.devices().values()}.values())
         cards = sorted((device.name, sorted(device.versions.items())) for device in self.devices)
         about = (command.func.__name__, command.keywords, replace(which, names=None), where, pool.limits, cards)
-        self.facts = repr((code_version(), *about))
+        self.facts = repr((code_version(), find_tool("nvcc"), *about))
         self.resumed = 0
 
     def _as_record(self, outcome: Record | LadderError) -> Record:
@@ -108,7 +109,7 @@ class _Batch:
                 yield submission, self._as_record(refusal)
                 continue
             listener.reading(paths)
-            place = saved_at(self.facts + submission.argument, paths)
+            place = saved_at(f"{self.facts} {submission.argument}", paths)
             if not fresh and (record := saved(place)):
                 self.resumed += 1
                 yield submission, record
@@ -139,7 +140,8 @@ def run_many(
 ) -> Finished:
     """`inputs` are files that every job reads."""
     files, target = submissions([str(each) for each in which.names or ()]), where.target(which.compiler())
-    which.flags(), which.macros(), where.settings()  # a bad flag is no file's fault
+    for read in (which.flags, which.macros, where.settings):  # a bad flag is no file's fault
+        read()
     listener.reading([*inputs, *(each.path for each in files if each.path)])
     require_writable(FOLDER / "file.json")
     records: dict[Submission, Record] = {}

@@ -11,7 +11,7 @@ from harness.api.kernel_options import KernelOptions
 from harness.errors import BadInput
 from harness.kernels.catalog import resolve
 from harness.records.record import Record, load_record
-from harness.system.paths import CASUAL_OUTPUT, as_argument
+from harness.system.paths import CASUAL_OUTPUT
 
 FOLDER = CASUAL_OUTPUT / "batch"
 LARGEST_FILE = 2**22  # bytes
@@ -20,7 +20,7 @@ LARGEST_FILE = 2**22  # bytes
 @dataclass(frozen=True)
 class Submission:
     label: str
-    argument: str  # that names it from the working folder
+    argument: str | Path  # that names it. A parcel takes a Path along to another machine
     path: Path | None = None  # None for a rung
 
     def alone(self, which: KernelOptions) -> KernelOptions:
@@ -39,7 +39,7 @@ def _each(names: Sequence[str]) -> Iterator[Submission]:
     for name in names:
         file, colon, function = name.rpartition(":") if ".py:" in name else (name, "", "")
         if (path := Path(file)).suffix or len(path.parts) > 1 or os.path.isfile(path):
-            yield Submission("", as_argument(path) + colon + function, Path(os.path.abspath(path)))
+            yield Submission("", Path(f"{path.resolve()}{colon}{function}"), Path(os.path.abspath(path)))
         else:
             yield from (Submission(kernel.name, kernel.name) for kernel in resolve([name]))
 

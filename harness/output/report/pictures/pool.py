@@ -12,6 +12,7 @@ from harness.output.words import label
 from harness.records.record import Record
 
 MOST_LADDERS = 3  # for one device and operation
+TENSOR_NOTE = "* Uses tensor cores, which cuBLAS's FP32 mode does not."
 
 CEILING_NAMES = {
     "fp32": "FP32 FMA ceiling",
@@ -157,5 +158,4 @@ def where(result: Result) -> str:
 
 
 def tensor_note(results: Iterable[Result]) -> tuple[str, ...]:
-    note = "* Uses tensor cores, which cuBLAS's FP32 mode does not."
-    return (note,) if any(result.tensor_cores for result in results) else ()
+    return (TENSOR_NOTE,) if any(result.tensor_cores for result in results) else ()
