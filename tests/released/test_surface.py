@@ -14,6 +14,8 @@ def losses(old, new, where=""):
     if isinstance(old, dict):
         return [loss for key in old for loss in (losses(old[key], new[key], f"{where} {key}") if key in new else [key])]
     if isinstance(old, list):  # parameters: more may follow, if they have defaults
+        if old[-1:] == new[-1:] and old and old[-1].startswith("VAR_KEYWORD"):  # that one stays last
+            old, new = old[:-1], new[:-1]
         return [] if new[: len(old)] == old and all("=" in added for added in new[len(old) :]) else [where]
     return [] if old == new else [where]
 

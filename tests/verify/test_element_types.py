@@ -88,7 +88,7 @@ def test_poison_is_a_nan_in_every_type(dtype):
 
 @each_half
 def test_a_long_sum_stays_exact_in_the_projection_and_a_dropped_step_shows(dtype):
-    projection = Projection(Problem(20, 30, 20_001, 1, 1, dtype=dtype), seed=1)
+    projection = Projection(Problem(20, 30, 20_001, 0.5, 1, dtype=dtype), seed=1)
     a, b, c = (projection.inputs.matrix(name).astype(float) for name in "ABC")
     assert projection.verdict((2 * a @ b - c).astype(dtype)).fault is None
     assert projection.verdict((2 * a[:, 32:] @ b[32:] - c).astype(dtype)).fault
