@@ -71,6 +71,11 @@ def _number(text: str) -> float | int:
     return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
 
+def _integer(text: str) -> float | int:
+    """One that no float can hold counts as infinite: some versions of msgspec fail on it."""
+    return int(text) if math.isfinite(float(text)) else float(text)
+
+
 def _without_empty_nulls(pairs: dict[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in pairs.items() if value is not None or key not in _MAY_BE_EMPTY}
 
@@ -107,7 +112,7 @@ def _require_sense(result: Result, where: str) -> None:
 def load_record(path: Path) -> Record:
     text = read_input(path, LARGEST_FILE, "a record")
     try:
-        content = json.loads(text, parse_float=_number, object_hook=_without_empty_nulls)
+        content = json.loads(text, parse_float=_number, parse_int=_integer, object_hook=_without_empty_nulls)
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{path} is not a record: it is not whole JSON ({error})") from None
     version = content.get("format") if isinstance(content, dict) else None
