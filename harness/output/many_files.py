@@ -58,8 +58,8 @@ def _narrow_table(results: Sequence[Result]) -> str:
     names = _failed(results)
     marks: Column[Result] = Column(" ".join("|" * len(names)), lambda r: " ".join(_mark(r, n) for n in names), "left")
     text = table(results, _between([marks]))
-    indent = " " * text.find("|")
-    return "".join(f"{indent}{'| ' * number}{name}\n" for number, name in enumerate(names)) + text
+    indent, key = " " * text.find("|"), f"\n{KEY}" if names else ""
+    return "".join(f"{indent}{'| ' * number}{name}\n" for number, name in enumerate(names)) + text + key
 
 
 def _only_for(result: Result) -> str:
@@ -75,7 +75,7 @@ def _first_line(result: Result) -> str:
 def _checks_text(results: Sequence[Result]) -> str:
     unjudged = [_first_line(each) for each in results if not each.details.check or each.status == "skipped"]
     closing = f"{tally(results)}. With --out FILE.json, `ladder report FILE.json --out FILE.html` shows each fault."
-    return "\n\n".join(filter(None, [f"{_narrow_table(results)}\n{KEY}", "\n".join(unjudged), closing]))
+    return "\n\n".join(filter(None, [_narrow_table(results), "\n".join(unjudged), closing]))
 
 
 def _benches_text(record: Record) -> str:
