@@ -25,6 +25,7 @@ from harness.model.progress import Progress, silent
 from harness.model.properties import PROPERTIES, REQUIRED
 from harness.model.result import Diagnostic, Result, Status
 from harness.model.settings import RunSettings
+from harness.run.environment import without_paths
 from harness.run.worker import Worker
 from harness.system.files import read_text
 from harness.system.paths import portable
@@ -196,7 +197,8 @@ def check(
     for name, found in judged.items():
         if found.state in ("fail", "advice"):
             code = _line_of(found, kernel.files(worker.target.options))
-            judged[name] = replace(found, repeat=_repeating(command, name, found, values), code=code)
+            repeat, message = _repeating(command, name, found, values), without_paths(found.message)
+            judged[name] = replace(found, message=message, repeat=repeat, code=code)
     if scope.required:
         declines = any(probe.problem.alpha and probe.problem.multiply_adds for probe in values.declined)
         precision = kernel.supported.precision if values.is_imprecise else values.settings.precision

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+from harness.checks.scope import scope_of
+from harness.checks.verdict import check
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.run.jobs import benchmark
@@ -139,3 +141,11 @@ def test_a_launcher_that_allocates_for_ever_declines(launched, program):
     runaway = "while (M % 2) new char[1 << 24];"
     kernel = launched(program(f"{RUN} {{ {runaway} {LAUNCH}(A, B, C, M, N, K); }}"))
     assert kernel.supported.multiple_of == (2, 1, 1)
+
+
+def test_a_kernels_failed_assertion_is_quoted_without_this_machines_folders(emulator, launched, program, tmp_path):
+    refuses = "#include <cassert>\n__global__ void refuse(int M) { assert(M < 0); }\n"
+    kernel = launched(program(f"{refuses}{RUN} {{ refuse<<<1, 1>>>(M); {LAUNCH}(A, B, C, M, N, K); }}"))
+    result = check(emulator, kernel, UNTIMED, scope_of([], ["finishes"]))
+    message = result.details.check.properties["finishes"].message
+    assert "`M < 0` fails, at mine.cu:11" in message and str(tmp_path) not in message
