@@ -109,7 +109,7 @@ def lowest(session: nox.Session) -> None:
 @nox.session
 def lint(session: nox.Session) -> None:
     """Check style, types and the order of imports. `-- --fix` reformats instead."""
-    install(session, "lint", "report")
+    install(session, "lint", "report", *COMPILER)  # .ci/run builds in this environment too
     fix = "--fix" in session.posargs
     sources = [str(path) for path in sorted(Path("cu").rglob("*")) if path.suffix in (".cu", ".cuh", ".h", ".cpp")]
     session.run("clang-format", *(["-i"] if fix else ["--dry-run", "--Werror"]), *sources, log=False)
