@@ -69,6 +69,7 @@ class Cluster(Pool):
         return dict(sorted(answers.items()))
 
     def has_any(self, names: Sequence[str]) -> bool:
+        """Whether one of those workers is alive."""
         return bool(self._client.nthreads().keys() & set(names))
 
     def submit(self, job: Job, paths: Iterable[Path], on: Sequence[str] = ()) -> "Future[Any]":

@@ -59,7 +59,8 @@ class BatchOptions:
 def judge_file(command: Command, which: KernelOptions, where: DeviceOptions, device: Device) -> Record:
     """In a job. Its launch is found, and it is compiled, before it waits for the device."""
     which = which.fitted()
-    compile_for(device, which.kernels(), which.compiler())
+    if device.arch:  # else nothing is compiled ahead, and the kernels need not be read twice
+        compile_for(device, which.kernels(), which.compiler())
     with alone_on(where.target(which.compiler()), device):
         return command(which=which, where=where, listener=Listener()).record
 

@@ -52,10 +52,6 @@ class Pool:
         """By the name of the machine, or worker, that has it."""
         return {"here": device_here(self.target)}
 
-    def has_any(self, names: Sequence[str]) -> bool:
-        """Whether one of those workers is alive."""
-        return True
-
     def submit(self, job: Job, paths: Iterable[Path], on: Sequence[str] = ()) -> "Future[Any]":
         """`paths` are what it reads; `on` are the workers that may run it, by default all."""
         call = functools.partial(job, device_here(self.target))

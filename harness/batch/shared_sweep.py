@@ -10,7 +10,6 @@ from typing import Any
 
 from harness.batch.cluster import Cluster
 from harness.batch.job import Limits, alone_on
-from harness.batch.pool import Pool
 from harness.errors import BadInput, CompileError, LadderError, LaunchError, Unavailable
 from harness.kernels.kernel import Kernel
 from harness.model.device import Device
@@ -34,7 +33,7 @@ def on_device(target: Target, function: Callable[..., Any], kernel: Kernel, more
 class _Cards(Worker):
     """Stands for the workers that have one kind of card. The first of them is the one that times finalists."""
 
-    def __init__(self, pool: Pool, device: Device, names: list[str], inputs: Sequence[Path]) -> None:
+    def __init__(self, pool: Cluster, device: Device, names: list[str], inputs: Sequence[Path]) -> None:
         super().__init__(pool.target)
         self.pool, self.names, self._device, self._inputs = pool, names, device, inputs
         self.screened: dict[object, Any] = {}
@@ -89,7 +88,8 @@ class _SharedBuilds(Builds):
 @contextmanager
 def on_cluster(address: str, inputs: Sequence[Path], target: Target, settings: RunSettings) -> Iterator[list[Builds]]:
     """One for each kind of card."""
-    with Cluster(target, Limits(math.inf, math.inf), address) as pool:
+    pool = Cluster(target, Limits(math.inf, math.inf), address)
+    with pool:
         devices = pool.devices()
         kinds = {device.name: device for device in reversed(devices.values())}
         names = {kind: [name for name, device in devices.items() if device.name == kind] for kind in kinds}

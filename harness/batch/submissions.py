@@ -1,6 +1,5 @@
 """The files of a batch: what each row is called, what it reads, and what an earlier run has saved of it."""
 
-import hashlib
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -12,6 +11,7 @@ from harness.errors import BadInput
 from harness.kernels.catalog import resolve
 from harness.records.record import Record, load_record
 from harness.system.paths import CASUAL_OUTPUT
+from harness.toolchain.cache import digest_of
 
 FOLDER = CASUAL_OUTPUT / "batch"
 LARGEST_FILE = 2**22  # bytes
@@ -53,10 +53,8 @@ def submissions(names: Sequence[str]) -> list[Submission]:
 
 def saved_at(facts: str, files: Sequence[Path]) -> Path:
     """`facts` is all else that the outcome depends on."""
-    digest = hashlib.sha256(facts.encode(errors="surrogateescape"))
-    for path in files:
-        digest.update(hashlib.sha256(path.read_bytes()).digest())
-    return FOLDER / f"{digest.hexdigest()[:24]}.json"
+    digest = digest_of([facts, *(path.read_bytes() for path in files)])
+    return FOLDER / f"{digest[:24]}.json"
 
 
 def saved(path: Path) -> Record | None:

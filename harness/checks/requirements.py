@@ -37,7 +37,7 @@ def _met(kernel: Kernel, precision: Precision, declines_sizes: bool) -> set[str]
         "any-size": max(supported.multiple_of) == 1 and not (supported.square or declines_sizes),
         "row-major": not any(supported.transposed),
         "fp32": precision == "fp32",
-        "own-launch": kernel.planner.origin().kind in ("declared", "own code"),
+        "own-launch": kernel.planner.origin().is_in_file,
     }
     leading = (f"ld{name.lower()}" for name in supported.leading)
     return {kernel.op, kernel.usual_problem.dtype, *leading, *(name for name in holds if holds[name])}

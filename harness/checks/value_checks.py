@@ -88,7 +88,7 @@ class ValueChecks(ProbeRunner):
             self.blame("repeat", square, calls.wrong, picture=_captioned(square, calls))
         right: dict[str, list[Shape]] = {}
         for name in BY_SIZE:
-            if blocker := next(filter(self.failed, ("repeat", "squares", "rectangles")), None):
+            if blocker := self._blocker():
                 self.note(name, "not checked", f"{blocker} fails")
             elif name == "rectangles" and self.kernel.supported.square:
                 self.note(name, "not claimed")
@@ -109,8 +109,12 @@ class ValueChecks(ProbeRunner):
         whole = [square.shape] if "squares" in self.scope.skip else (right["squares"] or right["rectangles"])[:1]
         return list(dict.fromkeys(whole + odd))
 
+    def _blocker(self) -> str | None:
+        """A failed property after which other sizes tell nothing new."""
+        return next(filter(self.failed, ("repeat", "squares", "rectangles")), None)
+
     def _test_long(self) -> None:
-        if blocker := next(filter(self.failed, ("repeat", "squares", "rectangles")), None):
+        if blocker := self._blocker():
             return self.note("long", "not checked", f"{blocker} fails")
         probes = self.probes.long((1, 1, 1) if self.judged["edges"].state == "pass" else self.probes.whole)
         if not probes:
@@ -186,7 +190,7 @@ class ValueChecks(ProbeRunner):
     def _note_launch(self) -> None:
         origin = self.kernel.planner.origin()
         is_right = origin.kind == "declared" or not any(map(self.failed, ("repeat", *BY_SIZE)))
-        self.note("launch", "pass" if is_right and origin.kind in ("declared", "own code") else "not checked")
+        self.note("launch", "pass" if is_right and origin.is_in_file else "not checked")
 
     def test_values(self, doing: Callable[[str], None]) -> None:
         doing("sizes")

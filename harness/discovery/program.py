@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from harness.discovery.ptx_file import as_declarations
+from harness.discovery.ptx_file import TENSOR_MARK, as_declarations
 from harness.discovery.signature import Signature, signatures
 from harness.errors import CompileError, Unavailable
 from harness.model.source import PTX_SUFFIX, CompilerOptions
@@ -16,7 +16,6 @@ from harness.toolchain.sources import is_template_parameter, only_own_includes, 
 
 _LAUNCH = re.compile(r"<< ?<(?!<)|\bcudaLaunch\w*Kernel\w*")
 _TENSOR_INSTRUCTION = re.compile(r'"[^"\n]*\b(wg)?mma\.[^"\n]*"')
-_TENSOR_MARK = "wmma::instruction"  # stands for it, once literals are blank
 
 
 def _expanded(texts: Mapping[Path, str], macros: Mapping[str, str], options: CompilerOptions) -> str:
@@ -27,7 +26,7 @@ def _expanded(texts: Mapping[Path, str], macros: Mapping[str, str], options: Com
     with suppress(CompileError, Unavailable):
         command = ["-E", "-P", "-w", "-x", "c++", "-std=c++17", "-D__CUDACC__", "-D__NVCC__", *defines]
         code = find_cxx(options.ccbin).run([*command, only_own_includes(edited, options)]).decode(errors="replace")
-    return without_directives(_TENSOR_INSTRUCTION.sub(_TENSOR_MARK, code))
+    return without_directives(_TENSOR_INSTRUCTION.sub(TENSOR_MARK, code))
 
 
 class Program:

@@ -7,6 +7,8 @@ import subprocess
 from harness.toolchain.cpp_text import split_arguments
 from harness.toolchain.ptx import PtxFunction, Variable, parse_module
 
+TENSOR_MARK = "wmma::instruction"  # stands for a tensor-core instruction in code whose literals are blank
+
 _SCALARS = {"f32": "float", "f64": "double", "u32": "int", "s32": "int", "b32": "int"}
 _SCALARS |= dict.fromkeys(("u64", "s64", "b64"), "long")
 _REGISTERS = {"%tid.y": "threadIdx.y", "%ctaid.y": "blockIdx.y"}
@@ -42,7 +44,7 @@ def _declaration(kernel: PtxFunction, has_dynamic_memory: bool) -> str:
     words = [name for name, each in zip(names, kernel.parameters, strict=True) if each.name in kernel.body]
     words += [word for register, word in _REGISTERS.items() if register in kernel.body]
     words += ["extern __shared__"] if has_dynamic_memory else []
-    words += ["wmma::instruction"] if re.search(r"mma[._]", kernel.body) else []
+    words += [TENSOR_MARK] if re.search(r"mma[._]", kernel.body) else []
     most = kernel.directive("reqntid") or kernel.directive("maxntid")
     bounds = f"__launch_bounds__({most[0] * most[1] * most[2]})" if most else ""
     parameters = ", ".join(f"{kind} {name}" for kind, name in zip(types, names, strict=True))

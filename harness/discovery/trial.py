@@ -19,6 +19,7 @@ import numpy as np
 from harness.backends.emulator.checker import CheckedEmulator
 from harness.backends.protocol import Backend
 from harness.discovery.program import Program
+from harness.discovery.roles import SIZES
 from harness.discovery.signature import Signature
 from harness.errors import Crash, Declined, Hang, LaunchError
 from harness.kernels.flags import Geometry
@@ -214,7 +215,7 @@ def find_launch(program: Program, function: Signature, kernel: Kernel, wrapped: 
         with Worker(Target("emulator", options=program.options)) as worker:
             path.write_bytes(msgspec.json.encode(_Trial(worker, kernel, wrapped, code).run()))
 
-    roles = ["size" if role in ("M", "N", "K") else role for role in wrapped.roles]
+    roles = ["size" if role in SIZES else role for role in wrapped.roles]
     facts = (
         wrapped.geometry,
         roles,

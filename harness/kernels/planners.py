@@ -74,6 +74,10 @@ class Origin:
     kind: Literal["declared", "own code", "flags", "trial"]
     words: str
 
+    @property
+    def is_in_file(self) -> bool:
+        return self.kind in ("declared", "own code")
+
 
 class Planner:
     """Planners travel to the worker process, so they must pickle. A tuning journal's name depends on their repr."""

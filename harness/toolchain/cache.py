@@ -11,7 +11,7 @@ from harness.errors import Unavailable
 from harness.system.paths import cache_folder
 
 
-def _digest(parts: Iterable[str | bytes]) -> str:
+def digest_of(parts: Iterable[str | bytes]) -> str:
     digest = hashlib.sha256()
     for part in parts:
         digest.update(hashlib.sha256(part.encode(errors="surrogateescape") if isinstance(part, str) else part).digest())
@@ -20,7 +20,7 @@ def _digest(parts: Iterable[str | bytes]) -> str:
 
 def _checksum(folder: Path) -> bytes:
     files = sorted(path for path in folder.rglob("*") if path.is_file())
-    return _digest(part for path in files for part in (path.name, path.read_bytes())).encode()
+    return digest_of(part for path in files for part in (path.name, path.read_bytes())).encode()
 
 
 def cached_file(kind: str, name: str, build: Callable[[Path], object], *key: str | bytes) -> Path:
@@ -28,7 +28,7 @@ def cached_file(kind: str, name: str, build: Callable[[Path], object], *key: str
 
     It is not called if an earlier call with this key left files that are still whole.
     """
-    slot = cache_folder() / kind / _digest(key)[:24]
+    slot = cache_folder() / kind / digest_of(key)[:24]
     files, checksum = slot / "files", slot / "checksum"
     try:
         slot.mkdir(parents=True, exist_ok=True)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 
 _NOT_CODE = re.compile(
     r"""//(?:\\\n|[^\n])*|/\*.*?\*/|R"(\w*)\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])*'""", re.DOTALL
@@ -97,6 +98,11 @@ def declarations(code: str, start: int, end: int) -> Iterator[Declared]:
 
 def blanked(text: str) -> str:
     return re.sub(r"[^\n]", " ", text)
+
+
+def quoted(path: Path) -> str:
+    """As a string literal."""
+    return '"' + re.sub(r'(["\\])', r"\\\1", path.as_posix()) + '"'
 
 
 def is_balanced(code: str) -> bool:

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from harness.errors import CompileError, Unavailable
+from harness.toolchain.cpp_text import quoted
 
 TYPE_BYTES = {"pred": 1, "tf32": 4, "bf16": 2, "f16x2": 4, "bf16x2": 4}
 TYPE_BYTES |= {f"{kind}{bits}": bits // 8 for kind in "bsu" for bits in (8, 16, 32, 64)} | {
@@ -124,8 +125,7 @@ def _without_comments(text: str) -> str:
 
 def with_own_lines(text: str, path: Path) -> str:
     """With `.loc` directives that name the lines of the PTX itself, in place of any that it has."""
-    quoted = re.sub(r'(["\\])', r"\\\1", path.as_posix())
-    lines, depth, is_between = [f'.file 1 "{quoted}"'], 0, True
+    lines, depth, is_between = [f".file 1 {quoted(path)}"], 0, True
     for number, line in enumerate(map(str.strip, _without_comments(text).split("\n")), start=1):
         if line and not re.match(r"\.(loc|file)\s", line):
             lines += [f".loc 1 {number} 0", line] if depth and is_between and re.match("[@a-z]", line) else [line]

@@ -11,10 +11,15 @@ from harness.model.source import CompilerOptions, Source
 from harness.system.files import is_utf16, read_text
 from harness.system.paths import CU
 from harness.toolchain.cache import cached_file
-from harness.toolchain.cpp_text import blanked
+from harness.toolchain.cpp_text import blanked, quoted
 from harness.toolchain.pruning import pruned
 
 _INCLUDE_LINE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
+
+
+def is_guarded(name: str, code: str) -> bool:
+    """Whether the code asks if that macro is defined."""
+    return bool(re.search(rf"(\bifn?def\s+|\bdefined\s*\(?\s*){name}\b", code))
 
 
 def is_template_parameter(name: str, code: str) -> bool:
@@ -81,7 +86,7 @@ def folders_to_include(file: Path, options: CompilerOptions) -> list[Path]:
 def without_definitions(text: str, names: Iterable[str]) -> str:
     """So that -D wins over a bare #define too."""
     for name in names:
-        if not re.search(rf"(\bifn?def\s+|\bdefined\s*\(?\s*){name}\b", text):
+        if not is_guarded(name, text):
             text = re.sub(
                 rf"^[ \t]*#[ \t]*define[ \t]+{name}(?=\s)(?:\\\n|(?!/\*).)*",
                 lambda line: blanked(line[0]),
@@ -102,8 +107,7 @@ def copied(texts: Mapping[Path, str], options: CompilerOptions) -> Path:
         return f'#include "{numbers[header]}.h"' if header in numbers else f'#include "{header.as_posix()}"'
 
     def copy_of(path: Path) -> str:
-        quoted = re.sub(r'(["\\])', r"\\\1", path.as_posix())
-        return f'#line 1 "{quoted}"\n' + _INCLUDE_LINE.sub(functools.partial(redirected, path), texts[path])
+        return f"#line 1 {quoted(path)}\n" + _INCLUDE_LINE.sub(functools.partial(redirected, path), texts[path])
 
     def write(first: Path) -> None:
         for number, text in enumerate(copies):

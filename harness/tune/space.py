@@ -11,7 +11,7 @@ from harness.kernels.kernel import Kernel
 from harness.model.source import CompilerOptions
 from harness.system.files import read_text
 from harness.toolchain.cpp_text import without_comments
-from harness.toolchain.sources import files_of, is_template_parameter
+from harness.toolchain.sources import files_of, is_guarded, is_template_parameter
 
 MOST_CONFIGURATIONS = 100_000
 
@@ -67,7 +67,7 @@ def _uses(kernel: Kernel, code: str, name: str) -> bool:
 def _own_value(kernel: Kernel, code: str, name: str) -> str | None:
     """What the file gives a macro, if it says so in one place. Refuses a name that no macro can change."""
     values = set(re.findall(rf"^[ \t]*#[ \t]*define[ \t]+{name}[ \t]+(.*?)[ \t]*$", code, re.MULTILINE))
-    if values or re.search(rf"(\bifn?def\s+|\bdefined\s*\(?\s*){name}\b", code):
+    if values or is_guarded(name, code):
         return values.pop() if len(values) == 1 else None
     if is_template_parameter(name, code):
         if not re.search(rf"\b{name}\b", kernel.planner.expressions()):
