@@ -11,13 +11,15 @@ from harness.model.plan import (
     Plan,
     Pointer,
     ceil_div,
+    epilogue,
     one_block_a_tile,
     operands,
     output,
     strided,
 )
 from harness.model.problem import Layout, Problem
-from harness.model.repack import renamed, with_packed_copies
+from harness.model.repack import renamed, with_aligned_copies, with_packed_copies
+from harness.model.tensor_map import tensor_map
 from harness.system.paths import CU, SUPPORT
 
 __all__ = [
@@ -34,11 +36,14 @@ __all__ = [
     "Problem",
     "borrow",
     "ceil_div",
+    "epilogue",
     "one_block_a_tile",
     "operands",
     "output",
     "read_declaration",
     "renamed",
     "strided",
+    "tensor_map",
+    "with_aligned_copies",
     "with_packed_copies",
 ]

@@ -59,10 +59,9 @@ __device__ __forceinline__ void multiply(float (&sums)[TM][TN], const Halves<TM>
         }
 }
 
-// `a` holds the rows of A and `b` the columns of B.
-extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) direct(Strided a, Strided b, Output c) {
-    if (c.alpha == 0) a.cols = 0;  // A and B must not be read
-    const Place corner = block_corner<BM, BN>(c.cols);
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) direct(Product product) {
+    const Place corner = product.select_tile<BM, BN>();
+    const Strided a = product.a, b = product.b;
     const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
     const Turns<STEP, WARPS> turns(warp);
 
@@ -73,6 +72,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) direct(Strided
     const auto read = [&](int k_left) {
         if (k_left > 0) a_reader.read(a_panel, k_left, turns.step), b_reader.read(b_panel, k_left, turns.step);
     };
+    wait_for_earlier_kernels();
     read(a.cols - turns.first);
 
     float sums[TM][TN] = {};
@@ -86,7 +86,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) direct(Strided
         multiply(sums, a_halves, b_halves);
     }
     extern __shared__ float4 quads[];
-    finish_block<1>(sums, splitter, turns, a, b, c, quads, [&](int i, int j) {
+    finish_block(sums, splitter, turns, a, b, product.c, quads, [&](int i, int j) {
         const int col = ReaderB::line(lane % 4 * 2 + j / RUN % 2, j / RUN / 2 * RUN + j % RUN);
         return Place{corner.row + ReaderA::line(lane / 4, i), corner.col + col};
     });

@@ -1,11 +1,11 @@
-// What `direct` and `narrow` share: FP32 as a high and a low TF32, which have FP32's range and so need no scale, and
+// For `direct`: FP32 as a high and a low TF32, which have FP32's range and so need no scale, and
 // the end of a block whose warps have shared K.
 #pragma once
 #include <float.h>
 
-#include "../include/layout.cuh"
 #include "../include/patch.cuh"
 #include "../include/ptx/pin.cuh"
+#include "product.cuh"
 
 struct Splitter {
     static constexpr float SMALLEST_WHOLE = 0x1p-100f;  // under this, a low half may be subnormal and lose bits
@@ -34,10 +34,10 @@ struct Turns {
 
 // Adds up the shares' sums in a fixed order, through `quads`, and stores them. `place_of(i, j)` is where sums[i][j]
 // belongs; four neighbours in j are neighbours in C. A block that met a value which the split cannot hold first
-// computes its sums again in plain FP32. With gridDim.y > 1, each slice of K writes a C of its own.
-template <int TILE_WARPS, int DEPTH, int SHARES, int TM, int TN, class PlaceOf>
+// computes its sums again in plain FP32.
+template <int DEPTH, int SHARES, int TM, int TN, class PlaceOf>
 __device__ __forceinline__ void finish_block(float (&sums)[TM][TN], const Splitter& splitter,
-                                             Turns<DEPTH, SHARES> turns, const Strided& a, const Strided& b, Output c,
+                                             Turns<DEPTH, SHARES> turns, const Strided& a, const Strided& b, const Epilogue& c,
                                              float4* quads, PlaceOf place_of) {
     bool trusted = splitter.kept_every_bit();
 #pragma unroll
@@ -66,12 +66,11 @@ __device__ __forceinline__ void finish_block(float (&sums)[TM][TN], const Splitt
         quads[(warp * QUADS + q) * WARP + lane] = {quad[0], quad[1], quad[2], quad[3]};
     }
     __syncthreads();
-    c.data += (size_t)blockIdx.y * c.rows * c.cols;
-    for (int q = warp / TILE_WARPS; q < QUADS; q += SHARES) {
+    for (int q = warp; q < QUADS; q += SHARES) {
         float total[4] = {};
 #pragma unroll
         for (int share = 0; share < SHARES; share++) {
-            const float4 quad = quads[((share * TILE_WARPS + warp % TILE_WARPS) * QUADS + q) * WARP + lane];
+            const float4 quad = quads[(share * QUADS + q) * WARP + lane];
             total[0] += quad.x, total[1] += quad.y, total[2] += quad.z, total[3] += quad.w;
         }
         const Place place = place_of(4 * q / TN, 4 * q % TN);

@@ -1,7 +1,6 @@
 // A product with a short K, whose time is that of writing C: small tiles, so that many blocks overlap, and a
 // column a lane, so that stores coalesce whether or not C's rows are aligned.
-#include "../include/layout.cuh"
-#include "../include/strided.cuh"
+#include "product.cuh"
 
 constexpr int BM = 32, BN = 128, BK = 16, THREADS = 128;
 constexpr int TM = BM / (THREADS / WARP), TN = BN / WARP;
@@ -28,11 +27,12 @@ struct Share {
     }
 };
 
-// `a` holds the rows of A and `b` the columns of B.
-extern "C" __global__ void __launch_bounds__(THREADS, 5) shallow(Strided a, Strided b, Output c) {
-    const int K = c.alpha == 0 ? 0 : a.cols;  // A and B must not be read
+extern "C" __global__ void __launch_bounds__(THREADS, 5) shallow(Product product) {
+    const Place corner = product.select_tile<BM, BN>();
+    const Strided a = product.a, b = product.b;
+    const Epilogue c = product.c;
+    const int K = a.cols;
     __shared__ __align__(16) float a_tile[BK][BM + 4], b_tile[BK][BN + 4];
-    const Place corner = block_corner<BM, BN>(c.cols);
     const int row_in_tile = threadIdx.x / WARP * TM, lane = threadIdx.x % WARP;
 
     Share<BM, A_IS_ALONG_K> of_a;
@@ -40,6 +40,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 5) shallow(Strided a, Stri
     const auto load = [&](int k0) {
         if (k0 < K) of_a.load(a, corner.row, k0), of_b.load(b, corner.col, k0);
     };
+    wait_for_earlier_kernels();
     load(0);
 
     float sums[TM][TN] = {};
@@ -59,7 +60,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 5) shallow(Strided a, Stri
         __syncthreads();
     }
     const int row = corner.row + row_in_tile, col = corner.col + lane;
-    const bool is_plain = c.beta == 0 && row + TM <= c.rows && corner.col + BN <= c.cols;
+    const bool is_plain = c.beta == 0 && !c.bias && row + TM <= c.rows && corner.col + BN <= c.cols;
     if (is_plain) {
 #pragma unroll
         for (int e = 0; e < TM * TN; e++) c.address(row + e / TN, col)[e % TN * WARP] = c.alpha * sums[e / TN][e % TN];

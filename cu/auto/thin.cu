@@ -1,8 +1,8 @@
 // A product in which one operand has only a few lines: plain FMAs, at the speed at which memory delivers the other.
 //
 // A block takes a few lines of the large operand and all its threads share K, so that even a small C fills the card.
-#include "../include/layout.cuh"
 #include "../include/patch.cuh"
+#include "product.cuh"
 
 #ifndef FEW
 #define FEW 1  // lines of the small operand
@@ -30,11 +30,12 @@ __device__ __forceinline__ void add_products(float (&sums)[4], const LargePatch&
     }
 }
 
-// `a` holds the rows of A and `b` the columns of B. With gridDim.y > 1, each slice of K writes a C of its own.
-extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS) thin(Strided a, Strided b, Output c) {
-    const Strided large = LARGE_IS_A ? a : b, small = LARGE_IS_A ? b : a;
-    const int K = c.alpha == 0 ? 0 : large.cols;  // A and B must not be read
-    const int first_line = blockIdx.x * LINES, line = threadIdx.x % GROUPS * 4, k_step = gridDim.y * TEAM * 4;
+extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS) thin(Product product) {
+    const Place corner = product.select_tile<LARGE_IS_A ? LINES : FEW, LARGE_IS_A ? FEW : LINES>();
+    const Strided large = LARGE_IS_A ? product.a : product.b, small = LARGE_IS_A ? product.b : product.a;
+    const int K = large.cols, first_line = LARGE_IS_A ? corner.row : corner.col;
+    const int line = threadIdx.x % GROUPS * 4, k_step = gridDim.y * TEAM * 4;
+    wait_for_earlier_kernels();
 
     float sums[FEW][4] = {};
     int k = (blockIdx.y * TEAM + threadIdx.x / GROUPS) * 4;
@@ -63,13 +64,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS) thin(Strid
         if (threadIdx.x % WARP < GROUPS) warp_sums[threadIdx.x / WARP][e / 4 * LINES + line + e % 4] = sum;
     }
     __syncthreads();
-    c.data += (size_t)blockIdx.y * c.rows * c.cols;
     for (int e = threadIdx.x; e < FEW * LINES; e += THREADS) {
         float sum = 0;
 #pragma unroll
         for (int warp = 0; warp < WARPS; warp++) sum += warp_sums[warp][e];
         const int of_large = first_line + e % LINES, of_small = e / LINES;
-        c.put(LARGE_IS_A ? of_large : of_small, LARGE_IS_A ? of_small : of_large, sum);
+        product.c.put(LARGE_IS_A ? of_large : of_small, LARGE_IS_A ? of_small : of_large, sum);
     }
 }
 

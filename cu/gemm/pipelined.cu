@@ -7,12 +7,15 @@
 // ladder: place 11
 // ladder: needs sm_80
 // ladder: takes strides
+// ladder: takes a bias
 // ladder: tune BM 64 128 256
 // ladder: tune BN 64 128 256
 // ladder: tune BK 8 16
 // ladder: tune TM 8 16
 // ladder: tune TN 8 16
 // ladder: tune STAGES 2 3 4
+#include "../include/epilogue.cuh"
+#include "../include/ptx/dependent_launch.cuh"
 #include "../include/tile_copier.cuh"
 
 #ifndef BM
@@ -139,8 +142,9 @@ __device__ __forceinline__ void compute_tile(const Strided& a, const Strided& b,
 constexpr Launch TILE_LAUNCH = Launch().block(THREADS).tile(BM, BN).shared(STAGES * STAGE_FLOATS * sizeof(float));
 
 #if defined(A_IS_ALONG_K) && !defined(ONLY_COMPUTE_TILE)
-// For any layout, which the two macros give.
-extern "C" __global__ void __launch_bounds__(THREADS, 1) matMultStrided(Strided a, Strided b, Output c) {
+// For any layout, which the two macros give, and with a bias.
+extern "C" __global__ void __launch_bounds__(THREADS, 1) matMultStrided(Strided a, Strided b, Epilogue c) {
+    wait_for_earlier_kernels();
     if (c.alpha == 0) a.cols = 0;  // A and B must not be read
     compute_tile<A_IS_ALONG_K, B_IS_ALONG_K>(a, b, block_corner<BM, BN>(c.cols),
                                              [&](int row, int col, const float* sums) { c.put_quad(row, col, sums); });

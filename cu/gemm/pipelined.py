@@ -13,7 +13,7 @@ from harness.plans import (
     ceil_div,
     one_block_a_tile,
     operands,
-    output,
+    epilogue,
     strided,
 )
 
@@ -48,7 +48,7 @@ def _from_aligned_copies(problem: Problem, tile: Macros, entry: EntryFinder) -> 
         copies.append(strided(buffer, Layout(stride, problem.k, 1, stride)))
         scratch[buffer] = 4 * stride * problem.k
     kernel = entry("matMultStrided", **tile, A_IS_ALONG_K=0, B_IS_ALONG_K=0)
-    return Plan((*passes, Pass(kernel, (kernel.tiles(problem.m, problem.n),), (*copies, output(problem)))), scratch)
+    return Plan((*passes, Pass(kernel, (kernel.tiles(problem.m, problem.n),), (*copies, epilogue(problem)), starts_early=True)), scratch)
 
 
 def plan(problem: Problem, device: Device, entry: EntryFinder) -> Plan:
@@ -56,8 +56,8 @@ def plan(problem: Problem, device: Device, entry: EntryFinder) -> Plan:
     is_unaligned = any(layout.leading % 4 for layout in (problem.a, problem.b))
     if is_unaligned and problem.alpha and min(problem.m, problem.n) >= LEAST_TO_ALIGN and problem.k > SHORT_K:
         return _from_aligned_copies(problem, tile, entry)
-    if all(layout.is_packed for layout in problem.layouts.values()):
+    if not problem.bias and all(layout.is_packed for layout in problem.layouts.values()):
         return one_block_a_tile(entry("matMult", **tile), problem)
     lines, layout = operands(problem)
     kernel = entry("matMultStrided", **tile, **layout)
-    return Plan((Pass(kernel, (kernel.tiles(problem.m, problem.n),), (*lines, output(problem))),))
+    return Plan((Pass(kernel, (kernel.tiles(problem.m, problem.n),), (*lines, epilogue(problem)), starts_early=True),))

@@ -9,12 +9,14 @@
 // ladder: place 12
 // ladder: needs sm_80
 // ladder: takes strides
+// ladder: takes a bias
 // ladder: uses tensor cores
 // ladder: ceiling split_mma
 // ladder: tune BM 64 128
 // ladder: tune BN 64 128
 // ladder: tune STAGES 2 3
 #include "../include/ptx/async_copy.cuh"
+#include "../include/ptx/dependent_launch.cuh"
 #include "../include/ptx/mma.cuh"
 #include "../split/sums.cuh"
 
@@ -26,6 +28,12 @@
 #endif
 #ifndef STAGES
 #define STAGES 3
+#endif
+#ifndef COPY_TURNS
+#define COPY_TURNS 8
+#endif
+#ifndef MIN_BLOCKS
+#define MIN_BLOCKS 1
 #endif
 #ifndef STRIPE
 #define STRIPE 12  // rows of tiles that are walked together
@@ -39,40 +47,53 @@ constexpr int SLICES = HIGH_DEPTH / 16;  // one mma is 16 deep
 constexpr int FIRST_VERDICT = 2;         // steps
 static_assert(BM % GRANULE == 0 && BN % GRANULE == 0, "a tile is whole granules");
 
-// Adds HIGH_DEPTH steps along K, from 16-byte chunk `first`, of a granule of A times one of B.
-__device__ __forceinline__ void multiply_part(Sums<STRIPS>& sums, uint32_t a, uint32_t b, int first) {
-    const int lane = threadIdx.x % WARP;
-    uint32_t a_high[STRIPS][SLICES][4], a_low[STRIPS][SLICES][4];
+constexpr int COLUMNS = STRIP_COLS / 8, TURNS = GRANULE / HIGH_DEPTH * COLUMNS;  // a turn is 8 columns by HIGH_DEPTH
+
+// A warp's rows of A over HIGH_DEPTH steps along K.
+struct RowsOfA {
+    uint32_t high[STRIPS][SLICES][4], low[STRIPS][SLICES][4];
+
+    __device__ __forceinline__ void load(uint32_t granule, int part) {
+        const int lane = threadIdx.x % WARP;
+#pragma unroll
+        for (int k = 0; k < SLICES; k++)
+#pragma unroll
+            for (int i = 0; i < STRIPS; i++) {
+                const uint32_t chunk = granule + chunk_offset(lane % 16, 2 * (part * SLICES + k) + lane / 16) + i * 2 * GROUP_BYTES;
+                load_matrices(high[i][k], chunk);
+                load_matrices(low[i][k], chunk + LOW_OFFSET);
+            }
+    }
+};
+
+// The columns of B for one turn.
+struct ColumnsOfB {
+    uint32_t high[2 * SLICES], low[2 * SLICES];
+
+    __device__ __forceinline__ void load(uint32_t granule, int turn) {
+        const int lane = threadIdx.x % WARP;
+        const uint32_t chunk = granule + chunk_offset(lane % 8, turn / COLUMNS * 2 * SLICES + lane / 8) + turn % COLUMNS * GROUP_BYTES;
+        load_matrices(high, chunk);
+        load_matrices(low, chunk + LOW_OFFSET);
+    }
+};
+
+__device__ __forceinline__ void multiply_turn(Sums<STRIPS>& sums, const RowsOfA& a, const ColumnsOfB& b, int column) {
+    float high[STRIPS][4] = {};
 #pragma unroll
     for (int k = 0; k < SLICES; k++)
 #pragma unroll
         for (int i = 0; i < STRIPS; i++) {
-            const uint32_t chunk = a + chunk_offset(lane % 16, first + 2 * k + lane / 16) + i * 2 * GROUP_BYTES;
-            load_matrices(a_high[i][k], chunk);
-            load_matrices(a_low[i][k], chunk + LOW_OFFSET);
+            float* cross = &sums.cross[i * STRIP_SUMS + 4 * column];
+            mma_fp16(cross, a.low[i][k], b.high[2 * k], b.high[2 * k + 1]);
+            mma_fp16(high[i], a.high[i][k], b.high[2 * k], b.high[2 * k + 1]);
+            mma_fp16(cross, a.high[i][k], b.low[2 * k], b.low[2 * k + 1]);
         }
 #pragma unroll
-    for (int j = 0; j < STRIP_COLS / 8; j++) {
-        float high[STRIPS][4] = {};
-#pragma unroll
-        for (int k = 0; k < SLICES; k++) {
-            uint32_t b_halves[4];  // two registers of highs, then two of lows
-            const uint32_t chunk = b + chunk_offset(lane % 8, first + 2 * k + lane / 8 % 2) + lane / 16 * LOW_OFFSET;
-            load_matrices(b_halves, chunk + j * GROUP_BYTES);
-#pragma unroll
-            for (int i = 0; i < STRIPS; i++) {
-                float* cross = &sums.cross[i * STRIP_SUMS + 4 * j];
-                mma_fp16(cross, a_low[i][k], b_halves[0], b_halves[1]);
-                mma_fp16(high[i], a_high[i][k], b_halves[0], b_halves[1]);
-                mma_fp16(cross, a_high[i][k], b_halves[2], b_halves[3]);
-            }
-        }
-#pragma unroll
-        for (int e = 0; e < STRIPS * 4; e++) sums.add_high(e / 4 * STRIP_SUMS + 4 * j + e % 4, high[e / 4][e % 4]);
-    }
+    for (int e = 0; e < STRIPS * 4; e++) sums.add_high(e / 4 * STRIP_SUMS + 4 * column + e % 4, high[e / 4][e % 4]);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 1) matMult(Packed a, Packed b, Original original) {
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) matMult(Packed a, Packed b, Original original) {
     extern __shared__ __align__(128) char memory[];
     const uint32_t stages = shared_address(memory);
     const Place tile =
@@ -81,24 +102,34 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) matMult(Packed a, Packe
     const int row_in_tile = warp % (BM / WM) * WM, col_in_tile = warp / (BM / WM) * STRIP_COLS;
     const Place corner = {tile.row * BM + row_in_tile, tile.col * BN + col_in_tile};
 
-    // Granules are stored as shared memory wants them, so a few warps copy each, flat.
-    constexpr int COPIERS = THREADS / (GRANULES > 2 ? 4 : 2);
+    // Granules are stored as shared memory wants them, so a few warps copy each, flat, over a step's first turns.
+    constexpr int COPIERS = THREADS / (GRANULES > 2 ? 4 : 2), COPIES = GRANULE_BYTES / (16 * COPIERS);
     const int granule = threadIdx.x / COPIERS, offset = threadIdx.x % COPIERS * 16;
-    const char* from = granule < A_GRANULES ? a.granule(tile.row * A_GRANULES + granule, 0)
-                                            : b.granule(tile.col * (BN / GRANULE) + granule - A_GRANULES, 0);
-    const auto start_copies = [&](int step) {
-        if (step < a.steps && granule < GRANULES) {
-            const uint32_t to = stages + step % STAGES * STAGE_BYTES + granule * GRANULE_BYTES;
+    const char* from = offset + (granule < A_GRANULES ? a.granule(tile.row * A_GRANULES + granule, 0)
+                                                      : b.granule(tile.col * (BN / GRANULE) + granule - A_GRANULES, 0));
+    const int steps_to_copy = granule < GRANULES ? a.steps : 0, in_stage = granule * GRANULE_BYTES + offset;
+    const auto start_copies = [&](int step, uint32_t stage, int turn) {
 #pragma unroll
-            for (int i = 0; i < GRANULE_BYTES; i += COPIERS * 16)
-                copy_async<16>(to + offset + i, from + (size_t)step * GRANULE_BYTES + offset + i);
-        }
-        commit_copies();
+        for (int i = 0; i < COPIES; i++)
+            if (i * COPY_TURNS / COPIES == turn && step < steps_to_copy)
+                copy_async<16>(stage + in_stage + i * COPIERS * 16, from + (size_t)step * GRANULE_BYTES + i * COPIERS * 16);
     };
-    for (int step = 0; step < STAGES - 1; step++) start_copies(step);
-
+    wait_for_earlier_kernels();
+    for (int step = 0; step < STAGES - 1; step++) {
+#pragma unroll
+        for (int turn = 0; turn < COPY_TURNS; turn++) start_copies(step, stages + step * STAGE_BYTES, turn);
+        commit_copies();
+    }
     Scales<1> scales(a, corner.row / GRANULE, b, corner.col / GRANULE);
     scales.fetch(0);
+    wait_for_copies<STAGES - 2>();
+    __syncthreads();
+
+    const int a_offset = row_in_tile / 8 * GROUP_BYTES, b_offset = (BM + col_in_tile) / 8 * GROUP_BYTES;
+    uint32_t stage = stages, free_stage = stages + (STAGES - 1) * STAGE_BYTES;
+    RowsOfA rows[2];
+    ColumnsOfB columns[2];
+    if (a.steps > 0) rows[0].load(stage + a_offset, 0), columns[0].load(stage + b_offset, 0);
     Sums<STRIPS> sums;
     for (int step = 0; step < a.steps; step++) {
         // Where no thread trusts its first sum, the repair pass will do this tile anyway.
@@ -108,15 +139,21 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) matMult(Packed a, Packe
         }
         sums.begin_step(step, scales.of_a, scales.of_b[0]);
         scales.fetch(step + 1);
-        wait_for_copies<STAGES - 2>();
-        __syncthreads();
-        const uint32_t stage = stages + step % STAGES * STAGE_BYTES;
 #pragma unroll
-        for (int part = 0; part < GRANULE / HIGH_DEPTH; part++) {
-            // The two warps of a scheduler copy at different times, so that one of them is always multiplying.
-            if (part == warp / 4) start_copies(step + STAGES - 1);
-            multiply_part(sums, stage + row_in_tile / 8 * GROUP_BYTES, stage + (BM + col_in_tile) / 8 * GROUP_BYTES,
-                          part * HIGH_DEPTH / 8);
+        for (int turn = 0; turn < TURNS; turn++) {  // each loads the next one's operands, across the barrier too
+            const int next = (turn + 1) % TURNS;
+            if (next == 0) {
+                commit_copies();
+                wait_for_copies<STAGES - 2>();
+                __syncthreads();
+                free_stage = stage, stage = stage == stages + (STAGES - 1) * STAGE_BYTES ? stages : stage + STAGE_BYTES;
+            }
+            if (next != 0 || step + 1 < a.steps) {
+                if (next % COLUMNS == 0) rows[next / COLUMNS].load(stage + a_offset, next / COLUMNS);
+                columns[next % 2].load(stage + b_offset, next);
+            }
+            start_copies(step + STAGES - 1, free_stage, turn);
+            multiply_turn(sums, rows[turn / COLUMNS], columns[turn % 2], turn % COLUMNS);
         }
     }
     wait_for_copies<0>();

@@ -13,4 +13,4 @@ def plan(problem: Problem, device: Device, entry: EntryFinder) -> Plan:
     cols = 128 if fills_the_card and device.shared_bytes >= 2 * (BM + 128) * LINE_BYTES else 64
     tile: Macros = {"BN": cols, "STAGES": 3 if 3 * (BM + cols) * LINE_BYTES <= device.shared_bytes else 2}
     product = entry("matMult", **tile)
-    return around(product, product.tiles(problem.m, problem.n), problem, device, entry)
+    return around(product, product.tiles(problem.m, problem.n), problem, device, entry, starts_early=True)

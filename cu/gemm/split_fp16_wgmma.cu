@@ -8,13 +8,15 @@
 // ladder: place 13
 // ladder: needs sm_90a
 // ladder: takes strides
+// ladder: takes a bias
 // ladder: uses tensor cores
 // ladder: ceiling split_wgmma
 // ladder: tune BN 64 128
 // ladder: tune CLUSTER 1 2
 // ladder: tune STRIPE 4 8 12 16
-#include "../include/ptx/bulk_copy.cuh"
+#include "../include/ptx/dependent_launch.cuh"
 #include "../include/ptx/wgmma.cuh"
+#include "../include/ring.cuh"
 #include "../split/runs.cuh"
 
 #ifndef BN
@@ -27,26 +29,12 @@
 #define STRIPE 12  // rows of tiles that are walked together
 #endif
 
-constexpr int MULTIPLIERS = 2, BM = MULTIPLIERS * GRANULE, THREADS = (MULTIPLIERS + 1) * WARPGROUP;
+constexpr int CONSUMERS = 2, BM = CONSUMERS * GRANULE, THREADS = (CONSUMERS + 1) * WARPGROUP;
 constexpr int STRIPS = BN / GRANULE;
-constexpr int A_BYTES = MULTIPLIERS * GRANULE_BYTES, STAGE_BYTES = A_BYTES + STRIPS * GRANULE_BYTES;
-constexpr int STAGES = 192 * 1024 / STAGE_BYTES,
-              RING_BYTES = 1024 + STAGES * (STAGE_BYTES + 16);  // with room to align it
-constexpr int SHARED_BYTES = RING_BYTES + MULTIPLIERS * WARPGROUP / WARP * STRIP_BYTES;
+constexpr int A_BYTES = CONSUMERS * GRANULE_BYTES, STAGE_BYTES = A_BYTES + STRIPS * GRANULE_BYTES;
+using Stages = Ring<192 * 1024 / STAGE_BYTES, STAGE_BYTES>;
+constexpr int SHARED_BYTES = Stages::BYTES + CONSUMERS * WARPGROUP / WARP * STRIP_BYTES;
 static_assert(BN == 64 || BN == 128, "the widths that wgmma.cuh wraps");
-
-// The stages, and two barriers for each: `full` when its bytes have come, `empty` when the cluster has read them.
-struct Ring {
-    uint32_t start;
-    int index = 0, parity = 0;
-
-    __device__ uint32_t stage() const { return start + index * STAGE_BYTES; }
-    __device__ uint32_t full() const { return start + STAGES * STAGE_BYTES + 16 * index; }
-    __device__ uint32_t empty() const { return full() + 8; }
-    __device__ void advance() {
-        if (++index == STAGES) index = 0, parity ^= 1;
-    }
-};
 
 // Calls work(top left element) for each tile of this block.
 template <class Work>
@@ -58,13 +46,13 @@ __device__ __forceinline__ void for_each_tile(const Output& c, Work work) {
     }
 }
 
-__device__ __forceinline__ void copy_tile(Ring& ring, const Packed& a, const Packed& b, Place corner) {
+__device__ __forceinline__ void copy_steps(Stages& ring, const Packed& a, const Packed& b, Place corner, int first, int end) {
     constexpr int SHARE = GRANULE_BYTES / CLUSTER;  // of each granule of B, which this block fetches for all
     const int share = blockIdx.x % CLUSTER * SHARE;
-    for (int step = 0; step < a.steps; step++, ring.advance()) {
-        barrier_wait(ring.empty(), ring.parity ^ 1);
+    for (int step = first; step < end; step++, ring.advance()) {
+        ring.wait_until_empty();
         barrier_expect(ring.full(), STAGE_BYTES);
-        for (int i = 0; i < MULTIPLIERS; i++)
+        for (int i = 0; i < CONSUMERS; i++)
             bulk_copy(ring.stage() + i * GRANULE_BYTES, a.granule(corner.row / GRANULE + i, step), GRANULE_BYTES,
                       ring.full());
         for (int j = 0; j < STRIPS; j++) {
@@ -108,15 +96,16 @@ __device__ __forceinline__ void multiply_stage(Sums<STRIPS>& sums, uint32_t a, u
 }
 
 // One warpgroup's 64 rows, which are granule `group` of each stage.
-__device__ __forceinline__ void multiply_tile(Ring& ring, const Packed& a, const Packed& b, const Original& original,
+template <bool LIVE = false>
+__device__ __forceinline__ void multiply_tile(Stages& ring, const Packed& a, const Packed& b, const Original& original,
                                               Place corner, int group, float* staging) {
     const int lane = threadIdx.x % WARP;
-    Runs<STRIPS> runs(a, corner.row / GRANULE + group, b, corner.col / GRANULE);
+    Runs<STRIPS, LIVE> runs(a, corner.row / GRANULE + group, b, corner.col / GRANULE);
     Sums<STRIPS> sums;
     while (runs.any_left())
         for (int steps = runs.begin_next(sums); steps > 0; steps--, ring.advance()) {
             const uint32_t stage = same_in_warp(ring.stage());
-            barrier_wait(ring.full(), ring.parity);
+            ring.wait_until_full();
             multiply_stage(sums, stage + group * GRANULE_BYTES, stage + A_BYTES);
             if (lane < CLUSTER) barrier_arrive(ring.empty(), lane);
         }
@@ -125,28 +114,27 @@ __device__ __forceinline__ void multiply_tile(Ring& ring, const Packed& a, const
     sums.finish({row, corner.col}, {0, STRIP_COLS}, original, staging);
 }
 
+#ifndef ONLY_TILES  // the next rung has a kernel of its own around the rest
 extern "C" __global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTER, 1, 1)
     matMult(Packed a, Packed b, Original original) {
     extern __shared__ __align__(16) char memory[];
-    Ring ring{(shared_address(memory) + 1023) / 1024 * 1024};  // the swizzle repeats every 1024 bytes
-    if (threadIdx.x < STAGES) {
-        const Ring own{ring.start, int(threadIdx.x)};
-        barrier_init(own.full(), 1);
-        barrier_init(own.empty(), CLUSTER * MULTIPLIERS * WARPGROUP / WARP);
-    }
+    Stages ring(memory);
+    ring.init(1, CLUSTER * CONSUMERS * WARPGROUP / WARP);
     sync_cluster();
+    wait_for_earlier_kernels();
 
     const int group = same_in_warp(threadIdx.x / WARPGROUP);
-    if (group == MULTIPLIERS) {
+    if (group == CONSUMERS) {
         shrink_registers<40>();
         if (threadIdx.x % WARPGROUP == 0)
-            for_each_tile(original.c, [&](Place corner) { copy_tile(ring, a, b, corner); });
+            for_each_tile(original.c, [&](Place corner) { copy_steps(ring, a, b, corner, 0, a.steps); });
     } else {
         grow_registers<232>();
-        float* staging = (float*)(memory + RING_BYTES + threadIdx.x / WARP * STRIP_BYTES);
+        float* staging = (float*)(memory + Stages::BYTES + threadIdx.x / WARP * STRIP_BYTES);
         for_each_tile(original.c, [&](Place corner) { multiply_tile(ring, a, b, original, corner, group, staging); });
     }
     if (CLUSTER > 1) sync_cluster();  // a block's barriers must outlive the other block's arrivals
 }
 
 LAUNCH(matMult, Launch().block(THREADS).tile(BM, BN).shared(SHARED_BYTES).cluster(CLUSTER));
+#endif

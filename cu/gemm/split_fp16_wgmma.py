@@ -18,9 +18,12 @@ def busiest_processor(problem: Problem, device: Device, tile: Macros, time: floa
     return ceil_div(tiles, device.processors // tile["CLUSTER"]) * time
 
 
+def best_tile(problem: Problem, device: Device) -> Macros:
+    return min(TILES, key=lambda choice: busiest_processor(problem, device, *choice))[0]
+
+
 def plan(problem: Problem, device: Device, entry: EntryFinder) -> Plan:
-    tile, _ = min(TILES, key=lambda choice: busiest_processor(problem, device, *choice))
-    product = entry("matMult", **tile)
+    product = entry("matMult", **best_tile(problem, device))
     cluster = product.cluster_blocks
     clusters = min(product.tiles(ceil_div(problem.m, cluster), problem.n), device.processors // cluster)
-    return around(product, clusters * cluster, problem, device, entry)
+    return around(product, clusters * cluster, problem, device, entry, starts_early=True)

@@ -17,11 +17,7 @@ struct Patch {
 
     __device__ __forceinline__ void load_wide(const Strided& operand, int line, int k) {
 #pragma unroll
-        for (int run = 0; run < 4; run++) {
-            const float4 quad = __ldg(&quad_at(start_of(operand, line, k, run)));
-            value(run, 0) = quad.x, value(run, 1) = quad.y;
-            value(run, 2) = quad.z, value(run, 3) = quad.w;
-        }
+        for (int run = 0; run < 4; run++) set(run, __ldg(&quad_at(start_of(operand, line, k, run))));
     }
 
     __device__ __forceinline__ void load(const Strided& operand, int line, int k) {
@@ -44,6 +40,9 @@ struct Patch {
         return operand.data + ((ALONG_K ? line : k) + run) * stride(operand) + (ALONG_K ? k : line);
     }
     __device__ float& value(int run, int i) { return ALONG_K ? values[run][i] : values[i][run]; }
+    __device__ void set(int run, float4 quad) {
+        value(run, 0) = quad.x, value(run, 1) = quad.y, value(run, 2) = quad.z, value(run, 3) = quad.w;
+    }
 };
 
 // Orders magnitudes with zero last: the least of these belongs to the smallest value that is not zero.

@@ -7,7 +7,7 @@
 // lows (1 KB), the next eight lines, and so on. A line is eight 16-byte chunks, and chunk c of line r lies at
 // c ^ (r % 8), so that eight lines' chunks fall in different banks.
 #pragma once
-#include "../include/rung.cuh"
+#include "../include/stripes.cuh"
 
 constexpr int GRANULE = 64;
 constexpr int LOW_OFFSET = 1024, GROUP_BYTES = 2 * LOW_OFFSET, GRANULE_BYTES = GRANULE / 8 * GROUP_BYTES;
@@ -21,6 +21,7 @@ __device__ __forceinline__ int chunk_offset(int line, int chunk) {
 // A granule's power of two, or 0 if it holds only zeros, with a finding in a spare bit.
 struct Scale {
     static constexpr uint32_t LOSSY = 1;  // some value is too far below the largest to keep all its bits
+    static constexpr uint32_t NOT_YET = ~0u;  // the granule is still to be packed; see on_demand.cuh
     uint32_t bits;
 
     __device__ float value() const { return __uint_as_float(bits & ~LOSSY); }
@@ -39,7 +40,8 @@ struct Packed {
 };
 
 // The scales of one band of A and a few of B, at one step. They are fetched ahead, so that nothing waits for them.
-template <int BANDS>
+// LIVE: they may be written while the kernel runs.
+template <int BANDS, bool LIVE = false>
 struct Scales {
     const Scale *all_of_a, *all_of_b[BANDS];
     int steps;
@@ -52,14 +54,18 @@ struct Scales {
 
     __device__ __forceinline__ void fetch(int step) {
         if (step >= steps) return;
-        of_a = {__ldg(&all_of_a[step].bits)};
-        for (int j = 0; j < BANDS; j++) of_b[j] = {__ldg(&all_of_b[j][step].bits)};
+        const auto read = [](const Scale& scale) { return Scale{LIVE ? *(const volatile uint32_t*)&scale.bits : __ldg(&scale.bits)}; };
+        of_a = read(all_of_a[step]);
+        for (int j = 0; j < BANDS; j++) of_b[j] = read(all_of_b[j][step]);
+    }
+
+    // Fetches them again, until they are there for the lanes that need them. The whole warp calls this.
+    __device__ __forceinline__ void wait_for(int step, bool is_needed) {
+        const auto is_missing = [&] {
+            bool missing = of_a.bits == Scale::NOT_YET;
+            for (int j = 0; j < BANDS; j++) missing |= of_b[j].bits == Scale::NOT_YET;
+            return missing && is_needed && step < steps;
+        };
+        while (LIVE && __any_sync(~0u, is_missing())) __nanosleep(100), fetch(step);
     }
 };
-
-// Walks C in stripes of a few tile rows, so that the tiles in flight share their operands in the L2.
-__device__ __forceinline__ Place tile_in_stripes(int index, int tile_rows, int tile_cols, int stripe) {
-    const int first = index / tile_cols / stripe * stripe, height = min(stripe, tile_rows - first);
-    const int within = index - first * tile_cols;
-    return {first + within % height, within / height};
-}

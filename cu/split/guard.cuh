@@ -32,7 +32,7 @@ struct Guard {
 // The problem as it was given: the rows of A, the columns of B, and C.
 struct Original {
     Strided a, b;
-    Output c;
+    Epilogue c;
     unsigned char* given_up;  // one a strip: whether the repair pass has to compute it
 
     __device__ unsigned char& strip_flag(int row, int col) const {
@@ -41,29 +41,45 @@ struct Original {
 };
 
 // One element in plain FP32, by a whole warp.
-__device__ __forceinline__ float plain_sum(const Original& original, Place place) {
+__device__ __forceinline__ float plain_sum(const Strided& a, const Strided& b, Place place, int first_k = 0) {
     float sum = 0;
 #pragma unroll 8
-    for (int k = threadIdx.x % WARP; k < original.a.cols; k += WARP)
-        sum += *original.a.address(place.row, k) * *original.b.address(place.col, k);
+    for (int k = first_k + threadIdx.x % WARP; k < a.cols; k += WARP) sum += *a.address(place.row, k) * *b.address(place.col, k);
     for (int step = WARP / 2; step > 0; step /= 2) sum += __shfl_xor_sync(~0u, sum, step);
     return sum;
+}
+
+// Whether an element's first terms alone bring sum |a||b| up to `least`. That clears most sums that are small only by
+// cancelling, for one round of loads.
+__device__ __forceinline__ bool has_large_terms(const Original& original, Place place, float least) {
+    float magnitude = 0;
+#pragma unroll
+    for (int i = 0; i < 8; i++) {
+        const int k = i * WARP + threadIdx.x % WARP;
+        magnitude += fabsf(original.a.at(place.row, k) * original.b.at(place.col, k));
+    }
+    for (int step = WARP / 2; step > 0; step /= 2) magnitude += __shfl_xor_sync(~0u, magnitude, step);
+    return magnitude > least;
 }
 
 // Replaces the doubtful sums of a strip, if they are few. Returns whether all can now be trusted.
 __device__ __forceinline__ bool mend(float* sums, const Guard& guard, Place corner, const Original& original) {
     const int lane = threadIdx.x % WARP;
     unsigned doubtful = 0;
+    bool is_finite = true;
 #pragma unroll
     for (int i = 0; i < STRIP_SUMS; i++) {
         const Place place = place_of_sum(corner, lane, i);
         if (!guard.trusts(sums[i]) && place.row < original.c.rows && place.col < original.c.cols) doubtful |= 1u << i;
+        is_finite &= fabsf(sums[i]) <= FLT_MAX;
     }
     if (__reduce_add_sync(~0u, __popc(doubtful)) > MOST_MENDED) return false;
     while (const unsigned lanes = __ballot_sync(~0u, doubtful != 0)) {
         const int owner = __ffs(lanes) - 1, which = __shfl_sync(~0u, __ffs(doubtful) - 1, owner);
-        const float sum = plain_sum(original, place_of_sum(corner, owner, which));
+        const Place place = place_of_sum(corner, owner, which);
         if (lane == owner) doubtful &= doubtful - 1;
+        if (__all_sync(~0u, is_finite) && has_large_terms(original, place, guard.least_trusted)) continue;
+        const float sum = plain_sum(original.a, original.b, place);
 #pragma unroll
         for (int i = 0; i < STRIP_SUMS; i++) sums[i] = lane == owner && i == which ? sum : sums[i];
     }
@@ -73,7 +89,7 @@ __device__ __forceinline__ bool mend(float* sums, const Guard& guard, Place corn
 // Stores a strip, or leaves C as it is there and flags it for the repair pass. The whole warp calls this.
 __device__ __forceinline__ void finish_strip(float* sums, const Guard& guard, Place corner, const Original& original,
                                              float* staging) {
-    const Output& c = original.c;
+    const Epilogue& c = original.c;
     if (corner.row >= c.rows || corner.col >= c.cols) return;
     const int lane = threadIdx.x % WARP;
     bool trusted = true;

@@ -5,13 +5,15 @@
 #define ONLY_COMPUTE_TILE
 #include "../gemm/pipelined.cu"
 #include "../include/layout.cuh"
+#include "../include/ptx/dependent_launch.cuh"
 #include "guard.cuh"
 
 constexpr int STRIPS_ACROSS = BN / STRIP_COLS, STRIPS = BM / STRIP_ROWS * STRIPS_ACROSS;
 static_assert(BN % STRIP_COLS == 0 && STRIPS <= THREADS, "a thread looks at one strip's flag");
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1) repair(Original original) {
-    const Output& c = original.c;
+    wait_for_earlier_kernels();
+    const Epilogue& c = original.c;
     const auto is_given_up = [&](int row, int col) {
         return row < c.rows && col < c.cols && original.strip_flag(row, col);
     };

@@ -5,9 +5,9 @@
 
 static_assert(LONGEST_CROSS < WARP, "some lane is past the end of every run");
 
-template <int STRIPS>
+template <int STRIPS, bool LIVE = false>
 struct Runs {
-    Scales<STRIPS> scales;  // lane l holds those of step l of the next run
+    Scales<STRIPS, LIVE> scales;  // lane l holds those of step l of the next run
     int done = 0;           // steps
 
     __device__ __forceinline__ Runs(const Packed& a, int a_band, const Packed& b, int first_b_band)
@@ -21,6 +21,7 @@ struct Runs {
     __device__ __forceinline__ int begin_next(Sums<STRIPS>& sums) {
         const int lane = threadIdx.x % WARP;
         if (done > 0) sums.take_cross();
+        scales.wait_for(done + lane, lane < LONGEST_CROSS);
         bool is_outside = lane >= min(scales.steps - done, LONGEST_CROSS);
 #pragma unroll
         for (int s = 0; s < STRIPS; s++) {

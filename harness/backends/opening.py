@@ -37,7 +37,10 @@ def _opencl(target: Target) -> Backend:
 def _emulator(target: Target) -> Backend:
     if target.device != 0:
         raise BadInput(f"there is no device {target.device}: the emulator is device 0")
-    return Emulator(target.options)
+    emulator = Emulator(target.options)
+    if target.as_arch:
+        emulator.device = emulator.device.as_arch(target.as_arch)
+    return emulator
 
 
 def _auto(target: Target) -> Backend:
@@ -62,4 +65,6 @@ _OPENERS: dict[str, Callable[[Target], Backend]] = {
 def open_backend(target: Target) -> Backend:
     if target.backend not in _OPENERS:
         raise BadInput(f"no back end is named '{target.backend}'; there are {', '.join(_OPENERS)}")
+    if target.as_arch and target.backend == "opencl":
+        raise BadInput("--as-arch is for CUDA and the emulator")
     return _OPENERS[target.backend](target)

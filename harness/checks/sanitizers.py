@@ -145,7 +145,7 @@ def in_emulator(
 def _launch_apart(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSettings) -> Fault | None:
     """A buffer is set only if it may be read, so that the tools see any other read."""
     problem, case = probe.problem, case_of(probe, lenient(kernel, kernel.adapted(settings)))
-    plan = kernel.plan(problem, backend.device, backend.load)
+    plan = kernel.plan(problem, backend.device.starting_at(probe.misalign * problem.element_bytes), backend.load)
     with bare_buffers(backend, slots_for(problem, plan, probe.misalign)) as buffers:
         upload(buffers, case.inputs.storage)
         launch_once(backend, plan, buffers, _seconds(settings, probe))

@@ -16,15 +16,16 @@ from harness.kernels.kernel import Kernel
 from harness.kernels.planners import OnePass, PlanFile, Routine
 from harness.model.element import ELEMENT_TYPES
 from harness.model.problem import Operation
+from harness.model.supported import SupportedProblems
 from harness.system.files import read_text
 from harness.system.paths import CU
 
 BASELINE = "cublas"
-LADDERS = ("gemm", "gemv", "portable")  # folders of cu/
+LADDERS = ("gemm", "half", "gemv", "portable")  # folders of cu/
 
 
 def _routine(name: str, summary: str, ceiling: str = "", **facts: Any) -> Kernel:
-    return Kernel(name, Routine(name), summary=summary, takes_strides=True, ceiling=ceiling, **facts)
+    return Kernel(name, Routine(name), summary=summary, takes_strides=True, takes_batches=name.startswith(BASELINE), ceiling=ceiling, **facts)
 
 
 CUBLAS = _routine(
@@ -61,7 +62,10 @@ def kernel_from_file(path: Path) -> Kernel:
         ceiling=declared.ceiling,
         space=declared.space,
         declares_launch=bool(has_plan) or declared.has_launch,
-        dtypes=tuple(portable_types) if declared.is_portable else ("float32",),
+        dtypes=tuple(portable_types) if declared.is_portable else declared.dtypes,
+        supported=SupportedProblems(dtypes=None if "float32" in declared.dtypes else (declared.dtypes[0],) * 2),
+        takes_bias=declared.takes_bias,
+        takes_batches=declared.takes_batches,
         any_semiring=declared.is_portable,
         sums_in_c=declared.sums_in_c,
         flags=declared.flags,

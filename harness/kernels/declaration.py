@@ -18,7 +18,8 @@ _FORMS = {
     "place": r"[0-9]+",
     "needs": r"sm_[0-9]+a?",
     "tune": r"[A-Za-z_]\w*(\s+\S+)+",
-    "takes": "strides",
+    "takes": "strides|a bias|batches",
+    "types": r"b?float(16|32)( b?float(16|32))*",
     "uses": "tensor cores",
     "ceiling": r"\w+",
     "sums": "in C",
@@ -26,6 +27,7 @@ _FORMS = {
 }
 _EXAMPLES = (
     "'flags --layout row,col,row', 'place 3', 'needs sm_80', 'tune TILE 8 16 32', 'takes strides', "
+    "'takes a bias', 'takes batches', 'types float16 bfloat16', "
     "'uses tensor cores', 'sums in C' or 'ceiling fp32'"
 )
 
@@ -45,13 +47,16 @@ class Declaration:
     is_portable: bool = False  # written with portable.cuh, so it takes any algebra and runs on OpenCL
     flags: LaunchFlags = field(default_factory=LaunchFlags)
     takes_half: bool = False  # a portable file that tells stored elements from those it computes with
+    takes_bias: bool = False
+    takes_batches: bool = False
+    dtypes: tuple[str, ...] = ("float32",)  # of a file that is not portable; the first is its default
 
 
 def read_declaration(path: Path) -> Declaration:
     text = read_text(path)
     lines, code = text.split("\n"), without_comments(text)
     facts: dict[str, str] = {}
-    space, flags = {}, LaunchFlags()
+    space, flags, taken = {}, LaunchFlags(), set()
     for number, line in enumerate(lines, start=1):
         if not (match := re.match(r"\s*//\s*ladder:\s*(\S*)\s*(.*?)\s*$", line)):
             continue
@@ -61,6 +66,8 @@ def read_declaration(path: Path) -> Declaration:
         if word == "tune":
             name, *values = rest.split()
             space[name] = tuple(values)
+        if word == "takes":
+            taken.add(rest)
         if word == "flags":
             try:
                 flags = parse_flags(rest).over(flags)
@@ -71,7 +78,10 @@ def read_declaration(path: Path) -> Declaration:
         summary=lines[0].removeprefix("//").strip() if lines[0].startswith("//") else "",
         place=int(facts["place"]) if "place" in facts else None,
         needs=facts.get("needs", ""),
-        takes_strides="takes" in facts,
+        takes_strides="strides" in taken,
+        takes_bias="a bias" in taken,
+        takes_batches="batches" in taken,
+        dtypes=tuple(facts.get("types", "float32").split()),
         tensor_cores="uses" in facts,
         ceiling=facts.get("ceiling", "" if "uses" in facts else "fp32"),
         space=space,

@@ -14,7 +14,7 @@ from harness.model.device import Device
 from harness.model.element import ELEMENT_TYPES
 from harness.model.plan import Entry, Plan
 from harness.model.problem import Operation, Problem
-from harness.model.repack import for_each_member, with_packed_copies
+from harness.model.repack import for_each_member, with_bias_in_c, with_packed_copies
 from harness.model.result import Result, Status, status_of
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions, Source
@@ -51,6 +51,8 @@ class Kernel:
     any_semiring: bool = False
     sums_in_c: bool = False  # so a C that is narrower than the accumulator has to be widened for it
     for_comparison: bool = False  # it is known to miss the error limit, and keeps its speed all the same
+    takes_bias: bool = False
+    takes_batches: bool = False
 
     @property
     def is_ours(self) -> bool:
@@ -110,8 +112,7 @@ class Kernel:
         macros = algebra.macros() | algebra.storage_macros(ELEMENT_TYPES[problem.dtype], problem.c_element)
         return Entries(self.path, self.params, macros, load)
 
-    def plan(self, problem: Problem, device: Device, load: Callable[[Source, str], Entry]) -> Plan:
-        """`load` compiles a source and returns one of its entries."""
+    def _require_runnable(self, problem: Problem, device: Device) -> None:
         if not device.supports(self.needs):
             raise Unavailable(f"needs {self.needs}, and {device.name} is sm_{device.arch}")
         if not self.computes(problem.algebra):
@@ -120,33 +121,50 @@ class Kernel:
                 "InputElement and OutputElement, as in k2" if self.any_semiring else "a portable kernel, such as k2"
             )
             raise Unavailable(f"computes {own} only; {problem.algebra} needs {needed}")
-        if self.supported.dtypes and problem.c_element.name != self.supported.dtypes[1]:
-            raise Unavailable(f"its C is {self.supported.dtypes[1]}, not {problem.c_element.name}")
+        if self.path and not self.any_semiring:
+            inputs, output = self.supported.dtypes or (problem.dtype, problem.dtype)
+            if problem.c_element.name != (own_c := problem.dtype if output == inputs else output):
+                raise Unavailable(f"its C is {own_c}, not {problem.c_element.name}")
+        if problem.dtype == "bfloat16" and self.tensor_cores and not device.supports("sm_80"):
+            raise Unavailable(f"bfloat16 on tensor cores needs sm_80, and {device.name} is sm_{device.arch}")
         self.require_supported(problem)
+
+    def _plan_of_any(self, problem: Problem, device: Device, load: Callable[[Source, str], Entry]) -> Plan:
+        """Whatever the kernel does not take itself is done around it: a batch, a bias, a layout."""
+        entries, needs_wide_c = self.entries(problem, load), self.sums_in_c and problem.c_element != problem.accumulator
+        takes_layout = self.takes_strides and not needs_wide_c and not (problem.trans_c and self.path)
+        takes_extras = takes_layout and (self.path is None or problem.algebra.is_ordinary)
 
         def planned(one: Problem) -> Plan:
             return self.planner(one, device, self.entries(one, load))
 
-        def through_copies(one: Problem) -> Plan:
-            solved = self.supported.stored(one)
-            if needs_wide_c:
-                solved = replace(solved, c_dtype=problem.accumulator.name)
-            return with_packed_copies(one, self.entries(one, load), planned, solved)
+        if problem.batch > 1 and not (takes_extras and self.takes_batches):
+            device = device.starting_at(*(each.batch_stride * each.element.itemsize for each in problem.operands.values()))
+            return for_each_member(self._plan_of_any(problem.member(), device, load), problem)
+        if problem.bias and not (takes_extras and self.takes_bias):
+            return with_bias_in_c(problem, entries, lambda plain: self._plan_of_any(plain, device, load))
+        if takes_layout:
+            return planned(problem)
+        solved = self.supported.stored(problem)
+        if needs_wide_c:
+            solved = replace(solved, c_dtype=problem.accumulator.name)
+        return with_packed_copies(problem, entries, planned, solved)
 
-        member, needs_wide_c = problem.member(), self.sums_in_c and problem.c_element != problem.accumulator
+    def plan(self, problem: Problem, device: Device, load: Callable[[Source, str], Entry]) -> Plan:
+        """`load` compiles a source and returns one of its entries."""
+        self._require_runnable(problem, device)
         if problem.m == 0 or problem.n == 0:
             with suppress(Declined):
-                through_copies(replace(member.packed(), m=1, n=1))  # it still has to compile
+                self._plan_of_any(replace(problem.member().packed(), m=1, n=1), device, load)  # it still has to compile
             return Plan()
-        takes_it = self.takes_strides and not needs_wide_c and not (problem.trans_c and self.path)
-        plan = planned(member) if takes_it else through_copies(member)
-        plan = replace(plan, steps=tuple(step for step in plan.steps if not step.is_empty))
-        for step in plan.steps:
+        plan = self._plan_of_any(problem, device, load)
+        steps = tuple(step.on(device) for step in plan.steps if not step.is_empty)
+        for step in steps:
             step.require_fit(device)
-        return for_each_member(plan, problem)
+        return replace(plan, steps=steps)
 
     def result(self, problem: Problem, settings: RunSettings, device: str, status: Status, **fields: Any) -> Result:
-        ceiling = self.ceiling if problem.algebra.is_ordinary else ""
+        ceiling = self.ceiling if problem.algebra.is_ordinary or "float32" not in self.dtypes else ""
         return Result(
             self.name,
             problem.m,

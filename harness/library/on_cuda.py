@@ -11,6 +11,7 @@ from harness.backends.cuda.stream import Stream
 from harness.errors import BadInput
 from harness.library.product import PLANS_KEPT, Product
 from harness.library.view import View
+from harness.model.plan import Pointer
 
 SCRATCH_ALIGNMENT = 256
 THREAD_STREAM = 2  # CU_STREAM_PER_THREAD
@@ -21,17 +22,19 @@ class Launches:
 
     def __init__(self, context: Context, product: Product) -> None:
         plan = product.plan(context.device, context.load)
-        self._context, self._launches = context, [context.pack(step) for step in plan.passes]
         self._offsets, self.scratch_bytes = {}, 0
         for name, nbytes in plan.scratch.items():
             self._offsets[name] = self.scratch_bytes
             self.scratch_bytes += nbytes + -nbytes % SCRATCH_ALIGNMENT
+        self.program = context.program(plan.passes, self._locate)
+
+    def _locate(self, pointer: Pointer) -> tuple[int, int]:
+        if pointer.buffer in self._offsets:
+            return 3, self._offsets[pointer.buffer] + pointer.offset
+        return "ABC".index(pointer.buffer), pointer.offset
 
     def start(self, views: Sequence[View], scratch: int, stream: int) -> None:
-        addresses = {"A": views[0].address, "B": views[1].address, "C": views[2].address}
-        for name, offset in self._offsets.items():
-            addresses[name] = scratch + offset
-        self._context.start(self._launches, addresses, stream)
+        self.program.start([*(view.address for view in views), scratch], stream)
 
 
 prepared = functools.lru_cache(PLANS_KEPT)(Launches)

@@ -1,7 +1,12 @@
 """What plans and workflows may know about the thing that runs kernels."""
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+from harness.errors import BadInput
+
+SHARED_BYTES = {75: 64 * 1024, 80: 163 * 1024, 86: 99 * 1024, 89: 99 * 1024}  # the most that a block may have
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,19 @@ class Device:
     versions: Mapping[str, str] = field(default_factory=dict)
     note: str = ""  # why this device was chosen, when the user may have hoped for another
     broken_routines: tuple[str, ...] = ()  # their library is installed, and does not start
+    ceilings: Mapping[str, float] = field(default_factory=dict)  # of a CUDA card: "fp32", "read" and "split_mma"
+
+    def as_arch(self, arch: int) -> "Device":
+        """This device as a stand-in: plans see the older one's instructions and shared memory, and this one's speed."""
+        if arch not in SHARED_BYTES or arch > (self.arch or arch):
+            known = ", ".join(f"sm_{each}" for each in SHARED_BYTES if each <= (self.arch or each))
+            raise BadInput(f"{self.name} can stand in for {known or 'no other card'}, not for sm_{arch}")
+        shared_bytes = min(self.shared_bytes, SHARED_BYTES[arch])
+        return replace(self, name=f"{self.name} as a stand-in for sm_{arch}", arch=arch, shared_bytes=shared_bytes)
+
+    def starting_at(self, *offsets: int) -> "Device":
+        """For matrices that start so many bytes past an aligned address."""
+        return replace(self, alignment=math.gcd(self.alignment, *offsets))
 
     def supports(self, needs: str) -> bool:
         """`sm_80` means that or later; `sm_90a` means exactly that."""

@@ -78,6 +78,7 @@ class Pass:
     grid: tuple[int, ...]
     arguments: tuple[Argument, ...]
     place: SourceLine | None = None  # of a user's own launch
+    starts_early: bool = False  # before the kernel ahead of it has ended; it calls wait_for_earlier_kernels() first
 
     routine: ClassVar[str] = "kernel"
     runs_host_code: ClassVar[bool] = False
@@ -93,6 +94,10 @@ class Pass:
             return move(argument) if isinstance(argument, Pointer) else argument
 
         return replace(self, arguments=tuple(map(moved, self.arguments)))
+
+    def on(self, device: Device) -> "Pass":
+        """Before sm_90, a kernel starts when the one ahead of it has ended."""
+        return self if device.supports("sm_90") else replace(self, starts_early=False)
 
     @property
     def grid3(self) -> tuple[int, ...]:
@@ -130,6 +135,9 @@ class Call:
 
     def redirected(self, move: Callable[[Pointer], Pointer]) -> "Call":
         return replace(self, pointers=tuple(map(move, self.pointers)))
+
+    def on(self, device: Device) -> "Call":
+        return self
 
     def require_fit(self, device: Device) -> None:
         if self.routine not in device.routines:
@@ -192,6 +200,11 @@ def output(problem: Problem, buffer: str = "C") -> Argument:
     return (Pointer(buffer), problem.m, problem.n, alpha, beta, np.int64(problem.c.row_stride))
 
 
+def epilogue(problem: Problem, buffer: str = "C") -> Argument:
+    """struct Epilogue in epilogue.cuh."""
+    return (output(problem, buffer), Pointer("bias") if problem.bias else np.uint64(0))
+
+
 def one_block_a_tile(kernel: Entry, problem: Problem) -> Plan:
     """One pass of a `matMult` or a `matVec`, on packed matrices."""
     sizes = (problem.m, problem.k) if kernel.name == "matVec" else (problem.m, problem.n, problem.k)
@@ -228,6 +241,12 @@ def lay_out(arguments: tuple[Argument, ...]) -> tuple[bytearray, list[tuple[int,
         else:
             packed += scalar(argument).tobytes()
     return packed, pointers
+
+
+def argument_offsets(arguments: tuple[Argument, ...]) -> tuple[int, ...]:
+    """Where each starts in that block."""
+    ends = (len(lay_out(arguments[:count])[0]) for count in range(len(arguments)))
+    return tuple(end + -end % _alignment(argument) for end, argument in zip(ends, arguments, strict=True))
 
 
 def pack_arguments(arguments: tuple[Argument, ...], addresses: Mapping[str, int]) -> bytes:

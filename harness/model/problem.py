@@ -121,6 +121,7 @@ class Problem:
     batch: int = 1
     batch_strides: tuple[int, int, int] | None = None  # of A, B and C, in elements; None means no gap
     trans_c: bool = False
+    bias: bool = False  # a buffer "bias" of n elements is added to every row of C; only the library call has one
 
     def __post_init__(self) -> None:
         for size in (self.m, self.n, self.k):

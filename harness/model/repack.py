@@ -2,15 +2,19 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from harness.model.device import Device
 from harness.model.element import ElementType
 from harness.model.plan import Entry, EntryFinder, Macros, Pass, Plan, Pointer, strided
 from harness.model.problem import Layout, Operand, Problem
+from harness.model.tensor_map import ALIGNMENT, has_aligned_rows
 from harness.system.paths import SUPPORT
 
 COPY_KERNEL = SUPPORT / "copy_matrix.cu"
+PADDED_TO = 64  # elements, of an aligned copy's rows: whole cache lines
 
 Copier = Callable[[ElementType, ElementType], Entry]  # copy_matrix, from one type to another
 
@@ -50,6 +54,14 @@ def _lie_alike(one: Operand, other: Operand) -> bool:
     return one.element == other.element and (both_packed or one.layout == other.layout)
 
 
+def _copier(problem: Problem, entry: EntryFinder) -> Copier:
+    def copier(source: ElementType, target: ElementType) -> Entry:
+        macros: Macros = problem.algebra.storage_macros(source, target)
+        return entry("copy_matrix", COPY_KERNEL, **macros)
+
+    return copier
+
+
 def with_packed_copies(
     problem: Problem, entry: EntryFinder, plan_packed: Callable[[Problem], Plan], solved: Problem | None = None
 ) -> Plan:
@@ -57,16 +69,35 @@ def with_packed_copies(
 
     `solved` is the problem as the kernel takes it, if that is not simply packed.
     """
-
-    def copier(source: ElementType, target: ElementType) -> Entry:
-        macros: Macros = problem.algebra.storage_macros(source, target)
-        return entry("copy_matrix", COPY_KERNEL, **macros)
-
     solved = solved or problem.packed()
     outside = {
         name: operand for name, operand in problem.operands.items() if not _lie_alike(operand, solved.operands[name])
     }
-    return _staged(plan_packed(solved), solved, outside, copier)
+    return _staged(plan_packed(solved), solved, outside, _copier(problem, entry))
+
+
+def with_aligned_copies(
+    problem: Problem, device: Device, entry: EntryFinder, plan_aligned: Callable[[Problem], Plan], mapped: str = "ABC"
+) -> Plan:
+    """For a kernel that has a tensor map of each matrix in `mapped`. One that no map can describe is copied."""
+    outside = {
+        name: operand
+        for name, operand in problem.operands.items()
+        if name in mapped and (device.alignment % ALIGNMENT or not has_aligned_rows(operand))
+    }
+    packed = replace(problem, lda=None, ldb=None, ldc=None).layouts
+    rows = {name: max(packed[name].leading, 1) for name in outside}
+    leading: dict[str, Any] = {f"ld{name.lower()}": row + -row % PADDED_TO for name, row in rows.items()}
+    solved = replace(problem, **leading)
+    return _staged(plan_aligned(solved), solved, outside, _copier(problem, entry))
+
+
+def with_bias_in_c(problem: Problem, entry: EntryFinder, plan_plain: Callable[[Problem], Plan]) -> Plan:
+    """For a kernel that takes no bias: a first pass makes C = beta * C + bias, and the product is added to that."""
+    kernel, c = entry("add_bias", SUPPORT / "add_bias.cu"), problem.c
+    arguments = (strided("C", c), Pointer("bias"), problem.algebra.element(problem.beta))
+    plain = plan_plain(replace(problem, bias=False, beta=1.0))
+    return replace(plain, steps=(Pass(kernel, (kernel.tiles(c.rows, c.cols),), arguments), *plain.steps))
 
 
 def for_each_member(plan: Plan, problem: Problem) -> Plan:

@@ -12,3 +12,4 @@ class Target:
     backend: str = "auto"
     device: int = 0
     options: CompilerOptions = field(default_factory=CompilerOptions)
+    as_arch: int | None = None  # plan for this older architecture, on the device that is here

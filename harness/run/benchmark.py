@@ -160,7 +160,8 @@ def _judged(space: Workspace, examiner: Examiner) -> Run:
 
 def _run(backend: Backend, kernel: Kernel, examiner: Examiner, settings: RunSettings) -> Run:
     inputs, problem = examiner.inputs, examiner.inputs.problem
-    plan, seconds = kernel.plan(problem, backend.device, backend.load), settings.time_limit(problem, backend.device)
+    plan = kernel.plan(problem, backend.device.starting_at(settings.misalign * problem.element_bytes), backend.load)
+    seconds = settings.time_limit(problem, backend.device)
     if problem.alpha == 0 and kernel.is_ours:
         inputs = inputs.without("A", "B")
     timed = settings.time and backend.device.timed and bool(plan.steps)

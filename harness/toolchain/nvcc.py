@@ -198,6 +198,21 @@ def compile_recorder(options: CompilerOptions) -> Path:
     return cached_file("launcher", "recorder", build, find_nvcc().version, *(path.read_bytes() for path in files))
 
 
+def compile_native_launcher() -> Path:
+    """The library that starts every launch. nvcc knows where the toolkit's headers are, and which compiler to call."""
+    files = (CU / "native" / "launches.cpp", SUPPORT / "tensor_map.h")
+    options = ["-std=c++17", "-O2", "--shared", "--cudart=none", "--cudadevrt=none", "--no-device-link"]
+    options += [] if os.name == "nt" else ["-Xcompiler=-fPIC"]
+
+    def build(library: Path) -> None:
+        done = subprocess.run([find_nvcc().program, *options, files[0], "-o", library], capture_output=True)
+        if done.returncode != 0:
+            errors = first_errors((done.stdout + done.stderr).decode(errors="replace"), 3)
+            raise Unavailable(f"the code that launches kernels does not compile here: {errors}")
+
+    return cached_file("native", "launches.so", build, find_nvcc().version, *(path.read_bytes() for path in files))
+
+
 def optimised_ptx(source: Source, options: CompilerOptions) -> Path:
     if source.is_ptx:
         text = with_own_lines(read_text(source.path), source.path)

@@ -277,6 +277,10 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
         return launch(&job) ? CUDA_ERROR_LAUNCH_FAILED : OK;
     });
 }
+CUresult cuLaunchKernelEx(const CUlaunchConfig* at, CUfunction function, void** listed, void** extra) {
+    return cuLaunchKernel(function, at->gridDimX, at->gridDimY, at->gridDimZ, at->blockDimX, at->blockDimY,
+                          at->blockDimZ, at->sharedMemBytes, at->hStream, listed, extra);
+}
 
 // The emulator's own description, of two-byte elements. The address has to be a real one by now.
 CUresult cuTensorMapEncodeTiled(CUtensorMap* out, CUtensorMapDataType type, cuuint32_t rank, void* address,
@@ -295,7 +299,8 @@ CUresult cuTensorMapEncodeTiled(CUtensorMap* out, CUtensorMapDataType type, cuui
 }
 
 // cuda-bindings finds every function this way. cuda.h has added _v2 to many of the names above.
-CUresult cuGetProcAddress(const char* name, void** function, int, cuuint64_t, CUdriverProcAddressQueryResult*) {
+CUresult cuGetProcAddress(const char* name, void** function, int, cuuint64_t, CUdriverProcAddressQueryResult* found) {
+    if (found) *found = CU_GET_PROC_ADDRESS_SUCCESS;
     void* self = dlopen("libcuda.so.1", RTLD_NOW);
     const bool is_renamed = std::string(name).rfind("cuCtxGetDevice", 0) && strcmp(name, "cuCtxSynchronize");
     *function = is_renamed ? dlsym(self, (std::string(name) + "_v2").c_str()) : nullptr;

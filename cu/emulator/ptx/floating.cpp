@@ -71,14 +71,24 @@ double computed(int operation, double a, double b, double c, int flags) {
     }
 }
 
+// An exact sum of zero is -0 when rounding down, unless both terms are +0. That is the negated sum of negated terms.
+double computed_down(int operation, double a, double b, double c, int flags) {
+    if (operation == ADD || operation == SUB) return -computed(operation, -a, -b, c, flags);
+    return operation == FMA ? -computed(FMA, -a, b, -c, flags) : computed(operation, a, b, c, flags);
+}
+
+// A card has one NaN for results in FP32.
+uint64_t result_bits(float value) { return value == value ? as<uint64_t>(value) : 0x7fffffff; }
+uint64_t result_bits(double value) { return as<uint64_t>(value); }
+
 }  // namespace
 
 // The common ones: rounded to nearest, with no flags.
-#define PLAIN(suffix, T, fused)                                               \
-    HANDLER(add_##suffix) { R(0) = as<uint64_t>(as<T>(R(1)) + as<T>(R(2))); } \
-    HANDLER(sub_##suffix) { R(0) = as<uint64_t>(as<T>(R(1)) - as<T>(R(2))); } \
-    HANDLER(mul_##suffix) { R(0) = as<uint64_t>(as<T>(R(1)) * as<T>(R(2))); } \
-    HANDLER(fma_##suffix) { R(0) = as<uint64_t>(fused(as<T>(R(1)), as<T>(R(2)), as<T>(R(3)))); }
+#define PLAIN(suffix, T, fused) \
+    HANDLER(add_##suffix) { R(0) = result_bits(as<T>(R(1)) + as<T>(R(2))); } \
+    HANDLER(sub_##suffix) { R(0) = result_bits(as<T>(R(1)) - as<T>(R(2))); } \
+    HANDLER(mul_##suffix) { R(0) = result_bits(as<T>(R(1)) * as<T>(R(2))); } \
+    HANDLER(fma_##suffix) { R(0) = result_bits(fused(as<T>(R(1)), as<T>(R(2)), as<T>(R(3)))); }
 PLAIN(f32, float, fmaf)
 PLAIN(f64, double, fma)
 
@@ -88,7 +98,8 @@ HANDLER(floating) {
     uint64_t result = 0;
     for (int shift = 0; shift < 16 * OPTION(1); shift += 16) {
         const auto operand = [&](int number) { return input(format, R(number) >> shift, flags); };
-        result |= output(format, computed(OPTION(2), operand(1), operand(2), operand(3), flags), OPTION(3), flags)
+        const auto compute = OPTION(3) == DOWN ? computed_down : computed;
+        result |= output(format, compute(OPTION(2), operand(1), operand(2), operand(3), flags), OPTION(3), flags)
                   << shift;
     }
     R(0) = result;

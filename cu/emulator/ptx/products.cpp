@@ -22,22 +22,31 @@ float accumulate_one(float sum, const float* a, const float* b, int depth) {
 
 WITH_AVX2_IF_THERE void add_to_columns(float* c, const float* a, const float* b, int m, int n, int depth) {
     constexpr int64_t EXPONENT = 0x7ffll << 52;
-    Doubles b_rows[MOST_DEPTH], products[MOST_DEPTH];
-    for (int k = 0; k < depth; k++) b_rows[k] = Doubles{b[k], b[depth + k], b[2 * depth + k], b[3 * depth + k]};
+    Doubles b_rows[MOST_DEPTH], b_powers[MOST_DEPTH];
+    bool is_finite = true;
+    for (int k = 0; k < depth; k++) {
+        b_rows[k] = Doubles{b[k], b[depth + k], b[2 * depth + k], b[3 * depth + k]};
+        b_powers[k] = Doubles(Words(b_rows[k]) & EXPONENT);  // as leading_bit
+    }
+    for (int i = 0; i < WIDTH * depth; i++) is_finite &= isfinite(b[i]);
     for (int row = 0; row < m; row++, a += depth, c += n) {
         const Doubles sums = __builtin_convertvector((Floats{c[0], c[1], c[2], c[3]}), Doubles);
-        Doubles largest = Doubles(Words(sums) & EXPONENT);  // rounded down to a power of two; Inf for a NaN too
+        Doubles largest = Doubles(Words(sums) & EXPONENT);
+        double of_row = 0;
         for (int k = 0; k < depth; k++) {
-            products[k] = double(a[k]) * b_rows[k];
-            const Doubles power = Doubles(Words(products[k]) & EXPONENT);
-            largest = power > largest ? power : largest;
+            const Doubles power = leading_bit(a[k]) * b_powers[k];
+            largest = power > largest ? power : largest, of_row += a[k];
         }
         const Doubles last_bit = largest * 0x1p-25, bits = 1 / last_bit;
-        Integers total = __builtin_convertvector(sums * bits, Integers);
-        for (int k = 0; k < depth; k++) total += __builtin_convertvector(products[k] * bits, Integers);
-        for (int i = 0; i < WIDTH; i++)
-            c[i] = largest[i] > 0 && largest[i] < INFINITY ? truncated(total[i] * last_bit[i])
-                                                           : accumulate_one(c[i], a, b + i * depth, depth);
+        Integers evens = __builtin_convertvector(sums * bits, Integers), odds = {};  // one int would overflow
+        for (int k = 0; k < depth; k += 2) {
+            evens += __builtin_convertvector(double(a[k]) * b_rows[k] * bits, Integers);
+            odds += __builtin_convertvector(double(a[k + 1]) * b_rows[k + 1] * bits, Integers);
+        }
+        for (int i = 0; i < WIDTH; i++) {
+            const bool is_usual = is_finite && isfinite(of_row) && largest[i] > 0 && largest[i] < INFINITY;
+            c[i] = is_usual ? truncated((double(evens[i]) + odds[i]) * last_bit[i]) : accumulate_one(c[i], a, b + i * depth, depth);
+        }
     }
 }
 

@@ -1,5 +1,5 @@
-// The arithmetic of a tensor core, as far as its error goes. Products are exact. Each term of the sum is cut off two
-// bits below the last bit of the largest, as on Hopper, and the result is truncated.
+// The arithmetic of Hopper's tensor cores. Products are exact, and are not normalised: a product's exponent is the sum
+// of its factors'. Each term is cut off 25 bits below the largest exponent, and the result is truncated.
 #pragma once
 #include <cuda_fp16.h>
 
@@ -14,17 +14,19 @@ inline float truncated(double sum) {
     return rounded_away ? __uint_as_float(__float_as_uint(nearest) - 1) : nearest;
 }
 
+// The largest power of two that is no larger than the value's magnitude. Inf for a NaN too.
+inline double leading_bit(double value) { return bit_cast<double>(bit_cast<uint64_t>(value) & 0x7ffull << 52); }
+
 template <int TERMS>
 float accumulate(float sum, const float* a, const float* b) {
-    double exact = sum, largest = fabs(exact);
+    double exact = sum, largest = leading_bit(sum);
     for (int k = 0; k < TERMS; k++) {
-        const double product = double(a[k]) * b[k];
-        exact += product, largest = fabs(product) > largest ? fabs(product) : largest;
+        const double power = leading_bit(a[k]) * leading_bit(b[k]);
+        exact += double(a[k]) * b[k], largest = power > largest ? power : largest;
     }
     if (largest == 0 || !isfinite(exact)) return exact;
-    const double last_bit = bit_cast<double>(bit_cast<uint64_t>(largest) & 0x7ffull << 52) * 0x1p-25,
-                 bits = 1 / last_bit;
-    int total = int(sum * bits);
+    const double last_bit = largest * 0x1p-25, bits = 1 / last_bit;
+    long long total = int(sum * bits);
     for (int k = 0; k < TERMS; k++) total += int(double(a[k]) * b[k] * bits);
     return truncated(total * last_bit);
 }

@@ -15,21 +15,21 @@ void read_operand_row(float* to, uint64_t descriptor, int row) {
     }
 }
 
-// One lane does the work of its warp, so that each operand is decoded once. A is a descriptor for halves, and each
-// lane's four registers for TF32.
-template <int COUNT, int PER_WORD, void (*unpack)(float*, uint32_t)>
+// One lane does the work of its warp, so that each operand is decoded once. A is a descriptor, or each lane's four
+// registers.
+template <int COUNT, int PER_WORD, void (*unpack)(float*, uint32_t), bool A_IN_REGISTERS = true>
 void run_wgmma(const Deferred& product) {
     meet_in_warp(~0u, const_cast<Deferred*>(&product), [](void* const* slots) {
         const auto of_lane = [&](int lane) { return *static_cast<Deferred*>(slots[lane]); };
         const Deferred first = of_lane(0);
         float rows[16][8 * PER_WORD], cols[2 * COUNT][8 * PER_WORD];
-        if (PER_WORD == 2) {
+        if (!A_IN_REGISTERS) {
             for (int i = 0; i < 16; i++)
                 read_operand_row<PER_WORD, unpack>(rows[i], first.first, thread_number() / LANES % 4 * 16 + i);
         } else {
             for (int lane = 0; lane < LANES; lane++)
                 for (int i = 0; i < 4; i++)
-                    unpack(&rows[lane / 4 + i % 2 * 8][lane % 4 + i / 2 * 4],
+                    unpack(&rows[lane / 4 + i % 2 * 8][(lane % 4 + i / 2 * 4) * PER_WORD],
                            reinterpret_cast<const uint32_t*>(of_lane(lane).first)[i]);
         }
         for (int j = 0; j < 2 * COUNT; j++) read_operand_row<PER_WORD, unpack>(cols[j], first.second, j);
@@ -53,7 +53,12 @@ inline void start_product(const Deferred& product) {
 
 template <int COUNT>
 void wgmma(float (&d)[COUNT], uint64_t a, uint64_t b, bool accumulate) {
-    emulator::start_product({emulator::run_wgmma<COUNT, 2, emulator::unpack_halves>, d, a, b, accumulate});
+    emulator::start_product({emulator::run_wgmma<COUNT, 2, emulator::unpack_halves, false>, d, a, b, accumulate});
+}
+
+template <int COUNT>
+void wgmma(float (&d)[COUNT], const uint32_t (&a)[4], uint64_t b, bool accumulate) {
+    emulator::start_product({emulator::run_wgmma<COUNT, 2, emulator::unpack_halves>, d, uintptr_t(a), b, accumulate});
 }
 
 template <int COUNT>

@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -10,15 +10,15 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver
 
-from harness.backends.cuda.launches import PackedLaunch
+from harness.backends.cuda.launches import Locate, Program
 from harness.backends.cuda.status import checked, looked_up
-from harness.backends.cuda.tensor_maps import encoded
 from harness.kernels.wrapped import declaration_bytes, declared_entry
 from harness.model.device import Device
 from harness.model.plan import Entry, Pass
 from harness.model.source import CompilerOptions, Source
 from harness.toolchain.nvcc import compile_offline, symbol_in
 
+PROGRAMS_KEPT = 64
 POOL_KEEPS = 2**30  # bytes of free scratch memory that are not given back to the driver
 
 
@@ -59,6 +59,7 @@ class Context:
         self._modules: dict[Source, tuple[Any, Path]] = {}  # each with its cubin
         self._entries: dict[tuple[Source, str], Entry] = {}
         self._functions: dict[Entry, Any] = {}
+        self._programs: dict[tuple[int | str, ...], tuple[Program, tuple[Pass, ...]]] = {}
         self._shared_limits: dict[tuple[Source, str], int] = {}
         with self:
             card = checked(driver.cuCtxGetDevice())
@@ -106,18 +107,22 @@ class Context:
                 _require_cluster(function, entry.cluster)
         return function
 
-    def pack(self, step: Pass) -> PackedLaunch:
-        if step.entry not in self._functions:
-            self._functions[step.entry] = self._function(step.entry)
-        return PackedLaunch(step, self._functions[step.entry])
+    def program(self, passes: Sequence[Pass], locate: Locate) -> Program:
+        for step in passes:
+            if step.entry not in self._functions:
+                self._functions[step.entry] = self._function(step.entry)
+        return Program(int(self._handle), [(step, int(self._functions[step.entry])) for step in passes], locate)
 
-    def start(self, launches: Iterable[PackedLaunch], addresses: Mapping[str, int], stream: int) -> None:
-        """Queues them, and does not wait."""
-        with self:
-            for launch in launches:
-                words = launch.words(addresses, encoded)
-                start = words.buffer_info()[0]
-                checked(driver.cuLaunchKernel(*launch.shape, stream, *((start, 0) if launch.is_list else (0, start))))
+    def start(self, passes: Sequence[Pass], addresses: Mapping[str, int], stream: int) -> None:
+        """Queues them, and does not wait. A benchmark starts the same passes on many sets of buffers."""
+        names = list(addresses)
+        key = (*map(id, passes), *names)
+        if (known := self._programs.get(key)) is None:
+            if len(self._programs) >= PROGRAMS_KEPT:
+                self._programs.clear()
+            program = self.program(passes, lambda pointer: (names.index(pointer.buffer), pointer.offset))
+            known = self._programs[key] = program, tuple(passes)  # which keeps their ids from being used again
+        known[0].start(list(addresses.values()), stream)
 
     @functools.cached_property
     def _pool(self) -> Any:

@@ -22,8 +22,8 @@ from harness.model.problem import Problem
 MATH_MODES = {"cublas": 0, "cublas_tf32": 3}
 
 FP32_REDUCTIONS = 16  # added to a mode, it keeps cuBLAS from adding up slices of K in C's 16 bits
-DATA_TYPES = {"float32": 0, "float16": 2, "bfloat16": 14}  # cudaDataType
-COMPUTE_32F, DEFAULT_ALGORITHM = 68, -1
+DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 14}  # cudaDataType
+COMPUTE_32F, COMPUTE_64F, DEFAULT_ALGORITHM = 68, 70, -1
 WORKSPACE_BYTES = 2**25  # what NVIDIA recommends for Hopper; earlier cards ask for less
 
 
@@ -72,19 +72,25 @@ class Cublas:
             self._api._libcublas.cublasSetWorkspace_v2(ctypes.c_void_p(self._handle), *workspace)
         )
 
-    def _gemm_ex(self, problem: Problem, a: int, lda: int, b: int, ldb: int, c: int, ldc: int) -> None:
-        """scikit-cuda has no wrapper for it."""
-        pointer, inputs, output = ctypes.c_void_p, DATA_TYPES[problem.dtype], DATA_TYPES[problem.c_element.name]
-        alpha, beta = (ctypes.byref(ctypes.c_float(scalar)) for scalar in (problem.alpha, problem.beta))
+    def _gemm_ex(self, problem: Problem, a: tuple[int, ...], b: tuple[int, ...], c: tuple[int, ...]) -> None:
+        """For 16 bits, and for batches. Each matrix is its address, leading dimension and batch stride."""
+        library, is_double = self._api._libcublas, problem.dtype == "float64"
+        number = ctypes.c_double if is_double else ctypes.c_float
+        alpha, beta = (ctypes.byref(number(scalar)) for scalar in (problem.alpha, problem.beta))
+
+        def matrix(dtype: str, address: int, leading: int, stride: int) -> tuple[Any, ...]:
+            described = (ctypes.c_void_p(address), DATA_TYPES[dtype], leading)
+            return described if problem.batch == 1 else (*described, ctypes.c_longlong(stride))
+
         shape = (int(problem.trans_b), int(problem.trans_a), problem.n, problem.m, problem.k)
-        operands = (alpha, pointer(b), inputs, ldb, pointer(a), inputs, lda, beta, pointer(c), output, ldc)
-        status = self._api._libcublas.cublasGemmEx(
-            pointer(self._handle), *shape, *operands, COMPUTE_32F, DEFAULT_ALGORITHM
-        )
-        self._api.cublasCheckStatus(status)
+        operands = (alpha, *matrix(problem.dtype, *b), *matrix(problem.dtype, *a), beta, *matrix(problem.c_element.name, *c))
+        call, count = (library.cublasGemmEx, ()) if problem.batch == 1 else (library.cublasGemmStridedBatchedEx, (problem.batch,))
+        how = (COMPUTE_64F if is_double else COMPUTE_32F, DEFAULT_ALGORITHM)
+        self._api.cublasCheckStatus(call(ctypes.c_void_p(self._handle), *shape, *operands, *count, *how))
 
     def _multiply(self, problem: Problem, a: int, b: int, c: int) -> None:
         """cuBLAS is column-major, so it is asked for the transpose: C' = B' * A'."""
+        a_stride, b_stride, c_stride = (operand.batch_stride for operand in problem.operands.values())
         if problem.trans_c:
             sides: dict[str, Any] = {
                 "m": problem.n,
@@ -92,6 +98,7 @@ class Cublas:
                 "lda": problem.ldb,
                 "ldb": problem.lda,
                 "op": "gemm",
+                "batch_strides": (b_stride, a_stride, c_stride),
             }
             flipped = replace(problem, trans_a=not problem.trans_b, trans_b=not problem.trans_a, trans_c=False, **sides)
             return self._multiply(flipped, b, a, c)
@@ -103,8 +110,8 @@ class Cublas:
         gemm, gemv = (
             (api.cublasDgemm, api.cublasDgemv) if problem.dtype == "float64" else (api.cublasSgemm, api.cublasSgemv)
         )
-        if problem.operands["A"].element.is_half:
-            self._gemm_ex(problem, a, lda, b, ldb, c, ldc)
+        if problem.operands["A"].element.is_half or problem.batch > 1:
+            self._gemm_ex(problem, (a, lda, a_stride), (b, ldb, b_stride), (c, ldc, c_stride))
         elif problem.op == "gemv" and k > 0:  # GEMV leaves y unscaled when A has no columns
             form = ("n", m, k) if problem.trans_a else ("t", k, m)
             gemv(handle, *form, alpha, a, lda, b, problem.b.row_stride, beta, c, ldc)

@@ -11,6 +11,7 @@ import pycuda.driver as cuda
 from cuda.bindings import driver
 
 from harness.backends.cuda import functions, replays, streams
+from harness.backends.cuda.ceilings import ceilings_for_plans
 from harness.backends.cuda.context import Context, start_download, start_upload
 from harness.backends.cuda.cublas import MATH_MODES, BrokenCublas, Cublas
 from harness.backends.cuda.sensors import Sensors
@@ -51,7 +52,7 @@ class Gpu(Stream, Backend):
         self._staging, self._sensors = Staging(self.pinned, self.finish), Sensors(self._card.pci_bus_id())
         self._timed_eagerly = False
         self._runners: dict[str, Callable[[Any, Mapping[str, int], int], None]] = {
-            Pass.routine: lambda step, *where: self.context.start([self.context.pack(step)], *where),
+            Pass.routine: self._start,
             ROUTINE: functools.partial(functions.call, target.device),
             **dict.fromkeys(MATH_MODES, lambda *call: self._cublas.run(*call)),
         }
@@ -67,7 +68,10 @@ class Gpu(Stream, Backend):
             routines=(*MATH_MODES, ROUTINE),
             broken_routines=tuple(MATH_MODES) if broken else (),
             versions=versions,
+            ceilings=ceilings_for_plans(self, self.stopwatch),
         )
+        if target.as_arch:
+            self.device = self.device.as_arch(target.as_arch)
 
     @functools.cached_property
     def _cublas(self) -> Cublas:
@@ -97,6 +101,9 @@ class Gpu(Stream, Backend):
 
     def download(self, array: np.ndarray, address: int) -> None:
         self._staging.download(array, lambda part, at: start_download(part, address + at, self.handle))
+
+    def _start(self, step: Pass, addresses: Mapping[str, int], stream: int) -> None:
+        self.context.start([step], addresses, stream)
 
     def launch(self, plan: Plan, buffers: Buffers, stream: int | None = None) -> None:
         addresses = {name: address_of(buffer) for name, buffer in buffers.items()}

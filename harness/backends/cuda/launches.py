@@ -1,48 +1,92 @@
-"""A launch, packed once, so that starting it only has to write in its buffers' addresses."""
+"""Launches, packed once for cu/native/launches.cpp, so that starting them takes one call into compiled code."""
 
-from array import array
-from collections.abc import Callable, Mapping
+import ctypes
+import functools
+from collections.abc import Callable, Iterable, Sequence
+from ctypes import c_int64, c_uint32, c_uint64, c_void_p
 from typing import Any
 
-from harness.model.plan import Pass, lay_out
+import numpy as np
+from cuda.bindings import driver
 
-# cuLaunchKernel's `extra` is a list of these tags, each but the last followed by an address.
-_BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 0
-TENSOR_MAP_MARK, TENSOR_MAP_WORDS = 0x70616D2D726F736E, 16  # as in tensor_map.h
+from harness.backends.cuda.status import checked
+from harness.model import tensor_map
+from harness.model.plan import Pass, Pointer, argument_offsets, lay_out
+from harness.toolchain.nvcc import compile_native_launcher
+
+_DRIVER = ("cuCtxGetCurrent", "cuCtxPushCurrent", "cuCtxPopCurrent", "cuTensorMapEncodeTiled", "cuLaunchKernelEx")
+_DRIVER_VERSION = 12000  # whose signatures these have
+
+# Where a plan's pointer lies among the buffers that a call is given: which one, and how many bytes into it.
+Locate = Callable[[Pointer], tuple[int, int]]
 
 
-class PackedLaunch:
-    """One block of 64-bit words: cuLaunchKernel's `extra` list and the arguments' size, then the arguments.
+class _List(ctypes.Structure):
+    _fields_ = (("items", c_void_p), ("count", c_uint64))
 
-    A recorded launch starts with a list of its arguments' addresses instead, and the driver lays those out itself.
-    """
 
-    def __init__(self, step: Pass, function: Any) -> None:
-        self.shape = (function, *step.grid3, *step.entry.block3, step.entry.shared_bytes)
-        (packed, pointers), offsets = lay_out(step.arguments), step.entry.parameter_offsets
-        self.is_list = bool(offsets)
-        first = len(offsets) if offsets else 6
-        if offsets:
-            self._words, self._own = array("Q", (8 * first + offset for offset in offsets)), range(first)
-        else:
-            self._words, self._own = (
-                array("Q", (_BUFFER_POINTER, 8 * first, _BUFFER_SIZE, 8 * 5, _END, len(packed))),
-                range(1, 4, 2),
-            )
-        self._words.frombytes(packed + bytes(-len(packed) % 8))
-        self._pointers = [(first + at // 8, pointer.buffer, pointer.offset) for at, pointer in pointers]
-        self._tensor_maps = [
-            slice(at, at + TENSOR_MAP_WORDS) for at, word in enumerate(self._words) if word == TENSOR_MAP_MARK
-        ]
+class _Launch(ctypes.Structure):
+    _fields_ = (
+        ("function", c_void_p),
+        ("grid", c_uint32 * 3),
+        ("block", c_uint32 * 3),
+        ("shared_bytes", c_uint32),
+        ("starts_early", c_uint32),
+        *((name, _List) for name in ("arguments", "patches", "tensor_maps", "parameters")),
+    )
 
-    def words(self, addresses: Mapping[str, int], encode: Callable[[bytes], bytes]) -> "array[int]":
-        """`encode` turns the description of a tensor map into the real one."""
-        words = self._words[:]  # each call has its own, so threads need no lock
-        start = words.buffer_info()[0]
-        for word in self._own:
-            words[word] += start
-        for word, buffer, offset in self._pointers:
-            words[word] = addresses[buffer] + offset
-        for place in self._tensor_maps:
-            words[place] = array("Q", encode(words[place].tobytes()))
-        return words
+
+class _Program(ctypes.Structure):
+    _fields_ = (("driver", c_void_p), ("context", c_void_p), ("launches", _List))
+
+
+@functools.cache
+def native_start() -> Any:
+    """ladder_start(program, buffers, stream)."""
+    start = ctypes.CDLL(str(compile_native_launcher())).ladder_start
+    start.argtypes = (c_void_p, c_void_p, c_void_p)
+    return start
+
+
+@functools.cache
+def _driver_functions() -> ctypes.Array:
+    found = (checked(driver.cuGetProcAddress(name.encode(), _DRIVER_VERSION, 0)) for name in _DRIVER)
+    return (c_void_p * len(_DRIVER))(*map(int, found))
+
+
+class Program:
+    """struct Program, and all that it points to."""
+
+    def __init__(self, context: int, launches: Iterable[tuple[Pass, int]], locate: Locate) -> None:
+        """Each launch is a pass and its CUfunction."""
+        self._kept: list[ctypes.Array] = []
+        packed = self._list(_Launch, [self._packed(step, function, locate) for step, function in launches])
+        self._program = _Program(ctypes.addressof(_driver_functions()), context, packed)
+        self.address, self._start = ctypes.addressof(self._program), native_start()
+
+    def _list(self, item: Any, values: Sequence[Any]) -> _List:
+        self._kept.append((item * len(values))(*values))
+        return _List(ctypes.addressof(self._kept[-1]), len(values))
+
+    def _packed(self, step: Pass, function: int, locate: Locate) -> _Launch:
+        arguments, pointers = lay_out(step.arguments)
+        words = np.frombuffer(arguments, np.uint64, len(arguments) // 8)
+        maps = (8 * np.flatnonzero(words == tensor_map.MARK)).tolist()
+        # A tensor map is aligned within the card's constant bank, so the driver must place the parameters around it.
+        parameters = step.entry.parameter_offsets or (argument_offsets(step.arguments) if maps else ())
+        return _Launch(
+            function,
+            step.grid3,
+            step.entry.block3,
+            step.entry.shared_bytes,
+            step.starts_early,
+            self._list(ctypes.c_uint8, arguments),
+            self._list(c_int64 * 3, [(at, *locate(pointer)) for at, pointer in pointers]),
+            self._list(c_int64, maps),
+            self._list(c_int64, parameters),
+        )
+
+    def start(self, buffers: Sequence[int], stream: int) -> None:
+        """Queues the launches, and does not wait."""
+        if status := self._start(self.address, (c_uint64 * len(buffers))(*buffers), stream):
+            checked((driver.CUresult(status),))

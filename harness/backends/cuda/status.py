@@ -8,7 +8,7 @@ from harness.errors import CompileError, Crash, LadderError, LaunchError, Unavai
 
 
 def _statuses(names: str) -> set[Any]:
-    return {driver.CUresult[f"CUDA_ERROR_{name}"] for name in names.split()}
+    return {getattr(driver.CUresult, f"CUDA_ERROR_{name}") for name in names.split()}
 
 
 _OF_THE_MACHINE = _statuses(

@@ -64,10 +64,22 @@ class Stream:
 
     def launch(self, plan: Plan, buffers: Buffers) -> None:
         addresses = {name: address_of(buffer) for name, buffer in buffers.items()}
-        self.context.start(map(self.context.pack, plan.passes), addresses, self.handle)
+        self.context.start(plan.passes, addresses, self.handle)
 
     def finish(self) -> None:
         checked(driver.cuStreamSynchronize(self.handle))
+
+    def stopwatch(self, plan: Plan, buffers: Buffers) -> float:
+        """Milliseconds of a run that follows another, so that the launch's own delay is hidden."""
+        start, end = (checked(driver.cuEventCreate(0)) for _ in range(2))
+        try:
+            for event in (start, end):
+                self.launch(plan, buffers)
+                checked(driver.cuEventRecord(event, self.handle))
+            checked(driver.cuEventSynchronize(end))
+            return float(checked(driver.cuEventElapsedTime(start, end)))
+        finally:
+            driver.cuEventDestroy(start), driver.cuEventDestroy(end)
 
     def upload(self, array: np.ndarray, address: int) -> None:
         start_upload(array, address, self.handle)

@@ -15,6 +15,7 @@ from harness.backends.emulator.library import CompiledLibrary, Library, PtxLibra
 from harness.backends.host_memory import HostBuffer, OnHost, matrices_of, on_host
 from harness.backends.protocol import Buffer, Buffers
 from harness.errors import CompileError, Unavailable
+from harness.kernels.declaration import read_declaration
 from harness.kernels.function import ROUTINE, Function, FunctionCall
 from harness.model.device import Device
 from harness.model.plan import Entry, Pass, Plan
@@ -67,6 +68,8 @@ class Emulator(OnHost):
         But clang does not show that a float4 is one access, so with it a tool watches the PTX.
         """
         is_hidden_by_clang = self.tool.observer and self.cxx.is_clang and find_tool("nvcc")
+        if not source.is_users and "float32" not in read_declaration(source.path).dtypes:  # half.cuh has no CPU twins
+            return self._from_ptx(source, name)
         if source.by_symbol or is_hidden_by_clang or os.environ.get("LADDER_EMULATE_PTX"):
             return self._from_ptx(source, name)
         try:

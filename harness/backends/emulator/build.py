@@ -30,6 +30,7 @@ _LANGUAGE = (
     "-fvisibility=hidden",
     "-fno-strict-aliasing",
     "-fno-threadsafe-statics",
+    "-fno-ivopts",  # with it, g++ 12 at -O2 gives zeros for cu/auto/tiled.cu
     "-w",
     "-Wno-narrowing",
     *(("-D_XOPEN_SOURCE=700", "-D_DARWIN_C_SOURCE") if sys.platform == "darwin" else ()),  # for <ucontext.h>

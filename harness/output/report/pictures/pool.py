@@ -18,6 +18,8 @@ CEILING_NAMES = {
     "fp32": "FP32 FMA ceiling",
     "split_mma": "mma.sync FP16 ceiling / 3",
     "split_wgmma": "wgmma FP16 ceiling / 3",
+    "half_mma": "mma.sync FP16 ceiling",
+    "half_wgmma": "wgmma FP16 ceiling",
     "read": "read ceiling",
 }
 

@@ -31,6 +31,7 @@ def run(request, tmp_path_factory):
             for buffer, array in zip(buffers.values(), arrays, strict=True):
                 buffer.read(array)
 
+    launch.is_card = request.param == "cuda"
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LADDER_EMULATE_PTX", "1")
         yield launch

@@ -184,8 +184,12 @@ def statement(number, instruction):
     return f"{{ {carrier} d; {asm} out[{number * COUNT} + t] = d; }}\n"
 
 
-@pytest.fixture(scope="module")
-def outputs(run):
+def columns_of(instruction):
+    """Its operands as Python's numbers."""
+    return [(each if each.dtype.kind in "iu" else each.astype(float)).tolist() for each in operands(instruction)]
+
+
+def outputs_of(run):
     given, got = np.zeros((len(ALL), 3, COUNT), np.uint64), np.zeros((len(ALL), COUNT), np.uint64)
     for rows, instruction in zip(given, ALL, strict=True):
         for row, values in zip(rows, operands(instruction), strict=False):
@@ -198,13 +202,18 @@ def outputs(run):
     return dict(zip(ALL, got, strict=True))
 
 
+@pytest.fixture(scope="module")
+def outputs(run):
+    return outputs_of(run)
+
+
 @pytest.mark.parametrize("instruction", ALL)
 @np.errstate(all="ignore")
 def test_an_instruction_gives_what_ptx_says(outputs, instruction):
     kinds, oracle = ALL[instruction]
     dtype = np.dtype(TYPES[kinds.split()[0]])
     results = outputs[instruction].astype(f"u{dtype.itemsize}").view(dtype)
-    columns = [(each if each.dtype.kind in "iu" else each.astype(float)).tolist() for each in operands(instruction)]
+    columns = columns_of(instruction)
     cases = [(values, got, oracle(*values)) for got, *values in zip(results, *columns, strict=True)]
     cases = [case for case in cases if case[2] is not None]
     assert len(cases) > COUNT // 8

@@ -1,0 +1,110 @@
+// Starts the launches of a plan. harness/backends/cuda/launches.py packs them once, in the structs below; a call then
+// only writes in the addresses of its buffers.
+#include <cuda.h>
+#include <string.h>
+
+#include "../support/tensor_map.h"
+
+#ifdef _WIN32
+#define EXPORTED extern "C" __declspec(dllexport)
+#else
+#define EXPORTED extern "C"
+#endif
+
+// The driver's functions, as the caller has looked them up. This library links to nothing.
+struct Driver {
+    decltype(&cuCtxGetCurrent) current_context;
+    decltype(&cuCtxPushCurrent) push_context;
+    decltype(&cuCtxPopCurrent) pop_context;
+    decltype(&cuTensorMapEncodeTiled) encode_tensor_map;
+    decltype(&cuLaunchKernelEx) launch;
+};
+
+template <class Item>
+struct List {
+    const Item* items;
+    uint64_t count;
+
+    const Item* begin() const { return items; }
+    const Item* end() const { return items + count; }
+};
+
+// A pointer among the arguments: at byte `at` goes the address of a buffer, plus `offset`.
+struct Patch {
+    int64_t at, buffer, offset;
+};
+
+struct Launch {
+    CUfunction function;
+    uint32_t grid[3], block[3], shared_bytes, starts_early;
+    List<char> arguments;
+    List<Patch> patches;
+    List<int64_t> tensor_maps;  // where in the arguments each description starts
+    List<int64_t> parameters;   // where each parameter starts; empty if the kernel takes the block as it is
+};
+
+struct Program {
+    const Driver* driver;
+    CUcontext context;
+    List<Launch> launches;
+};
+
+namespace {
+
+constexpr int MOST_ARGUMENT_BYTES = 32768, MOST_PARAMETERS = 1024;
+
+CUresult encode_in_place(const Driver& driver, char* description) {
+    TensorMap map;
+    memcpy(&map, description, sizeof map);
+    cuuint64_t sizes[5];
+    cuuint32_t box[5], element_strides[5];
+    for (int axis = 0; axis < map.rank; axis++)
+        sizes[axis] = map.last[axis] + 1ull, box[axis] = map.box[axis], element_strides[axis] = map.element_strides[axis];
+    CUtensorMap encoded;
+    const CUresult status = driver.encode_tensor_map(
+        &encoded, CUtensorMapDataType(map.data_type), map.rank, (void*)map.address, sizes, map.strides, box,
+        element_strides, CUtensorMapInterleave(map.interleave), CUtensorMapSwizzle(map.swizzle),
+        CUtensorMapL2promotion(map.l2_promotion), CUtensorMapFloatOOBfill(map.fills_with_nan));
+    memcpy(description, &encoded, sizeof encoded);
+    return status;
+}
+
+CUresult start(const Driver& driver, const Launch& launch, const uint64_t* buffers, CUstream stream) {
+    size_t bytes = launch.arguments.count;
+    if (bytes > MOST_ARGUMENT_BYTES || launch.parameters.count > MOST_PARAMETERS) return CUDA_ERROR_INVALID_VALUE;
+    alignas(128) char arguments[MOST_ARGUMENT_BYTES];
+    memcpy(arguments, launch.arguments.items, bytes);
+    for (const Patch& patch : launch.patches) {
+        const uint64_t address = buffers[patch.buffer] + patch.offset;
+        memcpy(arguments + patch.at, &address, sizeof address);
+    }
+    for (const int64_t at : launch.tensor_maps)
+        if (const CUresult status = encode_in_place(driver, arguments + at)) return status;
+
+    CUlaunchAttribute early = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
+    early.value.programmaticStreamSerializationAllowed = 1;
+    const CUlaunchConfig config = {launch.grid[0],  launch.grid[1],      launch.grid[2], launch.block[0], launch.block[1],
+                                   launch.block[2], launch.shared_bytes, stream,         &early,          launch.starts_early};
+    if (launch.parameters.count == 0) {
+        void* block[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, arguments, CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END};
+        return driver.launch(&config, launch.function, nullptr, block);
+    }
+    void* parameters[MOST_PARAMETERS];
+    for (uint64_t i = 0; i < launch.parameters.count; i++) parameters[i] = arguments + launch.parameters.items[i];
+    return driver.launch(&config, launch.function, parameters, nullptr);
+}
+
+}  // namespace
+
+// Queues them on the stream, in the program's context, and does not wait. Any thread may call it.
+EXPORTED CUresult ladder_start(const Program* program, const uint64_t* buffers, CUstream stream) {
+    const Driver& driver = *program->driver;
+    CUcontext callers;
+    CUresult status = driver.current_context(&callers);
+    const bool switches = status == CUDA_SUCCESS && callers != program->context;
+    if (switches && (status = driver.push_context(program->context))) return status;
+    for (const Launch& launch : program->launches)
+        if (status == CUDA_SUCCESS) status = start(driver, launch, buffers, stream);
+    if (switches) driver.pop_context(&callers);
+    return status;
+}
