@@ -24,9 +24,10 @@ from harness.system.paths import CU
 MODEL = runpy.run_path(str(CU / "auto" / "cost.py"))
 Cost, Work, microseconds = MODEL["Cost"], MODEL["Work"], MODEL["microseconds"]
 PULL = 0.05  # of each constant towards its first guess, against the squared error of a logarithm
+TOO_HIGH = 4  # the weight of an error that makes cuBLAS look slower than it is
 
 # Multiply-adds that one SM of an H100 does in a microsecond, roughly.
-RATES = {"one_pass": 9e5, "split_fp16_wgmma": 1.1e6, "split_fp16_mma": 5.5e5, "direct": 1.3e5, "thin": 3e4, "tiny": 2e4}
+RATES = {"one_pass": 6.5e5, "split_fp16_wgmma": 1.1e6, "split_fp16_mma": 5.5e5, "direct": 1.3e5, "thin": 3e4, "tiny": 2e4}
 CUDA_CORES = 1.8e5
 
 
@@ -67,6 +68,17 @@ def _fitted_cost(candidate: Any, samples: list[tuple[Any, float, float]]) -> Any
     return Cost(*(guess * np.exp(least_squares(errors, np.zeros(len(guess)), loss="soft_l1", f_scale=0.15).x)))
 
 
+def _fitted_cublas(rows: list[dict[str, Any]], card: Device) -> list[float]:
+    works = np.array([MODEL["cublas_work"](Problem(**row["shape"]), card) for row in rows])
+    times = np.array([row["cublas"] for row in rows])
+
+    def errors(logs: np.ndarray) -> np.ndarray:
+        error = np.log(MODEL["cublas_microseconds"](works.T, np.exp(logs)) / times)
+        return np.where(error > 0, TOO_HIGH * error, error)
+
+    return [float(f"{value:.3g}") for value in np.exp(least_squares(errors, np.zeros(4)).x)]
+
+
 def fitted(data: dict[str, Any]) -> dict[str, Any]:
     """The contents of costs.json. Prints how much slower the model's choice is than the best that was timed."""
     MODEL["FITTED"].update(processors=data["processors"], ceilings=data["ceilings"])
@@ -88,7 +100,7 @@ def fitted(data: dict[str, Any]) -> dict[str, Any]:
         losses = [one[3] / min(each[3] for each in timed) for one, timed in zip(chosen, of_problems, strict=True)]
         print(f"sm_{arch}: {statistics.geometric_mean(losses):.3f} times the best time, and {max(losses):.2f} at worst")
     rounded = {name: [float(f"{value:.3g}") for value in cost] for name, cost in costs.items()}
-    return {**{name: data[name] for name in ("card", "processors", "ceilings")}, "fields": Cost._fields, "costs": rounded}
+    return {**{name: data[name] for name in ("card", "processors", "ceilings")}, "cublas": _fitted_cublas(data["rows"], card), "fields": Cost._fields, "costs": rounded}
 
 
 def as_text(contents: dict[str, Any]) -> str:

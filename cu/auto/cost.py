@@ -10,6 +10,7 @@ from harness.plans import CU, Device, Problem, borrow, ceil_div, operands
 
 candidates = borrow(CU / "auto" / "candidates.py", "candidates")
 FITTED = json.loads(Path(__file__).with_name("costs.json").read_text(encoding="utf-8"))
+MARGIN = 1.1  # for the error of a prediction
 
 
 class Work(NamedTuple):
@@ -103,3 +104,22 @@ def fastest(problem: Problem, device: Device) -> tuple[Any, int, float]:
     """A candidate, its cut of K, and the microseconds that are predicted."""
     timed = ((candidate, cut, microseconds(work, COSTS[candidate.name])) for candidate, cut, work in works(problem, device))
     return min(timed, key=lambda choice: choice[2])
+
+
+def cublas_work(problem: Problem, device: Device) -> tuple[float, float, float]:
+    """Microseconds at the card's ceilings, for the FMAs and for memory; and the members of a batch, for each SM."""
+    side = 32 if problem.batch > 1 else 8  # its smallest tiles
+    m, n = (ceil_div(size, side) * side for size in (problem.m, problem.n))
+    scale = {name: slowness(device, name) * FITTED["processors"] / FITTED["ceilings"][name] / device.processors for name in ("fp32", "read")}
+    arithmetic = 2e-3 * problem.batch * m * n * problem.k * scale["fp32"]
+    return arithmetic, 1e-3 * problem.least_bytes * scale["read"], (problem.batch - 1) / device.processors
+
+
+def cublas_microseconds(work: Any, cost: Any) -> Any:
+    (arithmetic, memory, members), (launch, of_arithmetic, of_memory, of_member) = work, cost
+    return launch + ((of_arithmetic * arithmetic) ** 2 + (of_memory * memory) ** 2 + (of_member * members) ** 2) ** 0.5
+
+
+def beats_cublas(problem: Problem, device: Device) -> bool:
+    """cuBLAS's time is fitted from below, so that a doubt goes its way."""
+    return MARGIN * fastest(problem, device)[2] < cublas_microseconds(cublas_work(problem, device), FITTED["cublas"])

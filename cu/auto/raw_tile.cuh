@@ -15,34 +15,56 @@ struct RawTile {
     __device__ static unsigned offset(unsigned row, unsigned col) { return (row * COLS + (col ^ SWIZZLE::of(row, col))) * sizeof(float); }
     __device__ static unsigned offset_of(int line, int k) { return ALONG_K ? offset(line, k) : offset(k, line); }
 
-    // THREADS threads call this, of which this is number `thread`.
-    template <int THREADS>
-    __device__ __forceinline__ static void start_copies(uint32_t tile, const Strided& operand, int line, int k, unsigned thread) {
-        const long long stride = ALONG_K ? operand.row_stride : operand.col_stride;
-        const int rows = ALONG_K ? operand.rows - line : operand.cols - k, cols = ALONG_K ? operand.cols - k : operand.rows - line;
-        const float* first = operand.data + (ALONG_K ? line * stride + k : k * stride + line);
-        if (stride % 4 != 0 || !is_aligned(first, 16))
-            copy_rows<THREADS, 1, true>(tile, first, stride, rows, cols, thread);
-        else if (rows < ROWS || cols < COLS)
-            copy_rows<THREADS, 4, true>(tile, first, stride, rows, cols, thread);
-        else
-            copy_rows<THREADS, 4, false>(tile, first, stride, rows, cols, thread);
-    }
+    // The offset of a sum of two places that share no bit, from their own offsets. Only the swizzled bits need an
+    // instruction; with a constant `further`, the others go into the access itself.
+    __device__ static unsigned combined(unsigned own, unsigned further) { return (own ^ (further & 0x70)) + (further & ~0x70); }
 
-    // WIDTH floats a copy.
-    template <int THREADS, int WIDTH, bool HAS_EDGE>
-    __device__ __forceinline__ static void copy_rows(uint32_t tile, const float* first, long long stride, int rows, int cols,
-                                                     unsigned thread) {
-        constexpr int ACROSS = COLS / WIDTH, AT_ONCE = THREADS / ACROSS;
-        const unsigned own_row = thread / ACROSS % AT_ONCE, col = thread % ACROSS * WIDTH;
-        const int bytes = min(max(cols - int(col), 0), WIDTH) * sizeof(float);
-        const float* from = first + own_row * stride + col;
-#pragma unroll(WIDTH == 1 ? 8 : ROWS / AT_ONCE)
-        for (unsigned top = 0; top < ROWS; top += AT_ONCE, from += AT_ONCE * stride) {
-            if constexpr (HAS_EDGE)
-                copy_async<4 * WIDTH>(tile + offset(top + own_row, col), from, int(top + own_row) < rows ? bytes : 0);
-            else
-                copy_async<4 * WIDTH>(tile + offset(top + own_row, col), from);
+    // One of THREADS threads' share of the copies, step after step. Eight threads take a run of 128 bytes, or if rows
+    // are not aligned, a warp does.
+    template <int THREADS>
+    struct Copier {
+        const float* next;
+        long long stride;
+        int lines_left, k_left;  // from this thread's first element
+        unsigned own;
+        bool is_wide;
+
+        __device__ __forceinline__ Copier(const Strided& operand, int line, int k) {
+            stride = ALONG_K ? operand.row_stride : operand.col_stride;
+            is_wide = stride % 4 == 0 && is_aligned(operand.data, 16);
+            const unsigned thread = threadIdx.x % THREADS;
+            const int row = is_wide ? thread / 8 : thread / WARP, col = is_wide ? thread % 8 * 4 : thread % WARP;
+            line += ALONG_K ? row : col, k += ALONG_K ? col : row;
+            next = operand.data + (ALONG_K ? line * stride + k : k * stride + line);
+            lines_left = operand.rows - line, k_left = operand.cols - k, own = offset(row, col);
         }
-    }
+
+        __device__ __forceinline__ void start_next(uint32_t tile) {
+            const int rows = ALONG_K ? lines_left : k_left, cols = ALONG_K ? k_left : lines_left;
+            if (!is_wide)
+                start_copies<1, true>(tile + own, rows, cols);
+            else if (rows <= ROWS - THREADS / 8 || cols < COLS - WARP + 4)
+                start_copies<4, true>(tile + own, rows, cols);
+            else
+                start_copies<4, false>(tile + own, rows, cols);
+            next += ALONG_K ? GRANULE : GRANULE * stride, k_left -= GRANULE;
+        }
+
+        // WIDTH floats a copy.
+        template <int WIDTH, bool HAS_EDGE>
+        __device__ __forceinline__ void start_copies(uint32_t to, int rows, int cols) const {
+            constexpr int AT_ONCE = THREADS * WIDTH / WARP;
+            const float* from = next;
+#pragma unroll(HAS_EDGE ? 8 * WARP / COLS : ROWS)
+            for (int top = 0; top < ROWS; top += AT_ONCE, from += AT_ONCE * stride)
+#pragma unroll
+                for (int left = 0; left < COLS; left += WARP) {
+                    const int floats = top < rows ? min(max(cols - left, 0), WIDTH) : 0;
+                    if constexpr (HAS_EDGE)
+                        copy_async<4 * WIDTH>(combined(to, offset(top, left)), from + left, floats * sizeof(float));
+                    else
+                        copy_async<4 * WIDTH>(combined(to, offset(top, left)), from + left);
+                }
+        }
+    };
 };

@@ -12,16 +12,14 @@ struct StagedStrip {
 
     __device__ float* at(unsigned row, unsigned col) const { return staging + ((row * COLS + col) ^ row / 2 % 4 * 8); }
 
-    // Lane (g, t) of ptx/wgmma.cuh has the large operand's lines 2g and 2g + 1, each with a guard. A doubtful sum
-    // becomes NaN. Returns whether the warp trusts them all.
-    __device__ __forceinline__ bool take(float* sums, const Guard (&guards)[2]) const {
+    // Lane (g, t) of ptx/wgmma.cuh has the large operand's lines 2g and 2g + 1. A doubtful sum becomes NaN. Returns
+    // whether the warp surely has none.
+    __device__ __forceinline__ bool take(float* sums, const Guard& guard) const {
         const int g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
-        bool trusted = true;
+        const bool trusted = __all_sync(~0u, guard.surely_trusts_all(sums));
+        if (!trusted) {
 #pragma unroll
-        for (int i = 0; i < STRIP_SUMS; i++) trusted &= guards[i / 2 % 2].trusts(sums[i]);
-        if (trusted = __all_sync(~0u, trusted); !trusted) {
-#pragma unroll
-            for (int i = 0; i < STRIP_SUMS; i++) sums[i] = guards[i / 2 % 2].trusts(sums[i]) ? sums[i] : NAN;
+            for (int i = 0; i < STRIP_SUMS; i++) sums[i] = guard.trusts(sums[i]) ? sums[i] : NAN;
         }
 #pragma unroll
         for (int i = 0; i < STRIP_SUMS; i += 4)
@@ -79,11 +77,28 @@ struct StagedStrip {
     }
 
     __device__ __forceinline__ void store(const Epilogue& c, Place corner) const {
-        if (c.cols % 4 == 0 && c.row_stride % 4 == 0 && is_aligned(c.data, 16))
+        const bool is_wide = c.cols % 4 == 0 && c.row_stride % 4 == 0 && is_aligned(c.data, 16);
+        if (is_wide && c.beta == 0 && corner.row + ROWS <= c.rows && corner.col + COLS <= c.cols)
+            store_whole(c, corner);
+        else if (is_wide)
             store_rows<float4>(c, corner);
         else
             store_rows<float>(c, corner);
         __syncwarp();
+    }
+
+    __device__ __forceinline__ void store_whole(const Epilogue& c, Place corner) const {
+        constexpr int AT_ONCE = WARP * 4 / COLS;
+        const int row = threadIdx.x % WARP / (COLS / 4), col = threadIdx.x % (COLS / 4) * 4;
+        float biases[4];
+#pragma unroll
+        for (int e = 0; e < 4; e++) biases[e] = c.bias_of(corner.col + col + e);
+        float* to = c.address(corner.row + row, corner.col + col);
+#pragma unroll
+        for (int top = 0; top < ROWS; top += AT_ONCE, to += AT_ONCE * c.row_stride) {
+            const float4 quad = quad_at(at(top + row, col));
+            quad_at(to) = {c.alpha * quad.x + biases[0], c.alpha * quad.y + biases[1], c.alpha * quad.z + biases[2], c.alpha * quad.w + biases[3]};
+        }
     }
 
     // All of a round's reads of C come first, or each would wait for the write before it.

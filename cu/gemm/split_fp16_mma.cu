@@ -18,7 +18,7 @@
 #include "../include/ptx/async_copy.cuh"
 #include "../include/ptx/dependent_launch.cuh"
 #include "../include/ptx/mma.cuh"
-#include "../split/sums.cuh"
+#include "../split/runs.cuh"
 
 #ifndef BM
 #define BM 128  // rows of C a block; split_fp16_mma.py picks what fits the card
@@ -49,20 +49,18 @@ static_assert(BM % GRANULE == 0 && BN % GRANULE == 0, "a tile is whole granules"
 
 constexpr int COLUMNS = STRIP_COLS / 8, TURNS = GRANULE / HIGH_DEPTH * COLUMNS;  // a turn is 8 columns by HIGH_DEPTH
 
-// A warp's rows of A over HIGH_DEPTH steps along K.
+// One strip's rows of A over HIGH_DEPTH steps along K.
 struct RowsOfA {
-    uint32_t high[STRIPS][SLICES][4], low[STRIPS][SLICES][4];
+    uint32_t high[SLICES][4], low[SLICES][4];
 
-    __device__ __forceinline__ void load(uint32_t granule, int part) {
+    __device__ __forceinline__ void load(uint32_t granule, int strip, int part) {
         const int lane = threadIdx.x % WARP;
 #pragma unroll
-        for (int k = 0; k < SLICES; k++)
-#pragma unroll
-            for (int i = 0; i < STRIPS; i++) {
-                const uint32_t chunk = granule + chunk_offset(lane % 16, 2 * (part * SLICES + k) + lane / 16) + i * 2 * GROUP_BYTES;
-                load_matrices(high[i][k], chunk);
-                load_matrices(low[i][k], chunk + LOW_OFFSET);
-            }
+        for (int k = 0; k < SLICES; k++) {
+            const uint32_t chunk = granule + chunk_offset(lane % 16, 2 * (part * SLICES + k) + lane / 16) + strip * 2 * GROUP_BYTES;
+            load_matrices(high[k], chunk);
+            load_matrices(low[k], chunk + LOW_OFFSET);
+        }
     }
 };
 
@@ -78,19 +76,17 @@ struct ColumnsOfB {
     }
 };
 
-__device__ __forceinline__ void multiply_turn(Sums<STRIPS>& sums, const RowsOfA& a, const ColumnsOfB& b, int column) {
-    float high[STRIPS][4] = {};
+// Adds to the four sums from `first` on.
+__device__ __forceinline__ void multiply(Sums<STRIPS>& sums, const RowsOfA& a, const ColumnsOfB& b, int first) {
+    float high[4] = {};
 #pragma unroll
-    for (int k = 0; k < SLICES; k++)
+    for (int k = 0; k < SLICES; k++) {
+        mma_fp16(&sums.cross[first], a.low[k], b.high[2 * k], b.high[2 * k + 1]);
+        mma_fp16(high, a.high[k], b.high[2 * k], b.high[2 * k + 1]);
+        mma_fp16(&sums.cross[first], a.high[k], b.low[2 * k], b.low[2 * k + 1]);
+    }
 #pragma unroll
-        for (int i = 0; i < STRIPS; i++) {
-            float* cross = &sums.cross[i * STRIP_SUMS + 4 * column];
-            mma_fp16(cross, a.low[i][k], b.high[2 * k], b.high[2 * k + 1]);
-            mma_fp16(high[i], a.high[i][k], b.high[2 * k], b.high[2 * k + 1]);
-            mma_fp16(cross, a.high[i][k], b.low[2 * k], b.low[2 * k + 1]);
-        }
-#pragma unroll
-    for (int e = 0; e < STRIPS * 4; e++) sums.add_high(e / 4 * STRIP_SUMS + 4 * column + e % 4, high[e / 4][e % 4]);
+    for (int e = 0; e < 4; e++) sums.add_high(first + e, high[e]);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) matMult(Packed a, Packed b, Original original) {
@@ -107,38 +103,39 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) matMult(Packed
     const int granule = threadIdx.x / COPIERS, offset = threadIdx.x % COPIERS * 16;
     const char* from = offset + (granule < A_GRANULES ? a.granule(tile.row * A_GRANULES + granule, 0)
                                                       : b.granule(tile.col * (BN / GRANULE) + granule - A_GRANULES, 0));
-    const int steps_to_copy = granule < GRANULES ? a.steps : 0, in_stage = granule * GRANULE_BYTES + offset;
-    const auto start_copies = [&](int step, uint32_t stage, int turn) {
+    const int in_stage = granule * GRANULE_BYTES + offset;
+    const auto start_copies = [&](int step, uint32_t stage, int turn) {  // past the last step, that one comes again
 #pragma unroll
         for (int i = 0; i < COPIES; i++)
-            if (i * COPY_TURNS / COPIES == turn && step < steps_to_copy)
-                copy_async<16>(stage + in_stage + i * COPIERS * 16, from + (size_t)step * GRANULE_BYTES + i * COPIERS * 16);
+            if (i * COPY_TURNS / COPIES == turn && (GRANULES != 3 || granule < GRANULES))
+                copy_async<16>(stage + in_stage + i * COPIERS * 16, from + i * COPIERS * 16);
+        if (turn == COPY_TURNS - 1 && step + 1 < a.steps) from += GRANULE_BYTES;
     };
     wait_for_earlier_kernels();
-    for (int step = 0; step < STAGES - 1; step++) {
+    for (int step = 0; step < STAGES - 1 && a.steps > 0; step++) {
 #pragma unroll
         for (int turn = 0; turn < COPY_TURNS; turn++) start_copies(step, stages + step * STAGE_BYTES, turn);
         commit_copies();
     }
-    Scales<1> scales(a, corner.row / GRANULE, b, corner.col / GRANULE);
-    scales.fetch(0);
+    Runs<1> runs(a, corner.row / GRANULE, b, corner.col / GRANULE);
     wait_for_copies<STAGES - 2>();
     __syncthreads();
 
     const int a_offset = row_in_tile / 8 * GROUP_BYTES, b_offset = (BM + col_in_tile) / 8 * GROUP_BYTES;
     uint32_t stage = stages, free_stage = stages + (STAGES - 1) * STAGE_BYTES;
-    RowsOfA rows[2];
+    RowsOfA rows[STRIPS];
     ColumnsOfB columns[2];
-    if (a.steps > 0) rows[0].load(stage + a_offset, 0), columns[0].load(stage + b_offset, 0);
+    if (a.steps > 0) rows[0].load(stage + a_offset, 0, 0), rows[1].load(stage + a_offset, 1, 0), columns[0].load(stage + b_offset, 0);
     Sums<STRIPS> sums;
-    for (int step = 0; step < a.steps; step++) {
+    while (runs.any_left()) {
         // Where no thread trusts its first sum, the repair pass will do this tile anyway.
-        if (step == FIRST_VERDICT && __syncthreads_and(!sums.guards[0].trusts(sums.totals[0]))) {
+        if (runs.done == FIRST_VERDICT && __syncthreads_and(!runs.joined(sums.guards[0]).trusts(sums.totals[0]))) {
             for (Guard& guard : sums.guards) guard.give_up();
             break;
         }
-        sums.begin_step(step, scales.of_a, scales.of_b[0]);
-        scales.fetch(step + 1);
+        int step = runs.done;
+        runs.begin_next(sums, step < FIRST_VERDICT ? FIRST_VERDICT - step : LONGEST_CROSS);
+        for (; step < runs.done; step++)
 #pragma unroll
         for (int turn = 0; turn < TURNS; turn++) {  // each loads the next one's operands, across the barrier too
             const int next = (turn + 1) % TURNS;
@@ -148,16 +145,21 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) matMult(Packed
                 __syncthreads();
                 free_stage = stage, stage = stage == stages + (STAGES - 1) * STAGE_BYTES ? stages : stage + STAGE_BYTES;
             }
-            if (next != 0 || step + 1 < a.steps) {
-                if (next % COLUMNS == 0) rows[next / COLUMNS].load(stage + a_offset, next / COLUMNS);
-                columns[next % 2].load(stage + b_offset, next);
-            }
+#if FENCE
+            if (turn % FENCE == 0 && next != 0) { int never = a.bands; asm volatile("" : "+r"(never)); if (never == -turn-1) asm volatile("exit;"); }
+#endif
+            columns[next % 2].load(stage + b_offset, next);
             start_copies(step + STAGES - 1, free_stage, turn);
-            multiply_turn(sums, rows[turn / COLUMNS], columns[turn % 2], turn % COLUMNS);
+#pragma unroll
+            for (int i = 0; i < STRIPS; i++) {
+                multiply(sums, rows[i], columns[turn % 2], i * STRIP_SUMS + turn % COLUMNS * 4);
+                if (next % COLUMNS == 0) rows[i].load(stage + a_offset, i, next / COLUMNS);
+            }
         }
     }
     wait_for_copies<0>();
     __syncthreads();  // the stages are free for other use
+    runs.join_guards(sums);
     sums.finish(corner, {STRIP_ROWS, 0}, original, (float*)(memory + warp * STRIP_BYTES));
 }
 

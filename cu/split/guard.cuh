@@ -19,6 +19,7 @@ struct Guard {
     // Takes in one pair of granules, and returns the factor for their product.
     __device__ __forceinline__ float admit(Scale a, Scale b) {
         const float factor = a.value() * b.value();
+        if (!((a.bits | b.bits) & Scale::LOSSY) && factor >= FLT_MIN * LOW_SCALE) return factor;
         least_trusted += factor * ((a.bits & Scale::LOSSY ? 0x1p7f : 0.0f) + (b.bits & Scale::LOSSY ? 0x1p7f : 0.0f));
         // Where the factor underflows, the whole product may be lost: under 2^36 * 2^-115, and 2^21 times that.
         if (factor < FLT_MIN * LOW_SCALE && a.bits != 0 && b.bits != 0) least_trusted += 0x1p-58f;
@@ -27,6 +28,18 @@ struct Guard {
 
     __device__ void give_up() { least_trusted = INFINITY; }
     __device__ bool trusts(float sum) const { return fabsf(sum) >= least_trusted && fabsf(sum) <= FLT_MAX; }
+
+    // Of a lane's sums in a strip, for one instruction each. It may say no where `trusts` says yes.
+    __device__ __forceinline__ bool surely_trusts_all(const float* sums) const {
+        float totals[4] = {}, least = INFINITY;
+#pragma unroll
+        for (int i = 0; i < STRIP_SUMS; i++) totals[i % 4] += sums[i];
+        if (least_trusted != 0) {
+#pragma unroll
+            for (int i = 0; i < STRIP_SUMS; i++) least = fminf(least, fabsf(sums[i]));
+        }
+        return least >= least_trusted && least_trusted <= FLT_MAX && fabsf(totals[0] + totals[1] + totals[2] + totals[3]) <= FLT_MAX;
+    }
 };
 
 // The problem as it was given: the rows of A, the columns of B, and C.
@@ -92,10 +105,7 @@ __device__ __forceinline__ void finish_strip(float* sums, const Guard& guard, Pl
     const Epilogue& c = original.c;
     if (corner.row >= c.rows || corner.col >= c.cols) return;
     const int lane = threadIdx.x % WARP;
-    bool trusted = true;
-#pragma unroll
-    for (int i = 0; i < STRIP_SUMS; i++) trusted &= guard.trusts(sums[i]);
-    trusted = __all_sync(~0u, trusted) || mend(sums, guard, corner, original);
+    const bool trusted = __all_sync(~0u, guard.surely_trusts_all(sums)) || mend(sums, guard, corner, original);
     if (lane == 0) original.strip_flag(corner.row, corner.col) = !trusted;
     if (trusted) store_strip(sums, corner, c, staging);
 }

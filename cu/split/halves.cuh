@@ -7,34 +7,36 @@
 
 constexpr float SMALLEST_WHOLE = 0x1p-13f;  // under this, once scaled, a value's low half runs out of bits
 
-// Of the values that are to share a scale. A NaN is passed over: it stays a NaN in its halves, which the guard sees.
+// Of the values that are to share a scale, as the bits of their magnitudes. Taking the least float off each makes a
+// zero negative, so that it loses both comparisons: the signed one for the largest, and the unsigned for the smallest.
 struct Extremes {
-    float largest;
-    uint32_t smallest;  // its nonzero_rank
+    int largest;
+    uint32_t smallest;
 
-    __device__ static Extremes of_nothing() { return {0, ~0u}; }
-
-    __device__ __forceinline__ void take(float value) {
-        largest = fmaxf(largest, fabsf(value)), smallest = min(smallest, nonzero_rank(value));
+    __device__ static Extremes of_nothing() { return {-1, ~0u}; }
+    __device__ static Extremes of(float value) {
+        const float magnitude = fabsf(value) - 0x1p-149f;
+        return {__float_as_int(magnitude), __float_as_uint(magnitude)};
     }
+
     __device__ __forceinline__ void take(const Extremes& other) {
-        largest = fmaxf(largest, other.largest), smallest = min(smallest, other.smallest);
+        largest = max(largest, other.largest), smallest = min(smallest, other.smallest);
     }
     __device__ __forceinline__ Extremes of_warp() const {
-        return {__uint_as_float(__reduce_max_sync(~0u, __float_as_uint(largest))), __reduce_min_sync(~0u, smallest)};
+        return {__reduce_max_sync(~0u, largest), __reduce_min_sync(~0u, smallest)};
     }
 };
 
 // Brings the largest value into [2^13, 2^15). With only every other power of two to choose from, granules of like data
-// mostly share one. An Inf leaves a NaN in its low half.
+// mostly share one. An Inf or a NaN leaves a NaN in its low half, which the guard sees.
 struct Scaling {
     Scale scale;
     float inverse;
 
     __device__ __forceinline__ explicit Scaling(const Extremes& extremes) {
-        const int exponent = max(int(__float_as_uint(extremes.largest) >> 23) - 14, 1) | 1;
-        const bool lossy = extremes.smallest < nonzero_rank(__int_as_float(exponent << 23) * SMALLEST_WHOLE);
-        scale = {extremes.largest == 0 ? 0 : uint32_t(exponent << 23) | lossy * Scale::LOSSY};
+        const int exponent = max((extremes.largest >> 23) - 14, 1) | 1;
+        const bool lossy = extremes.smallest < __float_as_uint(__int_as_float(exponent << 23) * SMALLEST_WHOLE);
+        scale = {extremes.largest < 0 ? 0 : uint32_t(exponent << 23) | lossy * Scale::LOSSY};
         inverse = __int_as_float((254 - exponent) << 23);
     }
 
@@ -80,7 +82,7 @@ struct GranuleShare {
     __device__ __forceinline__ Extremes extremes() const {
         Extremes of_patch[2] = {Extremes::of_nothing(), Extremes::of_nothing()};
 #pragma unroll
-        for (int e = 0; e < 32; e++) of_patch[e % 2].take(patches[e % 2].values[e / 8][e / 2 % 4]);
+        for (int e = 0; e < 32; e++) of_patch[e % 2].take(Extremes::of(patches[e % 2].values[e / 8][e / 2 % 4]));
         of_patch[0].take(of_patch[1]);
         return of_patch[0];
     }

@@ -17,6 +17,8 @@ struct Queue {
     int head, length;            // tickets: those that the pass before the product packs, and all
     int* next;
 
+    __device__ int head_steps() const { return head / (first_of_a + first_of_b); }
+
     // The first round's bands go step by step, as its tiles do. The others follow one by one, B's first.
     __device__ __forceinline__ Granule granule(int ticket, const Packed& b) const {
         const int first = first_of_a + first_of_b;

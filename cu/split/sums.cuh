@@ -16,13 +16,14 @@ struct Sums {
     float factors[STRIPS] = {};  // from the present granules' products to C's
     Guard guards[STRIPS];
 
-    // Comes before each step's products, where all strips lie in the same two granules.
-    __device__ __forceinline__ void begin_step(int step, Scale of_a, Scale of_b) {
+    // Comes before each step's products. `of_b` is one scale for each strip, or one for all.
+    template <int BANDS>
+    __device__ __forceinline__ void begin_step(int step, Scale of_a, const Scale (&of_b)[BANDS]) {
         float next[STRIPS];
         bool carries_on = step % LONGEST_CROSS != 0;
 #pragma unroll
         for (int s = 0; s < STRIPS; s++) {
-            next[s] = guards[s].admit(of_a, of_b);
+            next[s] = guards[s].admit(of_a, of_b[s % BANDS]);
             carries_on &= next[s] == factors[s];
         }
         if (carries_on) return;
@@ -30,6 +31,8 @@ struct Sums {
 #pragma unroll
         for (int s = 0; s < STRIPS; s++) factors[s] = next[s];
     }
+
+    __device__ __forceinline__ void begin_step(int step, Scale of_a, Scale of_b) { begin_step<1>(step, of_a, {of_b}); }
 
     __device__ __forceinline__ void add_high(int i, float product) { totals[i] += factors[i / STRIP_SUMS] * product; }
 

@@ -8,7 +8,7 @@ from harness.api.listener import Finished, Listener, chosen_kernels
 from harness.api.run_options import DeviceOptions, ProblemOptions, TimingOptions
 from harness.compare.bench import bench, ceilings_for
 from harness.errors import Unavailable
-from harness.kernels.catalog import operation_of, rungs
+from harness.kernels.catalog import default_ladder, operation_of, rungs
 from harness.kernels.kernel import Kernel
 from harness.model.problem import Problem
 from harness.model.result import exit_status
@@ -60,7 +60,7 @@ def run_bench(
     op, all_settings = operation_of(kernels), how.all_settings(where.settings(), what.inputs)
     with Worker(where.target(options)) as worker:
         problems = what.problems(op, default=lambda: worker.device.default_sizes[op])
-        ladder = worker.device.default_ladder if what.algebra.is_ordinary else "portable"
+        ladder = default_ladder(worker.device, what.algebra)
         if not which.names and ladder != "gemm":
             kernels = which.with_macros(rungs(ladder))
         listener.announce(worker.device)

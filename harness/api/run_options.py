@@ -1,5 +1,6 @@
 """Where kernels run, on what, and how they are timed."""
 
+import re
 import secrets
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -34,9 +35,14 @@ class BackendOptions:
 @dataclass(frozen=True)
 class DeviceOptions(BackendOptions):
     device: int = 0
+    as_arch: str | None = None
 
     def target(self, compiler: CompilerOptions) -> Target:
-        return Target(as_text("backend", self.backend), whole_number("device", self.device or 0), compiler)
+        arch = None if self.as_arch is None else re.fullmatch(r"(?:sm_)?([0-9]{2,3})", str(self.as_arch))
+        if self.as_arch is not None and not arch:
+            raise BadInput(f"--as-arch takes an architecture such as sm_75, not '{self.as_arch}'")
+        device = whole_number("device", self.device or 0)
+        return Target(as_text("backend", self.backend), device, compiler, int(arch[1]) if arch else None)
 
 
 @dataclass(frozen=True)

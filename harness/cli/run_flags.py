@@ -35,6 +35,7 @@ class _BackendFlags(BackendOptions):
 @dataclass(frozen=True)
 class DeviceFlags(_BackendFlags, DeviceOptions):
     device: Annotated[int, Option(min=0, metavar="N", help="Which of the back end's devices.")] = 0
+    as_arch: Annotated[str | None, Option(metavar="sm_75", help="Plan for that older card, and run on this one.")] = None
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,7 @@ class DevicesFlags(_BackendFlags):
 
 @dataclass(frozen=True)
 class ProblemFlags(ProblemOptions):
-    size: Annotated[str | None, Option(metavar="1024,35x79x19", help="N, or MxNxK (MxN for GEMV).")] = None
+    size: Annotated[str | None, Option(metavar="1024,35x79x19", help="N, MxNxK, or BATCHxMxNxK (MxN for GEMV).")] = None
     shapes: Annotated[
         Path | None, Option(metavar="FILE", help="A table with columns m, n, k and optionally trans_a, trans_b.")
     ] = None
@@ -67,7 +68,7 @@ class ProblemFlags(ProblemOptions):
         Path | None, Option(metavar="FILE.npz", help="Your own a, b and optionally c, in place of random data.")
     ] = None
     dtype: Annotated[
-        str, Option(metavar="|".join(ELEMENT_TYPES), help="The elements, for portable kernels and cuBLAS.")
+        str, Option(metavar="|".join(ELEMENT_TYPES), help="The elements. Without a kernel, 16 bits run the half ladder.")
     ] = "float32"
     semiring: Annotated[
         str, Option(metavar="|".join(SEMIRINGS), help="What stands for + and *, for portable kernels.")

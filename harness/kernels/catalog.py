@@ -14,6 +14,8 @@ from harness.kernels.declaration import read_declaration
 from harness.kernels.function import function_in
 from harness.kernels.kernel import Kernel
 from harness.kernels.planners import OnePass, PlanFile, Routine
+from harness.model.algebra import Algebra
+from harness.model.device import Device
 from harness.model.element import ELEMENT_TYPES
 from harness.model.problem import Operation
 from harness.model.supported import SupportedProblems
@@ -82,6 +84,14 @@ def rungs(ladder: str) -> list[Kernel]:
 def ladder_of(name: str) -> str:
     """Empty for a name that is no rung's. Places count within one ladder."""
     return next((ladder for ladder in LADDERS if any(path.stem == name for path in (CU / ladder).glob("*.cu"))), "")
+
+
+def default_ladder(device: Device, algebra: Algebra) -> str:
+    """The folder of cu/ that runs when no kernel is named."""
+    if algebra.is_ordinary:
+        return device.default_ladder
+    is_half = algebra.is_arithmetic and ELEMENT_TYPES[algebra.dtype].is_half
+    return "half" if is_half and device.default_ladder == "gemm" else "portable"
 
 
 def every_kernel() -> list[Kernel]:

@@ -3,33 +3,43 @@
 import numbers
 from typing import Any, TypeVar
 
+import numpy as np
+
 from harness.errors import BadInput
-from harness.library.arrays import family_of
+from harness.library.arrays import Family, family_of
 from harness.library.product import Product, rung_named
-from harness.library.view import View, repeats_elements
+from harness.library.view import View
 from harness.model.problem import LARGEST_FLOAT32
 
 Array = TypeVar("Array")
 
 
 def gemm(
-    a: Array, b: Array, c: Array | None = None, *, alpha: float = 1.0, beta: float = 0.0, kernel: str = "auto"
+    a: Array,
+    b: Array,
+    c: Array | None = None,
+    *,
+    alpha: float = 1.0,
+    beta: float = 0.0,
+    kernel: str = "auto",
+    bias: Array | None = None,
 ) -> Array:
-    """Computes c = alpha * a @ b + beta * c, and returns c, or a new array of a's type if c is None.
+    """Computes c = alpha * a @ b + beta * c + bias, and returns c, or a new array of a's type if c is None.
 
-    The matrices are float32, all from PyTorch, CuPy, PyCUDA or NumPy, with any strides. Those on a GPU are used in
-    place, on the current stream, and the call does not wait. `kernel` is a GEMM rung's name.
+    The arrays are all float32, float16 or bfloat16, and all from PyTorch, CuPy, PyCUDA or NumPy, with any strides.
+    Dimensions before the last two are a batch, and broadcast. `bias` is a vector that is added to every row. Arrays
+    on a GPU are used in place, on the current stream, and the call does not wait. `kernel` is a GEMM rung's name.
 
-    Raises BadInput, before c is touched, for a wrong dtype, shape or device, or a c that overlaps a or b.
+    Raises BadInput, before c is touched, for a wrong dtype, shape or device, or a c that overlaps an input.
     """
-    return _multiply("abc", a, b, c, alpha, beta, kernel)
+    return _multiply("abc", a, b, c, bias, alpha, beta, kernel)
 
 
 def gemv(
     a: Array, x: Array, y: Array | None = None, *, alpha: float = 1.0, beta: float = 0.0, kernel: str = "auto"
 ) -> Array:
     """Computes y = alpha * a @ x + beta * y for vectors x and y, and returns y. In all else it is like `gemm`."""
-    return _multiply("axy", a, x, y, alpha, beta, kernel)
+    return _multiply("axy", a, x, y, None, alpha, beta, kernel)
 
 
 def _scalar(name: str, value: object) -> float:
@@ -46,51 +56,75 @@ def _type_name(value: object) -> str:
 
 def _result_shape(names: str, a: View, b: View) -> tuple[int, ...]:
     for name, view in ((names[0], a), (names[1], b)):
-        if len(view.shape) != (1 if name == "x" else 2):
-            hint = "; harness.gemv takes a vector" if name == "b" and len(view.shape) == 1 else ""
+        rank = len(view.shape)
+        if rank != (1 if name == "x" else 2) and not (names == "abc" and rank > 2):
+            hint = "; harness.gemv takes a vector" if name == "b" and rank == 1 else ""
             raise BadInput(
                 f"{name} has the shape {view.shape}, and must be a {'vector' if name == 'x' else 'matrix'}{hint}"
             )
-    if a.shape[1] != b.shape[0]:
+    if a.shape[-1] != b.shape[-2:][0]:
         raise BadInput(f"a has the shape {a.shape} and {names[1]} has {b.shape}: their inner sizes differ")
-    return (a.shape[0], *b.shape[1:])
+    leading = a.shape[:-2]
+    if leading != b.shape[:-2]:
+        try:
+            leading = np.broadcast_shapes(leading, b.shape[:-2])
+        except ValueError:
+            raise BadInput(f"a has the shape {a.shape} and b has {b.shape}: their leading dimensions do not broadcast") from None
+    return (*leading, a.shape[-2], *b.shape[-2:][1:])
 
 
-def _require_fit(names: str, a: View, b: View, c: View, shape: tuple[int, ...]) -> None:
+def _require_fit(name: str, c: View, shape: tuple[int, ...], inputs: dict[str, View]) -> None:
     """Of an output that the caller gave."""
     if c.shape != shape:
-        raise BadInput(f"{names[2]} has the shape {c.shape}, and the product has {shape}")
-    if repeats_elements(c.layout):
-        raise BadInput(f"several elements of {names[2]} share an address, as in a broadcast: pass a copy")
-    for name, view in ((names[0], a), (names[1], b)):
+        raise BadInput(f"{name} has the shape {c.shape}, and the product has {shape}")
+    if c.repeats_elements:
+        raise BadInput(f"several elements of {name} share an address, as in a broadcast: pass a copy")
+    for other, view in inputs.items():
         if c.overlaps(view):
-            raise BadInput(f"{names[2]} overlaps {name}, which would change while it is read: pass a copy of {name}")
+            raise BadInput(f"{name} overlaps {other}, which would change while it is read: pass a copy of {other}")
 
 
-def _multiply(names: str, a: Any, b: Any, c: Any, alpha: float, beta: float, kernel: str) -> Any:
-    alpha, beta = _scalar("alpha", alpha), _scalar("beta", beta)
+def _views(family: Family, arrays: dict[str, Any], output: str) -> dict[str, View]:
+    """Of those that were given, once they are known to go together."""
+    views: dict[str, View] = {}
+    for name, array in arrays.items():
+        if array is None and name in (output, "bias"):
+            continue
+        if type(array) is not type(arrays["a"]) and family_of(array) is not family:
+            raise BadInput(f"a is a {_type_name(arrays['a'])} and {name} a {_type_name(array)}: all must be of one kind")
+        view = views[name] = family.view(name, array, written=name == output)
+        if view.device != views["a"].device:
+            raise BadInput(f"a is on GPU {views['a'].device} and {name} on GPU {view.device}: all must be on one")
+        if view.dtype != views["a"].dtype:
+            raise BadInput(f"a is {views['a'].dtype} and {name} is {view.dtype}: all must be of one type")
+    return views
+
+
+def _multiply(names: str, a: Any, b: Any, c: Any, bias: Any, alpha: float, beta: float, kernel: str) -> Any:
+    alpha, beta, output = _scalar("alpha", alpha), _scalar("beta", beta), names[2]
     if c is None and beta != 0:
-        raise BadInput(f"beta is {beta:g}, so {names[2]} must be given")
+        raise BadInput(f"beta is {beta:g}, so {output} must be given")
     if not isinstance(kernel, str):
         raise BadInput(f"kernel must be a rung's name, not a {_type_name(kernel)}")
-    if rung_named(kernel).op == "gemv" and names == "abc":
+    if (rung := rung_named(kernel)).op == "gemv" and names == "abc":
         raise BadInput(f"{kernel} multiplies by a vector: call harness.gemv")
     if (family := family_of(a)) is None:
         raise BadInput(f"a is a {_type_name(a)}, and must be an array of NumPy, PyTorch, CuPy or PyCUDA")
 
-    views: list[View] = []
-    for name, array in zip(names, (a, b) if c is None else (a, b, c), strict=False):
-        if family_of(array) is not family:
-            raise BadInput(f"a is a {_type_name(a)} and {name} a {_type_name(array)}: all must be of one kind")
-        views.append(family.view(name, array, written=name == names[2]))
-        if views[-1].device != views[0].device:
-            raise BadInput(f"a is on GPU {views[0].device} and {name} on GPU {views[-1].device}: all must be on one")
-    shape = _result_shape(names, views[0], views[1])
+    inputs = _views(family, {"a": a, names[1]: b, output: c, "bias": bias}, output)
+    if inputs["a"].dtype not in rung.dtypes:
+        raise BadInput(f"a is {inputs['a'].dtype}, and {kernel} takes {' or '.join(rung.dtypes)}")
+    shape = _result_shape(names, inputs["a"], inputs[names[1]])
+    if bias is not None and inputs["bias"].shape != shape[-1:]:
+        raise BadInput(f"bias has the shape {inputs['bias'].shape}, and must be a vector of {shape[-1]}, one for each column")
     if c is None:
         c = family.empty(a, shape)
-        views.append(family.view(names[2], c, written=True))
+        of_c = family.view(output, c, written=True)
     else:
-        _require_fit(names, views[0], views[1], views[2], shape)
+        of_c = inputs.pop(output)
+        _require_fit(output, of_c, shape, inputs)
 
-    family.multiply(Product(kernel, alpha, beta, views[0].layout, views[1].layout, views[2].layout), (a, b, c), views)
+    views = list(inputs.values())
+    views.insert(2, of_c)
+    family.multiply(Product.on(kernel, alpha, beta, views), (a, b, c) if bias is None else (a, b, c, bias), views)
     return c

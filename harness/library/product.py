@@ -1,19 +1,26 @@
 """One library call, less its addresses: any three layouts, turned into a problem that a rung can solve."""
 
 import functools
-from collections.abc import Callable
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from harness.errors import BadInput
 from harness.kernels.catalog import LADDERS, resolve, rungs
 from harness.kernels.kernel import Kernel
+from harness.library.batch import Axis, merged, packing, single_stride
+from harness.library.view import View
 from harness.model.device import Device
+from harness.model.element import ELEMENT_TYPES
 from harness.model.plan import Entry, Plan
-from harness.model.problem import Layout, Problem
+from harness.model.problem import LARGEST_DIMENSION, Layout, Problem
 from harness.model.repack import COPY_KERNEL, renamed, through_copies
 from harness.model.source import Source
 
 PLANS_KEPT = 1024
+BUFFERS = ("A", "B", "C", "bias")  # in the order in which a call gives its arrays
 
 
 @functools.cache
@@ -23,6 +30,12 @@ def rung_named(name: str) -> Kernel:
         resolve([name])  # for a misspelling, raises with the nearest name
         raise BadInput(f"kernel takes the name of one rung, and '{name}' is not one; `ladder list` shows them")
     return known[name]
+
+
+def scratch_in_one(plan: Plan) -> tuple[dict[str, int], int]:
+    """Where each scratch buffer starts within one allocation, and that allocation's bytes."""
+    *starts, end = itertools.accumulate((nbytes + -nbytes % 256 for nbytes in plan.scratch.values()), initial=0)
+    return dict(zip(plan.scratch, starts, strict=True)), end
 
 
 def _row_stride(layout: Layout) -> int | None:
@@ -49,21 +62,104 @@ class Product(NamedTuple):
     c: Layout
     dtype: str = "float32"
     semiring: str = "plus-times"
+    batch: tuple[Axis, ...] = ()  # merged, with the strides of A, B and C
+    bias_stride: int | None = None  # None without a bias
+    alignment: int = 4  # bytes: what the addresses of A, B and C are all multiples of
+
+    @classmethod
+    def on(cls, kernel: str, alpha: float, beta: float, views: Sequence[View], semiring: str = "plus-times") -> "Product":
+        """Of A, B, C and perhaps a bias."""
+        a, b, c, *bias = views
+        batch: tuple[Axis, ...] = ()
+        if sizes := c.shape[:-2]:
+            strides = zip(*(view.batch_strides(sizes) for view in (a, b, c)), strict=True)
+            batch = merged([Axis(*each) for each in zip(sizes, strides, strict=True)])
+        bias_stride = bias[0].layout.row_stride if bias else None
+        # Only tensor maps care, and they are for 16-bit elements; a float32 product then needs one plan, not three.
+        alignment = math.gcd(16, a.address, b.address, c.address) if a.itemsize == 2 else 4
+        return cls(kernel, alpha, beta, a.layout, b.layout, c.layout, a.dtype, semiring, batch, bias_stride, alignment)
+
+    @property
+    def members(self) -> int:
+        return math.prod(axis.size for axis in self.batch)
+
+    def _flipped(self) -> "Product":
+        """C' = B' * A'."""
+        batch = tuple(Axis(size, (b, a, c)) for size, (a, b, c) in self.batch)
+        return self._replace(a=self.b.transposed(), b=self.a.transposed(), c=self.c.transposed(), batch=batch)
+
+    def _folded(self) -> "Product":
+        """A batch that shares B, and whose rows of A and C follow on, is one taller product."""
+        if len(self.batch) != 1 or (rows := self.members * self.c.rows) > LARGEST_DIMENSION:
+            return self
+        of_a, of_b, of_c = self.batch[0].strides
+        a, c = (replace(each, row_stride=stride) if each.rows == 1 else each for each, stride in ((self.a, of_a), (self.c, of_c)))
+        if of_b or of_a != a.rows * a.row_stride or of_c != c.rows * c.row_stride:
+            return self
+        return self._replace(a=replace(a, rows=rows), c=replace(c, rows=rows), batch=())
+
+    def _is_better_flipped(self) -> bool:
+        return _stored(self.c)[0] and self.bias_stride is None
+
+    def as_planned(self) -> "Product":
+        """The same work, in the form that its kernel gets."""
+        folded = self._folded()
+        return folded._flipped()._folded() if folded._is_better_flipped() else folded
+
+    def irregular(self) -> list[str]:
+        """The matrices that a problem cannot describe, so that they have to be copied."""
+        layouts, strides = (self.a, self.b, self.c), [single_stride(self.batch, index) for index in range(3)]
+        fits = [stride is not None and _stored(layout)[1] is not None for layout, stride in zip(layouts, strides, strict=True)]
+        fits[2] &= not _stored(self.c)[0] and (not self.batch or (strides[2] or 0) >= self.c.span)
+        return [name for name, fit in zip("ABC", fits, strict=True) if not fit]
+
+    def problem(self) -> Problem:
+        """With a packed copy in place of each irregular matrix."""
+        irregular, stored, strides = self.irregular(), [], []
+        for index, (name, layout) in enumerate(zip("ABC", (self.a, self.b, self.c), strict=True)):
+            stored.append((False, None) if name in irregular else _stored(layout))
+            strides.append(layout.rows * layout.cols if name in irregular else single_stride(self.batch, index) or 0)
+        (trans_a, lda), (trans_b, ldb), (_, ldc) = stored
+        call = (self.c.rows, self.c.cols, self.a.cols, self.alpha, self.beta, trans_a, trans_b, lda, ldb, ldc)
+        return Problem(
+            *call,
+            op=rung_named(self.kernel).op,
+            dtype=self.dtype,
+            semiring=self.semiring,
+            batch=self.members,
+            batch_strides=(strides[0], strides[1], strides[2]) if self.batch else None,
+            bias=self.bias_stride is not None,
+        )
+
+    def _through_gathers(self, inner: Plan, names: Sequence[str], load: Callable[[Source, str], Entry]) -> Plan:
+        itemsize, leading = ELEMENT_TYPES[self.dtype].itemsize, [axis.size for axis in self.batch]
+        arrays = {"bias": ([self.c.cols], [self.bias_stride or 0])}
+        for index, (name, layout) in enumerate(zip("ABC", (self.a, self.b, self.c), strict=True)):
+            strides = [*(axis.strides[index] for axis in self.batch), layout.row_stride, layout.col_stride]
+            arrays[name] = ([*leading, layout.rows, layout.cols], strides)
+        copies = {name: packing(name, *arrays[name], itemsize, load) for name in names}
+        is_read = {"A": self.alpha != 0, "B": self.alpha != 0, "C": self.beta != 0, "bias": True}
+        before = [copies[name][0] for name in names if is_read[name] and not copies[name][0].is_empty]
+        steps = (*before, *renamed(inner, {name: f"gathered {name}" for name in names}).steps, *copies.get("C", ())[1:])
+        return Plan(steps, {**inner.scratch, **{f"gathered {name}": math.prod(arrays[name][0]) * itemsize for name in names}})
 
     def plan(self, device: Device, load: Callable[[Source, str], Entry]) -> Plan:
-        """Its buffers A, B and C start at each array's first element."""
-        if _stored(self.c)[0]:  # C' = B' * A'
-            flipped = self._replace(a=self.b.transposed(), b=self.a.transposed(), c=self.c.transposed())
-            return renamed(flipped.plan(device, load), {"A": "B", "B": "A"})
-        kernel = rung_named(self.kernel)
-        (trans_a, lda), (trans_b, ldb), (_, ldc) = map(_stored, (self.a, self.b, self.c))
-        sizes = (self.c.rows, self.c.cols, self.a.cols)
-        problem = Problem(
-            *sizes, self.alpha, self.beta, trans_a, trans_b, lda, ldb, ldc, kernel.op, self.dtype, self.semiring
-        )
-        named = (("A", self.a, lda), ("B", self.b, ldb), ("C", self.c, ldc))
-        irregular = {name: layout for name, layout, leading in named if leading is None}
-        plan = kernel.plan(problem, device, load)
-        if not irregular or not plan.steps:
+        """Its buffers A, B, C and bias start at each array's first element."""
+        if not self.members:
+            return Plan()
+        if (folded := self._folded()) is not self:
+            return folded.plan(device, load)
+        if self._is_better_flipped():
+            return renamed(self._flipped().plan(device, load), {"A": "B", "B": "A"})
+        problem, irregular = self.problem(), self.irregular()
+        plan = rung_named(self.kernel).plan(problem, device.starting_at(self.alignment), load)
+        if not plan.steps:
             return plan
-        return through_copies(plan, problem, irregular, load(Source(COPY_KERNEL), "copy_matrix"))
+        if self.batch or self.bias_stride not in (None, 1):
+            return self._through_gathers(plan, irregular + ([] if self.bias_stride in (None, 1) else ["bias"]), load)
+        if irregular:
+            layouts, element = {"A": self.a, "B": self.b, "C": self.c}, ELEMENT_TYPES[self.dtype]
+            macros = problem.algebra.macros() | problem.algebra.storage_macros(element, element)
+            copier = load(Source(COPY_KERNEL, tuple(sorted(macros.items()))), "copy_matrix")
+            return through_copies(plan, problem, {name: layouts[name] for name in irregular}, copier)
+        return plan

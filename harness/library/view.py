@@ -14,21 +14,22 @@ OVERLAP_WORK = 10**6  # candidates that NumPy may try, before two arrays are tak
 
 @functools.lru_cache(1024)
 def _layout(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> Layout:
-    """A vector is one column. A stride that is never taken becomes that of a packed matrix."""
-    (rows, cols), (down, across) = (*shape, 1)[:2], (*strides, itemsize)[:2]
+    """Of the last two dimensions. A vector is one column. A stride that is never taken becomes a packed matrix's."""
+    (rows, cols), (down, across) = (*shape[-2:], 1)[:2], (*strides[-2:], itemsize)[:2]
     if rows == 0 or cols == 0:
         return Layout(rows, cols, cols, 1)
     return Layout(rows, cols, down // itemsize if rows > 1 else cols, across // itemsize if cols > 1 else 1)
 
 
 class View(NamedTuple):
-    """Of a vector or a matrix. A tuple, since three are made in every library call."""
+    """Of a vector, a matrix or a batch. A tuple, since three are made in every library call."""
 
     address: int  # of the first element
     shape: tuple[int, ...]
     strides: tuple[int, ...]  # bytes, of any sign
     device: int | None = None  # None on the host
     itemsize: int = 4
+    dtype: str = "float32"
 
     @property
     def layout(self) -> Layout:
@@ -37,6 +38,23 @@ class View(NamedTuple):
     @property
     def is_aligned(self) -> bool:
         return math.gcd(self.address, *self.strides) % self.itemsize == 0
+
+    @property
+    def repeats_elements(self) -> bool:
+        """Exact for a matrix. In a batch, each stride must pass all that the smaller ones span."""
+        if len(self.shape) <= 2 or 0 in self.shape:
+            return repeats_elements(self.layout)
+        spanned = 0
+        for stride, size in sorted((abs(stride), size) for stride, size in zip(self.strides, self.shape, strict=True)):
+            if size > 1 and stride <= spanned:
+                return True
+            spanned += (size - 1) * stride
+        return False
+
+    def batch_strides(self, sizes: tuple[int, ...]) -> tuple[int, ...]:
+        """In elements, once it is broadcast to these leading dimensions."""
+        own = (0 if size == 1 else stride // self.itemsize for size, stride in zip(self.shape[:-2], self.strides, strict=False))
+        return (*(0,) * (len(sizes) - len(self.shape[:-2])), *own)
 
     def bounds(self) -> tuple[int, int]:
         """From its lowest byte to just past its highest."""

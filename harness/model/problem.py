@@ -204,7 +204,8 @@ class Problem:
     @property
     def size(self) -> str:
         """As --size takes it."""
-        return f"{self.m}x{self.k}" if self.op == "gemv" else f"{self.m}x{self.n}x{self.k}"
+        one = f"{self.m}x{self.k}" if self.op == "gemv" else f"{self.m}x{self.n}x{self.k}"
+        return f"{self.batch}x{one}" if self.batch > 1 else one
 
     def member(self) -> "Problem":
         """One product of the batch."""
@@ -218,14 +219,16 @@ class Problem:
         layout += ", C transposed" if self.trans_c else ""
         algebra = "" if self.algebra.is_ordinary else f" {self.algebra}"
         output = f" into {self.c_dtype}" if self.c_dtype else ""
-        return self.size + layout + algebra + output + (f", a batch of {self.batch}" if self.batch > 1 else "")
+        return self.size + layout + algebra + output
 
 
-_FORMS = {"gemm": "N or MxNxK", "gemv": "N or MxN"}
+_FORMS = {"gemm": "N, MxNxK or BATCHxMxNxK", "gemv": "N or MxN"}
 
 
 def problem_of(sizes: Sequence[int], op: Operation) -> Problem:
     """One size stands for all."""
+    if op == "gemm" and len(sizes) == 4:
+        return Problem(sizes[1], sizes[2], sizes[3], batch=sizes[0])
     if len(sizes) not in (1, 2 if op == "gemv" else 3):
         raise BadInput(f"size '{'x'.join(map(str, sizes))}' is not {_FORMS[op]} in whole numbers")
     m, n, k = (list(sizes) * 3)[:3]

@@ -8,10 +8,12 @@ from harness.model.plan import Plan
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.run.workspace import workspace_slots
+from harness.verify.case import MOST_JUDGED
 from harness.verify.distributions import data_for
 from harness.verify.reference import is_sampled
 
 USABLE_SHARE = 0.9
+LONGEST_BATCH = 2**17  # each product is drawn and verified by itself
 LARGEST_SEMIRING_SIDE = 4096  # of a product that is verified in full, with no BLAS to lean on
 
 
@@ -31,6 +33,8 @@ def require_feasible(problem: Problem, device: Device, settings: RunSettings) ->
             f"{problem} is too large to verify; the limit for {problem.semiring} is the work of "
             f"{LARGEST_SEMIRING_SIDE} cubed (`ladder bench --no-verify` only times it)"
         )
+    if problem.batch > LONGEST_BATCH:
+        raise BadInput(f"a batch has at most {LONGEST_BATCH:,} products here, not {problem.batch:,}")
     if settings.streams and not (problem.a.is_packed and problem.c.is_packed and problem.batch == 1):
         raise BadInput(f"--streams copies row slices of A, and at {problem} its rows are not contiguous")
     # A thin product still runs whole tiles.
@@ -41,7 +45,7 @@ def require_feasible(problem: Problem, device: Device, settings: RunSettings) ->
     on_device = device_bytes(problem, Plan(), settings)
     on_host = 2 * sum(operand.nbytes for operand in problem.operands.values())  # and the projection's
     if not is_sampled(problem.member()):  # the reference is whole, in float64
-        on_host += 32 * problem.operands["C"].elements
+        on_host += 32 * min(problem.batch, MOST_JUDGED) * problem.m * problem.n
     if device.shares_host_memory:
         on_host += on_device
     _require_room(problem, on_device, device.memory_bytes, device.name)

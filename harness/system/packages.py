@@ -18,6 +18,7 @@ EXTRAS = {
     "nvcc": ["cuda-toolkit[nvcc,cudart,cccl]==13.0.*"],
     "opencl": ["pyopencl>=2024.1"],
     "report": ["jinja2>=3.1", "matplotlib>=3.8"],
+    "torch": ["cuda-bindings>=12.8", "cuda-toolkit[nvcc,cudart,cccl]==13.0.*", "torch>=2.10"],
 }
 
 

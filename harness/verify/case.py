@@ -14,6 +14,8 @@ from harness.verify.judge import Judge, Verdict, worst
 from harness.verify.npz import file_inputs
 from harness.verify.projection import Projection
 
+MOST_JUDGED = 128  # products of a batch
+
 
 class Examiner(Protocol):
     """A Case, or its Projection."""
@@ -23,14 +25,24 @@ class Examiner(Protocol):
     def verdict(self, got: np.ndarray, index: int = 0) -> Verdict: ...
 
 
+def _judged_members(batch: int, seed: int) -> list[int]:
+    """Of a long batch: the first, the last, and others at random. The projection then runs on every one."""
+    if batch <= MOST_JUDGED:
+        return list(range(batch))
+    return [0, *sorted(np.random.default_rng(seed).permutation(np.arange(1, batch - 1))[: MOST_JUDGED - 2].tolist()), batch - 1]
+
+
 class Case:
     def __init__(self, inputs: Inputs, signed_uniform: bool, seed: int, precision: Precision = "fp32") -> None:
         self.inputs, self.seed = inputs, seed
-        self.judges = [Judge(member, signed_uniform, seed, precision) for member in inputs.members()]
+        indices = _judged_members(inputs.problem.batch, seed)
+        members = zip(indices, inputs.members(indices), strict=True)
+        self.judges = {index: Judge(member, signed_uniform, seed, precision) for index, member in members}
 
     def verdict(self, got: np.ndarray, index: int = 0) -> Verdict:
         """On the C of one product of the batch."""
-        return self.judges[index](got)
+        verdict = self.judges[index](got) if index in self.judges else Verdict()
+        return verdict if len(self.judges) == self.inputs.problem.batch else replace(verdict, sampled=True)
 
     @functools.cached_property
     def projection(self) -> Projection:
@@ -43,8 +55,8 @@ class Case:
 def examine(examiner: Examiner, storage: np.ndarray) -> Verdict:
     """On all of C's storage."""
     problem, verdicts = examiner.inputs.problem, []
-    for index in range(problem.batch):
-        verdict = examiner.verdict(problem.c.view(problem.operands["C"].member(storage, index)), index)
+    for index, got in enumerate(problem.operands["C"].views(storage) if problem.batch > 1 else [problem.c.view(storage)]):
+        verdict = examiner.verdict(got, index)
         if verdict.fault and problem.batch > 1:
             return replace(verdict, fault=replace(verdict.fault, when=f"in product {index} of the batch"))
         verdicts.append(verdict)

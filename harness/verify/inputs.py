@@ -1,6 +1,6 @@
 """The matrices of one run, on the host."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -54,12 +54,12 @@ class Inputs:
         """The first of a batch."""
         return self.problem.layouts[name].view(self.storage[name])
 
-    def members(self) -> list["Inputs"]:
-        """The inputs of each product of a batch."""
+    def members(self, indices: Iterable[int] | None = None) -> list["Inputs"]:
+        """The inputs of each product of a batch, or of some."""
         one, operands = self.problem.member(), self.problem.operands
         return [
             Inputs(one, {name: operands[name].member(array, index) for name, array in self.storage.items()})
-            for index in range(self.problem.batch)
+            for index in (range(self.problem.batch) if indices is None else indices)
         ]
 
     def without(self, *names: str) -> "Inputs":

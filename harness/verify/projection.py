@@ -73,7 +73,7 @@ class Projection:
         wrong = np.flatnonzero(_times(got, self._vector) != self._expected[index])
         if not len(wrong):
             return Verdict()
-        member, row = self.inputs.members()[index], wrong[0]
+        member, row = self.inputs.members([index])[0], wrong[0]
         problem, matrix = member.problem, member.matrix
         expected = problem.alpha * _times(matrix("B").T, matrix("A")[row].astype(np.float64))
         if problem.beta:

@@ -112,6 +112,31 @@ def test_blas_rules(kind, kernel):
     assert run(random(0, 7), b).shape == (0, 3)
 
 
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize(("of_a", "of_b"), [((3,), (3,)), ((2, 3), ()), ((), (4,)), ((3, 1), (1, 2)), ((2, 1, 2), (3, 1)), ((0,), (1,))])
+def test_leading_dimensions_broadcast(kind, kernel, of_a, of_b):
+    a, b, bias = random(*of_a, 9, 20), random(*of_b, 20, 7), random(7)
+    assert_product(kind.get(harness.gemm(kind.put(a), kind.put(b), kernel=kernel, bias=kind.put(bias))), a, b, bias, beta=1)
+
+
+@pytest.mark.parametrize("kernel", [*KERNELS, "pipelined", "split_fp16_wgmma"])
+@pytest.mark.parametrize("of_c", ["rows", "transposed"])
+def test_a_bias_beside_alpha_and_beta(kind, kernel, of_c):
+    a, b, c, bias = random(64, 21), random(21, 68), random(72, 72), random(140)
+    for beta, step in ((0, 1), (2, 2)):
+        whole, row = kind.put(c), kind.put(bias)[: 68 * step : step]
+        harness.gemm(kind.put(a), kind.put(b), VIEWS[of_c](whole, 64, 68), alpha=0.5, beta=beta, kernel=kernel, bias=row)
+        added = beta * VIEWS[of_c](c, 64, 68).astype(float) + bias[: 68 * step : step]
+        assert_product(VIEWS[of_c](kind.get(whole), 64, 68), a, b, added, 0.5, 1)
+
+
+def test_float16_with_a_batch_a_bias_and_odd_addresses(kind):
+    a, b, bias = (np.round(4 * random(*shape)).astype(np.float16) for shape in ((2, 24, 17), (16, 40), (40,)))
+    got = kind.get(harness.gemm(kind.put(a)[:, :, 1:], kind.put(b), bias=kind.put(bias)))
+    assert got.dtype == np.float16
+    assert (got == a[:, :, 1:].astype(float) @ b.astype(float) + bias).all()
+
+
 def test_blocks_of_one_matrix_may_be_multiplied_into_another(kind):
     start = random(24, 24)
     x = kind.put(start)
@@ -125,7 +150,9 @@ REFUSED = {
     "inner sizes differ": lambda put, c: (put(random(6, 5)), put(random(6, 6)), c),
     "the product has": lambda put, c: (put(random(5, 6)), put(random(6, 6)), c),
     "harness.gemv takes a vector": lambda put, c: (put(random(6, 6)), put(random(6)), c),
-    "must be a matrix": lambda put, c: (put(random(2, 6, 6)), put(random(6, 6)), c),
+    "must be a matrix": lambda put, c: (put(random(6)), put(random(6, 6)), c),
+    "do not broadcast": lambda put, c: (put(random(2, 6, 6)), put(random(3, 6, 6)), c),
+    "all must be of one type": lambda put, c: (put(random(6, 6).astype(np.float16)), put(random(6, 6)), c),
     "c overlaps a": lambda put, c: (c, put(random(6, 6)), c),
     "c overlaps b": lambda put, c: (put(random(6, 1)), c.T[5:], c),
     "b a list": lambda put, c: (put(random(6, 6)), [[1.0] * 6] * 6, c),
@@ -148,6 +175,9 @@ def test_a_bad_array_is_named_and_c_is_left_alone(kind, words):
         ({"alpha": float("nan")}, "finite"),
         ({"alpha": 10**400}, "finite"),
         ({"alpha": "2"}, "real number"),
+        ({"bias": random(4)}, "must be a vector of 3"),
+        ({"bias": [1.0, 2.0, 3.0]}, "bias a list"),
+        ({"kernel": "half_mma"}, "half_mma takes float16 or bfloat16"),
         ({"kernel": "coalesed"}, "Did you mean 'coalesced'"),
         ({"kernel": "cublas"}, "one rung"),
         ({"kernel": "warp*"}, "one rung"),
@@ -201,3 +231,26 @@ def test_the_plan_that_a_gpus_views_get(kernel, names):
     firsts = {name: HostBuffer(as_bytes(x[:1, :1])) for name, x in zip("ABC", (a, b, c), strict=True)}
     emulator.launch(plan, firsts | {name: HostBuffer.aligned(nbytes) for name, nbytes in plan.scratch.items()})
     assert_product(c, a, b, old_c, 0.5, 2)
+
+
+# Each is a batch of 2 x 3 matrices of 8 x 8, within an array of 4 x 6 x 8 x 8.
+BATCHES = {
+    "even": lambda x: x.reshape(-1, 8, 8)[::4].reshape(2, 3, 8, 8),
+    "uneven": lambda x: x[:2, :3],
+    "backwards": lambda x: x[:2, :3][::-1, ::-1],
+    "interleaved": lambda x: x.reshape(4, 8, 6, 8)[:2, :, :3].transpose(0, 2, 1, 3),
+}
+
+
+@pytest.mark.parametrize("names", [("even",) * 3, ("uneven", "backwards", "interleaved"), ("interleaved", "even", "uneven")])
+def test_the_plan_that_a_gpus_batches_get(names):
+    wholes = [random(4, 6, 8, 8, seed=seed) for seed in range(3)]
+    a, b, c = (BATCHES[name](whole) for name, whole in zip(names, wholes, strict=True))
+    emulator, old_c = Emulator(CompilerOptions()), c.copy()
+    plan = product_on("auto", 0.5, 2.0, (a, b, c)).plan(emulator.device, emulator.load)
+    firsts = {name: HostBuffer(as_bytes(x[:1, :1, :1, :1])) for name, x in zip("ABC", (a, b, c), strict=True)}
+    emulator.launch(plan, firsts | {name: HostBuffer.aligned(nbytes) for name, nbytes in plan.scratch.items()})
+    assert_product(c, a, b, old_c, 0.5, 2)
+    assert len(plan.steps) == 1 if names[0] == "even" else len(plan.steps) <= 5  # not one for each of the six
+    c[:] = old_c
+    assert (wholes[2] == random(4, 6, 8, 8, seed=2)).all()

@@ -99,3 +99,32 @@ def test_a_tensor_elsewhere_is_refused(torch):
     ):
         with pytest.raises(harness.BadInput, match=words):
             harness.gemm(a, other, kernel=KERNEL)
+
+
+@pytest.mark.gpu
+def test_a_tensor_with_no_storage_is_refused_and_the_context_lives():
+    torch = pytest.importorskip("torch")
+    from torch.testing._internal.two_tensor import TwoTensor
+
+    a, freed = torch.ones(8, 8, device="cuda"), torch.ones(9, 8, device="cuda")[1:]
+    freed.untyped_storage().resize_(0)
+    for bad in (freed, TwoTensor(a, a.clone())):
+        with pytest.raises(harness.BadInput, match="b has no storage"):
+            harness.gemm(a, bad)
+    assert (harness.gemm(a, a) == 8).all()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+@pytest.mark.parametrize("shape", [(8, 512), (64, 2048), (4096, 128), (1024, 1024), (4096, 2048)])
+def test_a_kernel_that_starts_early_reads_what_the_one_before_wrote(dtype, shape):
+    """Each product rotates the columns of the one before, into a buffer that the one before has read."""
+    torch = pytest.importorskip("torch")
+    start = torch.randint(-99, 99, shape, device="cuda").to(getattr(torch, dtype))
+    rotation, buffers = torch.eye(shape[1], device="cuda", dtype=start.dtype).roll(1, 1), [start.clone(), start.clone()]
+    harness.gemm(start, rotation, buffers[1])
+    with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+        for step in range(40):
+            harness.gemm(buffers[step % 2], rotation, buffers[1 - step % 2])
+    graph.replay()
+    assert torch.equal(buffers[0], start.roll(40, 1))

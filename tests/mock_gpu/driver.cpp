@@ -152,6 +152,8 @@ CUresult cuMemFree(CUdeviceptr address) { return free(reinterpret_cast<void*>(ad
 CUresult cuMemHostAlloc(void** address, size_t bytes, unsigned) { return *address = malloc(bytes), state(__func__); }
 CUresult cuMemFreeHost(void* address) { return free(address), OK; }
 CUresult cuMemPoolCreate(CUmemoryPool*, const CUmemPoolProps*) { return OK; }
+CUresult cuMemPoolTrimTo(CUmemoryPool, size_t) { return OK; }
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode*) { return OK; }
 CUresult cuMemPoolSetAttribute(CUmemoryPool, CUmemPool_attribute, void*) { return OK; }
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr* address, size_t bytes, CUmemoryPool, CUstream) {
     return cuMemAlloc(address, bytes);

@@ -64,7 +64,7 @@ class Context:
         with self:
             card = checked(driver.cuCtxGetDevice())
             self.ordinal, self.device = int(card), _describe(card)
-            self._own_stream = checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value))
+            self.own_stream = checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value))
 
     def __enter__(self) -> None:
         checked(driver.cuCtxPushCurrent(self._handle))
@@ -86,8 +86,8 @@ class Context:
                 f"{source.path.name} has no line LAUNCH({name}, ...)",
             )
             declaration = np.empty(declaration_bytes(source), np.uint8)
-            start_download(declaration, int(address), self._own_stream)
-            checked(driver.cuStreamSynchronize(self._own_stream))
+            start_download(declaration, int(address), self.own_stream)
+            checked(driver.cuStreamSynchronize(self.own_stream))
             self._entries[source, name] = declared_entry(source, name, declaration.tobytes())
         return self._entries[source, name]
 
@@ -135,6 +135,11 @@ class Context:
         threshold = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
         checked(driver.cuMemPoolSetAttribute(pool, threshold, driver.cuuint64_t(POOL_KEEPS)))
         return pool
+
+    def give_back_memory(self) -> None:
+        """What work on its own stream has left in the pool. The context must be current."""
+        checked(driver.cuStreamSynchronize(self.own_stream))
+        checked(driver.cuMemPoolTrimTo(self._pool, 0))
 
     @contextmanager
     def memory(self, nbytes: int, stream: int) -> Iterator[int]:

@@ -13,13 +13,13 @@ from harness.library.view import View
 
 class Family(Protocol):
     def view(self, name: str, array: Any, written: bool) -> View:
-        """Raises BadInput, with `name` in it, unless this is a float32 array that a kernel can use."""
+        """Raises BadInput, with `name` in it, unless this is an array that a kernel can use."""
 
     def empty(self, like: Any, shape: tuple[int, ...]) -> Any:
         """Row-major, on the same device."""
 
     def multiply(self, product: Product, arrays: Sequence[Any], views: Sequence[View]) -> None:
-        """Each sequence holds A, B and C."""
+        """Each sequence holds A, B, C and perhaps a bias."""
 
 
 # A module, its class of array, and what handles that.

@@ -16,6 +16,8 @@ from harness.errors import BadInput, Unavailable
 from harness.library.product import Product
 from harness.library.view import View
 
+DTYPES = ("float32", "float16", "bfloat16")
+
 
 @functools.cache
 def cuda() -> ModuleType:
@@ -28,32 +30,56 @@ def cuda() -> ModuleType:
     return on_cuda
 
 
-def not_float32(name: str, dtype: object, conversion: str = ".astype(np.float32)") -> BadInput:
-    return BadInput(f"{name} is {dtype}, and must be float32: convert it with {conversion}")
+def wrong_type(name: str, dtype: object, conversion: str = ".astype(np.float32)") -> BadInput:
+    return BadInput(f"{name} is {dtype}, and must be float32, float16 or bfloat16: convert it with {conversion}")
+
+
+@functools.cache
+def _name_of(dtype: np.dtype) -> str | None:
+    return dtype.name if dtype.isnative and dtype.name in DTYPES else None
+
+
+def type_name(name: str, dtype: np.dtype) -> str:
+    """Of an array that has NumPy's types."""
+    if (known := _name_of(dtype)) is None:
+        raise wrong_type(name, dtype)
+    return known
 
 
 def _aligned(name: str, view: View) -> View:
     if not view.is_aligned:
-        raise BadInput(f"{name}'s elements do not start at multiples of 4 bytes, so a GPU cannot load them")
+        raise BadInput(f"{name}'s elements do not start at multiples of {view.itemsize} bytes, so a GPU cannot load them")
     return view
 
 
 class PyTorch:
     def __init__(self) -> None:
         self._torch = sys.modules["torch"]
+        self._dtypes = {getattr(self._torch, name): name for name in DTYPES}
+
+    def _stored(self, name: str, array: Any, dtype: str) -> View:
+        """A wrapper such as DTensor, a fake tensor, and one whose storage was freed all have a shape but no elements."""
+        size = array.element_size()
+        try:
+            storage, strides = array.untyped_storage(), tuple([size * stride for stride in array.stride()])
+            view, start = View(array.data_ptr(), tuple(array.shape), strides, array.get_device(), size, dtype), storage.data_ptr()
+            if 0 in view.shape or (start and view.bounds()[1] <= start + storage.nbytes()):
+                return view
+        except (RuntimeError, NotImplementedError):
+            pass
+        raise BadInput(f"{name} has no storage of its own: it is a wrapper, such as a DTensor, or its memory has been freed")
 
     def view(self, name: str, array: Any, written: bool) -> View:
         torch = self._torch
-        if array.dtype is not torch.float32:
-            raise not_float32(name, array.dtype, ".float()")
+        if (dtype := self._dtypes.get(array.dtype)) is None:
+            raise wrong_type(name, array.dtype, ".float()")
         if not array.is_cuda:
             raise BadInput(f"{name} is on the device '{array.device}': move it with .cuda(), or pass NumPy arrays")
         if array.layout is not torch.strided or array.is_nested or array.is_neg():
             raise BadInput(f"{name} is a sparse, nested or lazily negated tensor, and must be a plain dense one")
         if array.requires_grad and torch.is_grad_enabled():
             raise BadInput(f"{name} requires a gradient, and none is computed: use torch.no_grad() or .detach()")
-        strides = tuple([4 * stride for stride in array.stride()])
-        return _aligned(name, View(array.data_ptr(), tuple(array.shape), strides, array.get_device()))
+        return _aligned(name, self._stored(name, array, dtype))
 
     def empty(self, like: Any, shape: tuple[int, ...]) -> Any:
         return like.new_empty(shape)
@@ -61,8 +87,8 @@ class PyTorch:
     def multiply(self, product: Product, arrays: Sequence[Any], views: Sequence[View]) -> None:
         torch, c = self._torch, arrays[2]
         launches = cuda().prepared(cuda().primary_context(views[2].device), product)
-        stream = torch.cuda.current_stream(c.device).cuda_stream
-        scratch = c.new_empty(launches.scratch_bytes // 4) if launches.scratch_bytes else c
+        stream = torch.cuda.current_stream(views[2].device).cuda_stream
+        scratch = c.new_empty(launches.scratch_bytes // views[2].itemsize) if launches.scratch_bytes else c
         launches.start(views, scratch.data_ptr(), stream)
         if not c.is_inference():  # so that autograd notices, if it has saved the old values
             torch.autograd.graph.increment_version(c)
@@ -73,13 +99,12 @@ class CuPy:
         self._cupy = sys.modules["cupy"]
 
     def view(self, name: str, array: Any, written: bool) -> View:
-        if array.dtype != np.float32:
-            raise not_float32(name, array.dtype)
-        return _aligned(name, View(array.data.ptr, array.shape, array.strides, array.device.id))
+        dtype = type_name(name, array.dtype)
+        return _aligned(name, View(array.data.ptr, array.shape, array.strides, array.device.id, array.itemsize, dtype))
 
     def empty(self, like: Any, shape: tuple[int, ...]) -> Any:
         with like.device:
-            return self._cupy.empty(shape, np.float32)
+            return self._cupy.empty(shape, like.dtype)
 
     def multiply(self, product: Product, arrays: Sequence[Any], views: Sequence[View]) -> None:
         launches = cuda().prepared(cuda().primary_context(views[2].device), product)
@@ -92,15 +117,14 @@ class PyCUDA:
     """It has no current stream: its own operations go to the default one, and so do ours."""
 
     def view(self, name: str, array: Any, written: bool) -> View:
-        if array.dtype != np.float32:
-            raise not_float32(name, array.dtype)
+        dtype = type_name(name, array.dtype)
         address, current = int(array.gpudata or 0), cuda().current_context().ordinal
         if array.size and (device := cuda().device_of(address)) != current:
             raise BadInput(f"{name} is on GPU {device}, and the current context on GPU {current}")
-        return _aligned(name, View(address, array.shape, array.strides, current))
+        return _aligned(name, View(address, array.shape, array.strides, current, array.dtype.itemsize, dtype))
 
     def empty(self, like: Any, shape: tuple[int, ...]) -> Any:
-        return sys.modules["pycuda.gpuarray"].empty(shape, np.float32, like.allocator)
+        return sys.modules["pycuda.gpuarray"].empty(shape, like.dtype, like.allocator)
 
     def multiply(self, product: Product, arrays: Sequence[Any], views: Sequence[View]) -> None:
         context = cuda().current_context()

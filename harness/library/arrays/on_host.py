@@ -12,8 +12,8 @@ from harness.backends.cuda.presence import require_driver
 from harness.backends.emulator.backend import Emulator
 from harness.backends.protocol import Launcher
 from harness.errors import BadInput, Unavailable
-from harness.library.arrays.on_gpu import cuda, not_float32
-from harness.library.product import PLANS_KEPT, Product
+from harness.library.arrays.on_gpu import cuda, type_name
+from harness.library.product import BUFFERS, PLANS_KEPT, Product
 from harness.library.view import View
 from harness.model.plan import Plan
 from harness.model.source import CompilerOptions
@@ -23,14 +23,14 @@ from harness.toolchain.nvcc import find_nvcc
 
 
 def _view(array: np.ndarray) -> View:
-    return View(array.ctypes.data, array.shape, array.strides, itemsize=array.itemsize)
+    return View(array.ctypes.data, array.shape, array.strides, None, array.itemsize, array.dtype.name)
 
 
 def product_on(
     kernel: str, alpha: float, beta: float, arrays: Sequence[np.ndarray], semiring: str = "plus-times"
 ) -> Product:
-    a, b, c = (_view(array).layout for array in arrays)
-    return Product(kernel, alpha, beta, a, b, c, arrays[0].dtype.name, semiring)
+    """Their copies on the device will be aligned, wherever they are now."""
+    return Product.on(kernel, alpha, beta, [_view(array)._replace(address=0) for array in arrays], semiring)
 
 
 @functools.lru_cache(PLANS_KEPT)
@@ -41,13 +41,14 @@ def _plan(backend: Launcher, product: Product) -> Plan:
 def multiply_on(
     backend: Launcher, product: Product, arrays: Sequence[np.ndarray], seconds: float = math.inf
 ) -> np.ndarray:
-    """Copies A, B and C to the back end, and returns C. Views with gaps are packed, so that only elements travel."""
-    packed = [np.asarray(array) if array.flags.forc else np.ascontiguousarray(array) for array in arrays]
+    """Copies the arrays to the back end, and returns C. Views with gaps are packed, so that only elements travel."""
+    packed = [np.asarray(array) if array.flags.forc and array.ndim <= 2 else np.ascontiguousarray(array) for array in arrays]
     plan = _plan(backend, product_on(product.kernel, product.alpha, product.beta, packed, product.semiring))
-    flat = {name: array.ravel(order="K") for name, array in zip("ABC", packed, strict=True)}
+    flat = {name: array.ravel(order="K") for name, array in zip(BUFFERS, packed, strict=False)}
     sizes = {name: array.nbytes for name, array in flat.items()} | dict(plan.scratch)
     with bare_buffers(backend, [Slot(*named) for named in sizes.items()]) as buffers:
-        upload(buffers, {name: flat[name] for name in flat if (product.beta if name == "C" else product.alpha)})
+        is_read = {"A": product.alpha, "B": product.alpha, "C": product.beta, "bias": True}
+        upload(buffers, {name: flat[name] for name in flat if is_read[name]})
         with time_limit(seconds):
             backend.launch(plan, buffers)
             buffers["C"].read(flat["C"])
@@ -75,7 +76,7 @@ def _emulator() -> Launcher:
 
 def _require_emulatable(product: Product) -> None:
     m, n, k, largest = product.c.rows, product.c.cols, product.a.cols, _emulator().device.largest_problem or 0
-    if m * n and max(m, 8) * n * max(k, 32) > largest:
+    if m * n and product.members * max(m, 8) * n * max(k, 32) > largest:
         raise BadInput(
             f"{m}x{n}x{k} is too large for the emulator, whose limit is the work of {round(largest ** (1 / 3))} cubed. "
             f"It runs in place of a GPU because {_why_no_gpu()}"
@@ -84,8 +85,7 @@ def _require_emulatable(product: Product) -> None:
 
 class NumPy:
     def view(self, name: str, array: Any, written: bool) -> View:
-        if array.dtype != np.float32:
-            raise not_float32(name, array.dtype)
+        type_name(name, array.dtype)
         if isinstance(array, np.ma.MaskedArray):
             raise BadInput(f"{name} is a masked array, and its mask would be ignored: pass {name}.filled(0)")
         if written and not array.flags.writeable:
@@ -93,7 +93,7 @@ class NumPy:
         return _view(array)
 
     def empty(self, like: Any, shape: tuple[int, ...]) -> Any:
-        return np.empty(shape, np.float32)
+        return np.empty(shape, like.dtype)
 
     def multiply(self, product: Product, arrays: Sequence[Any], views: Sequence[View]) -> None:
         if _why_no_gpu():

@@ -146,7 +146,7 @@ def name_of(result: Result) -> str:
 
 def size_of(result: Result) -> str:
     """As short as --size takes it."""
-    square = result.m == result.k and (result.op == "gemv" or result.n == result.k)
+    square = result.batch == 1 and result.m == result.k and (result.op == "gemv" or result.n == result.k)
     return str(result.problem).replace(result.problem.size, str(result.k)) if square else str(result.problem)
 
 

@@ -1,0 +1,54 @@
+"""The leading dimensions of a library call: merged into one where the strides allow it, and else copied."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from harness.model.plan import Entry, Pass, Pointer, ceil_div
+from harness.model.source import Source
+from harness.system.paths import SUPPORT
+
+MOST_AXES = 40  # as in copy_array.cu. An axis that is left has at least two elements, so no memory holds more
+
+
+class Axis(NamedTuple):
+    size: int
+    strides: tuple[int, ...]  # in elements, of each array
+
+
+def merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:
+    """The fewest axes that visit the same elements in the same order."""
+    left: list[Axis] = []
+    for axis in (each for each in axes if each.size != 1):
+        if left and left[-1].strides == tuple(stride * axis.size for stride in axis.strides):
+            axis = Axis(left.pop().size * axis.size, axis.strides)
+        left.append(axis)
+    return tuple(left)
+
+
+def single_stride(axes: Sequence[Axis], array: int) -> int | None:
+    """From one of that array's matrices to the next, if that is always the same and not backwards."""
+    own = merged([Axis(axis.size, (axis.strides[array],)) for axis in axes])
+    stride = own[0].strides[0] if own else 0
+    return stride if len(own) <= 1 and stride >= 0 else None
+
+
+def packing(
+    buffer: str, sizes: Sequence[int], strides: Sequence[int], itemsize: int, load: Callable[[Source, str], Entry]
+) -> tuple[Pass, Pass]:
+    """The passes that copy a buffer to the row-major one that is named for it, and back."""
+    defines = () if itemsize == 4 else (("WORD", f"uint{8 * itemsize}_t"),)
+    kernel, elements = load(Source(SUPPORT / "copy_array.cu", defines), "copy_array"), math.prod(sizes)
+    packed = (math.prod(sizes[index + 1 :]) for index in range(len(sizes)))
+    axes = merged([Axis(size, pair) for size, pair in zip(sizes, zip(strides, packed, strict=True), strict=True)])
+
+    def copy(source: str, target: str, order: int) -> Pass:
+        table = np.zeros((MOST_AXES, 3), np.int64)
+        for row, axis in zip(table, reversed(axes), strict=False):
+            row[:] = axis.size, *axis.strides[::order]
+        arguments = (Pointer(source), Pointer(target), np.int64(elements), len(axes), tuple(table.flat))
+        return Pass(kernel, (ceil_div(elements, kernel.threads),), arguments)
+
+    return copy(buffer, f"gathered {buffer}", 1), copy(f"gathered {buffer}", buffer, -1)

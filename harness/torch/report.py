@@ -1,0 +1,60 @@
+"""Which products were taken, and why the others were not."""
+
+import ctypes
+from typing import Any, NamedTuple
+
+from harness.output.table import Column, table
+from harness.torch.native import Outcome, Tell
+from harness.torch.routing import product_of
+
+_WHY_NOT = {
+    Outcome.SLOWER: "cuBLAS is predicted to be as fast",
+    Outcome.RARE: "too little work to plan, among so many shapes",
+    Outcome.FAILED: "no kernel could be prepared; a warning said why",
+    Outcome.OTHER_TYPE: "not float32, as under autocast",
+    Outcome.TF32: "TF32 is turned on",
+    Outcome.UNUSUAL: "empty, without storage, overlapping its output, or not valid",
+}
+
+
+class Calls(NamedTuple):
+    """The calls of one product. Its sizes are None where it was passed on before they were looked at."""
+
+    sizes: tuple[int, int, int, int] | None  # batch, M, N and K
+    layout: str
+    calls: int
+    why_not: str  # empty if our kernels took it
+
+    @property
+    def multiply_adds(self) -> int:
+        batch, m, n, k = self.sizes or (0, 0, 0, 0)
+        return self.calls * batch * m * n * k
+
+
+def listed(operators: ctypes.CDLL) -> list[Calls]:
+    """The most work comes first."""
+    found = []
+
+    def tell(native: Any, outcome: int, calls: int) -> None:
+        sizes, layout = None, ""
+        if native:
+            one, product = native[0], product_of(native[0])
+            sizes = (one.members, one.m, one.n, one.k)
+            layout = "".join("N" if each.col_stride == 1 else "T" for each in (product.a, product.b))
+            layout += " + bias" if one.has_bias else ""
+        found.append(Calls(sizes, layout, calls, _WHY_NOT.get(Outcome(outcome), "")))
+
+    operators.ladder_list(Tell(tell))
+    return sorted((each for each in found if each.calls), key=lambda each: (-each.multiply_adds, each.layout, each.why_not))
+
+
+def report_text(products: list[Calls]) -> str:
+    if not products:
+        return "No matrix product was seen."
+    columns: list[Column[Calls]] = [
+        Column("product", lambda each: "x".join(map(str, each.sizes[each.sizes[0] == 1 :])) if each.sizes else "others", "left"),
+        Column("layout", lambda each: each.layout, "left"),
+        Column("calls", lambda each: f"{each.calls:,}"),
+        Column("ran in", lambda each: f"PyTorch: {each.why_not}" if each.why_not else "gemm-ladder", "left"),
+    ]
+    return table(products, columns)

@@ -1,0 +1,154 @@
+"""Measures `harness.torch.accelerate` on whole models, in wall time a step, beside PyTorch in FP32 and in TF32.
+
+python -m results.measure_models --out results/h100-models.json
+"""
+
+import argparse
+import copy
+import statistics
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+import harness.torch
+from harness.library.on_cuda import primary_context
+from harness.model.source import CompilerOptions
+from harness.run.environment import make_record
+from harness.toolchain.nvcc import find_nvcc
+from results.model_tables import models_text
+from results.models import BATCHES, WORKLOADS, Workload, gpt2
+
+SEED, ROUNDS, ROUND_SECONDS, TRAINING_STEPS = 1, 5, 0.05, 200
+
+
+@contextmanager
+def tf32() -> Iterator[None]:
+    torch.backends.cuda.matmul.allow_tf32 = True
+    try:
+        yield
+    finally:
+        torch.backends.cuda.matmul.allow_tf32 = False
+
+
+WAYS: dict[str, Callable[[], AbstractContextManager]] = {"fp32": nullcontext, "ours": harness.torch.accelerate, "tf32": tf32}
+
+
+def seconds(step: Callable[[], Any], count: int = 1) -> float:
+    torch.cuda.synchronize()
+    start = time.perf_counter()
+    for _ in range(count):
+        step()
+    torch.cuda.synchronize()
+    return (time.perf_counter() - start) / count
+
+
+def relative_error(got: list[Any], exact: list[Any]) -> float:
+    """Norm-wise, over all the tensors together."""
+    error = sum(float((one - other).square().sum()) for one, other in zip(got, exact, strict=True))
+    return (error / sum(float(each.square().sum()) for each in exact)) ** 0.5
+
+
+def compared(name: str, step: Callable[[], list[Any]], exact: list[Any]) -> dict[str, Any]:
+    """`step` gives the output, and then any gradients. The ways take turns, so that a drift of the clocks hits all."""
+    row: dict[str, Any] = {"name": name}
+    for way, setting in WAYS.items():
+        start = time.perf_counter()
+        with setting() as acceleration:
+            seconds(step)
+            first = time.perf_counter() - start
+            torch.cuda.reset_peak_memory_stats()
+            held = sum(each.nbytes for each in exact)
+            got = step()
+            row[way] = {"first_step_s": first, "peak_bytes": torch.cuda.max_memory_allocated() - held}
+        row[way]["output_error"] = relative_error(got[:1], exact[:1])
+        row[way]["gradient_error"] = relative_error(got[1:], exact[1:]) if exact[1:] else None
+        del got
+        if way == "ours":
+            work = [(each.multiply_adds, not each.why_not) for each in acceleration.products()]
+            row["share_taken"] = sum(count for count, taken in work if taken) / sum(count for count, _ in work)
+    count, samples = max(1, round(ROUND_SECONDS / seconds(step))), dict[str, list[float]]()
+    for _ in range(ROUNDS):
+        for way, setting in WAYS.items():
+            with setting():
+                samples.setdefault(way, []).append(seconds(step, count))
+    for way, times in samples.items():
+        row[way]["ms"] = 1e3 * statistics.median(times)
+    return row
+
+
+def of_model(workload: Workload) -> dict[str, Any]:
+    with torch.device("cuda"):
+        model, x = workload.build().eval(), workload.inputs()  # no dropout, so that the runs can be compared
+    with torch.no_grad():
+        weights = torch.randn_like(workload.output(model, x))
+
+    def step(model: Any = model, x: Any = x) -> list[Any]:
+        with torch.set_grad_enabled(workload.trains):
+            output = workload.output(model, x)
+        gradients = torch.autograd.grad(output, list(model.parameters()), weights.to(output.dtype)) if workload.trains else ()
+        return [output.detach(), *gradients]
+
+    exact = step(copy.deepcopy(model).double(), x.double() if x.is_floating_point() else x)
+    return compared(workload.name, step, exact)
+
+
+def of_batch(batch: int, m: int, n: int, k: int) -> dict[str, Any]:
+    a, b = torch.randn(batch, m, k, device="cuda"), torch.randn(batch, k, n, device="cuda")
+    return compared(f"torch.bmm, {batch}x{m}x{n}x{k}", lambda: [torch.bmm(a, b)], [torch.bmm(a.double(), b.double())])
+
+
+def loss_curves() -> dict[str, list[float]]:
+    """A small GPT-2 learns to continue sequences that count up in steps of 1, 2 or 3."""
+    first, curves = gpt2(n_layer=2, n_embd=512, n_head=8, vocab_size=1024, n_positions=256).cuda().eval(), {}
+    batches = (torch.randint(1024, (TRAINING_STEPS, 16, 1)) + torch.randint(1, 4, (TRAINING_STEPS, 16, 1)) * torch.arange(256)) % 1024
+    for way, setting in WAYS.items():
+        model, losses = copy.deepcopy(first), []
+        optimiser = torch.optim.AdamW(model.parameters(), 2e-4, fused=True)
+        with setting():
+            for tokens in batches.cuda():
+                loss = torch.nn.functional.cross_entropy(model(tokens).logits[:, :-1].flatten(0, 1), tokens[:, 1:].flatten())
+                optimiser.zero_grad()
+                loss.backward()
+                optimiser.step()
+                losses.append(loss.detach())
+        curves[way] = torch.stack(losses).tolist()
+    return curves
+
+
+def host_microseconds() -> dict[str, float]:
+    """Of a warm call, in bursts too short to fill the driver's queue. A product with one row is passed on."""
+    square, row, wide = (torch.randn(shape, device="cuda") for shape in ((1024, 1024), (1, 8192), (8192, 8192)))
+    samples: dict[str, list[float]] = {}
+    for _ in range(40):
+        for way in ("fp32", "ours"):
+            for name, operands in (("taken", (square, square)), ("passed_on", (row, wide))):
+                with WAYS[way]():
+                    seconds(lambda: torch.mm(*operands))  # noqa: B023 (called at once)
+                    start = time.perf_counter()
+                    for _ in range(20):
+                        torch.mm(*operands)
+                    samples.setdefault(f"{way}_{name}", []).append((time.perf_counter() - start) / 20)
+    return {name: 1e6 * statistics.median(times) for name, times in samples.items()}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--out", type=Path, required=True)
+    out = parser.parse_args().out
+    torch.manual_seed(SEED)
+    torch.backends.cudnn.allow_tf32 = False  # ViT starts with a convolution
+    rows = [*map(of_model, WORKLOADS), *(of_batch(*sizes) for sizes in BATCHES)]
+    found = {"models": rows, "loss_curves": loss_curves(), "host_us": host_microseconds()}
+    device = replace(primary_context(0).device, versions={"toolkit": find_nvcc().version, "torch": torch.__version__})
+    record = make_record([], device, CompilerOptions(), SEED, command="python -m results.measure_models", **found)
+    record.save(out)
+    print(models_text(record))
+
+
+if __name__ == "__main__":
+    main()
