@@ -104,7 +104,7 @@ def of_batch(batch: int, m: int, n: int, k: int) -> dict[str, Any]:
 
 def loss_curves() -> dict[str, list[float]]:
     """A small GPT-2 learns to continue sequences that count up in steps of 1, 2 or 3."""
-    first, curves = gpt2(n_layer=2, n_embd=512, n_head=8, vocab_size=1024, n_positions=256).cuda().eval(), {}
+    first, curves = gpt2(n_layer=2, n_embd=512, n_head=8, vocab_size=1024, n_positions=256, bos_token_id=0, eos_token_id=0).cuda().eval(), {}
     batches = (torch.randint(1024, (TRAINING_STEPS, 16, 1)) + torch.randint(1, 4, (TRAINING_STEPS, 16, 1)) * torch.arange(256)) % 1024
     for way, setting in WAYS.items():
         model, losses = copy.deepcopy(first), []

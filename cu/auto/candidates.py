@@ -116,6 +116,7 @@ def candidates(problem: Problem, device: Device) -> Iterator[Candidate]:
         yield from _thin(problem)
     if problem.k <= SHALLOW_K:
         yield Candidate("shallow", {}, (32, 128), 4, 5, tensor_cores=False)
+        yield Candidate("shallow", {"BM": 64}, (64, 128), 4, 3, tensor_cores=False)
     if problem.batch > 1 and max(problem.m, problem.n) <= TINY and problem.k <= SHALLOW_K:
         yield Candidate("tiny", {}, (4, 1), 4, 1024, tensor_cores=False)
     yield from _tiled()

@@ -23,9 +23,6 @@
 #ifndef SMALL_IS_PACKED
 #define SMALL_IS_PACKED 0
 #endif
-#ifndef REGS
-#define REGS 216
-#endif
 
 constexpr int CONSUMERS = 2, LARGE = CONSUMERS * GRANULE, STRIPS = SMALL / GRANULE, GROUP_WARPS = WARPGROUP / WARP;
 constexpr int THREADS = (CONSUMERS + 1) * WARPGROUP, BM = LARGE_IS_A ? LARGE : SMALL, BN = LARGE_IS_A ? SMALL : LARGE;
@@ -234,7 +231,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) one_pass(Product produc
     __syncthreads();
     wait_for_earlier_kernels();
 
-    constexpr int REGISTERS = SMALL_IS_PACKED ? 232 : STRIPS == 2 ? REGS : 200;  // of a consumer; a block has 3 x 168
+    constexpr int REGISTERS = SMALL_IS_PACKED ? 232 : STRIPS == 2 ? 216 : 200;  // of a consumer; a block has 3 x 168
     if (same_in_warp(threadIdx.x / WARPGROUP) == CONSUMERS) {
         shrink_registers<3 * 168 - CONSUMERS * REGISTERS>();
         produce(shared, ring, product, packed, schedule);

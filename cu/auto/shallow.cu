@@ -2,7 +2,11 @@
 // column a lane, so that stores coalesce whether or not C's rows are aligned.
 #include "product.cuh"
 
-constexpr int BM = 32, BN = 128, BK = 16, THREADS = 128;
+#ifndef BM
+#define BM 32  // rows of C a block: 32 or 64
+#endif
+
+constexpr int BN = 128, BK = 16, THREADS = 128;
 constexpr int TM = BM / (THREADS / WARP), TN = BN / WARP;
 
 // One thread's share of a tile, on its way to tile[k][line]. Lanes walk the way in which elements are neighbours.
@@ -27,7 +31,7 @@ struct Share {
     }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS, 5) shallow(Product product) {
+extern "C" __global__ void __launch_bounds__(THREADS, BM == 32 ? 5 : 3) shallow(Product product) {
     const Place corner = product.select_tile<BM, BN>();
     const Strided a = product.a, b = product.b;
     const Epilogue c = product.c;

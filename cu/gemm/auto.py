@@ -6,6 +6,7 @@ from typing import Any
 from harness.plans import CU, Device, Entry, EntryFinder, Pass, Plan, Problem, borrow, ceil_div, one_block_a_tile, read_declaration, with_packed_copies
 
 fastest = borrow(CU / "auto" / "cost.py", "fastest")
+in_chunks = borrow(CU / "auto" / "in_chunks.py", "in_chunks")
 in_slices = borrow(CU / "auto" / "sum_slices.py", "in_slices")
 one_pass, product_of = (borrow(CU / "auto" / "one_pass.py", name) for name in ("one_pass", "product_of"))
 
@@ -23,7 +24,10 @@ def _plan_of_rung(path: Path, problem: Problem, device: Device, entry: EntryFind
 
 
 def plan_of(candidate: Any, cut: int, problem: Problem, device: Device, entry: EntryFinder) -> Plan:
-    if (rung := CU / "gemm" / f"{candidate.kernel}.cu").exists():
+    rung = CU / "gemm" / f"{candidate.kernel}.cu"
+    if candidate.kernel.startswith("split"):
+        return in_chunks(problem, lambda chunk: _plan_of_rung(rung, chunk, device, entry))
+    if rung.exists():
         return _plan_of_rung(rung, problem, device, entry)
     if candidate.kernel == "one_pass":
         return one_pass(candidate.macros, cut, problem, device, entry)

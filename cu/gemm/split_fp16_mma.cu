@@ -18,6 +18,7 @@
 #include "../include/ptx/async_copy.cuh"
 #include "../include/ptx/dependent_launch.cuh"
 #include "../include/ptx/mma.cuh"
+#include "../include/ptx/pin.cuh"
 #include "../split/runs.cuh"
 
 #ifndef BM
@@ -30,10 +31,7 @@
 #define STAGES 3
 #endif
 #ifndef COPY_TURNS
-#define COPY_TURNS 8
-#endif
-#ifndef MIN_BLOCKS
-#define MIN_BLOCKS 1
+#define COPY_TURNS 4  // over which the copies of a stage are spread
 #endif
 #ifndef STRIPE
 #define STRIPE 12  // rows of tiles that are walked together
@@ -89,7 +87,7 @@ __device__ __forceinline__ void multiply(Sums<STRIPS>& sums, const RowsOfA& a, c
     for (int e = 0; e < 4; e++) sums.add_high(first + e, high[e]);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) matMult(Packed a, Packed b, Original original) {
+extern "C" __global__ void __launch_bounds__(THREADS, 1) matMult(Packed a, Packed b, Original original) {
     extern __shared__ __align__(128) char memory[];
     const uint32_t stages = shared_address(memory);
     const Place tile =
@@ -145,9 +143,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) matMult(Packed
                 __syncthreads();
                 free_stage = stage, stage = stage == stages + (STAGES - 1) * STAGE_BYTES ? stages : stage + STAGE_BYTES;
             }
-#if FENCE
-            if (turn % FENCE == 0 && next != 0) { int never = a.bands; asm volatile("" : "+r"(never)); if (never == -turn-1) asm volatile("exit;"); }
-#endif
+            // Left to itself, ptxas puts off the additions, and runs out of registers for the high products.
+            if (next != 0) schedule_apart(a.bands, turn);
             columns[next % 2].load(stage + b_offset, next);
             start_copies(step + STAGES - 1, free_stage, turn);
 #pragma unroll

@@ -1,9 +1,9 @@
-// The same three products on Hopper's wgmma, with a warp that only copies and blocks that stay.
+// The same three products on Hopper's wgmma, with a producer warp and persistent blocks.
 //
-// In `split_fp16_mma` every operand passes through registers, and the warps that multiply also copy. Here the tensor
-// cores read shared memory themselves. One thread keeps a ring of stages full with bulk copies; two warpgroups
-// multiply, and while one adds up its sums the other keeps the tensor cores busy. A block takes tile after tile, so
-// the next one loads while this one is stored, and the blocks of a cluster share each read of B.
+// In `split_fp16_mma` every operand passes through registers, and the warps that multiply also copy. This rung has the
+// frame of `half_persistent`: a ring of stages, a producer, two consumer warpgroups, and a cluster that shares each
+// read of B. Granules are stored as shared memory wants them, so plain bulk copies do, with no tensor map. While one
+// warpgroup adds up its high products, the other keeps the tensor cores busy.
 //
 // ladder: place 13
 // ladder: needs sm_90a
@@ -46,10 +46,10 @@ __device__ __forceinline__ void for_each_tile(const Output& c, Work work) {
     }
 }
 
-__device__ __forceinline__ void copy_steps(Stages& ring, const Packed& a, const Packed& b, Place corner, int first, int end) {
+__device__ __forceinline__ void copy_tile(Stages& ring, const Packed& a, const Packed& b, Place corner) {
     constexpr int SHARE = GRANULE_BYTES / CLUSTER;  // of each granule of B, which this block fetches for all
     const int share = blockIdx.x % CLUSTER * SHARE;
-    for (int step = first; step < end; step++, ring.advance()) {
+    for (int step = 0; step < a.steps; step++, ring.advance()) {
         ring.wait_until_empty();
         barrier_expect(ring.full(), STAGE_BYTES);
         for (int i = 0; i < CONSUMERS; i++)
@@ -96,11 +96,10 @@ __device__ __forceinline__ void multiply_stage(Sums<STRIPS>& sums, uint32_t a, u
 }
 
 // One warpgroup's 64 rows, which are granule `group` of each stage.
-template <bool LIVE = false>
 __device__ __forceinline__ void multiply_tile(Stages& ring, const Packed& a, const Packed& b, const Original& original,
                                               Place corner, int group, float* staging) {
     const int lane = threadIdx.x % WARP;
-    Runs<STRIPS, LIVE> runs(a, corner.row / GRANULE + group, b, corner.col / GRANULE);
+    Runs<STRIPS> runs(a, corner.row / GRANULE + group, b, corner.col / GRANULE);
     Sums<STRIPS> sums;
     while (runs.any_left())
         for (int steps = runs.begin_next(sums); steps > 0; steps--, ring.advance()) {
@@ -114,7 +113,6 @@ __device__ __forceinline__ void multiply_tile(Stages& ring, const Packed& a, con
     sums.finish({row, corner.col}, {0, STRIP_COLS}, original, staging);
 }
 
-#ifndef ONLY_TILES  // the next rung has a kernel of its own around the rest
 extern "C" __global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTER, 1, 1)
     matMult(Packed a, Packed b, Original original) {
     extern __shared__ __align__(16) char memory[];
@@ -127,7 +125,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTE
     if (group == CONSUMERS) {
         shrink_registers<40>();
         if (threadIdx.x % WARPGROUP == 0)
-            for_each_tile(original.c, [&](Place corner) { copy_steps(ring, a, b, corner, 0, a.steps); });
+            for_each_tile(original.c, [&](Place corner) { copy_tile(ring, a, b, corner); });
     } else {
         grow_registers<232>();
         float* staging = (float*)(memory + Stages::BYTES + threadIdx.x / WARP * STRIP_BYTES);
@@ -137,4 +135,3 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTE
 }
 
 LAUNCH(matMult, Launch().block(THREADS).tile(BM, BN).shared(SHARED_BYTES).cluster(CLUSTER));
-#endif

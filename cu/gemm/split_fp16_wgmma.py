@@ -1,4 +1,4 @@
-"""Pack, multiply with one block a processor, repair."""
+"""Pack, multiply with at most one block an SM, repair."""
 
 from harness.plans import CU, Device, EntryFinder, Macros, Plan, Problem, borrow, ceil_div
 
@@ -25,5 +25,6 @@ def best_tile(problem: Problem, device: Device) -> Macros:
 def plan(problem: Problem, device: Device, entry: EntryFinder) -> Plan:
     product = entry("matMult", **best_tile(problem, device))
     cluster = product.cluster_blocks
-    clusters = min(product.tiles(ceil_div(problem.m, cluster), problem.n), device.processors // cluster)
+    tiles = product.tiles(ceil_div(problem.m, cluster), problem.n)
+    clusters = ceil_div(tiles, ceil_div(tiles, device.processors // cluster))  # no more than the rounds need
     return around(product, clusters * cluster, problem, device, entry, starts_early=True)

@@ -6,34 +6,44 @@ through_tma, inputs = (borrow(CU / "half" / "half_wgmma.py", name) for name in (
 
 BM, BOX, WARP_ROWS = 128, 64, 16
 
-# A tile's macros, and the time it takes on an H100 relative to the first.
-TILES: tuple[tuple[Macros, float], ...] = (
-    ({"BN": 256, "CLUSTER": 2}, 1.0),
-    ({"BN": 256, "CLUSTER": 1}, 1.03),
-    ({"BN": 192, "CLUSTER": 2}, 0.79),
-    ({"BN": 128, "CLUSTER": 1}, 0.58),
-    ({"BN": 64, "CLUSTER": 1}, 0.38),
-)
-NARROW_TIME = 0.38  # of a tile in the last column, if one box covers it
+# Columns of a tile, and the time that it takes on an H100 relative to the first. A narrow tile takes the last's.
+TIMES = {256: 1.0, 192: 0.85, 128: 0.55, 64: 0.45}
+LINE = 64  # elements in a line of the L2
+MANY_ROUNDS = 8
 
 
-def busiest_processor(problem: Problem, device: Device, tile: Macros, time: float) -> float:
-    rows, clusters = ceil_div(problem.m, BM * tile["CLUSTER"]), device.processors // tile["CLUSTER"]
+def tile_counts(problem: Problem, tile: Macros) -> tuple[int, int]:
+    """Of a cluster's tiles: the wide ones, and the narrow ones in a last column that one box covers."""
+    rows = ceil_div(problem.m, BM * tile["CLUSTER"])
     wide = rows * ceil_div(max(problem.n - BOX, 0), tile["BN"])
-    narrow = rows * ceil_div(problem.n, tile["BN"]) - wide
-    left_over = max(0, narrow - -wide % clusters * int(time / NARROW_TIME))  # of those that fill the last wide round
-    return ceil_div(wide, clusters) * time + ceil_div(left_over, clusters) * NARROW_TIME
+    return wide, rows * ceil_div(problem.n, tile["BN"]) - wide
+
+
+def busiest_processor(problem: Problem, device: Device, tile: Macros) -> float:
+    (wide, narrow), clusters, time = tile_counts(problem, tile), device.processors // tile["CLUSTER"], TIMES[tile["BN"]]
+    idle = -wide % clusters  # in the last wide round, where they take narrow tiles
+    return ceil_div(wide, clusters) * time + ceil_div(max(0, narrow - idle * int(time / TIMES[BOX])), clusters) * TIMES[BOX]
+
+
+def best_tile(problem: Problem, device: Device) -> Macros:
+    """A cluster's blocks wait for each other, so it pays only where the L2 is the limit: on a long run, or where the
+    rows of a box straddle its lines."""
+    straddles = any(each.leading % LINE for each in (problem.a, problem.b))
+    is_long = ceil_div(problem.m, BM) * ceil_div(problem.n, 256) > MANY_ROUNDS * device.processors
+    cluster = 2 if (straddles or is_long) and problem.m > BM else 1
+    tiles = ({"BN": cols, "CLUSTER": cluster} for cols in TIMES)
+    return min(tiles, key=lambda tile: busiest_processor(problem, device, tile))
 
 
 def plan(problem: Problem, device: Device, entry: EntryFinder) -> Plan:
-    tile, _ = min(TILES, key=lambda choice: busiest_processor(problem, device, *choice))
-
     def product(aligned: Problem) -> Pass:
         maps, layout = inputs(aligned)
-        kernel = entry("matMult", **tile, **layout)
-        cluster = kernel.cluster_blocks
-        clusters = min(kernel.tiles(ceil_div(aligned.m, cluster), aligned.n), device.processors // cluster)
+        kernel = entry("matMult", **best_tile(aligned, device), **layout)
+        wide, narrow = tile_counts(aligned, {"BN": kernel.tile[1], "CLUSTER": kernel.cluster_blocks})
+        clusters = min(wide + narrow, device.processors // kernel.cluster_blocks)
+        if not narrow:  # an SM that would not save a round only draws power
+            clusters = ceil_div(wide, ceil_div(wide, clusters))
         arguments = (*maps, tensor_map("C", aligned.operands["C"], WARP_ROWS, BOX), output(aligned), aligned.k)
-        return Pass(kernel, (clusters * cluster,), arguments, starts_early=True)
+        return Pass(kernel, (clusters * kernel.cluster_blocks,), arguments, starts_early=True)
 
     return through_tma(problem, device, entry, "ABC", product)

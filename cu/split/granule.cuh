@@ -21,7 +21,6 @@ __device__ __forceinline__ int chunk_offset(int line, int chunk) {
 // A granule's power of two, or 0 if it holds only zeros, with a finding in a spare bit.
 struct Scale {
     static constexpr uint32_t LOSSY = 1;  // some value is too far below the largest to keep all its bits
-    static constexpr uint32_t NOT_YET = ~0u;  // the granule is still to be packed; see on_demand.cuh
     uint32_t bits;
 
     __device__ float value() const { return __uint_as_float(bits & ~LOSSY); }
@@ -40,8 +39,7 @@ struct Packed {
 };
 
 // The scales of one band of A and a few of B, at one step. They are fetched ahead, so that nothing waits for them.
-// LIVE: they may be written while the kernel runs.
-template <int BANDS, bool LIVE = false>
+template <int BANDS>
 struct Scales {
     const Scale *all_of_a, *all_of_b[BANDS];
     int steps;
@@ -54,18 +52,7 @@ struct Scales {
 
     __device__ __forceinline__ void fetch(int step) {
         if (step >= steps) return;
-        const auto read = [](const Scale& scale) { return Scale{LIVE ? *(const volatile uint32_t*)&scale.bits : __ldg(&scale.bits)}; };
-        of_a = read(all_of_a[step]);
-        for (int j = 0; j < BANDS; j++) of_b[j] = read(all_of_b[j][step]);
-    }
-
-    // Fetches them again, until they are there for the lanes that need them. The whole warp calls this.
-    __device__ __forceinline__ void wait_for(int step, bool is_needed) {
-        const auto is_missing = [&] {
-            bool missing = of_a.bits == Scale::NOT_YET;
-            for (int j = 0; j < BANDS; j++) missing |= of_b[j].bits == Scale::NOT_YET;
-            return missing && is_needed && step < steps;
-        };
-        while (LIVE && __any_sync(~0u, is_missing())) __nanosleep(100), fetch(step);
+        of_a = {__ldg(&all_of_a[step].bits)};
+        for (int j = 0; j < BANDS; j++) of_b[j] = {__ldg(&all_of_b[j][step].bits)};
     }
 };

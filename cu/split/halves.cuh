@@ -51,6 +51,9 @@ struct Scaling {
 };
 
 constexpr int GRANULE_THREADS = 128;
+#ifndef READ_ONCE
+#define READ_ONCE true
+#endif
 
 // What one of GRANULE_THREADS threads splits of a granule: one chunk of four lines.
 template <bool ALONG_K>
@@ -62,7 +65,7 @@ struct GranuleShare {
 
     __device__ __forceinline__ void load(const Strided& operand, int band, int step) {
 #pragma unroll
-        for (int p = 0; p < 2; p++) patches[p].load(operand, band * GRANULE + line(), step * GRANULE + chunk() * 8 + p * 4);
+        for (int p = 0; p < 2; p++) patches[p].template load<READ_ONCE>(operand, band * GRANULE + line(), step * GRANULE + chunk() * 8 + p * 4);
     }
 
     // Writes its part of the granule, and returns the granule's scale. The warps tell each other their extremes through
@@ -102,13 +105,3 @@ struct GranuleShare {
         }
     }
 };
-
-// GRANULE_THREADS threads read a granule of an operand in either layout, and pack it. Returns its scale.
-template <class Meet>
-__device__ __forceinline__ Scale pack_granule(const Strided& operand, const Packed& packed, int band, int step, Extremes* of_warps, Meet meet) {
-    const auto with = [&](auto share) {
-        share.load(operand, band, step);
-        return share.pack(packed.granule(band, step), of_warps, meet);
-    };
-    return operand.col_stride == 1 ? with(GranuleShare<true>()) : with(GranuleShare<false>());
-}

@@ -19,7 +19,11 @@ extern "C" __global__ void __launch_bounds__(THREADS) pack(Strided a, Strided b,
     const int band = operand.col_stride == 1 ? index / packed.steps : index % packed.bands;
     const int step = operand.col_stride == 1 ? index % packed.steps : index / packed.bands;
     wait_for_earlier_kernels();
-    const Scale scale = pack_granule(operand, packed, band, step, extremes, [] { __syncthreads(); });
+    const auto pack_with = [&](auto share) {
+        share.load(operand, band, step);
+        return share.pack(packed.granule(band, step), extremes, [] { __syncthreads(); });
+    };
+    const Scale scale = operand.col_stride == 1 ? pack_with(GranuleShare<true>()) : pack_with(GranuleShare<false>());
     if (threadIdx.x == 0) packed.scales_of(band)[step] = scale;
 }
 

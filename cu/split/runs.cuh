@@ -6,9 +6,9 @@
 static_assert(LONGEST_CROSS < WARP, "some lane is past the end of every run");
 
 // BANDS of B: one for each strip, or one for all.
-template <int BANDS, bool LIVE = false>
+template <int BANDS>
 struct Runs {
-    Scales<BANDS, LIVE> scales;  // lane l holds those of step l of the next run
+    Scales<BANDS> scales;  // lane l holds those of step l of the next run
     int done = 0;                // steps
 
     __device__ __forceinline__ Runs(const Packed& a, int a_band, const Packed& b, int first_b_band)
@@ -23,7 +23,6 @@ struct Runs {
     __device__ __forceinline__ int begin_next(Sums<STRIPS>& sums, int longest = LONGEST_CROSS) {
         const int lane = threadIdx.x % WARP;
         if (done > 0) sums.take_cross();
-        scales.wait_for(done + lane, lane < longest);
         bool is_outside = lane >= min(scales.steps - done, longest);
 #pragma unroll
         for (int s = 0; s < STRIPS; s++) {

@@ -1,6 +1,7 @@
 """`ladder bench`: every kernel on every problem, beside cuBLAS."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -20,6 +21,16 @@ from harness.run.limits import require_feasible
 from harness.run.worker import Worker
 
 MANY_PROBLEMS = 6  # from here on, one table holds them all
+
+
+def _with_baseline_after(worker: Worker, group: list[Result], problem: Problem, settings: RunSettings) -> list[Result]:
+    """In 16 bits the card is at its power limit, where the order may matter. So cuBLAS also runs last, and keeps the
+    better of its two times."""
+    first = next((result for result in group if result.kernel == BASELINE and result.median_ms), None)
+    if first is None or problem.element_bytes != 2:
+        return group
+    best = min((first, benchmark(worker, CUBLAS, problem, settings)), key=lambda result: result.median_ms or math.inf)
+    return [best if result is first else result for result in group]
 
 
 def _bench_alike(
@@ -56,7 +67,7 @@ def _bench_alike(
                 result = benchmark(runner, kernel, problem, replace(settings, reps=1) if runner is host else settings)
                 counted = counts and runner is worker
                 group.append(with_counts(worker, result, kernel, problem, settings) if counted else result)
-            results += beside_baseline(group)
+            results += beside_baseline(_with_baseline_after(worker, group, problem, settings))
     return results
 
 

@@ -28,7 +28,6 @@ __device__ inline void bulk_copy_to_all(uint32_t to, const void* from, int bytes
                                  emulator::shared_pointer(barrier, rank));
 }
 
-inline void fence_for_bulk_copies() {}
 inline void prefetch(const void*) {}
 
 using emulator::sync_cluster;

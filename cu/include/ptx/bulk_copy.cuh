@@ -57,9 +57,6 @@ __device__ __forceinline__ void bulk_copy_to_all(uint32_t to, const void* from, 
         : "memory");
 }
 
-// Lets this thread's bulk copies read what it has seen ordinary stores write to global memory.
-__device__ __forceinline__ void fence_for_bulk_copies() { asm volatile("fence.proxy.async.global;" ::: "memory"); }
-
 // Asks the L2 for the 128 bytes around an address.
 __device__ __forceinline__ void prefetch(const void* address) {
     asm volatile("prefetch.global.L2 [%0];" ::"l"(address));

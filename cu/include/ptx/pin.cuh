@@ -5,9 +5,18 @@
 #ifdef LADDER_EMULATOR
 inline void pin(float&) {}
 inline void pin(uint32_t&) {}
+inline void schedule_apart(int, int) {}
 #else
 __device__ __forceinline__ void pin(float& value) { asm volatile("" : "+f"(value)::"memory"); }
 __device__ __forceinline__ void pin(uint32_t& value) { asm volatile("" : "+r"(value)::"memory"); }
+
+// pin() binds only nvcc's front end. ptxas, which orders the instructions, keeps to a branch: this is one that is never
+// taken. `count` is any value that is not negative, and that the compiler cannot know; `place` tells one such
+// branch from the next, which would otherwise be merged.
+__device__ __forceinline__ void schedule_apart(int count, int place) {
+    asm volatile("" : "+r"(count));
+    if (count == -1 - place) asm volatile("exit;");
+}
 #endif
 
 template <class T, int COUNT>
