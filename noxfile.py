@@ -89,7 +89,7 @@ def documents(session: nox.Session) -> None:
 @nox.session
 def test(session: nox.Session) -> None:
     """Run the tests. Those that need a GPU skip without one."""
-    install(session, "test", "cluster", "report", "opencl", *(GPU or MOCK_GPU), *COMPILER)
+    install(session, "test", "test-torch", "cluster", "report", "opencl", *(GPU or MOCK_GPU), *COMPILER)
     session.run("python", "tests/pocl.py")
     if not GPU and MOCK_GPU:
         session.run("python", "-m", "tests.mock_gpu.build")

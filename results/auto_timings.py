@@ -46,7 +46,9 @@ def drawn_shapes(seed: int) -> Iterator[Problem]:
             ([side(4, 10, 16), side(7, 16, 32), side(6, 16, 32)], 1),
             ([side(3, 13, 8), side(6, 13, 8), side(3, 13, 8)], 1),
             ([side(2, 10, 4), side(2, 10, 4), side(2, 10, 4)], side(1, 12)),
-            ([side(1, 4.5), side(1, 4.5), side(1, 6)], side(8, 17)) if draw.random() < 0.3 else ([side(5, 12), side(7, 13), side(4, 13)], 1),
+            ([side(1, 4.5), side(1, 4.5), side(1, 6)], side(8, 17))
+            if draw.random() < 0.3
+            else ([side(5, 12), side(7, 13), side(4, 13)], 1),
         ):
             m, n = draw.sample(sizes[:2], 2)
             problem = Problem(m, n, sizes[2], trans_a=draw.random() < 0.3, trans_b=draw.random() < 0.5, batch=batch)
@@ -56,7 +58,7 @@ def drawn_shapes(seed: int) -> Iterator[Problem]:
 
 def choices_worth_timing(problem: Problem, device: Device, predict: Callable[[Any, Any], float]) -> list[Choice]:
     """For this card and for the older ones, whose kernels it runs too."""
-    chosen = {}
+    chosen: dict[tuple[str, int], Choice] = {}
     for card in (device, *(replace(device, arch=arch) for arch in (80, 75) if arch < (device.arch or 0))):
         listed = [(predict(candidate, work), (candidate, cut, work)) for candidate, cut, work in works(problem, card)]
         best = min(time for time, _ in listed)
@@ -73,7 +75,7 @@ class Timer:
     def _buffers(self, problem: Problem, plan: Plan, launch: int) -> dict[str, DeviceBuffer]:
         inputs = {name: problem.operands[name].nbytes for name in "AB"}
         outputs = {"C": problem.operands["C"].nbytes, **plan.scratch}
-        buffers = {}
+        buffers: dict[str, DeviceBuffer] = {}
         for memory, sizes, turns in ((self._pool, inputs, launch), (self._spare, outputs, 0)):
             padded = [nbytes + -nbytes % 256 for nbytes in sizes.values()]
             starts = itertools.accumulate(padded, initial=turns % (POOL_BYTES // sum(padded)) * sum(padded))

@@ -27,7 +27,14 @@ PULL = 0.05  # of each constant towards its first guess, against the squared err
 TOO_HIGH = 4  # the weight of an error that makes cuBLAS look slower than it is
 
 # Multiply-adds that one SM of an H100 does in a microsecond, roughly.
-RATES = {"one_pass": 6.5e5, "split_fp16_wgmma": 1.1e6, "split_fp16_mma": 5.5e5, "direct": 1.3e5, "thin": 3e4, "tiny": 2e4}
+RATES = {
+    "one_pass": 6.5e5,
+    "split_fp16_wgmma": 1.1e6,
+    "split_fp16_mma": 5.5e5,
+    "direct": 1.3e5,
+    "thin": 3e4,
+    "tiny": 2e4,
+}
 CUDA_CORES = 1.8e5
 
 
@@ -83,13 +90,16 @@ def fitted(data: dict[str, Any]) -> dict[str, Any]:
     """The contents of costs.json. Prints how much slower the model's choice is than the best that was timed."""
     MODEL["FITTED"].update(processors=data["processors"], ceilings=data["ceilings"])
     card = Device("cuda", data["card"], 0, 90, data["processors"], 227 * 1024)
-    candidates, samples, contests = {}, defaultdict(list), defaultdict(list)
+    candidates: dict[str, Any] = {}
+    samples, contests = defaultdict(list), defaultdict(list)
     for row in data["rows"]:
         problem, times, seen = Problem(**row["shape"]), {(name, cut): time for name, cut, time in row["times"]}, set()
         for arch in (75, 80, 90):
             listed = list(MODEL["works"](problem, replace(card, arch=arch)))
             candidates |= {candidate.name: candidate for candidate, *_ in listed}
-            timed = [(one.name, cut, work, times[one.name, cut]) for one, cut, work in listed if (one.name, cut) in times]
+            timed = [
+                (one.name, cut, work, times[one.name, cut]) for one, cut, work in listed if (one.name, cut) in times
+            ]
             contests[arch].append(timed)
             for name, cut, work, time in (each for each in timed if each[:2] not in seen):
                 seen.add((name, cut))
@@ -100,12 +110,19 @@ def fitted(data: dict[str, Any]) -> dict[str, Any]:
         losses = [one[3] / min(each[3] for each in timed) for one, timed in zip(chosen, of_problems, strict=True)]
         print(f"sm_{arch}: {statistics.geometric_mean(losses):.3f} times the best time, and {max(losses):.2f} at worst")
     rounded = {name: [float(f"{value:.3g}") for value in cost] for name, cost in costs.items()}
-    return {**{name: data[name] for name in ("card", "processors", "ceilings")}, "cublas": _fitted_cublas(data["rows"], card), "fields": Cost._fields, "costs": rounded}
+    return {
+        **{name: data[name] for name in ("card", "processors", "ceilings")},
+        "cublas": _fitted_cublas(data["rows"], card),
+        "fields": Cost._fields,
+        "costs": rounded,
+    }
 
 
 def as_text(contents: dict[str, Any]) -> str:
     """JSON, with a line for each candidate."""
-    head = "".join(f"  {json.dumps(name)}: {json.dumps(value)},\n" for name, value in contents.items() if name != "costs")
+    head = "".join(
+        f"  {json.dumps(name)}: {json.dumps(value)},\n" for name, value in contents.items() if name != "costs"
+    )
     costs = ",\n".join(f"    {json.dumps(name)}: {json.dumps(cost)}" for name, cost in contents["costs"].items())
     return f'{{\n{head}  "costs": {{\n{costs}\n  }}\n}}\n'
 
@@ -114,7 +131,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shapes", type=int, default=500, help="how many to draw")
     parser.add_argument("--seed", type=int, default=1)
-    parser.add_argument("--timings", type=Path, help="keep the timings here; if the file exists, fit to it, with no GPU")
+    parser.add_argument(
+        "--timings", type=Path, help="keep the timings here; if the file exists, fit to it, with no GPU"
+    )
     parser.add_argument("--out", type=Path, default=CU / "auto" / "costs.json")
     options = parser.parse_args()
     is_timed = options.timings and options.timings.exists()

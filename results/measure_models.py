@@ -35,7 +35,11 @@ def tf32() -> Iterator[None]:
         torch.backends.cuda.matmul.allow_tf32 = False
 
 
-WAYS: dict[str, Callable[[], AbstractContextManager]] = {"fp32": nullcontext, "ours": harness.torch.accelerate, "tf32": tf32}
+WAYS: dict[str, Callable[[], AbstractContextManager]] = {
+    "fp32": nullcontext,
+    "ours": harness.torch.accelerate,
+    "tf32": tf32,
+}
 
 
 def seconds(step: Callable[[], Any], count: int = 1) -> float:
@@ -90,7 +94,9 @@ def of_model(workload: Workload) -> dict[str, Any]:
     def step(model: Any = model, x: Any = x) -> list[Any]:
         with torch.set_grad_enabled(workload.trains):
             output = workload.output(model, x)
-        gradients = torch.autograd.grad(output, list(model.parameters()), weights.to(output.dtype)) if workload.trains else ()
+        gradients = (
+            torch.autograd.grad(output, list(model.parameters()), weights.to(output.dtype)) if workload.trains else ()
+        )
         return [output.detach(), *gradients]
 
     exact = step(copy.deepcopy(model).double(), x.double() if x.is_floating_point() else x)
@@ -104,14 +110,23 @@ def of_batch(batch: int, m: int, n: int, k: int) -> dict[str, Any]:
 
 def loss_curves() -> dict[str, list[float]]:
     """A small GPT-2 learns to continue sequences that count up in steps of 1, 2 or 3."""
-    first, curves = gpt2(n_layer=2, n_embd=512, n_head=8, vocab_size=1024, n_positions=256, bos_token_id=0, eos_token_id=0).cuda().eval(), {}
-    batches = (torch.randint(1024, (TRAINING_STEPS, 16, 1)) + torch.randint(1, 4, (TRAINING_STEPS, 16, 1)) * torch.arange(256)) % 1024
+    first, curves = (
+        gpt2(n_layer=2, n_embd=512, n_head=8, vocab_size=1024, n_positions=256, bos_token_id=0, eos_token_id=0)
+        .cuda()
+        .eval(),
+        {},
+    )
+    batches = (
+        torch.randint(1024, (TRAINING_STEPS, 16, 1)) + torch.randint(1, 4, (TRAINING_STEPS, 16, 1)) * torch.arange(256)
+    ) % 1024
     for way, setting in WAYS.items():
         model, losses = copy.deepcopy(first), []
         optimiser = torch.optim.AdamW(model.parameters(), 2e-4, fused=True)
         with setting():
             for tokens in batches.cuda():
-                loss = torch.nn.functional.cross_entropy(model(tokens).logits[:, :-1].flatten(0, 1), tokens[:, 1:].flatten())
+                loss = torch.nn.functional.cross_entropy(
+                    model(tokens).logits[:, :-1].flatten(0, 1), tokens[:, 1:].flatten()
+                )
                 optimiser.zero_grad()
                 loss.backward()
                 optimiser.step()

@@ -26,7 +26,9 @@ def _tokens(*shape: int) -> Callable[[], Any]:
 
 
 def _layers(width: int, count: int) -> Any:
-    return torch.nn.Sequential(*(each for _ in range(count) for each in (torch.nn.Linear(width, width), torch.nn.Tanh())))
+    return torch.nn.Sequential(
+        *(each for _ in range(count) for each in (torch.nn.Linear(width, width), torch.nn.Tanh()))
+    )
 
 
 WORKLOADS = (
@@ -45,9 +47,21 @@ WORKLOADS = (
         lambda model, x: model(x).last_hidden_state,
         False,
     ),
-    Workload("6 x Linear(256, 256), training, batch 65,536", lambda: _layers(256, 6), lambda: torch.randn(65536, 256), lambda model, x: model(x), True),
+    Workload(
+        "6 x Linear(256, 256), training, batch 65,536",
+        lambda: _layers(256, 6),
+        lambda: torch.randn(65536, 256),
+        lambda model, x: model(x),
+        True,
+    ),
     Workload("GPT-2 small, inference, 1 x 128", gpt2, _tokens(1, 128), lambda model, x: model(x).logits, False),
-    Workload("6 x Linear(64, 64), training, batch 32", lambda: _layers(64, 6), lambda: torch.randn(32, 64), lambda model, x: model(x), True),
+    Workload(
+        "6 x Linear(64, 64), training, batch 32",
+        lambda: _layers(64, 6),
+        lambda: torch.randn(32, 64),
+        lambda model, x: model(x),
+        True,
+    ),
 )
 
 BATCHES = ((64, 512, 512, 512), (96, 1024, 1024, 64), (96, 1024, 64, 1024), (100_000, 8, 8, 8))  # batch, M, N, K

@@ -19,6 +19,7 @@ class Suite:
 
 _LADDER = "ladder bench --size 1024,4096 --seed 1"
 _FAST = "ladder bench pipelined 'split_fp16_*' --seed 1"
+_HALF = "ladder bench half_swizzled half_persistent --seed 1 --size 2048,4096,8192,4000x4104x4056"
 _PORTABLE = "ladder tune 'k[0-4]' --fresh --seed 1"
 
 SUITES = (
@@ -47,12 +48,32 @@ SUITES = (
         "ladder bench auto --seed 1 --size 128,192,256,384,512,768,1024",
     ),
     Suite(
+        "auto-layers",
+        "auto",
+        "auto on tall products, a long K, and batches",
+        "ladder bench auto --seed 1 --size 65536x256x256,16384x128x1024,4096x128x4096,256x256x65536,"
+        "8192x768x768,96x1024x64x1024",
+    ),
+    Suite(
         "random",
         "auto",
         "auto on random shapes that nothing was fitted to",
         "ladder bench auto --seed 1 --shapes results/random-shapes.csv",
     ),
-    Suite("deepbench", "deepbench", "auto on DeepBench's shapes", f"ladder bench auto --seed 1 --shapes {SHAPES}"),
+    Suite(
+        "deepbench",
+        "deepbench",
+        "auto on DeepBench's shapes, and as older cards would plan it",
+        f"python -m results.measure_shapes {SHAPES}",
+    ),
+    Suite(
+        "half",
+        "half",
+        "The half ladder in bfloat16, beside cuBLAS",
+        "ladder bench --dtype bfloat16 --seed 1 --size 4096",
+    ),
+    Suite("half-bfloat16", "half", "Its best rungs for Ampere and Hopper, on more sizes", f"{_HALF} --dtype bfloat16"),
+    Suite("half-float16", "half", "The same in float16", f"{_HALF} --dtype float16"),
     Suite(
         "streams",
         "streams",
@@ -60,6 +81,18 @@ SUITES = (
         "ladder bench warp_tiled_padded split_fp16_wgmma --seed 1 --size 4096 --streams 1,2,4,8",
     ),
     Suite("library", "library", "harness.gemm beside torch.mm; needs PyTorch", "python -m results.measure_library"),
+    Suite(
+        "models",
+        "library",
+        "harness.torch on whole models; needs PyTorch and transformers",
+        "python -m results.measure_models",
+    ),
+    Suite(
+        "half-profile",
+        "profile",
+        "ncu's counters for the half ladder",
+        "ladder profile --dtype bfloat16 --size 4096 --seed 1 --counters quick",
+    ),
     Suite(
         "profile",
         "profile",

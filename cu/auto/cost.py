@@ -94,7 +94,11 @@ def works(problem: Problem, device: Device) -> Iterator[tuple[Any, int, Work]]:
                 blocks, turns, parts = ceil_div(tiles, sms), steps, 0
             waits = ceil_div(blocks, candidate.together) / max(blocks, 1)
             turns *= arithmetic[candidate.tensor_cores]
-            yield candidate, cut, Work(blocks, waits, turns, filled, odd, c_is_odd, across, a + b, c, packed, parts, parts > 0)
+            yield (
+                candidate,
+                cut,
+                Work(blocks, waits, turns, filled, odd, c_is_odd, across, a + b, c, packed, parts, parts > 0),
+            )
 
 
 COSTS = {name: Cost(*values) for name, values in FITTED["costs"].items()}
@@ -102,7 +106,9 @@ COSTS = {name: Cost(*values) for name, values in FITTED["costs"].items()}
 
 def fastest(problem: Problem, device: Device) -> tuple[Any, int, float]:
     """A candidate, its cut of K, and the microseconds that are predicted."""
-    timed = ((candidate, cut, microseconds(work, COSTS[candidate.name])) for candidate, cut, work in works(problem, device))
+    timed = (
+        (candidate, cut, microseconds(work, COSTS[candidate.name])) for candidate, cut, work in works(problem, device)
+    )
     return min(timed, key=lambda choice: choice[2])
 
 
@@ -110,7 +116,10 @@ def cublas_work(problem: Problem, device: Device) -> tuple[float, float, float]:
     """Microseconds at the card's ceilings, for the FMAs and for memory; and the members of a batch, for each SM."""
     side = 32 if problem.batch > 1 else 8  # its smallest tiles
     m, n = (ceil_div(size, side) * side for size in (problem.m, problem.n))
-    scale = {name: slowness(device, name) * FITTED["processors"] / FITTED["ceilings"][name] / device.processors for name in ("fp32", "read")}
+    scale = {
+        name: slowness(device, name) * FITTED["processors"] / FITTED["ceilings"][name] / device.processors
+        for name in ("fp32", "read")
+    }
     arithmetic = 2e-3 * problem.batch * m * n * problem.k * scale["fp32"]
     return arithmetic, 1e-3 * problem.least_bytes * scale["read"], (problem.batch - 1) / device.processors
 

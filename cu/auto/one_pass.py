@@ -17,18 +17,25 @@ def product_of(problem: Problem, buffer: str = "C") -> tuple[tuple, Macros]:
 
 
 def _packing(lines: tuple, count: int, steps: int, entry: EntryFinder) -> tuple[tuple, Plan]:
-    """struct Packed for `count` lines, and the pass that fills it. `pack` takes two operands, so the second is empty."""
+    """struct Packed for `count` lines, and the pass that fills it. The second operand of `pack` is empty."""
     bands, pointers = ceil_div(count, GRANULE), (Pointer("granules"), Pointer("scales"))
     packed, nothing = (*pointers, bands, steps), (*pointers, 0, steps)
-    pack = Pass(entry("pack", CU / "split" / "pack.cu"), (bands * steps,), (lines, lines, packed, nothing), starts_early=True)
+    pack = Pass(
+        entry("pack", CU / "split" / "pack.cu"), (bands * steps,), (lines, lines, packed, nothing), starts_early=True
+    )
     return packed, Plan((pack,), {"granules": bands * steps * GRANULE * GRANULE * 4, "scales": bands * steps * 4})
 
 
 def one_pass(macros: Macros, stretch: int, problem: Problem, device: Device, entry: EntryFinder) -> Plan:
     """With a `stretch`, the last round of tiles is cut into that many steps a block: see stream_k.cuh."""
     product, layout = product_of(problem)
-    kernel, total = (entry(name, CU / "auto" / "one_pass.cu", **macros, **layout) for name in ("one_pass", "sum_pieces"))
-    tiles, steps = problem.batch * kernel.tiles(problem.m, problem.n), ceil_div(problem.k if problem.alpha else 0, GRANULE)
+    kernel, total = (
+        entry(name, CU / "auto" / "one_pass.cu", **macros, **layout) for name in ("one_pass", "sum_pieces")
+    )
+    tiles, steps = (
+        problem.batch * kernel.tiles(problem.m, problem.n),
+        ceil_div(problem.k if problem.alpha else 0, GRANULE),
+    )
     cut = tiles % device.processors if stretch and steps else 0
     blocks = max(min(tiles - cut, device.processors), ceil_div(cut * steps, stretch) if cut else 0)
     schedule = (tiles, steps, tiles - cut, stretch)

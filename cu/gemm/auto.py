@@ -3,7 +3,20 @@
 from pathlib import Path
 from typing import Any
 
-from harness.plans import CU, Device, Entry, EntryFinder, Pass, Plan, Problem, borrow, ceil_div, one_block_a_tile, read_declaration, with_packed_copies
+from harness.plans import (
+    CU,
+    Device,
+    Entry,
+    EntryFinder,
+    Pass,
+    Plan,
+    Problem,
+    borrow,
+    ceil_div,
+    one_block_a_tile,
+    read_declaration,
+    with_packed_copies,
+)
 
 fastest = borrow(CU / "auto" / "cost.py", "fastest")
 in_chunks = borrow(CU / "auto" / "in_chunks.py", "in_chunks")
@@ -31,7 +44,9 @@ def plan_of(candidate: Any, cut: int, problem: Problem, device: Device, entry: E
         return _plan_of_rung(rung, problem, device, entry)
     if candidate.kernel == "one_pass":
         return one_pass(candidate.macros, cut, problem, device, entry)
-    kernel = entry(candidate.kernel, CU / "auto" / f"{candidate.kernel}.cu", **candidate.macros, **product_of(problem)[1])
+    kernel = entry(
+        candidate.kernel, CU / "auto" / f"{candidate.kernel}.cu", **candidate.macros, **product_of(problem)[1]
+    )
     tiles = candidate.tiles(problem)
     grid = (ceil_div(tiles, kernel.threads) if candidate.kernel == "tiny" else tiles, cut)
 

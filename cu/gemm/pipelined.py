@@ -11,9 +11,9 @@ from harness.plans import (
     Pointer,
     Problem,
     ceil_div,
+    epilogue,
     one_block_a_tile,
     operands,
-    epilogue,
     strided,
 )
 
@@ -48,7 +48,10 @@ def _from_aligned_copies(problem: Problem, tile: Macros, entry: EntryFinder) -> 
         copies.append(strided(buffer, Layout(stride, problem.k, 1, stride)))
         scratch[buffer] = 4 * stride * problem.k
     kernel = entry("matMultStrided", **tile, A_IS_ALONG_K=0, B_IS_ALONG_K=0)
-    return Plan((*passes, Pass(kernel, (kernel.tiles(problem.m, problem.n),), (*copies, epilogue(problem)), starts_early=True)), scratch)
+    return Plan(
+        (*passes, Pass(kernel, (kernel.tiles(problem.m, problem.n),), (*copies, epilogue(problem)), starts_early=True)),
+        scratch,
+    )
 
 
 def plan(problem: Problem, device: Device, entry: EntryFinder) -> Plan:

@@ -22,7 +22,10 @@ def tile_counts(problem: Problem, tile: Macros) -> tuple[int, int]:
 def busiest_processor(problem: Problem, device: Device, tile: Macros) -> float:
     (wide, narrow), clusters, time = tile_counts(problem, tile), device.processors // tile["CLUSTER"], TIMES[tile["BN"]]
     idle = -wide % clusters  # in the last wide round, where they take narrow tiles
-    return ceil_div(wide, clusters) * time + ceil_div(max(0, narrow - idle * int(time / TIMES[BOX])), clusters) * TIMES[BOX]
+    return (
+        ceil_div(wide, clusters) * time
+        + ceil_div(max(0, narrow - idle * int(time / TIMES[BOX])), clusters) * TIMES[BOX]
+    )
 
 
 def best_tile(problem: Problem, device: Device) -> Macros:

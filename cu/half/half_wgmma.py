@@ -21,7 +21,9 @@ from harness.plans import (
 BOX = 64  # as in half_boxes.cuh
 
 
-def through_tma(problem: Problem, device: Device, entry: EntryFinder, mapped: str, product: Callable[[Problem], Pass]) -> Plan:
+def through_tma(
+    problem: Problem, device: Device, entry: EntryFinder, mapped: str, product: Callable[[Problem], Pass]
+) -> Plan:
     """`product` gets a problem in which the `mapped` matrices have aligned rows."""
     if problem.k == 0 or problem.alpha == 0:  # there is nothing to map, and any rung can scale C
         scale = entry("matMult", CU / "half" / "half_mma.cu")

@@ -10,7 +10,9 @@ STRIP_ROWS = 16  # as in guard.cuh
 best_tile = borrow(HERE.parent / "gemm" / "pipelined.py", "best_tile")
 
 
-def around(product: Entry, blocks: int, problem: Problem, device: Device, entry: EntryFinder, *, starts_early: bool = False) -> Plan:
+def around(
+    product: Entry, blocks: int, problem: Problem, device: Device, entry: EntryFinder, *, starts_early: bool = False
+) -> Plan:
     """`starts_early` is for a product that calls wait_for_earlier_kernels()."""
     pack = entry("pack", HERE / "pack.cu")
     side = pack.tile[0]

@@ -6,14 +6,16 @@ from collections.abc import Sequence
 from harness.api.kernel_options import KernelOptions
 from harness.api.listener import Finished, Listener, chosen_kernels
 from harness.api.run_options import DeviceOptions
-from harness.api.values import Size, sized_problems
+from harness.api.values import Size, as_text, sized_problems
 from harness.checks.check_all import check_all
 from harness.checks.mutants import mutants_of
 from harness.checks.mutate import mutate
 from harness.checks.sanitize import sanitize
 from harness.checks.scope import scope_of
 from harness.errors import BadInput
-from harness.kernels.catalog import operation_of, rungs
+from harness.kernels.catalog import default_ladder, operation_of, rungs
+from harness.kernels.kernel import Kernel
+from harness.model.algebra import Algebra
 from harness.model.result import exit_status
 from harness.output.check import check_text
 from harness.output.mutants import mutants_in, mutants_text
@@ -22,6 +24,14 @@ from harness.run.environment import make_record
 from harness.run.worker import Worker
 
 TOP_PLACE = 9  # of the rungs that are mutated by default
+
+
+def _in_type(which: KernelOptions, listener: Listener, dtype: str | None, command: str = "check") -> list[Kernel]:
+    kernels = chosen_kernels(which, listener, command=command)
+    if dtype is None:
+        return kernels
+    ladder = default_ladder(Algebra(as_text("dtype", dtype)))
+    return [kernel.in_type(dtype) for kernel in (kernels if which.names else which.with_macros(rungs(ladder)))]
 
 
 def require_scope(skip: Sequence[str], only: Sequence[str], require: Sequence[str]) -> None:
@@ -37,8 +47,9 @@ def run_check(
     only: Sequence[str] = (),
     size: Size | list[Size] | None = None,
     require: Sequence[str] = (),
+    dtype: str | None = None,
 ) -> Finished:
-    kernels, options, settings = chosen_kernels(which, listener), which.compiler(), where.settings()
+    kernels, options, settings = _in_type(which, listener, dtype), which.compiler(), where.settings()
     scope = scope_of(skip, only, [] if size is None else sized_problems(size, operation_of(kernels)), require)
     with Worker(where.target(options)) as worker:
         listener.announce(worker.device)
@@ -49,14 +60,18 @@ def run_check(
 
 
 def run_sanitize(
-    which: KernelOptions, where: DeviceOptions, listener: Listener, size: Size | list[Size] | None = None
+    which: KernelOptions,
+    where: DeviceOptions,
+    listener: Listener,
+    size: Size | list[Size] | None = None,
+    dtype: str | None = None,
 ) -> Finished:
     kernels, options, settings = (
-        chosen_kernels(which, listener, command="sanitize"),
+        _in_type(which, listener, dtype, "sanitize"),
         which.compiler("profile"),
         where.settings(),
     )
-    if not which.names and size is None:
+    if not which.names and size is None and dtype is None:
         kernels += which.with_macros(rungs("gemv"))
     sizes = [] if size is None else sized_problems(size, operation_of(kernels))
     scope_of([], [], sizes)  # refuses a size at which nothing runs

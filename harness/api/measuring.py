@@ -60,7 +60,7 @@ def run_bench(
     op, all_settings = operation_of(kernels), how.all_settings(where.settings(), what.inputs)
     with Worker(where.target(options)) as worker:
         problems = what.problems(op, default=lambda: worker.device.default_sizes[op])
-        ladder = default_ladder(worker.device, what.algebra)
+        ladder = default_ladder(what.algebra, worker.device.default_ladder)
         if not which.names and ladder != "gemm":
             kernels = which.with_macros(rungs(ladder))
         listener.announce(worker.device)
@@ -84,6 +84,8 @@ def run_profile(
     verify: bool = True,
 ) -> Finished:
     kernels, options = chosen_kernels(which, listener, *what.files, command="profile"), which.compiler("profile")
+    if not which.names and not what.algebra.is_ordinary:
+        kernels = which.with_macros(rungs(default_ladder(what.algebra)))
     op, settings = operation_of(kernels), replace(where.settings(), inputs=what.inputs, verify=verify)
     problems = what.problems(op, default=lambda: DEFAULT_SIZES[op])
     with Worker(where.target(options)) as worker:

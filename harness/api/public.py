@@ -82,15 +82,15 @@ def check(
     """`ladder check`. `kernel` is a rung's name, a path, "my.py:function", or a function itself.
 
     `options` are the command's flags: entry, launcher, bind, layout, precision, multiple_of, block, tile, row_axis,
-    grid, shared, defines (a dict), include, fast_math, ccbin, backend, device, timeout and seed.
+    grid, shared, defines (a dict), include, fast_math, ccbin, dtype, backend, device, as_arch, timeout and seed.
     Raises BadInput, or Unavailable if there is no verdict.
     """
-    _require_known(options)
+    _require_known(options, "dtype")
     which, where = _picked(KernelOptions, options, names=[kernel]), _picked(DeviceOptions, options)
     skipped, kept, required = (
         [as_text("a property's name", name) for name in listed(names) if name] for names in (skip, only, require)
     )
-    return _report(run_check(which, where, Listener(), skipped, kept, size, required))
+    return _report(run_check(which, where, Listener(), skipped, kept, size, required, options.get("dtype")))
 
 
 def bench(

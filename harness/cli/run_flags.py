@@ -35,7 +35,9 @@ class _BackendFlags(BackendOptions):
 @dataclass(frozen=True)
 class DeviceFlags(_BackendFlags, DeviceOptions):
     device: Annotated[int, Option(min=0, metavar="N", help="Which of the back end's devices.")] = 0
-    as_arch: Annotated[str | None, Option(metavar="sm_75", help="Plan for that older card, and run on this one.")] = None
+    as_arch: Annotated[str | None, Option(metavar="sm_75", help="Plan for that older card, and run on this one.")] = (
+        None
+    )
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,9 @@ class DevicesFlags(_BackendFlags):
         )
 
 
+TypeFlag = Annotated[str | None, Option(metavar="float16|bfloat16|...", help="For a kernel that takes several types.")]
+
+
 @dataclass(frozen=True)
 class ProblemFlags(ProblemOptions):
     size: Annotated[str | None, Option(metavar="1024,35x79x19", help="N, MxNxK, or BATCHxMxNxK (MxN for GEMV).")] = None
@@ -68,7 +73,8 @@ class ProblemFlags(ProblemOptions):
         Path | None, Option(metavar="FILE.npz", help="Your own a, b and optionally c, in place of random data.")
     ] = None
     dtype: Annotated[
-        str, Option(metavar="|".join(ELEMENT_TYPES), help="The elements. Without a kernel, 16 bits run the half ladder.")
+        str,
+        Option(metavar="|".join(ELEMENT_TYPES), help="The elements. Without a kernel, 16 bits run the half ladder."),
     ] = "float32"
     semiring: Annotated[
         str, Option(metavar="|".join(SEMIRINGS), help="What stands for + and *, for portable kernels.")

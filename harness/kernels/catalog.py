@@ -15,7 +15,6 @@ from harness.kernels.function import function_in
 from harness.kernels.kernel import Kernel
 from harness.kernels.planners import OnePass, PlanFile, Routine
 from harness.model.algebra import Algebra
-from harness.model.device import Device
 from harness.model.element import ELEMENT_TYPES
 from harness.model.problem import Operation
 from harness.model.supported import SupportedProblems
@@ -27,7 +26,15 @@ LADDERS = ("gemm", "half", "gemv", "portable")  # folders of cu/
 
 
 def _routine(name: str, summary: str, ceiling: str = "", **facts: Any) -> Kernel:
-    return Kernel(name, Routine(name), summary=summary, takes_strides=True, takes_batches=name.startswith(BASELINE), ceiling=ceiling, **facts)
+    return Kernel(
+        name,
+        Routine(name),
+        summary=summary,
+        takes_strides=True,
+        takes_batches=name.startswith(BASELINE),
+        ceiling=ceiling,
+        **facts,
+    )
 
 
 CUBLAS = _routine(
@@ -86,12 +93,12 @@ def ladder_of(name: str) -> str:
     return next((ladder for ladder in LADDERS if any(path.stem == name for path in (CU / ladder).glob("*.cu"))), "")
 
 
-def default_ladder(device: Device, algebra: Algebra) -> str:
+def default_ladder(algebra: Algebra, for_fp32: str = "gemm") -> str:
     """The folder of cu/ that runs when no kernel is named."""
     if algebra.is_ordinary:
-        return device.default_ladder
+        return for_fp32
     is_half = algebra.is_arithmetic and ELEMENT_TYPES[algebra.dtype].is_half
-    return "half" if is_half and device.default_ladder == "gemm" else "portable"
+    return "half" if is_half and for_fp32 == "gemm" else "portable"
 
 
 def every_kernel() -> list[Kernel]:

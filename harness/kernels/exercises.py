@@ -6,6 +6,7 @@ import textwrap
 import msgspec
 
 from harness.errors import BadInput
+from harness.kernels.catalog import ladder_of
 from harness.system.files import read_text
 from harness.system.paths import CU, SUPPORT
 
@@ -35,7 +36,7 @@ def _comment(text: str, indent: str = "") -> list[str]:
 def exercise_text(rung: str) -> str:
     if not (exercise := exercises().get(rung)):
         raise BadInput(f"there is no exercise named '{rung}'; there are {', '.join(exercises())}")
-    text = re.sub(r'#include "\.\./include/(.*)"', r"#include <\1>", read_text(CU / "gemm" / f"{rung}.cu"))
+    text = re.sub(r'#include "\.\./include/(.*)"', r"#include <\1>", read_text(CU / ladder_of(rung) / f"{rung}.cu"))
     lines = [line for line in text.split("\n") if not line.startswith("// ladder: place")]
     for gap in exercise.gaps:
         first = next(number for number, line in enumerate(lines) if gap.first in line)

@@ -53,6 +53,7 @@ class Kernel:
     for_comparison: bool = False  # it is known to miss the error limit, and keeps its speed all the same
     takes_bias: bool = False
     takes_batches: bool = False
+    chosen_dtype: str | None = None  # by --dtype
 
     @property
     def is_ours(self) -> bool:
@@ -67,6 +68,15 @@ class Kernel:
 
     def with_params(self, params: Mapping[str, str]) -> "Kernel":
         return replace(self, params={**self.params, **params}) if self.path else self
+
+    def in_type(self, dtype: str) -> "Kernel":
+        """For a command that chooses its own problems."""
+        if dtype not in self.dtypes:
+            raise BadInput(f"{self.name} computes {', '.join(self.dtypes)}, not {dtype}")
+        if len(self.dtypes) == 1:
+            return self
+        dtypes = None if dtype == "float32" else (dtype, dtype)
+        return replace(self, supported=replace(self.supported, dtypes=dtypes), chosen_dtype=dtype)
 
     def source(self) -> Source:
         if not (self.path and self.planner.has_cuda_source):
@@ -84,7 +94,8 @@ class Kernel:
 
     def command(self, name: str, options: CompilerOptions) -> list[str]:
         """The words of a command that runs just this kernel."""
-        return command_words(name, self.argument, self.flags, self.params, options)
+        words = command_words(name, self.argument, self.flags, self.params, options)
+        return [*words, "--dtype", self.chosen_dtype] if self.chosen_dtype else words
 
     def adapted(self, settings: RunSettings) -> RunSettings:
         if self.planner.runs_host_code:
@@ -139,7 +150,9 @@ class Kernel:
             return self.planner(one, device, self.entries(one, load))
 
         if problem.batch > 1 and not (takes_extras and self.takes_batches):
-            device = device.starting_at(*(each.batch_stride * each.element.itemsize for each in problem.operands.values()))
+            device = device.starting_at(
+                *(each.batch_stride * each.element.itemsize for each in problem.operands.values())
+            )
             return for_each_member(self._plan_of_any(problem.member(), device, load), problem)
         if problem.bias and not (takes_extras and self.takes_bias):
             return with_bias_in_c(problem, entries, lambda plain: self._plan_of_any(plain, device, load))

@@ -69,7 +69,9 @@ def _result_shape(names: str, a: View, b: View) -> tuple[int, ...]:
         try:
             leading = np.broadcast_shapes(leading, b.shape[:-2])
         except ValueError:
-            raise BadInput(f"a has the shape {a.shape} and b has {b.shape}: their leading dimensions do not broadcast") from None
+            raise BadInput(
+                f"a has the shape {a.shape} and b has {b.shape}: their leading dimensions do not broadcast"
+            ) from None
     return (*leading, a.shape[-2], *b.shape[-2:][1:])
 
 
@@ -91,7 +93,9 @@ def _views(family: Family, arrays: dict[str, Any], output: str) -> dict[str, Vie
         if array is None and name in (output, "bias"):
             continue
         if type(array) is not type(arrays["a"]) and family_of(array) is not family:
-            raise BadInput(f"a is a {_type_name(arrays['a'])} and {name} a {_type_name(array)}: all must be of one kind")
+            raise BadInput(
+                f"a is a {_type_name(arrays['a'])} and {name} a {_type_name(array)}: all must be of one kind"
+            )
         view = views[name] = family.view(name, array, written=name == output)
         if view.device != views["a"].device:
             raise BadInput(f"a is on GPU {views['a'].device} and {name} on GPU {view.device}: all must be on one")
@@ -116,7 +120,9 @@ def _multiply(names: str, a: Any, b: Any, c: Any, bias: Any, alpha: float, beta:
         raise BadInput(f"a is {inputs['a'].dtype}, and {kernel} takes {' or '.join(rung.dtypes)}")
     shape = _result_shape(names, inputs["a"], inputs[names[1]])
     if bias is not None and inputs["bias"].shape != shape[-1:]:
-        raise BadInput(f"bias has the shape {inputs['bias'].shape}, and must be a vector of {shape[-1]}, one for each column")
+        raise BadInput(
+            f"bias has the shape {inputs['bias'].shape}, and must be a vector of {shape[-1]}, one for each column"
+        )
     if c is None:
         c = family.empty(a, shape)
         of_c = family.view(output, c, written=True)

@@ -23,7 +23,9 @@ THREAD_STREAM = 2  # CU_STREAM_PER_THREAD
 @contextmanager
 def beside_any_capture() -> Iterator[None]:
     """Loading a kernel waits on a stream of ours, which a capture in the caller's stream would otherwise forbid."""
-    before = checked(driver.cuThreadExchangeStreamCaptureMode(driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))
+    before = checked(
+        driver.cuThreadExchangeStreamCaptureMode(driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
+    )
     try:
         yield
     finally:

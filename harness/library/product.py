@@ -67,7 +67,9 @@ class Product(NamedTuple):
     alignment: int = 4  # bytes: what the addresses of A, B and C are all multiples of
 
     @classmethod
-    def on(cls, kernel: str, alpha: float, beta: float, views: Sequence[View], semiring: str = "plus-times") -> "Product":
+    def on(
+        cls, kernel: str, alpha: float, beta: float, views: Sequence[View], semiring: str = "plus-times"
+    ) -> "Product":
         """Of A, B, C and perhaps a bias."""
         a, b, c, *bias = views
         batch: tuple[Axis, ...] = ()
@@ -93,7 +95,10 @@ class Product(NamedTuple):
         if len(self.batch) != 1 or (rows := self.members * self.c.rows) > LARGEST_DIMENSION:
             return self
         of_a, of_b, of_c = self.batch[0].strides
-        a, c = (replace(each, row_stride=stride) if each.rows == 1 else each for each, stride in ((self.a, of_a), (self.c, of_c)))
+        a, c = (
+            replace(each, row_stride=stride) if each.rows == 1 else each
+            for each, stride in ((self.a, of_a), (self.c, of_c))
+        )
         if of_b or of_a != a.rows * a.row_stride or of_c != c.rows * c.row_stride:
             return self
         return self._replace(a=replace(a, rows=rows), c=replace(c, rows=rows), batch=())
@@ -109,7 +114,10 @@ class Product(NamedTuple):
     def irregular(self) -> list[str]:
         """The matrices that a problem cannot describe, so that they have to be copied."""
         layouts, strides = (self.a, self.b, self.c), [single_stride(self.batch, index) for index in range(3)]
-        fits = [stride is not None and _stored(layout)[1] is not None for layout, stride in zip(layouts, strides, strict=True)]
+        fits = [
+            stride is not None and _stored(layout)[1] is not None
+            for layout, stride in zip(layouts, strides, strict=True)
+        ]
         fits[2] &= not _stored(self.c)[0] and (not self.batch or (strides[2] or 0) >= self.c.span)
         return [name for name, fit in zip("ABC", fits, strict=True) if not fit]
 
@@ -141,7 +149,9 @@ class Product(NamedTuple):
         is_read = {"A": self.alpha != 0, "B": self.alpha != 0, "C": self.beta != 0, "bias": True}
         before = [copies[name][0] for name in names if is_read[name] and not copies[name][0].is_empty]
         steps = (*before, *renamed(inner, {name: f"gathered {name}" for name in names}).steps, *copies.get("C", ())[1:])
-        return Plan(steps, {**inner.scratch, **{f"gathered {name}": math.prod(arrays[name][0]) * itemsize for name in names}})
+        return Plan(
+            steps, {**inner.scratch, **{f"gathered {name}": math.prod(arrays[name][0]) * itemsize for name in names}}
+        )
 
     def plan(self, device: Device, load: Callable[[Source, str], Entry]) -> Plan:
         """Its buffers A, B, C and bias start at each array's first element."""

@@ -53,7 +53,10 @@ class View(NamedTuple):
 
     def batch_strides(self, sizes: tuple[int, ...]) -> tuple[int, ...]:
         """In elements, once it is broadcast to these leading dimensions."""
-        own = (0 if size == 1 else stride // self.itemsize for size, stride in zip(self.shape[:-2], self.strides, strict=False))
+        own = (
+            0 if size == 1 else stride // self.itemsize
+            for size, stride in zip(self.shape[:-2], self.strides, strict=False)
+        )
         return (*(0,) * (len(sizes) - len(self.shape[:-2])), *own)
 
     def bounds(self) -> tuple[int, int]:

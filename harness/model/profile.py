@@ -62,6 +62,15 @@ def total(lines: Iterable[Line]) -> Traffic:
 
 
 @dataclass(frozen=True)
+class Technique:
+    """What a kernel's PTX shows of how it works."""
+
+    tensor_cores: bool
+    matrix_loads: bool  # ldmatrix, or WMMA's loads from shared memory
+    serial_copies: bool  # it waits for every copy into shared memory before it starts another product
+
+
+@dataclass(frozen=True)
 class PassProfile:
     """One launch. None means not counted."""
 
@@ -88,6 +97,7 @@ class PassProfile:
     issue_share: float | None = None  # of the cycles in which a scheduler could have issued
     stalls: Mapping[str, float] = field(default_factory=dict)  # shares of the stalled time, the largest first
     counters: Mapping[str, int] = field(default_factory=dict)  # a few of the hardware's own, by ncu's names
+    technique: Technique | None = None  # read only for 16-bit operands
 
     @property
     def limiting_resources(self) -> list[str]:

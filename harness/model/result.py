@@ -91,6 +91,11 @@ class Result:
         )
 
     @property
+    def is_starred(self) -> bool:
+        """It uses tensor cores where cuBLAS does not."""
+        return self.tensor_cores and self.dtype == "float32"
+
+    @property
     def setting(self) -> tuple[Problem, str, bool, int | None]:
         """Results with the same setting may be compared."""
         return self.problem, self.data, self.warm, self.streams

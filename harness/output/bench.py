@@ -108,7 +108,7 @@ def _has_counts(results: Sequence[Result]) -> bool:
 
 
 def _is_starred(result: Result) -> bool:
-    return result.tensor_cores and result.median_ms is not None and result.dtype == "float32"
+    return result.is_starred and result.median_ms is not None
 
 
 def columns(group: Sequence[Result], ceilings: Mapping[str, float]) -> list[Column[Result]]:

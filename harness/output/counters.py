@@ -6,7 +6,14 @@ from harness.model.profile import SECTOR_BYTES, Direction, Space, total
 from harness.model.result import Profiled, Result
 from harness.output.table import Column, byte_count, number, significant
 
-CEILING_NAMES = {"fp32": "FP32 FMA", "split_mma": "mma.sync FP16 / 3", "split_wgmma": "wgmma FP16 / 3", "half_mma": "mma.sync FP16", "half_wgmma": "wgmma FP16", "read": "read"}
+CEILING_NAMES = {
+    "fp32": "FP32 FMA",
+    "split_mma": "mma.sync FP16 / 3",
+    "split_wgmma": "wgmma FP16 / 3",
+    "half_mma": "mma.sync FP16",
+    "half_wgmma": "wgmma FP16",
+    "read": "read",
+}
 
 # ncu's names for why a warp waits.
 STALLS = {

@@ -4,6 +4,7 @@ import contextlib
 import functools
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from harness.backends.emulator.counter import Counter
 from harness.backends.protocol import Backend
@@ -12,13 +13,15 @@ from harness.kernels.kernel import Kernel
 from harness.model.device import Device
 from harness.model.plan import Plan
 from harness.model.problem import Problem
-from harness.model.profile import Profile
+from harness.model.profile import PassProfile, Profile
 from harness.model.settings import RunSettings
-from harness.model.source import CompilerOptions
+from harness.model.source import CompilerOptions, Source
 from harness.run.worker import time_limit
 from harness.run.workspace import workspace
 from harness.system.threads import in_parallel
 from harness.toolchain.ncu.tool import counted
+from harness.toolchain.nvcc import compile_offline, find_tool, optimised_ptx
+from harness.toolchain.technique import technique_of
 from harness.verify.case import case_for
 
 PROCESSORS = 132  # without a GPU, plans are made for an H100
@@ -31,11 +34,11 @@ Job = tuple[Kernel, Problem]
 _counter = functools.cache(Counter)
 
 
-def _modelled(counter: Counter, card: Device | None = None) -> Device:
-    """The emulator, with the SMs and the shared memory that plans are to be made for."""
-    if card is None:
-        return replace(counter.device, processors=PROCESSORS)
-    return replace(counter.device, processors=card.processors, shared_bytes=card.shared_bytes)
+def _modelled(counter: Counter, device: Device) -> Device:
+    """The counter, as the device that plans are to be made for: a card, or an emulator that stands for one."""
+    processors = device.processors if device.timed else PROCESSORS
+    facts = {name: getattr(device, name) for name in ("arch", "shared_bytes", "ceilings")}
+    return replace(counter.device, processors=processors, **facts)
 
 
 def require_countable(problem: Problem) -> None:
@@ -57,14 +60,33 @@ def compile_for_counts(
             kernel.plan(problem, device, builder.load)
 
     counter = _counter(options)
-    modelled = _modelled(counter)
+    modelled = _modelled(counter, backend.device)
     jobs: list[tuple[Kernel, Problem, Device, Backend]] = [(*job, modelled, counter) for job in counted_jobs]
     jobs += [(*job, backend.device, backend) for job in plain_jobs]
     in_parallel(plan, sorted(jobs, key=lambda job: -(job[0].place or 0)))  # the top rungs take longest
 
 
+def with_techniques(
+    passes: Sequence[PassProfile], plan: Plan, problem: Problem, options: CompilerOptions, arch: int | None = None
+) -> Sequence[PassProfile]:
+    """For 16-bit operands, where there is an nvcc. `arch` is that of the card which ran the plan, if one did."""
+    if problem.element_bytes != 2 or plan.calls or not find_tool("nvcc"):
+        return passes
+
+    def ptx_of(source: Source) -> Path:
+        if arch is None or source.is_ptx:
+            return optimised_ptx(source, options)
+        return compile_offline(source, options, arch)[0].with_name("kernel.ptx")
+
+    entries = (step.entry for step in plan.passes)
+    return [
+        replace(own, technique=technique_of(entry, ptx_of(entry.source)))
+        for own, entry in zip(passes, entries, strict=True)
+    ]
+
+
 def count_in_emulator(
-    _: Backend,
+    backend: Backend,
     kernel: Kernel,
     problem: Problem,
     settings: RunSettings,
@@ -73,7 +95,7 @@ def count_in_emulator(
     card: Device | None = None,
 ) -> Profile:
     counter = _counter(options)
-    modelled = _modelled(counter, card)
+    modelled = _modelled(counter, card or backend.device)
     plan = kernel.plan(problem, modelled, counter.load)
     steps = plan.passes
     if not steps:
@@ -86,7 +108,7 @@ def count_in_emulator(
                 buffers[name].fill(0)
             with time_limit(settings.timeout or 20 + problem.k / 200):
                 passes.append(counter.count(step, buffers, accesses // len(steps)))
-    return Profile("emulator", modelled.processors, tuple(passes))
+    return Profile("emulator", modelled.processors, tuple(with_techniques(passes, plan, problem, options)))
 
 
 def plan_of(backend: Backend, kernel: Kernel, problem: Problem) -> Plan:

@@ -19,7 +19,7 @@ from harness.model.progress import Progress, silent
 from harness.model.result import Result
 from harness.model.settings import RunSettings
 from harness.model.target import Target
-from harness.profile.counting import count_in_emulator, plan_of, require_countable
+from harness.profile.counting import count_in_emulator, plan_of, require_countable, with_techniques
 from harness.profile.emulated import count, with_profile
 from harness.profile.under_ncu import Subject, batches, collect, passes_of
 from harness.run.ceilings import measure_launch
@@ -145,7 +145,10 @@ def add_profiles(
     launch_ms = worker.call(measure_launch)
     for subject, profile in _profiles(worker, list(subjects.values()), settings, options, progress):
         index = next(index for index, other in subjects.items() if other is subject)
-        profile = replace(profile, launch_ms=launch_ms)
+        passes = with_techniques(
+            profile.passes, subject.plan, subject.problem, worker.target.options, worker.device.arch
+        )
+        profile = replace(profile, passes=tuple(passes), launch_ms=launch_ms)
         if options.streams:
             streamed = benchmark(worker, subject.kernel, subject.problem, replace(settings, streams=options.streams))
             if not streamed.median_ms:

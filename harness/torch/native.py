@@ -58,7 +58,13 @@ def operators(on_cpu: bool) -> ctypes.CDLL:
     home, cxx = Path(torch.__file__).parent, find_cxx()
     flags = ["-std=c++20", "-O2", "-w", "-shared", "-fPIC", f"-DON_CPU={int(on_cpu)}", f"-I{home / 'include'}"]
     flags.append(f"-D_GLIBCXX_USE_CXX11_ABI={int(torch.compiled_with_cxx11_abi())}")
-    libraries = [f"-L{home / 'lib'}", f"-Wl,-rpath,{home / 'lib'}", "-lc10", "-ltorch_cpu", *([] if on_cpu else ["-ltorch_cuda"])]
+    libraries = [
+        f"-L{home / 'lib'}",
+        f"-Wl,-rpath,{home / 'lib'}",
+        "-lc10",
+        "-ltorch_cpu",
+        *([] if on_cpu else ["-ltorch_cuda"]),
+    ]
 
     def build(library: Path) -> None:
         print(

@@ -45,14 +45,20 @@ def listed(operators: ctypes.CDLL) -> list[Calls]:
         found.append(Calls(sizes, layout, calls, _WHY_NOT.get(Outcome(outcome), "")))
 
     operators.ladder_list(Tell(tell))
-    return sorted((each for each in found if each.calls), key=lambda each: (-each.multiply_adds, each.layout, each.why_not))
+    return sorted(
+        (each for each in found if each.calls), key=lambda each: (-each.multiply_adds, each.layout, each.why_not)
+    )
 
 
 def report_text(products: list[Calls]) -> str:
     if not products:
         return "No matrix product was seen."
     columns: list[Column[Calls]] = [
-        Column("product", lambda each: "x".join(map(str, each.sizes[each.sizes[0] == 1 :])) if each.sizes else "others", "left"),
+        Column(
+            "product",
+            lambda each: "x".join(map(str, each.sizes[each.sizes[0] == 1 :])) if each.sizes else "others",
+            "left",
+        ),
         Column("layout", lambda each: each.layout, "left"),
         Column("calls", lambda each: f"{each.calls:,}"),
         Column("ran in", lambda each: f"PyTorch: {each.why_not}" if each.why_not else "gemm-ladder", "left"),

@@ -60,7 +60,7 @@ class OnCuda:
 
 
 def _host_buffer(address: int, nbytes: int) -> HostBuffer:
-    return HostBuffer(np.frombuffer((ctypes.c_char * nbytes).from_address(address), np.uint8))
+    return HostBuffer(np.ctypeslib.as_array((ctypes.c_uint8 * nbytes).from_address(address)))
 
 
 class InEmulator:
@@ -74,7 +74,10 @@ class InEmulator:
         return self._emulator.device
 
     def route(self, native: NativeProduct) -> NativeRoute:
-        plan, sizes = product_of(native).plan(self._emulator.device, self._emulator.load), [view.bounds()[1] for view in _views(native)]
+        plan, sizes = (
+            product_of(native).plan(self._emulator.device, self._emulator.load),
+            [view.bounds()[1] for view in _views(native)],
+        )
         offsets, scratch_bytes = scratch_in_one(plan)
 
         def start(program: Any, addresses: Any, stream: Any) -> int:

@@ -29,7 +29,11 @@ def _judged_members(batch: int, seed: int) -> list[int]:
     """Of a long batch: the first, the last, and others at random. The projection then runs on every one."""
     if batch <= MOST_JUDGED:
         return list(range(batch))
-    return [0, *sorted(np.random.default_rng(seed).permutation(np.arange(1, batch - 1))[: MOST_JUDGED - 2].tolist()), batch - 1]
+    return [
+        0,
+        *sorted(np.random.default_rng(seed).permutation(np.arange(1, batch - 1))[: MOST_JUDGED - 2].tolist()),
+        batch - 1,
+    ]
 
 
 class Case:
@@ -55,7 +59,9 @@ class Case:
 def examine(examiner: Examiner, storage: np.ndarray) -> Verdict:
     """On all of C's storage."""
     problem, verdicts = examiner.inputs.problem, []
-    for index, got in enumerate(problem.operands["C"].views(storage) if problem.batch > 1 else [problem.c.view(storage)]):
+    for index, got in enumerate(
+        problem.operands["C"].views(storage) if problem.batch > 1 else [problem.c.view(storage)]
+    ):
         verdict = examiner.verdict(got, index)
         if verdict.fault and problem.batch > 1:
             return replace(verdict, fault=replace(verdict.fault, when=f"in product {index} of the batch"))

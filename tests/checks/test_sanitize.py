@@ -99,7 +99,10 @@ def test_compute_sanitizer_and_the_emulator_agree_on_the_faulty_kernels(textbook
         assert all(watch.findings for watch in watches), f"{fault}: {watches}"  # shows each tool's error
         seen = {f.breaks for f, _ in watches[0].findings}
         assert seen & MEMORY[fault][0], f"{fault}: {watches[0]}"
-        return [{(f.breaks, f.place.path.name) for f, _ in watch.findings if f.breaks in MEMORY[fault][0]} for watch in watches]
+        return [
+            {(f.breaks, f.place.path.name) for f, _ in watch.findings if f.breaks in MEMORY[fault][0]}
+            for watch in watches
+        ]
 
     faults = [fault for fault in MEMORY if MEMORY[fault][3]]
     with ThreadPoolExecutor(10) as pool:

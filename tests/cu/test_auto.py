@@ -1,48 +1,82 @@
 """Each kernel that `auto` may choose is right, and the choice suits the shape and the card."""
 
 import itertools
+import json
+import runpy
 from dataclasses import dataclass, replace
+from threading import Event
 
 import pytest
 
+from harness.checks.probes import Probe
+from harness.checks.sanitizers import in_emulator
 from harness.kernels.catalog import resolve
 from harness.kernels.planners import Planner, borrow
 from harness.model.device import Device
 from harness.model.problem import Problem
+from harness.model.settings import RunSettings
+from harness.model.source import CompilerOptions
 from harness.system.paths import CU
 
 (AUTO,) = resolve(["auto"])
 H100 = Device("cuda", "H100", 0, arch=90, processors=132, shared_bytes=227 * 1024)
-candidates, choose, plan_of = (borrow(CU / "gemm" / "auto.py", name) for name in ("candidates", "choose", "plan_of"))
+candidates, plan_of = borrow(CU / "auto" / "candidates.py", "candidates"), borrow(CU / "gemm" / "auto.py", "plan_of")
+fastest, slowness, COSTS = (borrow(CU / "auto" / "cost.py", name) for name in ("fastest", "slowness", "COSTS"))
 
 
 @dataclass(frozen=True)
 class Forced(Planner):
     kernel: str
     index: int
-    slices: int
+    cut: int
 
     def __call__(self, problem, device, entry):
         listed = [one for one in candidates(problem, device) if one.kernel == self.kernel]
-        return plan_of(listed[self.index], self.slices, problem, device, entry)
+        return plan_of(listed[self.index], self.cut, problem, device, entry)
 
 
 def forced(kernel, index=0, slices=1):
-    return replace(AUTO, planner=Forced(kernel, index, slices), needs={"narrow": "sm_90a"}.get(kernel, "sm_80"))
+    """For `one_pass`, `slices` is the stretch of stream-K."""
+    return replace(AUTO, planner=Forced(kernel, index, slices), needs={"one_pass": "sm_90a"}.get(kernel, "sm_80"))
+
+
+COUNTS = {"direct": 11, "tiled": 9, "one_pass": 4}
+
+
+@pytest.mark.parametrize(("kernel", "index"), [(kernel, i) for kernel, count in COUNTS.items() for i in range(count)])
+def test_every_tile(assert_right, worker, kernel, index):
+    problems = [
+        Problem(136, 68, 300, 0.7, 1.3),
+        Problem(256, 128, 128),
+        Problem(79, 35, 19),
+        Problem(9, 5, 0, 1, 1.3),
+        Problem(9, 5, 7, 0, 1.3),
+    ]
+    for slices in (0 if kernel == "one_pass" else 1, 3):
+        assert_right(worker, forced(kernel, index, slices), problems)
+
+
+@pytest.mark.parametrize("stretch", [2, 3, 4])
+def test_stream_k_after_whole_rounds(assert_right, worker, stretch):
+    """Stretches end inside tiles, and run on into the next."""
+    tiles = worker.device.processors + 2
+    assert_right(worker, forced("one_pass", 0, stretch), [Problem(128 * tiles - 5, 20, 300, 0.7, 1.3)])
 
 
 @pytest.mark.parametrize(
-    ("kernel", "index"), [*(("direct", index) for index in range(11)), ("narrow", 0), ("narrow", 1)]
+    ("kernel", "slices"), [("direct", 2), ("tiled", 2), ("one_pass", 1), ("shallow", 1), ("tiny", 1), ("thin", 2)]
 )
-def test_every_tile(assert_right, worker, kernel, index):
-    problems = [
-        Problem(68, 136, 300, 0.7, 1.3),
-        Problem(35, 79, 19),
-        Problem(5, 9, 0, 1, 1.3),
-        Problem(5, 9, 7, 0, 1.3),
-    ]
-    for slices in (1, 3):
-        assert_right(worker, forced(kernel, index, slices), problems)
+def test_a_batch_in_one_plan(assert_right, worker, kernel, slices):
+    n = 3 if kernel == "thin" else 19
+    problems = [Problem(21, n, 70, 0.7, 1.3, batch=5), Problem(21, n, 70, batch=3, batch_strides=(1500, 0, 401))]
+    assert_right(worker, forced(kernel, slices=slices), problems)
+
+
+@pytest.mark.parametrize(("kernel", "index"), [("one_pass", 0), ("one_pass", 3), ("tiled", 3)])
+def test_the_checker_finds_no_race_or_overrun(kernel, index):
+    probes = [Probe(Problem(m, 70, 330, 0.7, 1.3)) for m in (132, 79)]
+    watch = in_emulator(CompilerOptions(), forced(kernel, index, 4), probes, RunSettings(), False, Event())
+    assert watch.is_clean, watch
 
 
 @pytest.mark.parametrize("index", range(4))
@@ -52,7 +86,7 @@ def test_every_thin_tile(assert_right, worker, index):
         assert_right(worker, forced("thin", index, slices), problems[slices // 70 * 3 :])
 
 
-@pytest.mark.parametrize(("kernel", "small"), [("direct", 36), ("narrow", 36), ("thin", 4)])
+@pytest.mark.parametrize(("kernel", "small"), [("direct", 36), ("one_pass", 36), ("tiled", 36), ("thin", 4)])
 def test_every_layout(assert_right, worker, kernel, small):
     layouts = list(itertools.product((False, True), repeat=2))
     problems = [Problem(132, small, 100, 0.7, 1.3, *flags, lda=136, ldb=104, ldc=37) for flags in layouts[::3]]
@@ -65,50 +99,84 @@ def test_shallow_in_every_layout(assert_right, worker):
     layouts = itertools.product((False, True), repeat=2)
     problems = [Problem(35, 131, 19, 0.7, 1.3, *flags, lda=37, ldb=133, ldc=135) for flags in layouts]
     assert_right(worker, forced("shallow"), [*problems, Problem(64, 256, 64), Problem(5, 9, 7, 0, 1.3)])
+    assert_right(worker, forced("shallow", 1), [problems[0], Problem(128, 256, 64)])
 
 
-@pytest.mark.parametrize("kernel", ["direct", "narrow"])
+@pytest.mark.parametrize("kernel", ["direct", "one_pass"])
 @pytest.mark.parametrize(
     "data", ["wide", "huge-meets-zero", "tiny", "subnormal", "near-max", "non-finite", "lognormal"]
 )
 def test_hard_data(assert_right, worker, kernel, data):
-    assert_right(worker, forced(kernel), [Problem(35, 79, 3), Problem(35, 79, 150)], data=data)
+    assert_right(worker, forced(kernel), [Problem(79, 35, 3), Problem(79, 35, 150), Problem(35, 79, 150)], data=data)
 
 
 @pytest.mark.parametrize(
-    ("shape", "arch", "kernel", "is_sliced"),
+    ("shape", "arch", "kernel", "is_cut"),
     [
         ((1, 5000, 3000), 90, "thin", False),
         ((1, 1000, 400_000), 90, "thin", True),
-        ((6000, 8, 24), 90, "direct", False),
         ((2401, 7001, 27), 90, "shallow", False),
         ((12, 4000, 3000), 90, "direct", False),
-        ((12, 5000, 3000), 90, "direct", True),
-        ((100, 5000, 3000), 90, "narrow", True),
-        ((20, 20, 400_000), 90, "direct", True),
         ((200, 200, 200), 90, "direct", False),
-        ((5000, 5000, 8), 90, "shallow", False),
+        ((100, 5000, 3000), 90, "one_pass", True),
+        ((256, 256, 65536), 90, "one_pass", True),
+        ((65536, 256, 256), 90, "one_pass", False),
         ((5000, 5000, 3000), 90, "split_fp16_wgmma", False),
         ((5000, 5000, 3000), 80, "split_fp16_mma", False),
-        ((5000, 5000, 3000), 89, "pipelined", False),
-        ((5000, 5000, 3000), 75, "double_buffered", False),
+        ((5000, 5000, 3000), 75, "tiled", False),
+        ((128, 128, 65536), 75, "tiled", True),
+        ((4096, 16, 4096), 75, "tiled", True),
     ],
 )
-def test_the_choice(shape, arch, kernel, is_sliced):
-    candidate, slices = choose(Problem(*shape), replace(H100, arch=arch))
-    assert (candidate.kernel, slices > 1) == (kernel, is_sliced)
+def test_the_choice(shape, arch, kernel, is_cut):
+    candidate, cut, _ = fastest(Problem(*shape), replace(H100, arch=arch))
+    assert (candidate.kernel, cut > 1) == (kernel, is_cut)
+
+
+def test_the_choice_follows_the_cards_ceilings_and_not_its_name():
+    problem = Problem(5000, 5000, 3000)
+    slow_tensor_cores = replace(H100, arch=103, ceilings={"fp32": 66e3, "read": 3100, "split_mma": 44e3})
+    fast_ones = replace(slow_tensor_cores, ceilings={"fp32": 66e3, "read": 3100, "split_mma": 210e3})
+    assert not fastest(problem, slow_tensor_cores)[0].tensor_cores
+    assert fastest(problem, fast_ones)[0].kernel == "split_fp16_mma"
+    assert slowness(replace(fast_ones, ceilings={"read": 2900}), "read") == 1  # noise changes nothing
+
+
+def test_every_candidate_has_a_cost():
+    sides = (1, 3, 20, 5000)
+    problems = [Problem(m, n, k, batch=batch) for m in sides for n in sides for k in (8, 3000) for batch in (1, 9)]
+    names = {
+        one.name for problem in problems for arch in (80, 90) for one in candidates(problem, replace(H100, arch=arch))
+    }
+    assert names <= set(COSTS)
 
 
 def test_strides_past_an_int_avoid_the_kernels_with_int_offsets():
-    names = {one.kernel for one in candidates(Problem(64, 64, 640, lda=2**26), H100)}
-    assert names == {"pipelined", "split_fp16_wgmma"}
+    assert "direct" not in {one.kernel for one in candidates(Problem(64, 64, 640, lda=2**26), H100)}
 
 
 @dataclass(frozen=True)
-class OnTuring(Planner):
+class InChunks(Planner):
     def __call__(self, problem, device, entry):
-        return AUTO.planner(problem, replace(device, arch=75), entry)
+        module = runpy.run_path(str(CU / "auto" / "in_chunks.py"))
+        module["in_chunks"].__globals__["MOST_PACKED"] = 2**14
+        tiled = next(one for one in candidates(problem, device) if one.kernel == "tiled")
+        plan = module["in_chunks"](problem, lambda chunk: plan_of(tiled, 1, chunk, device, entry))
+        assert len(plan.steps) == 3
+        return plan
 
 
-def test_a_card_without_tensor_kernels_gets_packed_copies(assert_right, worker):
-    assert_right(worker, replace(AUTO, planner=OnTuring()), [Problem(68, 72, 80, 0.7, 1.3, True, True, ldc=75)])
+def test_a_lopsided_product_in_chunks(assert_right, worker):
+    problems = [Problem(*shape, 0.7, 1.3) for shape in itertools.permutations((700, 20, 24))]
+    assert_right(worker, replace(AUTO, planner=InChunks()), problems)
+
+
+@pytest.mark.parametrize("backend", ["emulator", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_as_arch_plans_for_an_older_card_and_says_so(ladder, backend):
+    done = ladder(
+        "bench", "auto", "pipelined", "--size", "3x40x24x200", "--as-arch", "sm_75", "--backend", backend, "--json"
+    )
+    rows = {each["kernel"]: each for each in json.loads(done.stdout)["results"]}
+    assert (rows["auto"]["status"], rows["auto"]["batch"], rows["pipelined"]["status"]) == ("pass", 3, "skipped")
+    assert rows["auto"]["device"].endswith("as a stand-in for sm_75")
+    assert ladder("bench", "auto", "--as-arch", "sm_70", "--backend", backend).returncode == 2

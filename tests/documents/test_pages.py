@@ -61,4 +61,4 @@ def test_so_does_every_command_behind_a_record(flags):
 
 def test_every_rung_has_a_write_up():
     written = {page.stem[3:] for page in (ROOT / "documents").glob("[0-9][0-9]-*.md")}
-    assert {kernel.name for ladder in ("gemm", "gemv") for kernel in rungs(ladder) if kernel.place} <= written
+    assert {kernel.name for ladder in ("gemm", "half", "gemv") for kernel in rungs(ladder) if kernel.place} <= written

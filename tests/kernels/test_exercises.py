@@ -4,7 +4,7 @@ import shlex
 import pytest
 
 from harness.errors import BadInput
-from harness.kernels.catalog import kernel_from_file, resolve
+from harness.kernels.catalog import kernel_from_file, resolve, rungs
 from harness.kernels.exercises import exercise_text, exercises
 from harness.model.problem import Problem
 from harness.model.profile import total
@@ -12,8 +12,8 @@ from harness.model.settings import RunSettings
 from harness.profile.emulated import count
 
 
-def test_the_first_nine_rungs_have_one():
-    assert list(exercises()) == [kernel.name for kernel in resolve([])[:9]]
+def test_the_first_nine_rungs_and_three_half_ones_have_one():
+    assert list(exercises()) == [kernel.name for kernel in (*resolve([])[:9], *rungs("half")[:3])]
     with pytest.raises(BadInput, match="there are naive, coalesced"):
         exercise_text("pipelined")
 

@@ -113,10 +113,14 @@ def test_blas_rules(kind, kernel):
 
 
 @pytest.mark.parametrize("kernel", KERNELS)
-@pytest.mark.parametrize(("of_a", "of_b"), [((3,), (3,)), ((2, 3), ()), ((), (4,)), ((3, 1), (1, 2)), ((2, 1, 2), (3, 1)), ((0,), (1,))])
+@pytest.mark.parametrize(
+    ("of_a", "of_b"), [((3,), (3,)), ((2, 3), ()), ((), (4,)), ((3, 1), (1, 2)), ((2, 1, 2), (3, 1)), ((0,), (1,))]
+)
 def test_leading_dimensions_broadcast(kind, kernel, of_a, of_b):
     a, b, bias = random(*of_a, 9, 20), random(*of_b, 20, 7), random(7)
-    assert_product(kind.get(harness.gemm(kind.put(a), kind.put(b), kernel=kernel, bias=kind.put(bias))), a, b, bias, beta=1)
+    assert_product(
+        kind.get(harness.gemm(kind.put(a), kind.put(b), kernel=kernel, bias=kind.put(bias))), a, b, bias, beta=1
+    )
 
 
 @pytest.mark.parametrize("kernel", [*KERNELS, "pipelined", "split_fp16_wgmma"])
@@ -125,7 +129,9 @@ def test_a_bias_beside_alpha_and_beta(kind, kernel, of_c):
     a, b, c, bias = random(64, 21), random(21, 68), random(72, 72), random(140)
     for beta, step in ((0, 1), (2, 2)):
         whole, row = kind.put(c), kind.put(bias)[: 68 * step : step]
-        harness.gemm(kind.put(a), kind.put(b), VIEWS[of_c](whole, 64, 68), alpha=0.5, beta=beta, kernel=kernel, bias=row)
+        harness.gemm(
+            kind.put(a), kind.put(b), VIEWS[of_c](whole, 64, 68), alpha=0.5, beta=beta, kernel=kernel, bias=row
+        )
         added = beta * VIEWS[of_c](c, 64, 68).astype(float) + bias[: 68 * step : step]
         assert_product(VIEWS[of_c](kind.get(whole), 64, 68), a, b, added, 0.5, 1)
 
@@ -242,7 +248,9 @@ BATCHES = {
 }
 
 
-@pytest.mark.parametrize("names", [("even",) * 3, ("uneven", "backwards", "interleaved"), ("interleaved", "even", "uneven")])
+@pytest.mark.parametrize(
+    "names", [("even",) * 3, ("uneven", "backwards", "interleaved"), ("interleaved", "even", "uneven")]
+)
 def test_the_plan_that_a_gpus_batches_get(names):
     wholes = [random(4, 6, 8, 8, seed=seed) for seed in range(3)]
     a, b, c = (BATCHES[name](whole) for name, whole in zip(names, wholes, strict=True))

@@ -92,4 +92,16 @@ Status cublasGemmEx(Handle* handle, int trans_a, int trans_b, int m, int n, int 
         return NOT_SUPPORTED;
     return a_type == CUDA_R_16F ? from(__half{}) : a_type == CUDA_R_16BF ? from(__nv_bfloat16{}) : NOT_SUPPORTED;
 }
+
+// In float32 only.
+Status cublasGemmStridedBatchedEx(Handle* handle, int trans_a, int trans_b, int m, int n, int k, const float* alpha,
+                                  const float* a, cudaDataType a_type, int lda, long long a_stride, const float* b,
+                                  cudaDataType, int ldb, long long b_stride, const float* beta, float* c, cudaDataType,
+                                  int ldc, long long c_stride, int count, int compute_type, int) {
+    Status status = a_type == CUDA_R_32F && compute_type == COMPUTE_32F ? SUCCESS : NOT_SUPPORTED;
+    for (int i = 0; i < count && status == SUCCESS; i++)
+        status = gemm(handle, trans_a, trans_b, m, n, k, *alpha, a + i * a_stride, lda, b + i * b_stride, ldb, *beta,
+                      c + i * c_stride, ldc);
+    return status;
+}
 }

@@ -87,7 +87,10 @@ def test_pytorchs_own_samples(device, name):
         for sample in operator.sample_inputs(device, torch.float32):
             operands = (sample.input, *sample.args)
             exact = operator(*(each.double() for each in operands), **sample.kwargs)
-            results = [operator(*operands, **sample.kwargs), torch.full(exact.shape[::-1], torch.nan).permute(*reversed(range(exact.ndim)))]
+            results = [
+                operator(*operands, **sample.kwargs),
+                torch.full(exact.shape[::-1], torch.nan).permute(*reversed(range(exact.ndim))),
+            ]
             operator(*operands, **sample.kwargs, out=results[1])
             if operator.inplace_variant and sample.input.shape == exact.shape:
                 results.append(operator.inplace_variant(sample.input.clone(), *sample.args, **sample.kwargs))
@@ -109,7 +112,9 @@ def tf32():
 @pytest.mark.parametrize("case", ["float64", "autocast", "TF32", "empty", "small"])
 def test_what_is_left_to_pytorch_has_its_bits(device, case):
     a = torch.randn(0 if case == "empty" else 6, 6, dtype=torch.float64 if case == "float64" else torch.float32)
-    setting = {"autocast": lambda: torch.autocast(device, torch.bfloat16), "TF32": tf32}.get(case, contextlib.nullcontext)
+    setting = {"autocast": lambda: torch.autocast(device, torch.bfloat16), "TF32": tf32}.get(
+        case, contextlib.nullcontext
+    )
     alpha = 0 if case == "small" else 1
     with setting():
         expected = torch.addmm(a[:, :1], a, a.T, alpha=alpha)

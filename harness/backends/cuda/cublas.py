@@ -83,8 +83,16 @@ class Cublas:
             return described if problem.batch == 1 else (*described, ctypes.c_longlong(stride))
 
         shape = (int(problem.trans_b), int(problem.trans_a), problem.n, problem.m, problem.k)
-        operands = (alpha, *matrix(problem.dtype, *b), *matrix(problem.dtype, *a), beta, *matrix(problem.c_element.name, *c))
-        call, count = (library.cublasGemmEx, ()) if problem.batch == 1 else (library.cublasGemmStridedBatchedEx, (problem.batch,))
+        operands = (
+            alpha,
+            *matrix(problem.dtype, *b),
+            *matrix(problem.dtype, *a),
+            beta,
+            *matrix(problem.c_element.name, *c),
+        )
+        call, count = (
+            (library.cublasGemmEx, ()) if problem.batch == 1 else (library.cublasGemmStridedBatchedEx, (problem.batch,))
+        )
         how = (COMPUTE_64F if is_double else COMPUTE_32F, DEFAULT_ALGORITHM)
         self._api.cublasCheckStatus(call(ctypes.c_void_p(self._handle), *shape, *operands, *count, *how))
 

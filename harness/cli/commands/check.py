@@ -9,7 +9,7 @@ from harness.cli.assignment import Assignment, read_assignment
 from harness.cli.batch_flags import BatchFlags
 from harness.cli.console import OutputFlags, say
 from harness.cli.kernel_flags import KernelFlags
-from harness.cli.run_flags import DeviceFlags
+from harness.cli.run_flags import DeviceFlags, TypeFlag
 
 
 def command(
@@ -23,6 +23,7 @@ def command(
     require: Annotated[
         list[str] | None, Option(metavar="alpha,beta,...", help="What a kernel must take, whatever it claims.")
     ] = None,
+    dtype: TypeFlag = None,
 ) -> None:
     """Say, property by property, whether a kernel is right. This runs the file's code: it is no sandbox."""
     stated = read_assignment(which)
@@ -31,7 +32,10 @@ def command(
     assignment = stated or Assignment({})
     skip, only, require = (assignment.listed(*each) for each in (("skip", skip), ("only", only), ("require", require)))
     require_scope(skip, only, require)
-    run, chosen = partial(run_check, skip=skip, only=only, size=size, require=require), assignment.under(which)
+    run, chosen = (
+        partial(run_check, skip=skip, only=only, size=size, require=require, dtype=dtype),
+        assignment.under(which),
+    )
     if batch.is_asked:
         output.finish(run_many("check", run, chosen, where, batch, output))
     output.finish(run(chosen.fitted() if stated else chosen, where, output))

@@ -5,7 +5,7 @@ from typer import Option
 from harness.api.checking import run_sanitize
 from harness.cli.console import OutputFlags
 from harness.cli.kernel_flags import KernelFlags
-from harness.cli.run_flags import DeviceFlags
+from harness.cli.run_flags import DeviceFlags, TypeFlag
 
 
 def command(
@@ -13,6 +13,7 @@ def command(
     where: DeviceFlags,
     output: OutputFlags,
     size: Annotated[str | None, Option(metavar="35x79x19,...", help="In place of the built-in odd shapes.")] = None,
+    dtype: TypeFlag = None,
 ) -> None:
     """Find overruns, races, uninitialised reads and divergent barriers. No KERNEL: the GEMM and GEMV rungs."""
-    output.finish(run_sanitize(which, where, output, size))
+    output.finish(run_sanitize(which, where, output, size, dtype))

@@ -48,7 +48,9 @@ def type_name(name: str, dtype: np.dtype) -> str:
 
 def _aligned(name: str, view: View) -> View:
     if not view.is_aligned:
-        raise BadInput(f"{name}'s elements do not start at multiples of {view.itemsize} bytes, so a GPU cannot load them")
+        raise BadInput(
+            f"{name}'s elements do not start at multiples of {view.itemsize} bytes, so a GPU cannot load them"
+        )
     return view
 
 
@@ -58,16 +60,21 @@ class PyTorch:
         self._dtypes = {getattr(self._torch, name): name for name in DTYPES}
 
     def _stored(self, name: str, array: Any, dtype: str) -> View:
-        """A wrapper such as DTensor, a fake tensor, and one whose storage was freed all have a shape but no elements."""
+        """A wrapper such as DTensor, or a tensor whose storage was freed, has a shape but no elements."""
         size = array.element_size()
         try:
             storage, strides = array.untyped_storage(), tuple([size * stride for stride in array.stride()])
-            view, start = View(array.data_ptr(), tuple(array.shape), strides, array.get_device(), size, dtype), storage.data_ptr()
+            view, start = (
+                View(array.data_ptr(), tuple(array.shape), strides, array.get_device(), size, dtype),
+                storage.data_ptr(),
+            )
             if 0 in view.shape or (start and view.bounds()[1] <= start + storage.nbytes()):
                 return view
         except (RuntimeError, NotImplementedError):
             pass
-        raise BadInput(f"{name} has no storage of its own: it is a wrapper, such as a DTensor, or its memory has been freed")
+        raise BadInput(
+            f"{name} has no storage of its own: it is a wrapper, such as a DTensor, or its memory has been freed"
+        )
 
     def view(self, name: str, array: Any, written: bool) -> View:
         torch = self._torch

@@ -42,7 +42,9 @@ def multiply_on(
     backend: Launcher, product: Product, arrays: Sequence[np.ndarray], seconds: float = math.inf
 ) -> np.ndarray:
     """Copies the arrays to the back end, and returns C. Views with gaps are packed, so that only elements travel."""
-    packed = [np.asarray(array) if array.flags.forc and array.ndim <= 2 else np.ascontiguousarray(array) for array in arrays]
+    packed = [
+        np.asarray(array) if array.flags.forc and array.ndim <= 2 else np.ascontiguousarray(array) for array in arrays
+    ]
     plan = _plan(backend, product_on(product.kernel, product.alpha, product.beta, packed, product.semiring))
     flat = {name: array.ravel(order="K") for name, array in zip(BUFFERS, packed, strict=False)}
     sizes = {name: array.nbytes for name, array in flat.items()} | dict(plan.scratch)

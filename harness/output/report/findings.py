@@ -39,7 +39,7 @@ def _some(words: Sequence[str], kind: str) -> str:
 def title_of(record: Record) -> str:
     results = _own(record)
     if not results:
-        return "No results"
+        return "PyTorch models" if "models" in record.environment else "No results"
     kernels = _some([result.kernel for result in results], "files" if "batch" in record.environment else "kernels")
     subject = next((words for key, words in _SUBJECTS.items() if any(key in each.details for each in results)), None)
     if subject or is_class(record):
@@ -56,7 +56,7 @@ def title_of(record: Record) -> str:
 
 
 def _how(result: Result) -> str:
-    return ", with tensor cores" if result.tensor_cores else ""
+    return ", with tensor cores" if result.is_starred else ""
 
 
 def _fastest(results: Sequence[Result]) -> str:

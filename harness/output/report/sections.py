@@ -61,7 +61,7 @@ def _shapes_table(results: Sequence[Result]) -> Table:
     listed: list[Column[Result]] = [
         Column("shape", lambda r: str(r.problem), "left"),
         Column("data", lambda r: r.data if several_kinds else "", "left"),
-        Column("kernel", lambda r: label(r) + (" *" if r.tensor_cores else ""), "left"),
+        Column("kernel", lambda r: label(r) + (" *" if r.is_starred else ""), "left"),
         Column("median ms", lambda r: significant(r.median_ms)),
         Column("spread", spread),
         Column("GFLOP/s", lambda r: significant(r.gflops, 3)),

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from harness.kernels.catalog import rungs
+from harness.kernels.catalog import ladder_of, rungs
 from harness.model.profile import Profile
 from harness.model.result import Diagnostic, Result
-from harness.profile.diagnostics import execution, memory
+from harness.profile.diagnostics import execution, memory, tensor_cores
 from harness.profile.diagnostics.evidence import Diagnosis, Evidence
 
 LEAST_GAIN = 0.03  # a smaller one would drown in the noise of a measurement
@@ -18,6 +18,10 @@ RULES: dict[str, Callable[[Evidence], Diagnosis | None]] = {
     "local-memory": memory.local_memory,
     "low-occupancy": execution.low_occupancy,
     "too-few-blocks": execution.too_few_blocks,
+    "last-round": execution.last_round,
+    "no-tensor-cores": tensor_cores.no_tensor_cores,
+    "ldmatrix-conflict": tensor_cores.ldmatrix_conflict,
+    "serial-copies": tensor_cores.serial_copies,
     "divergence": execution.divergence,
     "launch-bound": execution.launch_bound,
     "transfer-bound": execution.transfer_bound,
@@ -25,9 +29,17 @@ RULES: dict[str, Callable[[Evidence], Diagnosis | None]] = {
 
 
 def _rung_to_read(diagnosis: Diagnosis, result: Result) -> str | None:
-    """The first that shows the fix and lies above the kernel, in the kernel's own ladder."""
-    places = {rung.name: rung.place or 0 for rung in rungs(result.op)}
-    return next((name for name in diagnosis.rungs if places.get(name, 0) > (result.place or 0)), None)
+    """The first that shows the fix and lies above the kernel, in the kernel's own ladder.
+
+    A user's 16-bit kernel is sent to the half ladder first; the FP32 one has the lessons that come before it.
+    """
+    is_half, own = result.op == "gemm" and result.problem.element_bytes == 2, ladder_of(result.kernel)
+    for ladder in ("half", *(() if own == "half" else ("gemm",))) if is_half else (result.op,):
+        above = (result.place or 0) if own in (ladder, "") or not is_half else 0
+        higher = [rung.name for rung in rungs(ladder) if (rung.place or 0) > above]
+        if found := next((name for name in diagnosis.rungs if name in higher), None):
+            return found
+    return None
 
 
 def diagnose(result: Result, profile: Profile) -> tuple[Diagnostic, ...]:

@@ -42,8 +42,16 @@ class Evidence(Profiled):
     @functools.cached_property
     def whole_cost(self) -> float:
         problem = self.result.problem
-        arithmetic = problem.multiply_adds / MULTIPLY_ADDS_A_CYCLE / (TENSOR_GAIN if self.result.tensor_cores else 1)
+        arithmetic = problem.multiply_adds / MULTIPLY_ADDS_A_CYCLE
+        if self.result.tensor_cores:
+            arithmetic /= 3 * TENSOR_GAIN if problem.element_bytes == 2 else TENSOR_GAIN  # a split product is three
         return max(arithmetic, problem.least_bytes / DRAM_BYTES_A_CYCLE) + sum(map(cost, self.profile.lines()))
+
+    @property
+    def matrix_loads(self) -> list[Line]:
+        """A kernel that loads fragments reads little else from shared memory."""
+        passes = (each for each in self.profile.passes if each.technique and each.technique.matrix_loads)
+        return [line for each in passes for line in each.lines if (line.space, line.direction) == ("shared", "load")]
 
     def share(self, lines: Iterable[Line], of: Callable[[Line], float] = cost) -> float:
         return sum(map(of, lines)) / self.whole_cost

@@ -7,6 +7,7 @@ LOW_OCCUPANCY = 0.25
 BUSY = 0.6  # share of the issue slots from which more warps would not help
 MANY_REGISTERS = 96  # with which a thread hides latency by itself
 FEW_BLOCKS = 0.75  # of the SMs
+IDLE_IN_LAST_ROUND = 0.15  # of the SMs' time in the whole launch
 FEW_LANES = 24
 LAUNCH_SHARE, TRANSFER_SHARE = 0.3, 0.5
 
@@ -46,7 +47,23 @@ def too_few_blocks(evidence: Evidence) -> Diagnosis | None:
         1 - blocks / processors,
         f"The grid has {blocks} block{'s' if blocks != 1 else ''} for the {processors} SMs of {card}.",
         "At this size use a smaller tile of C for each block, or split K between blocks.",
-        rungs=("pipelined", "gemv_warp", "gemv_vectorized"),
+        rungs=("pipelined", "half_persistent", "gemv_warp", "gemv_vectorized"),
+    )
+
+
+def last_round(evidence: Evidence) -> Diagnosis | None:
+    blocks, processors = evidence.profile.main.blocks, evidence.profile.processors
+    rounds, left = divmod(blocks, processors)
+    idle = 1 - blocks / ((rounds + 1) * processors)
+    if not rounds or not left or idle < IDLE_IN_LAST_ROUND:
+        return None
+    card = "this card" if evidence.result.median_ms else "an H100"
+    return Diagnosis(
+        idle,
+        f"The grid's {blocks} blocks make {rounds + 1} rounds on the {processors} SMs of {card}. "
+        f"In the last, {processors - left} SMs have no block.",
+        "At this size choose a tile that fills the last round, or split that round's tiles along K.",
+        rungs=("pipelined", "half_persistent"),
     )
 
 

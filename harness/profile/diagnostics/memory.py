@@ -29,6 +29,7 @@ def uncoalesced_global(evidence: Evidence) -> Diagnosis | None:
 
 def bank_conflict(evidence: Evidence) -> Diagnosis | None:
     lines = [line for line in evidence.profile.lines("shared") if (line.traffic.ways or 0) >= WASTEFUL]
+    lines = [line for line in lines if line not in evidence.matrix_loads]  # those have a diagnostic of their own
     if not lines:
         return None
     worst = max(lines, key=waste)
@@ -42,7 +43,7 @@ def bank_conflict(evidence: Evidence) -> Diagnosis | None:
         if by_lane_layout
         else "Pad the tile's rows, or swizzle them, so that the lanes of a warp land in different banks.",
         worst,
-        ("warp_tiled",) if by_lane_layout else ("vectorized_padded", "warp_tiled_padded"),
+        ("warp_tiled",) if by_lane_layout else ("vectorized_padded", "warp_tiled_padded", "half_swizzled"),
     )
 
 

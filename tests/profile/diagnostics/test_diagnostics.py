@@ -35,6 +35,13 @@ FROM_COUNTS = {
     "scalar-loads": ("tiled.cu", Problem(2048, 2048, 128), ({"WIDTH": "1"}, {})),
     "too-few-blocks": ("tiled.cu", Problem(256, 256, 64), ({}, {"SIDE": "1"})),
 }
+# A kernel that raises it, and one that does not: a rung, edits to its text, and a size.
+OF_HALF = {
+    "no-tensor-cores": (("k2", (), 256), ("half_wmma", (), 256), "half_wmma"),
+    "ldmatrix-conflict": (("half_mma", ("PAD = CHUNK", "PAD = 0"), 256), ("half_mma", (), 256), "half_swizzled"),
+    "serial-copies": (("half_mma", (), 256), ("half_swizzled", (), 256), "half_swizzled"),
+    "last-round": (("half_mma", (), 1536), ("half_mma", (), 2048), "half_persistent"),
+}
 FROM_COUNTERS = ("local-memory", "low-occupancy", "divergence")
 
 
@@ -54,7 +61,24 @@ def require_raised_and_mended(name, flawed, mended, file):
 
 
 def test_no_diagnostic_is_left_untested():
-    assert {*FROM_COUNTS, *FROM_COUNTERS, "launch-bound", "transfer-bound"} == set(RULES)
+    assert {*FROM_COUNTS, *FROM_COUNTERS, *OF_HALF, "launch-bound", "transfer-bound"} == set(RULES)
+
+
+@pytest.mark.parametrize("name", OF_HALF)
+def test_a_diagnostic_of_the_half_ladder(emulator, tmp_path, name):
+    def diagnostics(rung, edit, side):
+        (kernel,) = resolve([rung])
+        if edit:
+            (tmp_path / "mine.cu").write_text(kernel.path.read_text().replace("../include/", "").replace(*edit))
+            (kernel,) = resolve([str(tmp_path / "mine.cu")])
+        problem = Problem(side, side, 128, dtype="bfloat16")
+        return {
+            each.id: each for each in count(emulator, [kernel], [problem], RunSettings(verify=False))[0].diagnostics
+        }
+
+    flawed, mended, rung = OF_HALF[name]
+    assert diagnostics(*flawed)[name].rung == rung
+    assert name not in diagnostics(*mended)
 
 
 @pytest.mark.parametrize("name", FROM_COUNTS)

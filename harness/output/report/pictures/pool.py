@@ -49,9 +49,13 @@ def fastest(results: Iterable[Result]) -> Result:
     return min(results, key=lambda result: (not is_winner(result), result.median_ms or math.inf))
 
 
-def rank(result: Result) -> tuple[bool, int]:
-    """The portable rungs are a ladder of their own, and follow the others."""
-    return ladder_of(result.kernel) == "portable", result.place or 0
+def side_ladder(result: Result) -> int:
+    """0 for the FP32 rungs and users' files; the half and the portable rungs are ladders of their own."""
+    return {"half": 1, "portable": 2}.get(ladder_of(result.kernel), 0)
+
+
+def rank(result: Result) -> tuple[int, int]:
+    return side_ladder(result), result.place or 0
 
 
 def in_ladder_order(results: Iterable[Result]) -> list[Result]:
@@ -141,7 +145,7 @@ class Speed:
 
 
 def name_of(result: Result) -> str:
-    return result.kernel + (" *" if result.tensor_cores else "")
+    return result.kernel + (" *" if result.is_starred else "")
 
 
 def size_of(result: Result) -> str:
@@ -160,4 +164,4 @@ def where(result: Result) -> str:
 
 
 def tensor_note(results: Iterable[Result]) -> tuple[str, ...]:
-    return (TENSOR_NOTE,) if any(result.tensor_cores for result in results) else ()
+    return (TENSOR_NOTE,) if any(result.is_starred for result in results) else ()

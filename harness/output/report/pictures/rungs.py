@@ -11,6 +11,7 @@ from harness.output.report.pictures.pool import (
     Pool,
     Speed,
     name_of,
+    side_ladder,
     tensor_note,
     time_of,
     where,
@@ -31,8 +32,8 @@ def _ratio_row(result: Result, other: Result) -> Row:
 
 def _by_ladder(placed: list[Result]) -> list[list[Result]]:
     """A user's file climbs with the CUDA rungs, or with the portable ones where there are no others."""
-    if any(ladder_of(result.kernel) == "gemm" for result in placed):
-        return list(grouped(placed, lambda result: ladder_of(result.kernel) == "portable").values())
+    if any(ladder_of(result.kernel) == "gemm" for result in placed) or all(ladder_of(each.kernel) for each in placed):
+        return list(grouped(placed, side_ladder).values())
     return [sorted(placed, key=lambda result: result.place or 0)]
 
 

@@ -15,7 +15,9 @@ SPREADS = (0, 6)  # binades over which the operands' magnitudes lie
 
 
 def seeded(rng, rows, cols, kind, spread):
-    return np.ldexp(rng.normal(size=(rows, cols)), -rng.integers(0, spread + 1, (rows, cols))).astype(matrices.TYPES[kind])
+    return np.ldexp(rng.normal(size=(rows, cols)), -rng.integers(0, spread + 1, (rows, cols))).astype(
+        matrices.TYPES[kind]
+    )
 
 
 def mma_outputs(run):
