@@ -84,6 +84,7 @@ def works(problem: Problem, device: Device) -> Iterator[tuple[Any, int, Work]]:
         packs_small = candidate.macros.get("SMALL_IS_PACKED", 0)
         packed = a + b if candidate.kernel.startswith("split") else packs_small * min(a, b)
         for cut in sorted(candidate.cuts(problem, device)):
+            turns: float
             if candidate.kernel != "one_pass":
                 blocks, turns, parts = ceil_div(tiles * cut, sms), ceil_div(steps, cut), c * cut if cut > 1 else 0
             elif cut:

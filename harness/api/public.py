@@ -10,14 +10,14 @@ from harness.api.checking import run_check
 from harness.api.kernel_options import KernelName, KernelOptions
 from harness.api.listener import Finished, Listener
 from harness.api.measuring import run_bench
-from harness.api.run_options import DeviceOptions, ProblemOptions, TimingOptions
+from harness.api.run_options import DeviceOptions, ProblemOptions, StandInOptions, TimingOptions
 from harness.api.values import Size, as_text, listed
 from harness.errors import BadInput, Unavailable
 from harness.kernels.catalog import BASELINE
 from harness.model.result import Result
 from harness.records.record import Record
 
-Options = TypeVar("Options", KernelOptions, DeviceOptions, ProblemOptions)
+Options = TypeVar("Options", KernelOptions, DeviceOptions, StandInOptions, ProblemOptions)
 
 _KERNEL_KEYWORDS = [field.name for field in fields(KernelOptions) if field.name != "names"]
 _DEVICE_KEYWORDS = [field.name for field in fields(DeviceOptions)]
@@ -82,7 +82,7 @@ def check(
     """`ladder check`. `kernel` is a rung's name, a path, "my.py:function", or a function itself.
 
     `options` are the command's flags: entry, launcher, bind, layout, precision, multiple_of, block, tile, row_axis,
-    grid, shared, defines (a dict), include, fast_math, ccbin, dtype, backend, device, as_arch, timeout and seed.
+    grid, shared, defines (a dict), include, fast_math, ccbin, dtype, backend, device, timeout and seed.
     Raises BadInput, or Unavailable if there is no verdict.
     """
     _require_known(options, "dtype")
@@ -103,9 +103,9 @@ def bench(
 ) -> Report:
     """`ladder bench`. A size is N, (M, N, K) or "MxNxK"; a list gives several.
 
-    `options` are those of `check`, and dtype and semiring.
+    `options` are those of `check`, and semiring and as_arch.
     """
-    _require_known(options, "dtype", "semiring")
-    which, where = _picked(KernelOptions, options, names=kernels), _picked(DeviceOptions, options)
+    _require_known(options, "dtype", "semiring", "as_arch")
+    which, where = _picked(KernelOptions, options, names=kernels), _picked(StandInOptions, options)
     what = _picked(ProblemOptions, options, size=size, alpha=alpha, beta=beta)
     return _report(run_bench(which, what, TimingOptions(warm=warm), where, Listener()))

@@ -35,14 +35,23 @@ class BackendOptions:
 @dataclass(frozen=True)
 class DeviceOptions(BackendOptions):
     device: int = 0
+
+    def target(self, compiler: CompilerOptions) -> Target:
+        return Target(as_text("backend", self.backend), whole_number("device", self.device or 0), compiler)
+
+
+@dataclass(frozen=True)
+class StandInOptions(DeviceOptions):
+    """For `bench`, whose device may stand in for an older one."""
+
     as_arch: str | None = None
 
     def target(self, compiler: CompilerOptions) -> Target:
-        arch = None if self.as_arch is None else re.fullmatch(r"(?:sm_)?([0-9]{2,3})", str(self.as_arch))
-        if self.as_arch is not None and not arch:
+        if self.as_arch is None:
+            return super().target(compiler)
+        if not (arch := re.fullmatch(r"(?:sm_)?([1-9][0-9]{1,2})", str(self.as_arch))):
             raise BadInput(f"--as-arch takes an architecture such as sm_75, not '{self.as_arch}'")
-        device = whole_number("device", self.device or 0)
-        return Target(as_text("backend", self.backend), device, compiler, int(arch[1]) if arch else None)
+        return replace(super().target(compiler), as_arch=int(arch[1]))
 
 
 @dataclass(frozen=True)

@@ -37,10 +37,7 @@ def _opencl(target: Target) -> Backend:
 def _emulator(target: Target) -> Backend:
     if target.device != 0:
         raise BadInput(f"there is no device {target.device}: the emulator is device 0")
-    emulator = Emulator(target.options)
-    if target.as_arch:
-        emulator.device = emulator.device.as_arch(target.as_arch)
-    return emulator
+    return Emulator(target.options)
 
 
 def _auto(target: Target) -> Backend:
@@ -67,4 +64,11 @@ def open_backend(target: Target) -> Backend:
         raise BadInput(f"no back end is named '{target.backend}'; there are {', '.join(_OPENERS)}")
     if target.as_arch and target.backend == "opencl":
         raise BadInput("--as-arch is for CUDA and the emulator")
-    return _OPENERS[target.backend](target)
+    backend = _OPENERS[target.backend](target)
+    try:
+        if target.as_arch:
+            backend.device = backend.device.as_arch(target.as_arch)
+    except BadInput:
+        backend.close()
+        raise
+    return backend

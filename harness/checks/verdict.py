@@ -96,7 +96,6 @@ def command_for(kernel: Kernel, worker: Worker, settings: RunSettings) -> list[s
     flags = {
         "--backend": worker.device.backend,
         "--device": worker.target.device or None,
-        "--as-arch": worker.target.as_arch and f"sm_{worker.target.as_arch}",
         "--timeout": settings.timeout,
     }
     given = [word for flag, value in flags.items() if value is not None for word in (flag, str(value))]

@@ -7,7 +7,14 @@ from typing import Annotated
 
 from typer import Option
 
-from harness.api.run_options import MOST_STREAMS, BackendOptions, DeviceOptions, ProblemOptions, TimingOptions
+from harness.api.run_options import (
+    MOST_STREAMS,
+    BackendOptions,
+    DeviceOptions,
+    ProblemOptions,
+    StandInOptions,
+    TimingOptions,
+)
 from harness.errors import BadInput
 from harness.model.algebra import SEMIRINGS
 from harness.model.element import ELEMENT_TYPES
@@ -35,6 +42,10 @@ class _BackendFlags(BackendOptions):
 @dataclass(frozen=True)
 class DeviceFlags(_BackendFlags, DeviceOptions):
     device: Annotated[int, Option(min=0, metavar="N", help="Which of the back end's devices.")] = 0
+
+
+@dataclass(frozen=True)
+class StandInFlags(DeviceFlags, StandInOptions):
     as_arch: Annotated[str | None, Option(metavar="sm_75", help="Plan for that older card, and run on this one.")] = (
         None
     )

@@ -25,7 +25,7 @@ def _rates(backend: Backend, name: str, hold: float) -> dict[str, float]:
 
 def measure_ceilings(backend: Backend, hold: float = 0) -> dict[str, float]:
     """With `hold`, each also has a `NAME_held`: the rate over that many seconds. Empty without a CUDA card."""
-    if backend.device.arch is None:
+    if backend.device.arch is None or not backend.device.timed:
         return {}
     probes = {name: probe for name, probe in PROBES.items() if backend.device.supports(probe.needs)}
     in_parallel(lambda probe: backend.load(probe.source, probe.entry), probes.values())

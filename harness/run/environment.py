@@ -60,7 +60,7 @@ def environment(device: Device, options: CompilerOptions, seed: int | None) -> d
     return {
         "backend": device.backend,
         "card": device.name,
-        "architecture": f"sm_{device.arch}" if device.arch else None,
+        "architecture": f"sm_{device.arch}" if device.arch and device.timed else None,
         "processors": device.processors if device.timed else None,
         "memory_bytes": device.memory_bytes,
         **device.versions,

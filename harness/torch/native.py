@@ -77,7 +77,13 @@ def operators(on_cpu: bool) -> ctypes.CDLL:
         except CompileError as error:
             raise Unavailable(f"the extension for PyTorch {torch.__version__} {error}") from None
 
-    key = (cxx.version, str(torch.__version__), str(torch.version.git_version), *flags, SOURCE.read_bytes())
+    key: tuple[str | bytes, ...] = (
+        cxx.version,
+        str(torch.__version__),
+        str(torch.version.git_version),
+        *flags,
+        SOURCE.read_bytes(),
+    )
     loaded = ctypes.CDLL(str(cached_file("torch", "operators.so", build, *key)))
     loaded.ladder_enable.argtypes, loaded.ladder_list.argtypes = (Decide, c_bool), (Tell,)
     return loaded

@@ -30,7 +30,7 @@ def cluster(tmp_path_factory):
     def start(*words, code=PACKAGE.parent):
         command = [sys.executable, "-m", "dask", *words, "--host", "127.0.0.1", "--no-dashboard"]
         command += ["--dashboard-address", "127.0.0.1:0", "--scheduler-file", folder / "scheduler.json"]
-        variables = os.environ | {"PYTHONPATH": str(code)}
+        variables = os.environ | {"PYTHONPATH": os.pathsep.join([str(code), os.environ.get("PYTHONPATH", "")])}
         processes.append(subprocess.Popen(command, cwd=folder, env=variables, stderr=subprocess.DEVNULL))
         return processes[-1]
 
@@ -105,3 +105,17 @@ def test_workers_share_a_sweep_and_one_of_another_version_is_refused(ladder, ker
 def test_an_address_that_is_none(ladder, submit):
     done = ladder("check", submit("a"), "--scheduler", "nonsense://127.0.0.1:1")
     assert (done.returncode, "no Dask scheduler answers" in done.stderr) == (3, True)
+
+
+@pytest.mark.gpu
+def test_two_workers_share_one_card(ladder, cluster):
+    client, start_worker = cluster
+    start_worker(), start_worker()
+    client.wait_for_workers(2, timeout=60)
+    done = ladder(
+        "bench", "naive", "coalesced", "shared_mem", "--size", "512", "--scheduler", client.scheduler.address, "--json"
+    )
+    rows = {each["kernel"]: each for each in json.loads(done.stdout)["results"]}
+    assert all(
+        rows[name]["status"] == "pass" and rows[name]["vs_cublas"] for name in ("naive", "coalesced", "shared_mem")
+    )

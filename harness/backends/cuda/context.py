@@ -116,7 +116,7 @@ class Context:
     def start(self, passes: Sequence[Pass], addresses: Mapping[str, int], stream: int) -> None:
         """Queues them, and does not wait. A benchmark starts the same passes on many sets of buffers."""
         names = list(addresses)
-        key = (*map(id, passes), *names)
+        key: tuple[int | str, ...] = (*map(id, passes), *names)
         if (known := self._programs.get(key)) is None:
             if len(self._programs) >= PROGRAMS_KEPT:
                 self._programs.clear()

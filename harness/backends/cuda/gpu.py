@@ -70,8 +70,6 @@ class Gpu(Stream, Backend):
             versions=versions,
             ceilings=ceilings_for_plans(self, self.stopwatch),
         )
-        if target.as_arch:
-            self.device = self.device.as_arch(target.as_arch)
 
     @functools.cached_property
     def _cublas(self) -> Cublas:

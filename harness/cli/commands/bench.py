@@ -9,7 +9,7 @@ from harness.cli.assignment import read_assignment
 from harness.cli.batch_flags import BatchFlags
 from harness.cli.console import OutputFlags, say
 from harness.cli.kernel_flags import KernelFlags
-from harness.cli.run_flags import DeviceFlags, ProblemFlags, TimingFlags
+from harness.cli.run_flags import ProblemFlags, StandInFlags, TimingFlags
 from harness.errors import BadInput
 
 
@@ -17,7 +17,7 @@ def command(
     which: KernelFlags,
     what: ProblemFlags,
     how: TimingFlags,
-    where: DeviceFlags,
+    where: StandInFlags,
     output: OutputFlags,
     batch: BatchFlags,
     cpu: Annotated[bool, Option("--cpu", help="Add a scalar CPU loop and NumPy as rows.")] = False,
