@@ -15,20 +15,14 @@ struct Patch {
         return stride(operand) % 4 == 0 && is_aligned(operand.data, 16) && line + 4 <= operand.rows;
     }
 
-    // ONCE: the caches may drop these values first.
-    template <bool ONCE = false>
     __device__ __forceinline__ void load_wide(const Strided& operand, int line, int k) {
 #pragma unroll
-        for (int run = 0; run < 4; run++) {
-            const float4* quad = &quad_at(start_of(operand, line, k, run));
-            set(run, ONCE ? __ldcs(quad) : __ldg(quad));
-        }
+        for (int run = 0; run < 4; run++) set(run, __ldg(&quad_at(start_of(operand, line, k, run))));
     }
 
-    template <bool ONCE = false>
     __device__ __forceinline__ void load(const Strided& operand, int line, int k) {
         const int lines_left = operand.rows - line, k_left = operand.cols - k;
-        if (is_wide(operand, line) && k_left >= 4) return load_wide<ONCE>(operand, line, k);
+        if (is_wide(operand, line) && k_left >= 4) return load_wide(operand, line, k);
 #pragma unroll
         for (int run = 0; run < 4; run++)
 #pragma unroll

@@ -51,9 +51,6 @@ struct Scaling {
 };
 
 constexpr int GRANULE_THREADS = 128;
-#ifndef READ_ONCE
-#define READ_ONCE true
-#endif
 
 // What one of GRANULE_THREADS threads splits of a granule: one chunk of four lines.
 template <bool ALONG_K>
@@ -65,7 +62,7 @@ struct GranuleShare {
 
     __device__ __forceinline__ void load(const Strided& operand, int band, int step) {
 #pragma unroll
-        for (int p = 0; p < 2; p++) patches[p].template load<READ_ONCE>(operand, band * GRANULE + line(), step * GRANULE + chunk() * 8 + p * 4);
+        for (int p = 0; p < 2; p++) patches[p].load(operand, band * GRANULE + line(), step * GRANULE + chunk() * 8 + p * 4);
     }
 
     // Writes its part of the granule, and returns the granule's scale. The warps tell each other their extremes through

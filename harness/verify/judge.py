@@ -73,13 +73,22 @@ class Judge:
 
     @functools.cached_property
     def limit(self) -> float:
+        return max(self._limit_for_rounding(), self._limit_for_truncation())
+
+    def _limit_for_truncation(self) -> float:
+        """Tensor cores, which multiply 16-bit operands, truncate each sum: up to a unit for every eight terms. With
+        random signs the sum stays small, and so does what it loses."""
+        problem = self.inputs.problem
+        if problem.operands["A"].element.itemsize != 2 or self.precision != "fp32" or problem.algebra.is_exact:
+            return 0.0
+        return math.sqrt(problem.k) / 4 if self.signed_uniform else problem.k / 8
+
+    def _limit_for_rounding(self) -> float:
         """On a large problem the loop is scored on a sample, which can only lower the limit."""
         if self.signed_uniform or self.inputs.problem.algebra.is_exact:
             return LIMIT
         if self.inputs.problem.accumulator.name == "float64":
-            return max(
-                LIMIT, self.inputs.problem.k + 2.0
-            )  # the reference rounds too: two honest sums may differ so much
+            return max(LIMIT, self.inputs.problem.k + 2.0)  # the reference rounds too
         k, rng = max(self.inputs.problem.k, 1), np.random.default_rng(self.seed)
         share = max(1, SEQUENTIAL_MULTIPLY_ADDS // k // max(len(self.patches), 1))
         samples = [(patch, rng.permutation(patch.expected.size)[:share]) for patch in self.patches]

@@ -52,6 +52,19 @@ def test_a_cheaper_accumulator_a_dropped_term_or_a_second_rounding_fails(dtype, 
         assert judge(wrong.astype(dtype)).fault
 
 
+@pytest.mark.parametrize(("data", "k"), [("positive", 8192), ("uniform", 2**19)])
+def test_sums_may_be_truncated_as_on_tensor_cores_only_where_the_operands_have_16_bits(data, k):
+    judge, a, b = case("float16", data, k, c_dtype="float32")
+    total = np.zeros((len(a), b.shape[1]))
+    for first in range(0, k, 8):
+        total += a[:, first : first + 8].astype(float) @ b[first : first + 8]
+        total = (total.view(np.uint64) >> 29 << 29).view(float)
+    assert judge(total.astype(np.float32)).fault is None
+    assert judge((total * (1 + 2**-10 * (1 if data == "positive" else 16))).astype(np.float32)).fault
+    as_floats = Judge(Inputs.of(Problem(*total.shape, k), a, b), data == "uniform", 1)
+    assert as_floats(total.astype(np.float32)).fault
+
+
 def test_a_c_that_is_truncated_and_not_rounded_fails():
     judge, a, b = case("bfloat16")
     assert judge(((a @ b).view(np.uint32) >> 16).astype(np.uint16).view("bfloat16")).fault
