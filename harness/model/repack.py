@@ -10,7 +10,7 @@ from harness.model.device import Device
 from harness.model.element import ElementType
 from harness.model.plan import Entry, EntryFinder, Macros, Pass, Plan, Pointer, strided
 from harness.model.problem import Layout, Operand, Problem
-from harness.model.tensor_map import ALIGNMENT, has_aligned_rows
+from harness.model.tensor_map import ALIGNMENT, has_aligned_rows, has_whole_chunks
 from harness.system.paths import SUPPORT
 
 COPY_KERNEL = SUPPORT / "copy_matrix.cu"
@@ -79,17 +79,22 @@ def with_packed_copies(
 def with_aligned_copies(
     problem: Problem, device: Device, entry: EntryFinder, plan_aligned: Callable[[Problem], Plan], mapped: str = "ABC"
 ) -> Plan:
-    """For a kernel that has a tensor map of each matrix in `mapped`. One that no map can describe is copied."""
-    outside = {
-        name: operand
-        for name, operand in problem.operands.items()
-        if name in mapped and (device.alignment % ALIGNMENT or not has_aligned_rows(operand))
-    }
+    """For a kernel that has a tensor map of each matrix in `mapped`. One that no map can describe is copied.
+
+    So is a C whose rows end within 16 bytes, since a store through a map writes all 16.
+    """
+
+    def can_be_mapped(name: str, operand: Operand) -> bool:
+        is_aligned = device.alignment % ALIGNMENT == 0 and has_aligned_rows(operand)
+        return is_aligned and (name != "C" or has_whole_chunks(operand))
+
+    outside = {name: each for name, each in problem.operands.items() if name in mapped and not can_be_mapped(name, each)}
     packed = replace(problem, lda=None, ldb=None, ldc=None).layouts
     rows = {name: max(packed[name].leading, 1) for name in outside}
     leading: dict[str, Any] = {f"ld{name.lower()}": row + -row % PADDED_TO for name, row in rows.items()}
     solved = replace(problem, **leading)
-    return _staged(plan_aligned(solved), solved, outside, _copier(problem, entry))
+    plan = _staged(plan_aligned(solved), solved, outside, _copier(problem, entry))
+    return replace(plan, scratch={name: nbytes + -nbytes % ALIGNMENT for name, nbytes in plan.scratch.items()})
 
 
 def with_bias_in_c(problem: Problem, entry: EntryFinder, plan_plain: Callable[[Problem], Plan]) -> Plan:

@@ -40,6 +40,7 @@ def test_transposes_and_leading_dimensions(assert_right, worker, name):
     problems = [
         in_bfloat16(72, 56, 80, 0.75, 1.25, True, True, lda=88, ldb=83, ldc=64),
         in_bfloat16(72, 56, 80, 1, 0, True, True),
+        in_bfloat16(72, 57, 80, 1, 0, True, True, ldc=64),  # a TMA store would run on into the gap between rows
     ]
     assert_right(worker, *resolve([name]), problems)
 

@@ -32,6 +32,12 @@ const TensorMap& tensor_map_at(uint64_t address) {
     return map;
 }
 
+// A store writes whole chunks, so on the card it runs past a row that ends within one.
+TensorMap in_whole_chunks(TensorMap map) {
+    map.last[0] |= CHUNK_BYTES / map.element_bytes - 1;
+    return map;
+}
+
 // The box whose corner is in the operands from `first` on, and which lies at `shared`.
 Pieces box_of(const Instruction& in, Frame& frame, int first, const TensorMap& map, uint32_t shared) {
     if (map.rank != OPTION(0)) fail("a copy of %d dimensions is given a tensor map of %d", OPTION(0), map.rank);
@@ -126,7 +132,7 @@ HANDLER(tensor_load) { load(in, box_of(in, frame, 4, tensor_map_at(R(3)), R(0)),
 
 // Operands: the shared address, then as above.
 HANDLER(bulk_store) { store(in, one_piece(R(1), R(0), R(2))); }
-HANDLER(tensor_store) { store(in, box_of(in, frame, 2, tensor_map_at(R(1)), R(0))); }
+HANDLER(tensor_store) { store(in, box_of(in, frame, 2, in_whole_chunks(tensor_map_at(R(1))), R(0))); }
 
 // The first operand of each is the mbarrier, in the space OPTION(0).
 #define BARRIER pointer(OPTION(0), R(0) + in.offset)
