@@ -1,8 +1,8 @@
 // A pipeline of cp.async copies, into tiles that are swizzled instead of padded.
 //
 // In `half_mma` the tensor cores wait while a tile is copied. Here the copies run a few steps ahead, as in `pipelined`,
-// and the next fragments load while the present ones are multiplied. Three padded stages would leave no room for a
-// second block on the SM. So a row's 16-byte chunks are permuted by an XOR, which spreads them over the banks for free.
+// and the next fragments load while the present ones are multiplied. Three padded stages would not fit in the 99 KiB
+// that many cards allow. So a row's 16-byte chunks are permuted by an XOR, which spreads them over the banks for free.
 //
 // ladder: place 3
 // ladder: needs sm_80

@@ -56,13 +56,15 @@ def commands(*names: str) -> str:
     return fenced("\n".join(re.sub(r" --out \S+", "", record(name).environment["command"]) for name in names), "sh")
 
 
-def write_ups(folder: str = "") -> str:
-    """A row for each numbered page: its title, and the sentence under it. `folder` leads to them."""
+def write_ups(first: int, last: int) -> str:
+    """A row for each page with a number in this range: its title, and the sentence under it."""
     rows = []
     for page in sorted((ROOT / "documents").glob("[0-9][0-9]-*.md")):
+        if not first <= int(page.name[:2]) <= last:
+            continue
         opening = re.sub(r"<!--.*?-->", "", read_text(page).split("\n\n")[1], flags=re.DOTALL)
         sentence = re.split(r"(?<=\.) ", " ".join(opening.split()))[0]
-        rows.append((str(int(page.name[:2])), f"[{page.stem[3:]}]({folder}{page.name})", sentence))
+        rows.append((str(int(page.name[:2])), f"[{page.stem[3:]}]({page.name})", sentence))
     listed: list[Column[tuple[str, str, str]]] = [
         Column("", lambda row: row[0]),
         Column("page", lambda row: row[1], "left"),

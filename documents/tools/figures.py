@@ -14,6 +14,7 @@ from harness.output.report.counters import Counters
 from harness.output.report.pictures.pool import ceilings_of, fastest, size_of
 from harness.output.report.step import kernel_before
 from harness.records.record import Record, load_record
+from results.model_tables import largest_loss_gap
 
 ROOT = Path(__file__).resolve().parents[2]
 CARD = "h100"  # whose records the documents quote
@@ -108,6 +109,16 @@ def disagreement(name: str, other: str, size: Size = None) -> float:
     """The largest difference between two runs' times for one kernel, as a share of the shorter."""
     pairs = [(first, result(other, first.kernel, size_of(first))) for first in selected(name, size).results]
     return max(max(times) / min(times) - 1 for times in ([*map(_median, pair)] for pair in pairs))
+
+
+def model_gain(opening: str) -> float:
+    """The speed-up by harness.torch of the one model whose name starts so."""
+    (row,) = (row for row in record("models").environment["models"] if row["name"].startswith(opening))
+    return row["fp32"]["ms"] / row["ours"]["ms"]
+
+
+def loss_gap(way: str) -> float:
+    return largest_loss_gap(record("models").environment["loss_curves"], way)
 
 
 def claim(holds: bool) -> str:

@@ -1,11 +1,22 @@
 """The predictions that the write-ups set beside their measurements."""
 
-from documents.tools.figures import ceiling, stage
+from documents.tools.figures import ceiling, record, stage
+
+
+def shared_bound(wavefronts_an_fma: float) -> float:
+    """The TFLOP/s that shared memory can feed. It serves one wavefront in the time of four FMAs on the CUDA cores."""
+    return ceiling("ladder", "fp32") / 1000 * 0.25 / wavefronts_an_fma
 
 
 def bound(wavefronts_an_fma: float) -> float:
-    """TFLOP/s. In a cycle an SM issues four FMAs, and serves one wavefront."""
-    return ceiling("ladder", "fp32") / 1000 * min(1, 0.25 / wavefronts_an_fma)
+    """The same for a kernel on the CUDA cores, which cannot pass their ceiling."""
+    return shared_bound(max(wavefronts_an_fma, 0.25))
+
+
+def half_rounds_ms() -> float:
+    """Four rounds of 128 x 256 tiles on every SM, with K = 4096, at the ceiling of wgmma."""
+    tiles = 4 * record("half").environment["processors"]
+    return 2 * tiles * 128 * 256 * 4096 / ceiling("half", "half_wgmma") / 1e6
 
 
 def pipeline_ms(kernel: str, streams: int) -> float:

@@ -26,6 +26,7 @@ from harness.output.table import Column, number, significant
 from harness.output.tune import sweeps, winner_columns
 from harness.output.words import verdict
 from harness.verify.distributions import DISTRIBUTIONS
+from results.model_tables import COSTS, SPEED
 
 EVERY = ("*",)
 
@@ -154,20 +155,9 @@ def winners(name: str) -> str:
     return Table("", groups, winner_columns(groups)).markdown()
 
 
-def library(name: str = "library") -> str:
-    results = record(name).results
-    listed: list[Column[Result]] = [
-        Column("size", size_of, "left"),
-        Column("call", name_of, "left"),
-        Column("ms", lambda r: significant(r.median_ms, 3)),
-        Column("times torch.mm", lambda r: significant(r.vs_cublas, 3)),
-        Column(
-            "host time, \N{MICRO SIGN}s",
-            lambda r: significant(r.details.library.host_us if r.details.library else None, 3),
-        ),
-        Column("verdict", verdict, "left"),
-    ]
-    return noted(Table("", results, listed), results)
+def models(which: str) -> str:
+    """`speed` or `costs`, of harness.torch."""
+    return Table("", record("models").environment["models"], {"speed": SPEED, "costs": COSTS}[which]).markdown()
 
 
 def card(name: str) -> str:

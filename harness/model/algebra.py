@@ -106,4 +106,4 @@ class Algebra:
         }
 
     def __str__(self) -> str:
-        return f"{self.dtype} {self.semiring}"
+        return f"{self.dtype} {self.semiring}" if self.is_exact else self.dtype
