@@ -11,6 +11,7 @@ from harness.plans import CU, Device, Problem, borrow, ceil_div, operands
 candidates = borrow(CU / "auto" / "candidates.py", "candidates")
 FITTED = json.loads(Path(__file__).with_name("costs.json").read_text(encoding="utf-8"))
 MARGIN = 1.1  # for the error of a prediction
+CUBLAS_SHARE = 0.8  # of the FMA ceiling, on a large product
 
 
 class Work(NamedTuple):
@@ -131,5 +132,9 @@ def cublas_microseconds(work: Any, cost: Any) -> Any:
 
 
 def beats_cublas(problem: Problem, device: Device) -> bool:
-    """cuBLAS's time is fitted from below, so that a doubt goes its way."""
-    return MARGIN * fastest(problem, device)[2] < cublas_microseconds(cublas_work(problem, device), FITTED["cublas"])
+    """A doubt goes cuBLAS's way. Its fit is to middling shapes, so it is also granted the best that it does on large
+    ones: its top share of the FMAs, and for a vector the whole read rate."""
+    launch, of_arithmetic, of_memory, of_member = FITTED["cublas"]
+    is_vector = problem.batch == 1 and min(problem.m, problem.n) == 1
+    at_best = (launch, min(of_arithmetic, 1 / CUBLAS_SHARE), 1.0 if is_vector else of_memory, of_member)
+    return MARGIN * fastest(problem, device)[2] < cublas_microseconds(cublas_work(problem, device), at_best)

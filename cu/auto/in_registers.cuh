@@ -37,8 +37,8 @@ struct Turns {
 // computes its sums again in plain FP32.
 template <int DEPTH, int SHARES, int TM, int TN, class PlaceOf>
 __device__ __forceinline__ void finish_block(float (&sums)[TM][TN], const Splitter& splitter,
-                                             Turns<DEPTH, SHARES> turns, const Strided& a, const Strided& b, const Epilogue& c,
-                                             float4* quads, PlaceOf place_of) {
+                                             Turns<DEPTH, SHARES> turns, const Strided& a, const Strided& b,
+                                             const Epilogue& c, float4* quads, PlaceOf place_of) {
     bool trusted = splitter.kept_every_bit();
 #pragma unroll
     for (int e = 0; e < TM * TN; e++) trusted &= fabsf(sums[e / TN][e % TN]) <= FLT_MAX;

@@ -26,7 +26,8 @@
 
 constexpr int CONSUMERS = 2, LARGE = CONSUMERS * GRANULE, STRIPS = SMALL / GRANULE, GROUP_WARPS = WARPGROUP / WARP;
 constexpr int THREADS = (CONSUMERS + 1) * WARPGROUP, BM = LARGE_IS_A ? LARGE : SMALL, BN = LARGE_IS_A ? SMALL : LARGE;
-constexpr bool LARGE_ALONG_K = LARGE_IS_A ? A_IS_ALONG_K : B_IS_ALONG_K, SMALL_ALONG_K = LARGE_IS_A ? B_IS_ALONG_K : A_IS_ALONG_K;
+constexpr bool LARGE_ALONG_K = LARGE_IS_A ? A_IS_ALONG_K : B_IS_ALONG_K,
+               SMALL_ALONG_K = LARGE_IS_A ? B_IS_ALONG_K : A_IS_ALONG_K;
 constexpr int STRIPE = 12;  // rows of tiles that are walked together
 
 struct ForPairs {
@@ -78,7 +79,8 @@ struct SmallSplitter {
             for (int p = 0; p < 2; p++)
 #pragma unroll
                 for (int run = 0; run < 4; run++) {
-                    const unsigned further = SMALL_ALONG_K ? SmallTile::offset_of(run, p * 4) : SmallTile::offset_of(0, p * 4 + run);
+                    const unsigned further =
+                        SMALL_ALONG_K ? SmallTile::offset_of(run, p * 4) : SmallTile::offset_of(0, p * 4 + run);
                     share.patches[p].set(run, *(const float4*)(granule + SmallTile::combined(own, further)));
                 }
             // Past the barrier, every warp has read the raw tile that the halves overwrite.
@@ -91,7 +93,8 @@ struct SmallSplitter {
     }
 };
 
-__device__ __forceinline__ void produce(Shared& shared, Stages ring, const Product& batch, const Packed& packed, const Schedule& schedule) {
+__device__ __forceinline__ void produce(Shared& shared, Stages ring, const Product& batch, const Packed& packed,
+                                        const Schedule& schedule) {
     constexpr int SMALL_COPIERS = WARPGROUP / STRIPS;  // threads a granule
     const int strip = threadIdx.x % WARPGROUP / SMALL_COPIERS;
     SmallSplitter splitter{ring, {shared_address(&shared.extremes_known)}};
@@ -132,7 +135,8 @@ struct LargeHalves {
         Extremes of_row[2] = {Extremes::of_nothing(), Extremes::of_nothing()};
 #pragma unroll
         for (int i = 0; i < GRANULE / 4; i++) {
-            const unsigned further = LARGE_ALONG_K ? LargeTile::offset_of(i % 2, i / 2 * 8) : LargeTile::offset_of(0, i / 2 * 8 + i % 2);
+            const unsigned further =
+                LARGE_ALONG_K ? LargeTile::offset_of(i % 2, i / 2 * 8) : LargeTile::offset_of(0, i / 2 * 8 + i % 2);
             const float2 pair = *(const float2*)(tile + LargeTile::combined(own, further));
             values[i / 2][i % 2][0] = pair.x, values[i / 2][i % 2][1] = pair.y;
             of_row[i % 2].take(Extremes::of(pair.x)), of_row[i % 2].take(Extremes::of(pair.y));
@@ -162,7 +166,8 @@ __device__ __forceinline__ void multiply_stage(Sums<STRIPS>& sums, const LargeHa
         const int strip = turn % STRIPS, first = turn / STRIPS * SLICES;
         begin_products();
 #pragma unroll
-        for (int k = first; k < first + SLICES; k++) wgmma(high, large.high[k], small + strip * STRIP + k * SLICE, k > first);
+        for (int k = first; k < first + SLICES; k++)
+            wgmma(high, large.high[k], small + strip * STRIP + k * SLICE, k > first);
         commit_products();
 #pragma unroll
         for (int k = turn * CROSS_SLICES; k < (turn + 1) * CROSS_SLICES; k++) {
@@ -186,11 +191,13 @@ __device__ __forceinline__ Epilogue slot_for(float* slots, int slot, const Outpu
     return {{slots + (size_t)slot * BM * BN, rows, cols, 1, 0, BN}};
 }
 
-__device__ __forceinline__ void consume(Shared& shared, Stages& ring, const Product& batch, const Packed& packed, float* slots, Piece piece) {
+__device__ __forceinline__ void consume(Shared& shared, Stages& ring, const Product& batch, const Packed& packed,
+                                        float* slots, Piece piece) {
     Product product = batch;
     const Place corner = select_tile(product, piece.tile);
     const Scale* scales[STRIPS];
-    for (int s = 0; s < STRIPS; s++) scales[s] = packed.scales_of((LARGE_IS_A ? corner.col : corner.row) / GRANULE + s) + piece.first_step;
+    for (int s = 0; s < STRIPS; s++)
+        scales[s] = packed.scales_of((LARGE_IS_A ? corner.col : corner.row) / GRANULE + s) + piece.first_step;
 
     Sums<STRIPS> sums;
     for (int step = 0; step < piece.steps; step++, ring.advance()) {
@@ -213,20 +220,24 @@ __device__ __forceinline__ void consume(Shared& shared, Stages& ring, const Prod
     product.a.cols = product.b.cols = min(product.a.cols, (piece.first_step + piece.steps) * GRANULE);
 #pragma unroll
     for (int s = 0; s < STRIPS; s++) {
-        const Place in_tile = LARGE_IS_A ? Place{warp * STRIP_ROWS, s * GRANULE} : Place{s * GRANULE, warp * STRIP_ROWS};
+        const Place in_tile =
+            LARGE_IS_A ? Place{warp * STRIP_ROWS, s * GRANULE} : Place{s * GRANULE, warp * STRIP_ROWS};
         const Place in_c = {corner.row + in_tile.row, corner.col + in_tile.col};
         if (in_c.row >= product.c.rows || in_c.col >= product.c.cols) continue;
-        if (!strip.take(sums.totals + s * STRIP_SUMS, sums.guards[s])) strip.mend(product.a, product.b, in_c, piece.first_step * GRANULE);
+        if (!strip.take(sums.totals + s * STRIP_SUMS, sums.guards[s]))
+            strip.mend(product.a, product.b, in_c, piece.first_step * GRANULE);
         strip.store(is_whole ? product.c : slot_for(slots, piece.slot, product.c, corner), is_whole ? in_c : in_tile);
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 1) one_pass(Product product, Packed packed, Schedule schedule, float* slots) {
+extern "C" __global__ void __launch_bounds__(THREADS, 1)
+    one_pass(Product product, Packed packed, Schedule schedule, float* slots) {
     extern __shared__ __align__(16) char memory[];
     Shared& shared = *reinterpret_cast<Shared*>(memory);
     Stages ring(shared.ring);
     ring.init(WARPGROUP, CONSUMERS * GROUP_WARPS);
-    if (threadIdx.x < STAGES) barrier_init(shared_address(&shared.halves_ready[threadIdx.x]), SMALL_IS_PACKED ? STRIPS : GROUP_WARPS);
+    if (threadIdx.x < STAGES)
+        barrier_init(shared_address(&shared.halves_ready[threadIdx.x]), SMALL_IS_PACKED ? STRIPS : GROUP_WARPS);
     if (threadIdx.x == 0) barrier_init(shared_address(&shared.extremes_known), GROUP_WARPS);
     __syncthreads();
     wait_for_earlier_kernels();
@@ -246,7 +257,8 @@ LAUNCH(one_pass, Launch().block(THREADS).tile(BM, BN).shared(sizeof(Shared)));
 // The second pass of stream-K: a thread adds up one quad of a tile that was cut.
 constexpr int SUM_THREADS = 128, SUM_ROWS = SUM_THREADS * 4 / BN;
 
-extern "C" __global__ void __launch_bounds__(SUM_THREADS) sum_pieces(Product product, Schedule schedule, const float* slots) {
+extern "C" __global__ void __launch_bounds__(SUM_THREADS)
+    sum_pieces(Product product, Schedule schedule, const float* slots) {
     const int cut = blockIdx.x / (BM / SUM_ROWS), first = schedule.first_slot(cut), last = schedule.last_slot(cut);
     const int row = blockIdx.x % (BM / SUM_ROWS) * SUM_ROWS + threadIdx.x / (BN / 4), col = threadIdx.x % (BN / 4) * 4;
     const Place corner = select_tile(product, schedule.whole_tiles + cut);
@@ -256,7 +268,8 @@ extern "C" __global__ void __launch_bounds__(SUM_THREADS) sum_pieces(Product pro
     for (int slot = first; slot <= last; slot += 8) {
         float4 quads[8];
 #pragma unroll
-        for (int i = 0; i < 8; i++) quads[i] = slot + i <= last ? quad_at(slots + ((size_t)(slot + i) * BM + row) * BN + col) : float4{};
+        for (int i = 0; i < 8; i++)
+            quads[i] = slot + i <= last ? quad_at(slots + ((size_t)(slot + i) * BM + row) * BN + col) : float4{};
 #pragma unroll
         for (const float4& quad : quads) total[0] += quad.x, total[1] += quad.y, total[2] += quad.z, total[3] += quad.w;
     }

@@ -12,12 +12,16 @@ struct RawTile {
     static constexpr int ROWS = ALONG_K ? LINES : GRANULE, COLS = ALONG_K ? GRANULE : LINES;
     static constexpr int BYTES = ROWS * COLS * sizeof(float);
 
-    __device__ static unsigned offset(unsigned row, unsigned col) { return (row * COLS + (col ^ SWIZZLE::of(row, col))) * sizeof(float); }
+    __device__ static unsigned offset(unsigned row, unsigned col) {
+        return (row * COLS + (col ^ SWIZZLE::of(row, col))) * sizeof(float);
+    }
     __device__ static unsigned offset_of(int line, int k) { return ALONG_K ? offset(line, k) : offset(k, line); }
 
     // The offset of a sum of two places that share no bit, from their own offsets. Only the swizzled bits need an
     // instruction; with a constant `further`, the others go into the access itself.
-    __device__ static unsigned combined(unsigned own, unsigned further) { return (own ^ (further & 0x70)) + (further & ~0x70); }
+    __device__ static unsigned combined(unsigned own, unsigned further) {
+        return (own ^ (further & 0x70)) + (further & ~0x70);
+    }
 
     // One of THREADS threads' share of the copies, step after step. Eight threads take a run of 128 bytes, or if rows
     // are not aligned, a warp does.

@@ -49,7 +49,8 @@ struct StagedStrip {
             compute_again(a, b, corner, first_k);
         } else {
             while (const unsigned lanes = __ballot_sync(~0u, doubtful != 0)) {
-                const int owner = __ffs(lanes) - 1, element = __shfl_sync(~0u, __ffs(doubtful) - 1, owner) * WARP + owner;
+                const int owner = __ffs(lanes) - 1,
+                          element = __shfl_sync(~0u, __ffs(doubtful) - 1, owner) * WARP + owner;
                 const float sum = plain_sum(a, b, {corner.row + element / COLS, corner.col + element % COLS}, first_k);
                 if (lane == owner) *at(element / COLS, element % COLS) = sum, doubtful &= doubtful - 1;
             }
@@ -69,7 +70,8 @@ struct StagedStrip {
                 Patch<B_IS_ALONG_K> of_b;
                 of_a.load(a, corner.row + row, k), of_b.load(b, corner.col + col, k);
 #pragma unroll
-                for (int e = 0; e < 64; e++) sums[e / 4 % 4][e % 4] += of_a.values[e / 4 % 4][e / 16] * of_b.values[e % 4][e / 16];
+                for (int e = 0; e < 64; e++)
+                    sums[e / 4 % 4][e % 4] += of_a.values[e / 4 % 4][e / 16] * of_b.values[e % 4][e / 16];
             }
 #pragma unroll
             for (int i = 0; i < 4; i++) quad_at(at(row + i, col)) = {sums[i][0], sums[i][1], sums[i][2], sums[i][3]};
@@ -97,7 +99,8 @@ struct StagedStrip {
 #pragma unroll
         for (int top = 0; top < ROWS; top += AT_ONCE, to += AT_ONCE * c.row_stride) {
             const float4 quad = quad_at(at(top + row, col));
-            quad_at(to) = {c.alpha * quad.x + biases[0], c.alpha * quad.y + biases[1], c.alpha * quad.z + biases[2], c.alpha * quad.w + biases[3]};
+            quad_at(to) = {c.alpha * quad.x + biases[0], c.alpha * quad.y + biases[1], c.alpha * quad.z + biases[2],
+                           c.alpha * quad.w + biases[3]};
         }
     }
 
@@ -125,7 +128,8 @@ struct StagedStrip {
                 if (c.beta != 0) {
 #pragma unroll
                     for (int i = 0; i < COUNT; i++) {
-                        *(Run*)old = i * AT_ONCE < rows_left ? *(const Run*)(first + i * AT_ONCE * c.row_stride) : Run{};
+                        *(Run*)old =
+                            i * AT_ONCE < rows_left ? *(const Run*)(first + i * AT_ONCE * c.row_stride) : Run{};
 #pragma unroll
                         for (int e = 0; e < WIDTH; e++) values[i][e] += c.beta * old[e];
                     }

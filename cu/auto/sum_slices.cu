@@ -5,8 +5,8 @@
 constexpr int THREADS = 256;
 
 // `parts` is `slices` packed batches of C. `team` lanes, a power of two, share an element.
-extern "C" __global__ void __launch_bounds__(THREADS)
-    sum_slices(const float* parts, int slices, int team, Epilogue c, long long c_stride, int members) {
+__device__ __forceinline__ void add_up(const float* parts, int slices, int team, Epilogue c, long long c_stride,
+                                       int members) {
     const int elements = members * c.rows * c.cols;  // a C that needs slices is small
     const int a_warp = WARP / team, lane = threadIdx.x % WARP;
     const int element = (blockIdx.x * THREADS + threadIdx.x) / WARP * a_warp + lane % a_warp;
@@ -21,4 +21,15 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     if (lane < a_warp && element < elements) c.put(element / c.cols % c.rows, element % c.cols, sum);
 }
 
+extern "C" __global__ void __launch_bounds__(THREADS)
+    sum_slices_of_batch(const float* parts, int slices, int team, Epilogue c, long long c_stride, int members) {
+    add_up(parts, slices, team, c, c_stride, members);
+}
+
+// For one product with no bias. Users' plan files launch this.
+extern "C" __global__ void __launch_bounds__(THREADS) sum_slices(const float* parts, int slices, int team, Output c) {
+    add_up(parts, slices, team, {c}, 0, 1);
+}
+
+LAUNCH(sum_slices_of_batch, Launch().block(THREADS));
 LAUNCH(sum_slices, Launch().block(THREADS));

@@ -16,7 +16,7 @@ def in_slices(product: Callable[[str, Problem], Pass], slices: int, problem: Pro
     parts = replace(problem, alpha=1.0 if problem.alpha else 0.0, beta=0.0, ldc=None, bias=False)
     strides = problem.batch_strides
     parts = replace(parts, batch_strides=(strides[0], strides[1], problem.m * problem.n) if strides else None)
-    kernel = entry("sum_slices", Path(__file__).with_suffix(".cu"))
+    kernel = entry("sum_slices_of_batch", Path(__file__).with_suffix(".cu"))
     elements = problem.batch * problem.m * problem.n
     team = 1 if slices <= 8 else 4 if slices <= 64 else 32
     blocks = ceil_div(elements * team, kernel.block[0])

@@ -22,14 +22,16 @@
 #endif
 
 constexpr int THREADS = (BM / TM) * (BN / TN);
-constexpr int LANE_COLS = BN / TN < 8 ? BN / TN : 8, LANE_ROWS = WARP / LANE_COLS, WM = TM * LANE_ROWS, WN = TN * LANE_COLS;
+constexpr int LANE_COLS = BN / TN < 8 ? BN / TN : 8, LANE_ROWS = WARP / LANE_COLS, WM = TM * LANE_ROWS,
+              WN = TN * LANE_COLS;
 static_assert(BM % WM == 0 && BN % WN == 0, "warps must cover the tile");
 
 // One thread's quads of an operand, on their way to tile[k][line]. Lines past the edge repeat the last ones, which
 // spares the loop their checks; their sums are never stored.
 template <int LINES, bool ALONG_K>
 struct Share {
-    static constexpr int ACROSS = (ALONG_K ? BK : LINES) / 4, RUNS = ALONG_K ? LINES : BK, RUNS_AT_ONCE = THREADS / ACROSS;
+    static constexpr int ACROSS = (ALONG_K ? BK : LINES) / 4, RUNS = ALONG_K ? LINES : BK,
+                         RUNS_AT_ONCE = THREADS / ACROSS;
     static constexpr int COUNT = ceil_div(RUNS, RUNS_AT_ONCE);
     using Tile = float[BK][LINES + (ALONG_K ? 4 : 0)];
 
@@ -46,7 +48,8 @@ struct Share {
     __device__ __forceinline__ Share(const Strided& operand, int first_line, int first_k) {
         k_stride = ALONG_K ? 1 : operand.col_stride;
         is_wide = ALONG_K ? operand.rows_are_aligned()
-                          : operand.transposed().rows_are_aligned() && (operand.rows % 4 == 0 || first_line + LINES <= operand.rows);
+                          : operand.transposed().rows_are_aligned() &&
+                                (operand.rows % 4 == 0 || first_line + LINES <= operand.rows);
         const int last = ALONG_K ? operand.rows - 1 : (operand.rows - 1) / 4 * 4;
         lines_left = operand.rows - min(first_line + line(0), last);
 #pragma unroll
@@ -73,7 +76,8 @@ struct Share {
         for (int i = 0; i < COUNT; i++) {
             const int k = depth(i), at = line(i);
             if constexpr (ALONG_K)
-                tile[k][at] = quads[i].x, tile[k + 1][at] = quads[i].y, tile[k + 2][at] = quads[i].z, tile[k + 3][at] = quads[i].w;
+                tile[k][at] = quads[i].x, tile[k + 1][at] = quads[i].y, tile[k + 2][at] = quads[i].z,
+                tile[k + 3][at] = quads[i].w;
             else
                 quad_at(&tile[k][at]) = quads[i];
         }
@@ -91,7 +95,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) tiled(Product 
 
     // Lanes stand in a Z order, as in `pipelined`.
     const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
-    const int lane_row = (lane >> 1 & 1) + lane / (2 * LANE_COLS) * 2, lane_col = (lane & 1) + lane % (2 * LANE_COLS) / 4 * 2;
+    const int lane_row = (lane >> 1 & 1) + lane / (2 * LANE_COLS) * 2,
+              lane_col = (lane & 1) + lane % (2 * LANE_COLS) / 4 * 2;
     const int row_in_tile = warp / (BN / WN) * WM + lane_row * 4, col_in_tile = warp % (BN / WN) * WN + lane_col * 4;
 
     OfA of_a(product.a, corner.row, first_k);

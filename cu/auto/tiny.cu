@@ -5,7 +5,8 @@
 constexpr int THREADS = 256, ROWS = 4;
 
 extern "C" __global__ void __launch_bounds__(THREADS) tiny(Product product) {
-    const unsigned index = blockIdx.x * THREADS + threadIdx.x, cols = product.c.cols, down = ceil_div(product.c.rows, ROWS);
+    const unsigned index = blockIdx.x * THREADS + threadIdx.x, cols = product.c.cols,
+                   down = ceil_div(product.c.rows, ROWS);
     const int col = index % cols, row = index / cols % down * ROWS, member = index / cols / down;
     wait_for_earlier_kernels();
     if (member >= product.members) return;

@@ -55,7 +55,8 @@ struct RowsOfA {
         const int lane = threadIdx.x % WARP;
 #pragma unroll
         for (int k = 0; k < SLICES; k++) {
-            const uint32_t chunk = granule + chunk_offset(lane % 16, 2 * (part * SLICES + k) + lane / 16) + strip * 2 * GROUP_BYTES;
+            const uint32_t chunk =
+                granule + chunk_offset(lane % 16, 2 * (part * SLICES + k) + lane / 16) + strip * 2 * GROUP_BYTES;
             load_matrices(high[k], chunk);
             load_matrices(low[k], chunk + LOW_OFFSET);
         }
@@ -68,7 +69,8 @@ struct ColumnsOfB {
 
     __device__ __forceinline__ void load(uint32_t granule, int turn) {
         const int lane = threadIdx.x % WARP;
-        const uint32_t chunk = granule + chunk_offset(lane % 8, turn / COLUMNS * 2 * SLICES + lane / 8) + turn % COLUMNS * GROUP_BYTES;
+        const uint32_t chunk =
+            granule + chunk_offset(lane % 8, turn / COLUMNS * 2 * SLICES + lane / 8) + turn % COLUMNS * GROUP_BYTES;
         load_matrices(high, chunk);
         load_matrices(low, chunk + LOW_OFFSET);
     }
@@ -123,7 +125,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) matMult(Packed a, Packe
     uint32_t stage = stages, free_stage = stages + (STAGES - 1) * STAGE_BYTES;
     RowsOfA rows[STRIPS];
     ColumnsOfB columns[2];
-    if (a.steps > 0) rows[0].load(stage + a_offset, 0, 0), rows[1].load(stage + a_offset, 1, 0), columns[0].load(stage + b_offset, 0);
+    if (a.steps > 0)
+        rows[0].load(stage + a_offset, 0, 0), rows[1].load(stage + a_offset, 1, 0),
+            columns[0].load(stage + b_offset, 0);
     Sums<STRIPS> sums;
     while (runs.any_left()) {
         // Where no thread trusts its first sum, the repair pass will do this tile anyway.
@@ -135,24 +139,25 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) matMult(Packed a, Packe
         runs.begin_next(sums, step < FIRST_VERDICT ? FIRST_VERDICT - step : LONGEST_CROSS);
         for (; step < runs.done; step++)
 #pragma unroll
-        for (int turn = 0; turn < TURNS; turn++) {  // each loads the next one's operands, across the barrier too
-            const int next = (turn + 1) % TURNS;
-            if (next == 0) {
-                commit_copies();
-                wait_for_copies<STAGES - 2>();
-                __syncthreads();
-                free_stage = stage, stage = stage == stages + (STAGES - 1) * STAGE_BYTES ? stages : stage + STAGE_BYTES;
-            }
-            // Left to itself, ptxas puts off the additions, and runs out of registers for the high products.
-            if (next != 0) schedule_apart(a.bands, turn);
-            columns[next % 2].load(stage + b_offset, next);
-            start_copies(step + STAGES - 1, free_stage, turn);
+            for (int turn = 0; turn < TURNS; turn++) {  // each loads the next one's operands, across the barrier too
+                const int next = (turn + 1) % TURNS;
+                if (next == 0) {
+                    commit_copies();
+                    wait_for_copies<STAGES - 2>();
+                    __syncthreads();
+                    free_stage = stage,
+                    stage = stage == stages + (STAGES - 1) * STAGE_BYTES ? stages : stage + STAGE_BYTES;
+                }
+                // Left to itself, ptxas puts off the additions, and runs out of registers for the high products.
+                if (next != 0) schedule_apart(a.bands, turn);
+                columns[next % 2].load(stage + b_offset, next);
+                start_copies(step + STAGES - 1, free_stage, turn);
 #pragma unroll
-            for (int i = 0; i < STRIPS; i++) {
-                multiply(sums, rows[i], columns[turn % 2], i * STRIP_SUMS + turn % COLUMNS * 4);
-                if (next % COLUMNS == 0) rows[i].load(stage + a_offset, i, next / COLUMNS);
+                for (int i = 0; i < STRIPS; i++) {
+                    multiply(sums, rows[i], columns[turn % 2], i * STRIP_SUMS + turn % COLUMNS * 4);
+                    if (next % COLUMNS == 0) rows[i].load(stage + a_offset, i, next / COLUMNS);
+                }
             }
-        }
     }
     wait_for_copies<0>();
     __syncthreads();  // the stages are free for other use

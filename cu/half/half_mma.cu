@@ -48,11 +48,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
                 load_matrices(of_a[i], shared_address(&a_tile[row_in_tile + 16 * i + lane_row][k + lane_col]));
 #pragma unroll
             for (int j = 0; j < WN / 16; j++)
-                load_matrices_transposed(of_b[j], shared_address(&b_tile[k + lane_row][col_in_tile + 16 * j + lane_col]));
+                load_matrices_transposed(of_b[j],
+                                         shared_address(&b_tile[k + lane_row][col_in_tile + 16 * j + lane_col]));
 #pragma unroll
             for (int i = 0; i < WM / 16; i++)
 #pragma unroll
-                for (int j = 0; j < WN / 8; j++) mma_half(sums[i][j], of_a[i], of_b[j / 2][j % 2 * 2], of_b[j / 2][j % 2 * 2 + 1]);
+                for (int j = 0; j < WN / 8; j++)
+                    mma_half(sums[i][j], of_a[i], of_b[j / 2][j % 2 * 2], of_b[j / 2][j % 2 * 2 + 1]);
         }
         __syncthreads();
     }

@@ -38,7 +38,8 @@ using Stages = Ring<192 * 1024 / STAGE_BYTES, STAGE_BYTES>;
 // last, and every other round runs backwards, so that they fall to the blocks that have the least to do.
 template <class Work>
 __device__ __forceinline__ void for_each_tile(const HalfOutput& c, Work work) {
-    const int rows = ceil_div(c.rows, CLUSTER * BM), cols = ceil_div(c.cols, BN), wide_cols = ceil_div(c.cols - BOX, BN);
+    const int rows = ceil_div(c.rows, CLUSTER * BM), cols = ceil_div(c.cols, BN),
+              wide_cols = ceil_div(c.cols - BOX, BN);
     const int clusters = gridDim.x / CLUSTER, own = blockIdx.x / CLUSTER;
     for (int first = 0, turn = own; first + turn < rows * cols; first += clusters, turn = clusters - 1 - turn) {
         const int index = first + turn;
@@ -49,13 +50,16 @@ __device__ __forceinline__ void for_each_tile(const HalfOutput& c, Work work) {
     }
 }
 
-__device__ __forceinline__ void copy_tile(Stages& ring, const TensorMap& A, const TensorMap& B, Place corner, int boxes, int K) {
+__device__ __forceinline__ void copy_tile(Stages& ring, const TensorMap& A, const TensorMap& B, Place corner, int boxes,
+                                          int K) {
     for (int k = 0; k < K; k += BK, ring.advance()) {
         ring.wait_until_empty();
         barrier_expect(ring.full(), A_BYTES + boxes * BOX_BYTES);
-        for (int i = 0; i < CONSUMERS; i++) BoxesOfA::load(ring.stage() + i * BOX_BYTES, A, corner.row + i * BOX, k, ring.full());
+        for (int i = 0; i < CONSUMERS; i++)
+            BoxesOfA::load(ring.stage() + i * BOX_BYTES, A, corner.row + i * BOX, k, ring.full());
         for (int j = blockIdx.x % CLUSTER; j < boxes; j += CLUSTER)
-            BoxesOfB::load_to_all(ring.stage() + A_BYTES + j * BOX_BYTES, B, corner.col + j * BOX, k, ring.full(), CLUSTER);
+            BoxesOfB::load_to_all(ring.stage() + A_BYTES + j * BOX_BYTES, B, corner.col + j * BOX, k, ring.full(),
+                                  CLUSTER);
     }
 }
 
@@ -100,7 +104,8 @@ struct Finished {
 };
 
 template <int N>
-__device__ __forceinline__ void multiply_tile(Stages& ring, Finished& last, const HalfOutput& c, Place corner, int K, int group) {
+__device__ __forceinline__ void multiply_tile(Stages& ring, Finished& last, const HalfOutput& c, Place corner, int K,
+                                              int group) {
     const int lane = threadIdx.x % WARP, steps = ceil_div(K, BK);
     float sums[N / 2];
     uint32_t last_stage_empty = 0;
@@ -133,7 +138,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTE
     if (group == CONSUMERS) {
         shrink_registers<24>();
         if (threadIdx.x % WARPGROUP == 0)
-            for_each_tile(c, [&](Place corner, bool is_narrow) { copy_tile(ring, A, B, corner, is_narrow ? 1 : BOXES, K); });
+            for_each_tile(
+                c, [&](Place corner, bool is_narrow) { copy_tile(ring, A, B, corner, is_narrow ? 1 : BOXES, K); });
     } else {
         grow_registers<240>();
         Finished last{C, ring.start - STAGING_BYTES + threadIdx.x / WARP * 2 * C_BOX_BYTES};

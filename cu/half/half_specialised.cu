@@ -31,7 +31,8 @@ __device__ __forceinline__ void produce(Stages ring, const TensorMap& A, const T
     for (int k = 0; k < K; k += BK, ring.advance()) {
         ring.wait_until_empty();
         barrier_expect(ring.full(), STAGE_BYTES);
-        for (int i = 0; i < CONSUMERS; i++) BoxesOfA::load(ring.stage() + i * BOX_BYTES, A, corner.row + i * BOX, k, ring.full());
+        for (int i = 0; i < CONSUMERS; i++)
+            BoxesOfA::load(ring.stage() + i * BOX_BYTES, A, corner.row + i * BOX, k, ring.full());
         for (int j = 0; j < BN / BOX; j++)
             BoxesOfB::load(ring.stage() + A_BYTES + j * BOX_BYTES, B, corner.col + j * BOX, k, ring.full());
     }

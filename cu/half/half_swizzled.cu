@@ -49,7 +49,8 @@ __device__ __forceinline__ void start_copies(char* tile, const HalfInput& matrix
         const unsigned row = threadIdx.x / ACROSS + i * ROWS_AT_ONCE;
         char* to = tile + swizzled<COLS>(row, chunk);
         if constexpr (ALIGNED)
-            copy_async<16>(shared_address(to), matrix.address(top + row, col), top + row < matrix.rows && col < matrix.cols ? 16 : 0);
+            copy_async<16>(shared_address(to), matrix.address(top + row, col),
+                           top + row < matrix.rows && col < matrix.cols ? 16 : 0);
         else
             *(uint4*)to = matrix.chunk<false>(top + row, col);
     }
@@ -63,17 +64,21 @@ struct Fragments {
         const int lane = threadIdx.x % WARP;
 #pragma unroll
         for (int i = 0; i < WM / 16; i++)
-            load_matrices(of_a[i], stage + swizzled<BK>(lane % 16, 2 * slice + lane / 16) + (in_tile.row + 16 * i) * BK * sizeof(Half));
+            load_matrices(of_a[i], stage + swizzled<BK>(lane % 16, 2 * slice + lane / 16) +
+                                       (in_tile.row + 16 * i) * BK * sizeof(Half));
 #pragma unroll
         for (int j = 0; j < WN / 16; j++)
-            load_matrices_transposed(of_b[j], stage + A_BYTES + swizzled<BN>(lane % 16, in_tile.col / CHUNK + 2 * j + lane / 16) + 16 * slice * BN * sizeof(Half));
+            load_matrices_transposed(of_b[j], stage + A_BYTES +
+                                                  swizzled<BN>(lane % 16, in_tile.col / CHUNK + 2 * j + lane / 16) +
+                                                  16 * slice * BN * sizeof(Half));
     }
 
     __device__ __forceinline__ void multiply(float (&sums)[WM / 16][WN / 8][4]) const {
 #pragma unroll
         for (int i = 0; i < WM / 16; i++)
 #pragma unroll
-            for (int j = 0; j < WN / 8; j++) mma_half(sums[i][j], of_a[i], of_b[j / 2][j % 2 * 2], of_b[j / 2][j % 2 * 2 + 1]);
+            for (int j = 0; j < WN / 8; j++)
+                mma_half(sums[i][j], of_a[i], of_b[j / 2][j % 2 * 2], of_b[j / 2][j % 2 * 2 + 1]);
     }
 };
 
@@ -132,4 +137,4 @@ extern "C" __global__ void __launch_bounds__(THREADS, 256 / THREADS)
         c.put_tiles<WN / 8>({corner.row + in_tile.row + 16 * i, corner.col + in_tile.col}, sums[i][0]);
 }
 
-LAUNCH(matMult, Launch().block(THREADS).tile(BM, BN).shared(STAGES * STAGE_BYTES));
+LAUNCH(matMult, Launch().block(THREADS).tile(BM, BN).shared(STAGES* STAGE_BYTES));

@@ -33,7 +33,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
         if (threadIdx.x != 0 || step * BK >= K) return;
         const uint32_t stage = stages + step % STAGES * STAGE_BYTES, barrier = barriers + step % STAGES * 8;
         barrier_expect(barrier, STAGE_BYTES);
-        for (int i = 0; i < BM / BOX; i++) BoxesOfA::load(stage + i * BOX_BYTES, A, corner.row + i * BOX, step * BK, barrier);
+        for (int i = 0; i < BM / BOX; i++)
+            BoxesOfA::load(stage + i * BOX_BYTES, A, corner.row + i * BOX, step * BK, barrier);
         for (int j = 0; j < BN / BOX; j++)
             BoxesOfB::load(stage + A_BYTES + j * BOX_BYTES, B, corner.col + j * BOX, step * BK, barrier);
     };

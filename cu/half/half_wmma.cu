@@ -51,7 +51,8 @@ __device__ __forceinline__ void multiply(Sums (&sums)[WM / SIDE][WN / SIDE], con
 __device__ __forceinline__ void store(const Sums& sums, const HalfOutput& c, Place corner, float* staging) {
     wmma::store_matrix_sync(staging, sums, SIDE, wmma::mem_row_major);
     __syncwarp();
-    for (int e = threadIdx.x % WARP; e < SIDE * SIDE; e += WARP) c.put(corner.row + e / SIDE, corner.col + e % SIDE, staging[e]);
+    for (int e = threadIdx.x % WARP; e < SIDE * SIDE; e += WARP)
+        c.put(corner.row + e / SIDE, corner.col + e % SIDE, staging[e]);
     __syncwarp();
 }
 
@@ -82,7 +83,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
     for (int i = 0; i < WM / SIDE; i++)
 #pragma unroll
         for (int j = 0; j < WN / SIDE; j++)
-            store(sums[i][j], c, {corner.row + row_in_tile + i * SIDE, corner.col + col_in_tile + j * SIDE}, staging[warp]);
+            store(sums[i][j], c, {corner.row + row_in_tile + i * SIDE, corner.col + col_in_tile + j * SIDE},
+                  staging[warp]);
 }
 
 LAUNCH(matMult, Launch().block(THREADS).tile(BM, BN));

@@ -33,7 +33,8 @@ struct HalfInput {
         uint32_t pairs[CHUNK / 2] = {};
 #pragma unroll
         for (int i = 0; i < CHUNK; i++)
-            if (row < rows && col + i < cols) pairs[i / 2] |= uint32_t(*(const uint16_t*)address(row, col + i)) << i % 2 * 16;
+            if (row < rows && col + i < cols)
+                pairs[i / 2] |= uint32_t(*(const uint16_t*)address(row, col + i)) << i % 2 * 16;
         return {pairs[0], pairs[1], pairs[2], pairs[3]};
     }
 
@@ -44,7 +45,8 @@ struct HalfInput {
         static_assert(THREADS % ACROSS == 0 && ROWS % ROWS_AT_ONCE == 0, "the threads must share the tile evenly");
         const int row = threadIdx.x / ACROSS, col = threadIdx.x % ACROSS * CHUNK;
 #pragma unroll
-        for (int i = 0; i < ROWS; i += ROWS_AT_ONCE) *(uint4*)&tile[row + i][col] = chunk<ALIGNED>(top + row + i, left + col);
+        for (int i = 0; i < ROWS; i += ROWS_AT_ONCE)
+            *(uint4*)&tile[row + i][col] = chunk<ALIGNED>(top + row + i, left + col);
     }
 };
 
@@ -79,7 +81,8 @@ struct HalfOutput {
         if (row < rows && col < cols) *address(row, col) = result(row, col, sum);
     }
 
-    // A warp's COUNT tiles of 16 x 8, side by side from `corner`, as mma.sync and wgmma leave them: four sums a lane each.
+    // A warp's COUNT tiles of 16 x 8, side by side from `corner`, as mma.sync and wgmma leave them: four sums a lane
+    // each.
     template <int COUNT>
     __device__ void put_tiles(Place corner, const float* sums) const {
         const int lane = threadIdx.x % WARP, row = corner.row + lane / 4, col = corner.col + lane % 4 * 2;
@@ -87,7 +90,8 @@ struct HalfOutput {
         if (is_inside && beta == 0 && row_stride % 2 == 0 && is_aligned(data, 4)) {
 #pragma unroll
             for (int i = 0; i < 4 * COUNT; i += 2)
-                *(HalfPair*)address(row + i / 2 % 2 * 8, col + i / 4 * 8) = rounded_pair(alpha * sums[i], alpha * sums[i + 1]);
+                *(HalfPair*)address(row + i / 2 % 2 * 8, col + i / 4 * 8) =
+                    rounded_pair(alpha * sums[i], alpha * sums[i + 1]);
         } else {
 #pragma unroll
             for (int i = 0; i < 4 * COUNT; i++) put(row + i / 2 % 2 * 8, col + i / 4 * 8 + i % 2, sums[i]);

@@ -16,7 +16,8 @@ struct Boxes {
         load_box(to, map, ALONG_K ? k : line, ALONG_K ? line : k, barrier);
     }
 
-    __device__ static void load_to_all(uint32_t to, const TensorMap& map, int line, int k, uint32_t barrier, int blocks) {
+    __device__ static void load_to_all(uint32_t to, const TensorMap& map, int line, int k, uint32_t barrier,
+                                       int blocks) {
         if (blocks == 1) return load(to, map, line, k, barrier);
         load_box_to_all(to, map, ALONG_K ? k : line, ALONG_K ? line : k, barrier, blocks);
     }
@@ -38,6 +39,7 @@ __device__ __forceinline__ void start_products(float* sums, uint32_t a, uint32_t
     begin_products();
 #pragma unroll
     for (int k = 0; k < BOX; k += 16)
-        wgmma_half<N, A_IS_ALONG_K, B_IS_ALONG_K>(sums, BoxesOfA::descriptor(a, k), BoxesOfB::descriptor(b, k), accumulate || k > 0);
+        wgmma_half<N, A_IS_ALONG_K, B_IS_ALONG_K>(sums, BoxesOfA::descriptor(a, k), BoxesOfB::descriptor(b, k),
+                                                  accumulate || k > 0);
     commit_products();
 }

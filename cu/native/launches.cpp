@@ -59,7 +59,8 @@ CUresult encode_in_place(const Driver& driver, char* description) {
     cuuint64_t sizes[5];
     cuuint32_t box[5], element_strides[5];
     for (int axis = 0; axis < map.rank; axis++)
-        sizes[axis] = map.last[axis] + 1ull, box[axis] = map.box[axis], element_strides[axis] = map.element_strides[axis];
+        sizes[axis] = map.last[axis] + 1ull, box[axis] = map.box[axis],
+        element_strides[axis] = map.element_strides[axis];
     CUtensorMap encoded;
     const CUresult status = driver.encode_tensor_map(
         &encoded, CUtensorMapDataType(map.data_type), map.rank, (void*)map.address, sizes, map.strides, box,
@@ -83,10 +84,12 @@ CUresult start(const Driver& driver, const Launch& launch, const uint64_t* buffe
 
     CUlaunchAttribute early = {CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION};
     early.value.programmaticStreamSerializationAllowed = 1;
-    const CUlaunchConfig config = {launch.grid[0],  launch.grid[1],      launch.grid[2], launch.block[0], launch.block[1],
-                                   launch.block[2], launch.shared_bytes, stream,         &early,          launch.starts_early};
+    const CUlaunchConfig config = {launch.grid[0],  launch.grid[1],     launch.grid[2],      launch.block[0],
+                                   launch.block[1], launch.block[2],    launch.shared_bytes, stream,
+                                   &early,          launch.starts_early};
     if (launch.parameters.count == 0) {
-        void* block[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, arguments, CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes, CU_LAUNCH_PARAM_END};
+        void* block[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, arguments, CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes,
+                         CU_LAUNCH_PARAM_END};
         return driver.launch(&config, launch.function, nullptr, block);
     }
     void* parameters[MOST_PARAMETERS];

@@ -112,7 +112,8 @@ Route route_of(const Product& product) {
 
 // Whether its elements are in memory as its strides say. A freed or a wrapped tensor's are not.
 bool is_plain(const Tensor& tensor, c10::Device device) {
-    if (tensor.device() != device || tensor.layout() != at::kStrided || !tensor.has_storage() || tensor.is_neg()) return false;
+    if (tensor.device() != device || tensor.layout() != at::kStrided || !tensor.has_storage() || tensor.is_neg())
+        return false;
     int64_t last = tensor.storage_offset();
     for (int64_t i = 0; i < tensor.dim(); i++) last += (tensor.size(i) - 1) * tensor.stride(i);
     const c10::Storage& storage = tensor.storage();
@@ -136,17 +137,22 @@ struct Call {
     Outcome obstacle(const Tensor& out) const {
         for (const Tensor* each : {&a, &b, addend, &out})
             if (each && each->defined() && each->scalar_type() != at::kFloat) return OTHER_TYPE;
-        if (at::globalContext().float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL) == at::Float32Precision::TF32)
+        if (at::globalContext().float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL) ==
+            at::Float32Precision::TF32)
             return TF32;
         const c10::Device device = a.device();
-        if (a.dim() != rank || b.dim() != rank || device.type() != DEVICE || !is_plain(a, device) || !is_plain(b, device)) return UNUSUAL;
+        if (a.dim() != rank || b.dim() != rank || device.type() != DEVICE || !is_plain(a, device) ||
+            !is_plain(b, device))
+            return UNUSUAL;
         if (a.size(-1) != b.size(-2) || (rank == 3 && a.size(0) != b.size(0))) return UNUSUAL;
         for (const Scalar& each : {alpha, beta})
             if (each.isComplex() || !std::isfinite(float(each.toDouble()))) return UNUSUAL;
         if (addend && !(is_plain(*addend, device) && at::is_expandable_to(addend->sizes(), shape()))) return UNUSUAL;
         if (!out.defined()) return TAKEN;
-        if (!is_plain(out, device) || !out.sizes().equals(shape()) || !out.is_non_overlapping_and_dense()) return UNUSUAL;
-        const bool overlaps = out.is_alias_of(a) || out.is_alias_of(b) || (addend && out.is_alias_of(*addend) && !out.is_same(*addend));
+        if (!is_plain(out, device) || !out.sizes().equals(shape()) || !out.is_non_overlapping_and_dense())
+            return UNUSUAL;
+        const bool overlaps =
+            out.is_alias_of(a) || out.is_alias_of(b) || (addend && out.is_alias_of(*addend) && !out.is_same(*addend));
         return overlaps ? UNUSUAL : TAKEN;
     }
 
@@ -157,7 +163,8 @@ struct Call {
 
     Product product(const Tensor& out) const {
         const int64_t m = a.size(-2), n = b.size(-1);
-        Product product = {a.device().index(), rank == 3 ? a.size(0) : 1, m, n, a.size(-1), {{}, {}, {m * n, n, 1}}, has_bias(out)};
+        Product product = {a.device().index(), rank == 3 ? a.size(0) : 1, m, n, a.size(-1), {{}, {}, {m * n, n, 1}},
+                           has_bias(out)};
         product.alpha = alpha.toDouble(), product.beta = product.has_bias ? 0 : beta.toDouble();
         const Tensor* tensors[] = {&a, &b, &out};
         for (int i = 0; i < 3 && tensors[i]->defined(); i++)
@@ -178,8 +185,8 @@ struct Call {
         // The allocator orders the reuse of memory by stream, so the scratch may go back once the work is queued.
         const c10::DataPtr scratch = c10::GetAllocator(DEVICE)->allocate(route.scratch_bytes);
         const void* bias = described.has_bias ? addend->const_data_ptr() : nullptr;
-        const uint64_t buffers[] = {uintptr_t(scratch.get()), uintptr_t(a.const_data_ptr()), uintptr_t(b.const_data_ptr()),
-                                    uintptr_t(out.mutable_data_ptr()), uintptr_t(bias)};
+        const uint64_t buffers[] = {uintptr_t(scratch.get()), uintptr_t(a.const_data_ptr()),
+                                    uintptr_t(b.const_data_ptr()), uintptr_t(out.mutable_data_ptr()), uintptr_t(bias)};
         const int status = route.start(route.program, buffers, current_stream(a.device().index()));
         TORCH_CHECK(status == 0, "gemm-ladder: a launch failed with the CUDA driver's status ", status);
         return true;
@@ -205,9 +212,11 @@ Tensor add(const Tensor& addend, const Tensor& a, const Tensor& b, const Scalar&
 }
 
 template <int RANK>
-Tensor& add_out(const Tensor& addend, const Tensor& a, const Tensor& b, const Scalar& beta, const Scalar& alpha, Tensor& out) {
+Tensor& add_out(const Tensor& addend, const Tensor& a, const Tensor& b, const Scalar& beta, const Scalar& alpha,
+                Tensor& out) {
     if (Call{RANK, a, b, &addend, beta, alpha}.run(out)) return out;
-    return RANK == 2 ? original::addmm_outf(addend, a, b, beta, alpha, out) : original::baddbmm_outf(addend, a, b, beta, alpha, out);
+    return RANK == 2 ? original::addmm_outf(addend, a, b, beta, alpha, out)
+                     : original::baddbmm_outf(addend, a, b, beta, alpha, out);
 }
 
 template <int RANK>

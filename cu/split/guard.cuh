@@ -38,7 +38,8 @@ struct Guard {
 #pragma unroll
             for (int i = 0; i < STRIP_SUMS; i++) least = fminf(least, fabsf(sums[i]));
         }
-        return least >= least_trusted && least_trusted <= FLT_MAX && fabsf(totals[0] + totals[1] + totals[2] + totals[3]) <= FLT_MAX;
+        return least >= least_trusted && least_trusted <= FLT_MAX &&
+               fabsf(totals[0] + totals[1] + totals[2] + totals[3]) <= FLT_MAX;
     }
 };
 
@@ -57,7 +58,8 @@ struct Original {
 __device__ __forceinline__ float plain_sum(const Strided& a, const Strided& b, Place place, int first_k = 0) {
     float sum = 0;
 #pragma unroll 8
-    for (int k = first_k + threadIdx.x % WARP; k < a.cols; k += WARP) sum += *a.address(place.row, k) * *b.address(place.col, k);
+    for (int k = first_k + threadIdx.x % WARP; k < a.cols; k += WARP)
+        sum += *a.address(place.row, k) * *b.address(place.col, k);
     for (int step = WARP / 2; step > 0; step /= 2) sum += __shfl_xor_sync(~0u, sum, step);
     return sum;
 }

@@ -62,7 +62,8 @@ struct GranuleShare {
 
     __device__ __forceinline__ void load(const Strided& operand, int band, int step) {
 #pragma unroll
-        for (int p = 0; p < 2; p++) patches[p].load(operand, band * GRANULE + line(), step * GRANULE + chunk() * 8 + p * 4);
+        for (int p = 0; p < 2; p++)
+            patches[p].load(operand, band * GRANULE + line(), step * GRANULE + chunk() * 8 + p * 4);
     }
 
     // Writes its part of the granule, and returns the granule's scale. The warps tell each other their extremes through

@@ -9,7 +9,7 @@ static_assert(LONGEST_CROSS < WARP, "some lane is past the end of every run");
 template <int BANDS>
 struct Runs {
     Scales<BANDS> scales;  // lane l holds those of step l of the next run
-    int done = 0;                // steps
+    int done = 0;          // steps
 
     __device__ __forceinline__ Runs(const Packed& a, int a_band, const Packed& b, int first_b_band)
         : scales(a, a_band, b, first_b_band) {

@@ -38,7 +38,8 @@ __device__ __forceinline__ void store_strip(float* sums, Place corner, const Epi
     __syncwarp();
     float* const first = c.address(corner.row, corner.col + lane);
     const auto is_inside = [&](int i) { return i / 2 < rows && lane + i % 2 * WARP < cols; };
-    const float biases[2] = {lane < cols ? c.bias_of(corner.col + lane) : 0, lane + WARP < cols ? c.bias_of(corner.col + lane + WARP) : 0};
+    const float biases[2] = {lane < cols ? c.bias_of(corner.col + lane) : 0,
+                             lane + WARP < cols ? c.bias_of(corner.col + lane + WARP) : 0};
 #pragma unroll
     for (int i = 0; i < STRIP_SUMS; i++) {  // all reads of C come first, or each would wait for the write before it
         const float old = c.beta != 0 && is_inside(i) ? first[i / 2 * c.row_stride + i % 2 * WARP] : 0.0f;

@@ -88,7 +88,9 @@ def with_aligned_copies(
         is_aligned = device.alignment % ALIGNMENT == 0 and has_aligned_rows(operand)
         return is_aligned and (name != "C" or has_whole_chunks(operand))
 
-    outside = {name: each for name, each in problem.operands.items() if name in mapped and not can_be_mapped(name, each)}
+    outside = {
+        name: each for name, each in problem.operands.items() if name in mapped and not can_be_mapped(name, each)
+    }
     packed = replace(problem, lda=None, ldb=None, ldc=None).layouts
     rows = {name: max(packed[name].leading, 1) for name in outside}
     leading: dict[str, Any] = {f"ld{name.lower()}": row + -row % PADDED_TO for name, row in rows.items()}

@@ -48,7 +48,7 @@ def test_a_named_kernel_that_cannot_run_exits_3(bench):
     [
         ("warp_tilde", "Did you mean 'warp_tiled'"),
         ("naive --size -3", "negative"),
-        ("naive --size 12x", "not N or MxNxK"),
+        ("naive --size 12x", "not N, MxNxK or BATCHxMxNxK"),
         ("naive --size 5000", "too large for the CPU emulator"),
         ("naive --size 0x1000000x1000000", "GiB of memory"),
         ("naive --out .", "it is a folder"),

@@ -2,11 +2,11 @@ import multiprocessing
 import runpy
 import sys
 
+import ml_dtypes
 import numpy as np
 import pytest
 
 import harness
-from harness.model.element import ELEMENT_TYPES
 from harness.run.worker import Worker
 from harness.system.paths import CU
 
@@ -69,8 +69,8 @@ def test_forked_children_get_their_own_answers():
     assert doubled(5) == 10
 
 
-@pytest.mark.parametrize("dtype", ["float16", "bfloat16", ">f8"])
+@pytest.mark.parametrize("dtype", ["float16", ml_dtypes.bfloat16, ">f8"])
 def test_other_element_types(dtype):
-    a = np.array([[0, 3, np.inf], [1, 0, 2]]).astype(ELEMENT_TYPES[dtype].dtype)
+    a = np.array([[0, 3, np.inf], [1, 0, 2]]).astype(dtype)
     got = harness.semiring_gemm(a, a.T, "min-plus", backend="emulator")
     assert (got.dtype.name, got.astype(float).tolist()) == (a.dtype.name, [[0, 1], [1, 0]])

@@ -15,7 +15,7 @@ CUresult enqueue(CUstream stream, std::function<CUresult()> work);
 namespace {
 
 enum Status { SUCCESS = 0, NOT_INITIALIZED = 1, INVALID_VALUE = 7, NOT_SUPPORTED = 15 };
-constexpr int COMPUTE_32F = 68, NO_REDUCED_PRECISION_REDUCTION = 16;
+constexpr int COMPUTE_32F = 68, COMPUTE_64F = 70, NO_REDUCED_PRECISION_REDUCTION = 16;
 
 struct Handle {
     CUstream stream;
@@ -79,29 +79,31 @@ Status cublasSetMathMode(Handle* handle, int mode) { return handle->math_mode = 
 ROUTINES(S, float)
 ROUTINES(D, double)
 
-Status cublasGemmEx(Handle* handle, int trans_a, int trans_b, int m, int n, int k, const float* alpha, const void* a,
-                    cudaDataType a_type, int lda, const void* b, cudaDataType b_type, int ldb, const float* beta,
-                    void* c, cudaDataType c_type, int ldc, int compute_type, int algorithm) {
-    const auto with = [&](auto in, auto out) {
+Status cublasGemmStridedBatchedEx(Handle* handle, int trans_a, int trans_b, int m, int n, int k, const void* alpha,
+                                  const void* a, cudaDataType a_type, int lda, long long a_stride, const void* b,
+                                  cudaDataType b_type, int ldb, long long b_stride, const void* beta, void* c,
+                                  cudaDataType c_type, int ldc, long long c_stride, int count, int compute_type,
+                                  int algorithm) {
+    const auto with = [&](auto sum, auto in, auto out) {
+        using Sum = decltype(sum);
         using In = decltype(in);
-        return gemm(handle, trans_a, trans_b, m, n, k, *alpha, (const In*)a, lda, (const In*)b, ldb, *beta,
-                    (decltype(out)*)c, ldc);
+        Status status = SUCCESS;
+        for (int i = 0; i < count && status == SUCCESS; i++)
+            status = gemm(handle, trans_a, trans_b, m, n, k, *(const Sum*)alpha, (const In*)a + i * a_stride, lda,
+                          (const In*)b + i * b_stride, ldb, *(const Sum*)beta, (decltype(out)*)c + i * c_stride, ldc);
+        return status;
     };
-    const auto from = [&](auto in) { return c_type == CUDA_R_32F ? with(in, 0.0f) : with(in, in); };
-    if (a_type != b_type || (c_type != a_type && c_type != CUDA_R_32F) || compute_type != COMPUTE_32F || algorithm != -1)
-        return NOT_SUPPORTED;
-    return a_type == CUDA_R_16F ? from(__half{}) : a_type == CUDA_R_16BF ? from(__nv_bfloat16{}) : NOT_SUPPORTED;
+    const auto from = [&](auto in) { return c_type == CUDA_R_32F ? with(0.0f, in, 0.0f) : with(0.0f, in, in); };
+    if (a_type != b_type || algorithm != -1) return NOT_SUPPORTED;
+    if (a_type == CUDA_R_64F) return c_type == a_type && compute_type == COMPUTE_64F ? with(0.0, 0.0, 0.0) : NOT_SUPPORTED;
+    if ((c_type != a_type && c_type != CUDA_R_32F) || compute_type != COMPUTE_32F) return NOT_SUPPORTED;
+    return a_type == CUDA_R_16F ? from(__half{}) : a_type == CUDA_R_16BF ? from(__nv_bfloat16{}) : from(0.0f);
 }
 
-// In float32 only.
-Status cublasGemmStridedBatchedEx(Handle* handle, int trans_a, int trans_b, int m, int n, int k, const float* alpha,
-                                  const float* a, cudaDataType a_type, int lda, long long a_stride, const float* b,
-                                  cudaDataType, int ldb, long long b_stride, const float* beta, float* c, cudaDataType,
-                                  int ldc, long long c_stride, int count, int compute_type, int) {
-    Status status = a_type == CUDA_R_32F && compute_type == COMPUTE_32F ? SUCCESS : NOT_SUPPORTED;
-    for (int i = 0; i < count && status == SUCCESS; i++)
-        status = gemm(handle, trans_a, trans_b, m, n, k, *alpha, a + i * a_stride, lda, b + i * b_stride, ldb, *beta,
-                      c + i * c_stride, ldc);
-    return status;
+Status cublasGemmEx(Handle* handle, int trans_a, int trans_b, int m, int n, int k, const void* alpha, const void* a,
+                    cudaDataType a_type, int lda, const void* b, cudaDataType b_type, int ldb, const void* beta, void* c,
+                    cudaDataType c_type, int ldc, int compute_type, int algorithm) {
+    return cublasGemmStridedBatchedEx(handle, trans_a, trans_b, m, n, k, alpha, a, a_type, lda, 0, b, b_type, ldb, 0, beta,
+                                      c, c_type, ldc, 0, 1, compute_type, algorithm);
 }
 }

@@ -20,6 +20,7 @@ SWEEPS = {
     "textbook": ["textbook.cu", *LAUNCH, "--param", "TILE=8,16"],
     "k0": ["k0", "--param", "SIDE=8,16"],
     "double_buffered": ["double_buffered", "--param", "BK=8,16"],
+    "pipelined": ["pipelined", "--param", "STAGES=2,3"],
 }
 COMMON = ["--backend", "emulator", "--size", "35x79x19", "--ccbin", "./g++"]
 

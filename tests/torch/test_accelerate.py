@@ -137,6 +137,7 @@ def test_the_cost_model_takes_what_it_can_win():
     assert beats_cublas(Problem(8, 8, 8, batch=100_000), h100)
     assert not beats_cublas(Problem(8192, 768, 768), t4)
     assert not beats_cublas(Problem(1, 16384, 16384), h100)
+    assert not beats_cublas(Problem(8192, 8192, 8192), h100.as_arch(75)), "on the CUDA cores the two are level"
 
 
 def test_pytorchs_errors_are_its_own(device):

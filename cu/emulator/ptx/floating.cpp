@@ -84,7 +84,7 @@ uint64_t result_bits(double value) { return as<uint64_t>(value); }
 }  // namespace
 
 // The common ones: rounded to nearest, with no flags.
-#define PLAIN(suffix, T, fused) \
+#define PLAIN(suffix, T, fused)                                              \
     HANDLER(add_##suffix) { R(0) = result_bits(as<T>(R(1)) + as<T>(R(2))); } \
     HANDLER(sub_##suffix) { R(0) = result_bits(as<T>(R(1)) - as<T>(R(2))); } \
     HANDLER(mul_##suffix) { R(0) = result_bits(as<T>(R(1)) * as<T>(R(2))); } \

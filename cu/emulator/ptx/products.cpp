@@ -45,7 +45,8 @@ WITH_AVX2_IF_THERE void add_to_columns(float* c, const float* a, const float* b,
         }
         for (int i = 0; i < WIDTH; i++) {
             const bool is_usual = is_finite && isfinite(of_row) && largest[i] > 0 && largest[i] < INFINITY;
-            c[i] = is_usual ? truncated((double(evens[i]) + odds[i]) * last_bit[i]) : accumulate_one(c[i], a, b + i * depth, depth);
+            c[i] = is_usual ? truncated((double(evens[i]) + odds[i]) * last_bit[i])
+                            : accumulate_one(c[i], a, b + i * depth, depth);
         }
     }
 }

@@ -16,7 +16,8 @@ __device__ __forceinline__ void prefetch_map(const TensorMap& map) {
 
 __device__ __forceinline__ void load_box(uint32_t to, const TensorMap& map, int col, int row, uint32_t barrier) {
     asm volatile(
-        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];" ::"r"(to),
+        "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1, {%2, %3}], [%4];" ::"r"(
+            to),
         "l"(&map), "r"(col), "r"(row), "r"(barrier)
         : "memory");
 }
