@@ -6,6 +6,7 @@
 //
 // ladder: needs sm_90a
 #include "../include/group_barrier.cuh"
+#include "../include/ptx/copy_arrival.cuh"
 #include "../include/ptx/wgmma.cuh"
 #include "../include/ring.cuh"
 #include "../split/halves.cuh"

@@ -1,6 +1,5 @@
 // CPU twins of ptx/async_copy.cuh. A copy lands at the wait, so that a dropped wait gives a wrong answer.
 #pragma once
-#include "../mbarrier.h"
 
 template <int BYTES>
 __device__ void copy_async(uint32_t to, const void* from, int valid_bytes = BYTES) {
@@ -29,9 +28,4 @@ inline void commit_copies() { emulator::commit_group(emulator::COPIES); }
 template <int PENDING>
 void wait_for_copies() {
     emulator::complete_groups(emulator::COPIES, PENDING);
-}
-
-inline void arrive_after_copies(uint32_t barrier) {
-    emulator::land_all(emulator::COPIES);
-    emulator::mbarrier::arrive(emulator::shared_pointer(barrier), 0);
 }
