@@ -142,12 +142,14 @@ def host_microseconds() -> dict[str, float]:
     for _ in range(40):
         for way in ("fp32", "ours"):
             for name, operands in (("taken", (square, square)), ("passed_on", (row, wide))):
-                with WAYS[way]():
+                with WAYS[way]() as acceleration:
                     seconds(lambda: torch.mm(*operands))  # noqa: B023 (called at once)
                     start = time.perf_counter()
                     for _ in range(20):
                         torch.mm(*operands)
                     samples.setdefault(f"{way}_{name}", []).append((time.perf_counter() - start) / 20)
+                if acceleration and bool(acceleration.products()[0].why_not) != (name == "passed_on"):
+                    raise SystemExit(f"the product that stands for '{name}' took the other route")
     return {name: 1e6 * statistics.median(times) for name, times in samples.items()}
 
 
