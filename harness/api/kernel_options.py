@@ -4,6 +4,7 @@ import functools
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from harness.kernels.flags import FOR_ANY_KERNEL, LaunchFlags
 from harness.kernels.kernel import Kernel
 from harness.kernels.pickled import as_file
 from harness.model.source import CompilerOptions, Mode
+from harness.toolchain.include_folders import project_folders
 
 KernelName = str | os.PathLike[str] | Callable[..., Any]
 Expression = str | int | Sequence[str | int]  # C++, or several that commas will join
@@ -46,6 +48,10 @@ class KernelOptions:
     layout: Expression | None = None
     precision: str | None = None
 
+    def __getstate__(self) -> dict[str, Any]:
+        """Without what is cached, since that names paths on this machine."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
     @functools.cached_property
     def _names(self) -> list[str]:
         return [as_file(name) if callable(name) else as_text("a kernel's name", name) for name in self.names or []]
@@ -60,13 +66,21 @@ class KernelOptions:
             macros[match[1]] = "1" if match[2] is None else match[2]
         return macros
 
-    def compiler(self, mode: Mode = "release") -> CompilerOptions:
-        folders = tuple(Path(as_text("include", folder)) for folder in listed(self.include))
-        for folder in folders:
+    @functools.cached_property
+    def _include_folders(self) -> tuple[Path, ...]:
+        """Those that were given, then those of the files' own project."""
+        given = tuple(Path(as_text("include", folder)) for folder in listed(self.include))
+        for folder in given:
             if not folder.is_dir():
                 raise BadInput(f"-I {folder}: there is no such folder")
+        files = [Path(name) for name in self._names if os.path.isfile(name)]
+        with suppress(BadInput, OSError):  # a file that cannot be read is reported when it is loaded
+            return (*given, *project_folders(files, CompilerOptions(given)))
+        return given
+
+    def compiler(self, mode: Mode = "release") -> CompilerOptions:
         ccbin = None if self.ccbin is None else as_text("ccbin", self.ccbin)
-        return CompilerOptions(folders, bool(self.fast_math), ccbin, mode)
+        return CompilerOptions(self._include_folders, bool(self.fast_math), ccbin, mode)
 
     def with_macros(self, kernels: Iterable[Kernel]) -> list[Kernel]:
         return [kernel.with_params(self.macros()) for kernel in kernels]

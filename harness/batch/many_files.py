@@ -80,7 +80,7 @@ class _Batch:
         self.where = replace(where, seed=where.settings().seed)
         self.devices = list({device.name: device for device in pool.devices().values()}.values())
         cards = sorted((device.name, sorted(device.versions.items())) for device in self.devices)
-        about = (command.func.__name__, command.keywords, replace(which, names=None), where, pool.limits, cards)
+        about = (command.func.__name__, command.keywords, which, where, pool.limits, cards)
         self.facts = repr((code_version(), find_tool("nvcc"), *about))
         self.resumed = 0
 
@@ -115,8 +115,9 @@ class _Batch:
                 self.resumed += 1
                 yield submission, record
                 continue
-            job = partial(judge_file, self.command, submission.alone(self.which), self.where)
-            running[self.pool.submit(job, [*paths, *self.which.compiler().include_folders])] = submission, place
+            alone = submission.alone(self.which)
+            job = partial(judge_file, self.command, alone, self.where)
+            running[self.pool.submit(job, [*paths, *alone.compiler().include_folders])] = submission, place
             if len(running) >= 2 * self.pool.width:
                 yield from finished()
         while running:
@@ -140,7 +141,9 @@ def run_many(
     inputs: Sequence[Path] = (),
 ) -> Finished:
     """`inputs` are files that every job reads."""
-    files, target = submissions([str(each) for each in which.names or ()]), where.target(which.compiler())
+    files = submissions([str(each) for each in which.names or ()])
+    which = replace(which, names=None)  # what is left holds for every file
+    target = where.target(which.compiler())
     for read in (which.flags, which.macros, where.settings):  # a bad flag is no file's fault
         read()
     listener.reading([*inputs, *(each.path for each in files if each.path)])

@@ -24,14 +24,17 @@ class Submission:
     path: Path | None = None  # None for a rung
 
     def alone(self, which: KernelOptions) -> KernelOptions:
-        return replace(which, names=[self.argument])
+        """Its project's folders are spelled out, since another machine gets the headers without the project."""
+        alone = replace(which, names=[self.argument])
+        return replace(alone, include=alone.compiler().include_folders)
 
     def files(self, which: KernelOptions) -> list[Path]:
         """Raises BadInput if it is too large. Any other fault is left for its job to report."""
         if self.path and os.path.isfile(self.path) and self.path.stat().st_size > LARGEST_FILE:
             raise BadInput(f"it is larger than {LARGEST_FILE // 2**20} MiB, the limit for one of many files")
         with suppress(BadInput, OSError):
-            return [path for kernel in self.alone(which).files() for path in kernel.files(which.compiler())]
+            alone = self.alone(which)
+            return [path for kernel in alone.files() for path in kernel.files(alone.compiler())]
         return [self.path] if self.path and os.access(self.path, os.R_OK) and self.path.is_file() else []
 
 

@@ -198,7 +198,10 @@ class Launches:
         is_launched = any(
             candidate.function in self.program.reached(each) for each in self.program.functions if each.is_host
         )
-        why = "the flags replace it" if flags.replaces_launch or candidate.arguments else "it cannot be lifted out"
+        if flags.replaces_launch:
+            why = "the flags replace it"
+        else:
+            why = "--entry chooses the template's arguments" if candidate.arguments else "it cannot be lifted out"
         return self._by_trial(
             binding, candidate.arguments, f"the file's own launch was not checked: {why}" if is_launched else ""
         )

@@ -21,7 +21,8 @@ from harness.model.source import PTX_SUFFIX, CompilerOptions
 from harness.model.supported import parse_multiples
 from harness.system.paths import as_argument
 from harness.system.threads import in_parallel
-from harness.toolchain.sources import folders_to_include, own_texts
+from harness.toolchain.include_folders import nearby_folders
+from harness.toolchain.sources import own_texts
 
 MOST_NEIGHBOURS = 50  # files that are read in search of one that includes a header
 # Template arguments that often go together, by the end of a parameter's name.
@@ -53,7 +54,7 @@ class _File:
 
     def _with_folders(self, message: str, flags: LaunchFlags) -> str:
         """Adds the command that would find the headers which it lacks, if they are near."""
-        if not (folders := folders_to_include(self.program.path, self.options)):
+        if not (folders := nearby_folders(self.program.path, self.options)):
             return message
         options = replace(self.options, include_folders=(*self.options.include_folders, *folders))
         line = _File(self.file, options, self.command).line(flags)

@@ -4,7 +4,6 @@ import functools
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import replace
 from pathlib import Path
 
 from harness.model.source import CompilerOptions, Source
@@ -67,20 +66,14 @@ def own_texts(file: Path, options: CompilerOptions) -> dict[Path, str]:
     return {path: read_text(path) for path in (first, *(path for path in headers if not path.is_relative_to(CU)))}
 
 
-def folders_to_include(file: Path, options: CompilerOptions) -> list[Path]:
-    """Those that have a header which it names and lacks. They lie beside it, or beside one of its three parents."""
-    folders: list[Path] = []
-    nearby = [each for top in file.resolve().parents[:3] for each in (top, *sorted(top.glob("[!.]*/")))]
-    while True:
-        wider = replace(options, include_folders=(*options.include_folders, *folders))
-        texts = own_texts(file, wider).items()
-        lacking = [
-            name for path, text in texts for name in _INCLUDE_LINE.findall(text) if not _header(name, path, wider)
-        ]
-        having = (folder for name in lacking for folder in nearby if os.path.isfile(folder / name))
-        if not (folder := next(having, None)):
-            return folders
-        folders.append(folder)
+def lacking_headers(file: Path, options: CompilerOptions, quoted_only: bool) -> list[str]:
+    """Those that it and its own headers name, and that are not on the search path. The system's are among them."""
+    return [
+        line[1]
+        for path, text in own_texts(file, options).items()
+        for line in _INCLUDE_LINE.finditer(text)
+        if (line[0].endswith('"') or not quoted_only) and not _header(line[1], path, options)
+    ]
 
 
 def without_definitions(text: str, names: Iterable[str]) -> str:

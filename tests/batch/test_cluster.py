@@ -63,8 +63,9 @@ def test_a_worker_that_dies_loses_nothing_and_counts_nothing_twice(ladder, submi
     client, start_worker = cluster
     workers = {process.pid: process for process in (start_worker(), start_worker())}
     client.wait_for_workers(2, timeout=60)
-    files = [submit(str(n), (START, f'#include "../start.h"\nfloat sum = START * {n % 2};')) for n in range(5)]
+    files = [submit(str(n), (START, f'#include "start.h"\nfloat sum = START * {n % 2};')) for n in range(5)]
     (tmp_path / "class" / "start.h").write_text("#define START 1")
+    (tmp_path / "class" / "Makefile").write_text("")  # it does not travel, and the header is still found
     pids, killed = client.run(os.getpid), []
 
     def kill_one_that_is_busy():

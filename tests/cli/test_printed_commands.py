@@ -92,3 +92,5 @@ def test_a_header_elsewhere_in_the_project(ladder, tmp_path):
         (tmp_path / name).write_text(text)
     (words,) = commands(ladder("check", "src/mine.cu", *QUICK).stdout)
     assert ("-Icommon" in words, ladder(*words, *QUICK).returncode) == (True, 0)
+    (tmp_path / "CMakeLists.txt").write_text("")  # which shows that both folders are one project
+    assert ladder("check", "src/mine.cu", *QUICK).returncode == 0

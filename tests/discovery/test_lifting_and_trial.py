@@ -36,6 +36,11 @@ def test_flags_replace_it_and_the_verdict_says_so(launched, program):
     assert kernel.planner.origin().words == "the file's own launch was not checked: the flags replace it"
 
 
+def test_an_instance_that_main_does_not_launch_is_not_blamed_on_launch_flags(launched, program):
+    kernel = launched(program(MAIN.replace("GRID_Y", "1")), entry="product<8>")
+    assert kernel.planner.origin().words.endswith("not checked: --entry chooses the template's arguments")
+
+
 @pytest.mark.parametrize(
     ("file", "entry", "flags"),
     [

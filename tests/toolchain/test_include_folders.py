@@ -1,0 +1,46 @@
+import pytest
+
+from harness.api.kernel_options import KernelOptions
+
+LACKS = '#include "sizes.h"'
+
+
+@pytest.fixture
+def folders(tmp_path):
+    def found(files, *named):
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+        options = KernelOptions([tmp_path / name for name in named]).compiler()
+        return [folder.relative_to(tmp_path).as_posix() for folder in options.include_folders]
+
+    return found
+
+
+@pytest.mark.parametrize("mark", [".git/HEAD", "CMakeLists.txt", "Makefile"])
+def test_a_header_and_those_that_it_lacks_are_found_in_the_project(folders, mark):
+    files = {mark: "", "src/mma/a.cu": LACKS, "src/Common/sizes.h": '#include "more.h"', "include/more.h": ""}
+    assert folders(files, "src/mma/a.cu") == ["src/Common", "include"]
+
+
+def test_the_nearest_wins(folders):
+    files = {"Makefile": "", "one/a.cu": LACKS, "one/include/sizes.h": "", "include/sizes.h": ""}
+    assert folders(files, "one/a.cu") == ["one/include"]
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        pytest.param({"one/a.cu": LACKS, "include/sizes.h": ""}, id="no project"),
+        pytest.param({"Makefile": "", "one/.git/HEAD": "", "one/a.cu": LACKS, "include/sizes.h": ""}, id="outside"),
+        pytest.param({"Makefile": "", "one/a.cu": LACKS, "two/sizes.h": ""}, id="another student's"),
+        pytest.param({"Makefile": "", "one/a.cu": "#include <math.h>", "utils/math.h": ""}, id="the system's"),
+    ],
+)
+def test_other_headers_are_not_taken_unasked(folders, files):
+    assert folders(files, "one/a.cu") == []
+
+
+def test_files_of_one_run_do_not_share_a_folder_that_belongs_to_one(folders):
+    files = {"Makefile": "", "one/a.cu": LACKS, "one/include/sizes.h": "", "two/a.cu": LACKS}
+    assert folders(files, "one/a.cu", "two/a.cu") == []
