@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
+#include <utility>
 #include <vector>
 
 #include "fiber.h"
@@ -18,7 +19,7 @@ namespace {
 
 constexpr size_t STACK_BYTES = 1 << 20;  // reserved, not committed
 constexpr size_t MOST_THREADS = 1024 * MOST_CLUSTER_BLOCKS;
-constexpr int POLLS_A_PAUSE = 32, MOST_POLLING_ROUNDS = 500;
+constexpr int POLLS_A_PAUSE = 32, MOST_POLLING_ROUNDS = 500, MOST_LAPS = 256;
 
 struct Barrier {
     int live, arrived, votes, last_votes;
@@ -51,8 +52,10 @@ std::vector<Warp> warps;
 Barrier block_barriers[MOST_CLUSTER_BLOCKS], cluster_barrier;
 Fiber scheduler;
 Thread* running;
+uint3 cluster_blocks[MOST_CLUSTER_BLOCKS];
 char* stacks;
-bool progressed, polled, polled_memory, failed, reverses_blocks;
+int laps;  // that the running warp has made in this round
+bool warp_has_met, progressed, polled, polled_memory, failed, reverses_blocks;
 char failure[1024];
 enum Failure { CRASH, MISALIGNED, GAVE_UP } failure_kind;
 
@@ -100,7 +103,7 @@ void create_threads(int per_block) {
 void reset_threads(int per_block) {
     for (Warp& warp : warps) warp.live = warp.arrived = 0;
     for (Barrier& barrier : block_barriers) barrier = {per_block};
-    cluster_barrier = {int(threads.size())};
+    cluster_barrier = {int(threads.size())}, laps = 0, warp_has_met = false;
     for (Thread& thread : threads) {
         thread.done = false;
         thread.warp->live |= 1u << thread.lane;
@@ -110,22 +113,34 @@ void reset_threads(int per_block) {
     }
 }
 
+// Null at the end of a round. A warp whose lanes have just met makes another lap, while its registers are in the cache.
+Thread* after(Thread* thread) {
+    Thread* next = thread + 1;
+    const bool ends_round = next == threads.data() + threads.size();
+    if (!ends_round && next->lane) return next;
+    laps = std::exchange(warp_has_met, false) && laps < MOST_LAPS ? laps + 1 : 0;
+    return laps ? thread - thread->lane : ends_round ? nullptr : next;
+}
+
+// Leaves `own` for the first live thread from `next` on. Only the end of a round goes back to the scheduler.
+void hand_over(Fiber& own, Thread* next) {
+    while (next && next->done) next = after(next);
+    if (next == running) return;
+    running = next;
+    if (next) threadIdx = next->index, blockIdx = cluster_blocks[next->rank];
+    own.switch_to(next ? next->fiber : scheduler);
+}
+
 void run_cluster(uint64_t first) {
-    uint3 blocks[MOST_CLUSTER_BLOCKS];
-    for (unsigned rank = 0; rank < job->cluster_blocks(); rank++) blocks[rank] = block_index(first + rank);
+    for (unsigned rank = 0; rank < job->cluster_blocks(); rank++) cluster_blocks[rank] = block_index(first + rank);
     for (int idle_rounds = 0; cluster_barrier.live;) {
         progressed = polled = polled_memory = false;
-        for (Thread& thread : threads) {
-            if (thread.done) continue;
-            running = &thread, threadIdx = thread.index, blockIdx = blocks[thread.rank];
-            scheduler.switch_to(thread.fiber);
-            running = nullptr;
-            if (failed) return;
-        }
+        hand_over(scheduler, threads.data());
+        if (failed) return;
         idle_rounds = progressed ? 0 : idle_rounds + 1;
         if (idle_rounds > (polled ? MOST_POLLING_ROUNDS : 0)) {
             snprintf(failure, sizeof failure, "deadlock: %d threads of block (%u, %u, %u) wait for what never comes",
-                     cluster_barrier.live, blocks[0].x, blocks[0].y, blocks[0].z);
+                     cluster_barrier.live, cluster_blocks[0].x, cluster_blocks[0].y, cluster_blocks[0].z);
             if (polled_memory && uint64_t(gridDim.x) * gridDim.y * gridDim.z > job->cluster_blocks()) {
                 failure_kind = GAVE_UP;
                 snprintf(failure, sizeof failure, "a block waits for another, and blocks run one at a time here");
@@ -154,7 +169,7 @@ int thread_number() { return running->number; }
 int lane() { return running->lane; }
 int block_rank() { return running ? running->rank : 0; }
 unsigned live_lanes() { return running->warp->live; }
-void pause() { running->fiber.switch_to(scheduler); }
+void pause() { hand_over(running->fiber, failed ? nullptr : after(running)); }
 void note_progress() { progressed = true; }
 unsigned live_threads() { return cluster_barrier.live; }
 
@@ -218,7 +233,7 @@ void meet_in_warp(unsigned mask, void* slot, void (*combine)(void* const*)) {
     void* slots[LANES];
     for (int i = 0; i < LANES; i++) slots[i] = mask >> i & 1 ? warp.slots[i] : nullptr;
     if (combine) combine(slots);
-    warp.arrived &= ~mask;
+    warp.arrived &= ~mask, warp_has_met = true;
     observer::warp_synchronised(mask);
 }
 

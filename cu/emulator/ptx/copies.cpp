@@ -46,7 +46,10 @@ Pieces box_of(const Instruction& in, Frame& frame, int first, const TensorMap& m
     size_t elements = 1;
     for (int axis = 0; axis < map.rank; axis++) elements *= map.box[axis];
     Pieces pieces;
-    for (size_t number = 0; number < elements; number++) {
+    for (size_t number = 0, step; number < elements; number += step) {
+        // A chunk that lies wholly within its row is taken at once.
+        const int64_t column = int32_t(R(first)) + int64_t(number % map.box[0]), per_chunk = CHUNK_BYTES / bytes;
+        step = number % per_chunk == 0 && column >= 0 && column + per_chunk - 1 <= map.last[0] ? per_chunk : 1;
         char* global = reinterpret_cast<char*>(map.address);
         size_t rest = number;
         for (int axis = 0; axis < map.rank && global; rest /= map.box[axis++]) {
@@ -57,9 +60,9 @@ Pieces box_of(const Instruction& in, Frame& frame, int first, const TensorMap& m
         if (Piece* last = pieces.empty() ? nullptr : &pieces.back();
             last && last->shared + last->bytes == place &&
             global == (last->global ? last->global + last->bytes : nullptr))
-            last->bytes += bytes;
+            last->bytes += step * bytes;
         else
-            pieces.push_back({global, place, uint32_t(bytes)});
+            pieces.push_back({global, place, uint32_t(step * bytes)});
     }
     return pieces;
 }

@@ -1,5 +1,7 @@
 // Floating-point formats. Each value of each is exactly a double.
 #pragma once
+#include <type_traits>
+
 #include "../twins/tensor_core.h"
 #include "machine.h"
 
@@ -8,12 +10,23 @@ namespace emulator::ptx {
 enum Format { F16, BF16, TF32, F32, F64 };
 enum Rounding { NEAREST_EVEN, TOWARDS_ZERO, DOWN, UP, NEAREST_AWAY };
 
+constexpr uint32_t FLOAT_NAN = 0x7fffffff;
+
 constexpr int bytes_of(int format) { return format <= BF16 ? 2 : format == F64 ? 8 : 4; }
 
-inline double decoded(int format, uint64_t bits) {
+// A table, since the conversion's branches cannot be predicted on data that holds zeros.
+inline const struct HalfValues {
+    float of[1 << 16];
+    HalfValues() {
+        for (int bits = 0; bits < 1 << 16; bits++) of[bits] = half_to_float(bits);
+    }
+} HALF_VALUES;
+
+template <class T = double>
+inline T decoded(int format, uint64_t bits) {
     switch (format) {
         case F16:
-            return half_to_float(bits);
+            return HALF_VALUES.of[uint16_t(bits)];
         case BF16:
             return as<float>(uint32_t(bits << 16));
         case TF32:
@@ -49,7 +62,7 @@ constexpr Precision PRECISIONS[] = {
 
 inline uint64_t encoded(int format, double value, int rounding = NEAREST_EVEN) {
     if (format == F64) return as<uint64_t>(value);
-    if (value != value) return format <= BF16 ? 0x7fff : 0x7fffffff;
+    if (value != value) return format <= BF16 ? 0x7fff : FLOAT_NAN;
     const auto [fraction_bits, least_exponent, largest] = PRECISIONS[format];
     if (!isinf(value)) {
         const int exponent = max(int(as<uint64_t>(value) >> 52 & 0x7ff) - 1023, least_exponent);
@@ -60,6 +73,23 @@ inline uint64_t encoded(int format, double value, int rounding = NEAREST_EVEN) {
     }
     const uint32_t bits = as<uint32_t>(float(value));
     return format == F16 ? float_to_half(value) : format == BF16 ? bits >> 16 : bits;
+}
+
+// Calls `act` with the format as a constant, so that a loop in it is compiled once for each format.
+template <class Act>
+void with_format(int format, Act act) {
+    switch (format) {
+        case F16:
+            return act(std::integral_constant<int, F16>());
+        case BF16:
+            return act(std::integral_constant<int, BF16>());
+        case TF32:
+            return act(std::integral_constant<int, TF32>());
+        case F32:
+            return act(std::integral_constant<int, F32>());
+        default:
+            return act(std::integral_constant<int, F64>());
+    }
 }
 
 }  // namespace emulator::ptx

@@ -47,26 +47,38 @@ struct Fragment {
         whole = per_register() == 2 && element % 2 ? (whole & 0xffff) | bits << 16 : bits;
     }
 
-    // From a warp's registers to a row-major matrix, and back.
+    // Calls `visit` with each register of a warp that holds this fragment, and the index of its first element.
+    template <class Visit>
+    void for_each_register(const Frame* const* frames, const uint32_t* slots, Visit visit) const {
+        const int step = per_register(), registers = per_lane() / step;
+        const uint16_t* at = indices();
+        for (int lane = 0; lane < LANES; lane++) {
+            uint64_t* const own = frames[lane]->slots;
+            for (int i = 0; i < registers; i++, at += step) visit(own[slots[i]], *at);
+        }
+    }
+
+    // From a warp's registers to a row-major matrix, and back. The halves of a register are neighbours in a row.
     template <class T>
     void gather(const Frame* const* frames, const uint32_t* slots, T* to) const {
-        const uint16_t* at = indices();
-        for (int lane = 0, count = per_lane(); lane < LANES; lane++)
-            for (int i = 0; i < count; i++)
-                to[*at++] = format == F32 ? as<float>(frames[lane]->slots[slots[i]])
-                                          : decoded(format, bits(*frames[lane], slots, i));
+        with_format(format, [&](auto known) {
+            for_each_register(frames, slots, [=](uint64_t bits, int at) {
+                to[at] = decoded<T>(known, bits);
+                if (bytes_of(known) == 2) to[at + 1] = decoded<T>(known, bits >> 16);
+            });
+        });
     }
     template <class T>
     void scatter(const T* from, const Frame* const* frames, const uint32_t* slots) const {
-        const uint16_t* at = indices();
-        for (int lane = 0, count = per_lane(); lane < LANES; lane++)
-            for (int i = 0; i < count; i++) {
-                const T value = from[*at++];
-                if (format == F32 && value == value)
-                    frames[lane]->slots[slots[i]] = as<uint32_t>(float(value));
-                else
-                    set_bits(*frames[lane], slots, i, encoded(format, value));
-            }
+        const auto each = [&](auto visit) { for_each_register(frames, slots, visit); };
+        if (format == F16)
+            each([=](uint64_t& bits, int at) {
+                bits = float_to_half(from[at]) | uint32_t(float_to_half(from[at + 1])) << 16;
+            });
+        else if (format == F32)
+            each([=](uint64_t& bits, int at) { bits = from[at] == from[at] ? as<uint32_t>(from[at]) : FLOAT_NAN; });
+        else
+            each([=](uint64_t& bits, int at) { bits = as<uint64_t>(from[at]); });
     }
 };
 

@@ -26,19 +26,23 @@ void with_whole_warp(Lane own) {
 // Options: the space, how many matrices, whether they are transposed, and whether they are stored.
 void move_matrices(Lane* const* lanes) {
     const Instruction& in = lanes[0]->in;
-    for (int matrix = 0; matrix < OPTION(1); matrix++)
-        for (int lane = 0; lane < LANES; lane++) {
-            uint64_t& pair = lanes[lane]->frame.at(in, 1 + matrix);
-            uint16_t* elements[2];
-            for (int i = 0; i < 2; i++) {
-                const int row = lane / 4, col = lane % 4 * 2 + i;
-                elements[i] = OPTION(2) ? lanes[8 * matrix + col]->row + row : lanes[8 * matrix + row]->row + col;
-            }
-            if (OPTION(3))
-                *elements[0] = pair, *elements[1] = pair >> 16;
+    const int matrices = OPTION(1), is_transposed = OPTION(2), is_store = OPTION(3);
+    uint16_t* rows[LANES];
+    for (int lane = 0; lane < LANES; lane++) rows[lane] = lanes[lane]->row;
+    for (int lane = 0; lane < LANES; lane++) {
+        uint64_t* const registers = lanes[lane]->frame.slots;
+        const int row = lane / 4, col = lane % 4 * 2;
+        for (int matrix = 0; matrix < matrices; matrix++) {
+            uint16_t* const* own = rows + 8 * matrix;
+            uint16_t& low = is_transposed ? own[col][row] : own[row][col];
+            uint16_t& high = is_transposed ? own[col + 1][row] : own[row][col + 1];
+            uint64_t& pair = registers[in.slot[1 + matrix]];
+            if (is_store)
+                low = pair, high = pair >> 16;
             else
-                pair = *elements[0] | uint32_t(*elements[1]) << 16;
+                pair = low | uint32_t(high) << 16;
         }
+    }
 }
 
 // Operands: the registers of D, A, B and C, each list after its length.

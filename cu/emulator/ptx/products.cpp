@@ -1,4 +1,4 @@
-// The sums of mma, wmma and wgmma. They are most of a check's time, so this is `accumulate` on four columns at once.
+// The sums of mma, wmma and wgmma. They are most of a check's time, so this is `accumulate` on several columns at once.
 #include "fragments.h"
 
 #if defined(__x86_64__) && defined(__GLIBC__) && __has_attribute(target_clones) && !defined(__clang__)
@@ -51,10 +51,45 @@ WITH_AVX2_IF_THERE void add_to_columns(float* c, const float* a, const float* b,
     }
 }
 
+constexpr int WIDE = 8;  // divides M and N
+typedef float WideFloats __attribute__((vector_size(4 * WIDE), aligned(4)));
+typedef int WideIntegers __attribute__((vector_size(4 * WIDE)));
+
+WITH_AVX2_IF_THERE bool are_whole(const float* values, int count, float largest) {
+    WideIntegers all = ~WideIntegers{};
+    for (int i = 0; i < count; i += WIDE) {
+        const WideFloats size = WideFloats(WideIntegers(*reinterpret_cast<const WideFloats*>(values + i)) & INT32_MAX);
+        all &= (size <= largest) & (size + 0x1p23f - 0x1p23f == size);
+    }
+    for (int i = 0; i < WIDE; i++)
+        if (!all[i]) return false;
+    return true;
+}
+
+// Nothing is rounded or cut off in sums of small whole numbers, so plain floats give the tensor core's bits.
+WITH_AVX2_IF_THERE void add_whole_numbers(float* c, const float* a, const float* b, int m, int n, int depth) {
+    WideFloats b_rows[MOST_DEPTH];
+    for (int col = 0; col < WIDE; col++)
+        for (int k = 0; k < depth; k++) b_rows[k][col] = b[col * depth + k];
+    for (int row = 0; row < m; row += 4, a += 4 * depth, c += 4 * n) {
+        WideFloats sums[4];
+#pragma GCC unroll 4
+        for (int i = 0; i < 4; i++) sums[i] = *reinterpret_cast<WideFloats*>(c + i * n);
+        for (int k = 0; k < depth; k++)
+#pragma GCC unroll 4
+            for (int i = 0; i < 4; i++) sums[i] += a[i * depth + k] * b_rows[k];
+#pragma GCC unroll 4
+        for (int i = 0; i < 4; i++) *reinterpret_cast<WideFloats*>(c + i * n) = sums[i];
+    }
+}
+
 }  // namespace
 
 void add_product(float* c, const float* a, const float* b, int m, int n, int k) {
-    for (int col = 0; col < n; col += WIDTH) add_to_columns(c + col, a, b + col * k, m, n, k);
+    if (are_whole(a, m * k, 0x1p9f) && are_whole(b, n * k, 0x1p9f) && are_whole(c, m * n, 0x1p23f))
+        for (int col = 0; col < n; col += WIDE) add_whole_numbers(c + col, a, b + col * k, m, n, k);
+    else
+        for (int col = 0; col < n; col += WIDTH) add_to_columns(c + col, a, b + col * k, m, n, k);
 }
 
 void add_product(double* c, const double* a, const double* b, int m, int n, int k) {

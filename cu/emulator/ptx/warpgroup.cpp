@@ -41,12 +41,13 @@ void meet(Frame& frame, Act act) {
 }
 
 // Reads `lines` rows of A, or columns of B, as their descriptor lays them out.
-void read_shared(const Instruction& in, Warpgroup& group, uint64_t descriptor, int lines, int depth, int format,
-                 bool along_k, float* to) {
+template <int FORMAT>
+void read_shared(const Instruction& in, Warpgroup& group, uint64_t descriptor, int lines, int depth, bool along_k,
+                 float* to) {
     const auto field = [&](int bit) { return uint32_t(descriptor >> bit & 0x3fff) << 4; };
     const uint32_t start = field(0), leading = field(16), stride = field(32);
-    const int mode = descriptor >> 62, width = mode ? 256 >> mode : CHUNK_BYTES, bytes = bytes_of(format);
-    const int per_chunk = CHUNK_BYTES / bytes;
+    const int mode = descriptor >> 62, width = mode ? 256 >> mode : CHUNK_BYTES;
+    constexpr int bytes = bytes_of(FORMAT), per_chunk = CHUNK_BYTES / bytes;
     for (int line = 0; line < lines; line += along_k ? 1 : per_chunk)
         for (int k = 0; k < depth; k += along_k ? per_chunk : 1) {
             const uint32_t offset =
@@ -59,7 +60,7 @@ void read_shared(const Instruction& in, Warpgroup& group, uint64_t descriptor, i
             for (int i = 0; i < per_chunk; i++) {
                 uint32_t bits = 0;
                 memcpy(&bits, chunk + i * bytes, bytes);
-                to[along_k ? line * depth + k + i : (line + i) * depth + k] = decoded(format, bits);
+                to[line * depth + k + i * (along_k ? 1 : depth)] = decoded<float>(FORMAT, bits);
             }
         }
 }
@@ -69,26 +70,25 @@ enum Flag { A_IN_REGISTERS = 1, NEGATED = 2, A_TRANSPOSED = 4, B_TRANSPOSED = 8 
 // Operands: whether D is added to, B's descriptor, four for A (its descriptor, or its registers), and D's registers.
 // Options: N, K, the format of D, that of A and B, and flags.
 void multiply(const Instruction& in, Warpgroup& group) {
-    static float a[ROWS * MOST_DEPTH], b[MOST_COLS * MOST_DEPTH], sums[16 * MOST_COLS];
+    static float a[ROWS * MOST_DEPTH], b[MOST_COLS * MOST_DEPTH], sums[ROWS * MOST_COLS];
     const int n = OPTION(0), k = OPTION(1), format = OPTION(3), flags = OPTION(4);
     const Frame& frame = *group.frames[0];
-    read_shared(in, group, R(1), n, k, format, !(flags & B_TRANSPOSED), b);
+    const auto read = format == F16 ? read_shared<F16> : format == BF16 ? read_shared<BF16> : read_shared<TF32>;
+    read(in, group, R(1), n, k, !(flags & B_TRANSPOSED), b);
     if (flags & A_IN_REGISTERS)
         for (int warp = 0; warp < 4; warp++)
             Fragment{MATRIX_A, 16, k, format}.gather(group.frames + warp * LANES, in.slot + 2, a + warp * 16 * k);
     else
-        read_shared(in, group, R(2), ROWS, k, format, !(flags & A_TRANSPOSED), a);
+        read(in, group, R(2), ROWS, k, !(flags & A_TRANSPOSED), a);
     for (int i = 0; flags & NEGATED && i < ROWS * k; i++) a[i] = -a[i];
 
     const Fragment d = {MATRIX_C, 16, n, OPTION(2)};
-    for (int warp = 0; warp < 4; warp++) {
-        if (R(0))
-            d.gather(group.frames + warp * LANES, in.slot + 6, sums);
-        else
-            memset(sums, 0, 16 * n * sizeof *sums);
-        add_product(sums, a + warp * 16 * k, b, 16, n, k);
-        d.scatter(sums, group.frames + warp * LANES, in.slot + 6);
-    }
+    if (R(0))
+        for (int warp = 0; warp < 4; warp++) d.gather(group.frames + warp * LANES, in.slot + 6, sums + warp * 16 * n);
+    else
+        memset(sums, 0, ROWS * n * sizeof *sums);
+    add_product(sums, a, b, ROWS, n, k);
+    for (int warp = 0; warp < 4; warp++) d.scatter(sums + warp * 16 * n, group.frames + warp * LANES, in.slot + 6);
 }
 
 }  // namespace

@@ -58,6 +58,18 @@ def test_mma(run, m, k, inputs, sums):
     assert np.array_equal(got.astype(float), fragments(a.astype(float) @ b.astype(float) + c.astype(float), 2))
 
 
+@pytest.mark.parametrize(("largest", "start"), [(1, 0), (512, 2**23), (512, 2**24), (2048, 2**23), (1024, 1)])
+def test_whole_numbers_are_rounded_as_fractions_are(run, largest, start):
+    """The emulator has a shortcut for small whole numbers. A power of two takes them off it, and changes no digit."""
+    a, b = (RNG.integers(largest // 2, largest + 1, (rows, 16)).astype(np.float16) for rows in (16, 8))
+    text, sums = "\n".join(itertools.starmap(mma_kernel, MMA)), []
+    for scale in (1, 2**-12):
+        got = np.full((32, 4), start * scale, np.float32)
+        run(text, "mma_16_16_f16_f32", fragments(a * scale, 2), fragments(b, 2), got)
+        sums.append(got / scale)
+    assert sums[0].tobytes() == sums[1].tobytes()
+
+
 WMMA = {
     "f16": ("half", "half", "float", [(16, 16, 16), (32, 8, 16), (8, 32, 16)]),
     "bf16": ("__nv_bfloat16", "__nv_bfloat16", "float", [(16, 16, 16), (32, 8, 16)]),
