@@ -3,9 +3,8 @@
 import itertools
 from collections.abc import Sequence
 
-from harness.checks.narrower_claim import with_narrower_claim
+from harness.checks.narrower_claim import check_with_narrower_claim
 from harness.checks.scope import Scope
-from harness.checks.verdict import check
 from harness.kernels.kernel import Kernel
 from harness.model.problem import Problem
 from harness.model.progress import Progress, silent
@@ -32,6 +31,5 @@ def check_all(
         progress(len(results), len(kernels), doing)
 
     for kernel in kernels:
-        result = check(worker, kernel, settings, scope, within)
-        results.append(with_narrower_claim(worker, kernel, result, settings, scope, within))
+        results.append(check_with_narrower_claim(worker, kernel, settings, scope, within))
     return results

@@ -7,7 +7,7 @@ import itertools
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from harness.checks.probe_runs import run_probe, tile_of
 from harness.checks.probes import DEPTH, LARGEST_TILE, Probe, Probes
@@ -56,6 +56,7 @@ class _Search:
     worker: Worker
     settings: RunSettings
     progress: Progress
+    right_long: set[Probe] = field(default_factory=set)
 
     def with_flags(self, kernel: Kernel, **flags: str | None) -> Kernel:
         changed = replace(kernel, flags=replace(kernel.flags, **flags))
@@ -129,14 +130,18 @@ class _Search:
         """Its tile with the least step along K that is right, and then steps that are sure to be whole."""
         probes = self.probes(kernel)
         rows, cols = (min(side, LARGEST_TILE) for side in probes.tile)
-        for depth in (rows,) if kernel.supported.square else (1, 2, 4, 8, 16, 32, DEPTH):
-            if self.is_right(kernel, probes.make([(rows, cols, depth), (rows, cols, 3 * depth)])):
-                yield self.with_multiples(kernel, (rows, cols, depth))
-                break
+
+        def takes(depth: int) -> bool:
+            return self.is_right(kernel, probes.make([(rows, cols, depth), (rows, cols, 3 * depth)]))
+
+        # From the largest down, since a step that is too small may crash it, and each crash costs a new process.
+        depths = (rows,) if kernel.supported.square else (DEPTH, 32, 16, 8, 4, 2, 1)
+        if right := list(itertools.takewhile(takes, depths)):
+            yield self.with_multiples(kernel, (rows, cols, right[-1]))
         yield self.with_multiples(kernel, probes.whole)
 
     def checked(self, kernel: Kernel, scope: Scope) -> Claim:
-        return Claim(kernel, scope, check(self.worker, kernel, self.settings, scope, self.progress))
+        return Claim(kernel, scope, check(self.worker, kernel, self.settings, scope, self.progress, self.right_long))
 
     def narrowed(self, claim: Claim) -> Claim:
         if claim.fails & {"squares", "rectangles"}:
@@ -160,21 +165,30 @@ class _Search:
         return claim
 
 
-def narrowest(
-    worker: Worker, kernel: Kernel, result: Result, settings: RunSettings, scope: Scope, progress: Progress = silent
-) -> Claim | None:
-    """`result` is the kernel's check. The claim may fail too, if it shows another layout or binding."""
-    first = Claim(kernel, scope, result)
+def _narrowest(search: _Search, first: Claim) -> Claim | None:
+    kernel, scope, result = first.kernel, first.scope, first.result
     if kernel.is_ours or not first.fails or scope.sizes or scope.skip & set(BY_SIZE) or "repeat" in first.fails:
         return None
     if result.details.check and result.details.check.hangs:
         return None
     with suppress(BadInput, KernelError, Unavailable):
-        claim = _Search(worker, settings, progress).narrowed(first)
+        claim = search.narrowed(first)
         flags = claim.kernel.flags
         if claim.result.status == "pass" or (flags.layout, flags.bind) != (kernel.flags.layout, kernel.flags.bind):
             return claim
     return None
+
+
+def check_and_narrow(
+    worker: Worker, kernel: Kernel, settings: RunSettings, scope: Scope, progress: Progress = silent
+) -> tuple[Result, Claim | None]:
+    """The kernel's check, and what it is right for. That claim may fail too, if it shows another layout or binding.
+
+    An assignment's claim is not the kernel's to narrow, so under one none is looked for.
+    """
+    search = _Search(worker, settings, progress)
+    first = search.checked(kernel, scope)
+    return first.result, None if scope.required else _narrowest(search, first)
 
 
 def claim_words(claim: Claim, kernel: Kernel, scope: Scope) -> str:
@@ -192,11 +206,10 @@ def claim_words(claim: Claim, kernel: Kernel, scope: Scope) -> str:
     return " and ".join(words + (["a C that starts as zeros when beta is 0"] if claim.scope != scope else []))
 
 
-def with_narrower_claim(
-    worker: Worker, kernel: Kernel, result: Result, settings: RunSettings, scope: Scope, progress: Progress
+def check_with_narrower_claim(
+    worker: Worker, kernel: Kernel, settings: RunSettings, scope: Scope, progress: Progress
 ) -> Result:
-    """An assignment's claim is not the kernel's to narrow, so under one this is not looked for."""
-    claim = None if scope.required else narrowest(worker, kernel, result, settings, scope, progress)
+    result, claim = check_and_narrow(worker, kernel, settings, scope, progress)
     if claim is None or result.details.check is None:
         return result
     skipped = [name for name in PROPERTIES if name in claim.scope.skip]

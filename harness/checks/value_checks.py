@@ -1,7 +1,7 @@
 """Tests the properties that C's values show, in an order in which one fault does not pass for another."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 
 from harness.checks.large_sizes import grid_limit, past_grid_limit, past_int_range, run_large
@@ -58,11 +58,11 @@ class ValueChecks(ProbeRunner):
             cause = PROPERTIES["launch"].usual_cause
         self.blame(name, least, outcome.wrong or first.wrong, cause, picture)
 
-    def _test(self, name: str, probes: Sequence[Probe]) -> list[Shape]:
-        """Returns the shapes that were right."""
+    def _test(self, name: str, probes: Sequence[Probe], known: Container[Probe] = ()) -> list[Shape]:
+        """Returns the shapes that were right. The `known` probes were right before, and do not run again."""
         right: list[Shape] = []
         for planned in () if name in self.judged else probes:
-            probe, outcome = self.attempt(planned, name == "precision")
+            probe, outcome = (planned, Outcome()) if planned in known else self.attempt(planned, name == "precision")
             if outcome.wrong:
                 self._fail(name, probe, outcome)
                 return right
@@ -113,7 +113,7 @@ class ValueChecks(ProbeRunner):
         """A failed property after which other sizes tell nothing new."""
         return next(filter(self.failed, ("repeat", "squares", "rectangles")), None)
 
-    def _test_long(self) -> None:
+    def _test_long(self, right_long: set[Probe]) -> None:
         if blocker := self._blocker():
             return self.note("long", "not checked", f"{blocker} fails")
         probes = self.probes.long((1, 1, 1) if self.judged["edges"].state == "pass" else self.probes.whole)
@@ -123,7 +123,8 @@ class ValueChecks(ProbeRunner):
         if usual.timeout is None and not self.worker.device.timed:  # by the usual rule, a hang would take minutes
             limits = (usual.time_limit(probe.problem, self.worker.device) for probe in probes)
             self.settings = replace(usual, timeout=min(max(limits), 25 + max(map(self.probes.work, probes)) / 1e7))
-        self._test("long", probes)
+        right = self._test("long", probes, right_long)
+        right_long.update(probe for probe in probes if probe.shape in right)
         self.settings = replace(self.settings, timeout=usual.timeout)
 
     def _test_watched(self) -> None:
@@ -192,14 +193,14 @@ class ValueChecks(ProbeRunner):
         is_right = origin.kind == "declared" or not any(map(self.failed, ("repeat", *BY_SIZE)))
         self.note("launch", "pass" if is_right and origin.is_in_file else "not checked")
 
-    def test_values(self, doing: Callable[[str], None]) -> None:
+    def test_values(self, doing: Callable[[str], None], right_long: set[Probe]) -> None:
         doing("sizes")
         shapes = self._test_sizes()
         doing("data")
         self._test_data(shapes)
         self._test_watched()
         doing("large sizes")
-        self._test_long()
+        self._test_long(right_long)
         if not self.failed("repeat"):
             self.require_steady()
         if self.has_own_launch:

@@ -10,7 +10,7 @@ from threading import Event
 
 from harness.checks.probe_runner import Settled
 from harness.checks.probe_runs import tile_of
-from harness.checks.probes import Probes
+from harness.checks.probes import Probe, Probes
 from harness.checks.requirements import judge_requirements
 from harness.checks.sanitizers import EMULATOR_COVERS, SanitizerRun, in_emulator, on_gpu, with_lines, worker_threads
 from harness.checks.scope import Scope
@@ -159,9 +159,19 @@ def _require_affordable(kernel: Kernel, device: Device) -> None:
 
 
 def check(
-    worker: Worker, kernel: Kernel, settings: RunSettings, scope: Scope = EVERYTHING, progress: Progress = silent
+    worker: Worker,
+    kernel: Kernel,
+    settings: RunSettings,
+    scope: Scope = EVERYTHING,
+    progress: Progress = silent,
+    right_long: set[Probe] | None = None,
 ) -> Result:
-    """`settings` gives the seed and the time limit. `details.check` holds the properties."""
+    """`settings` gives the seed and the time limit. `details.check` holds the properties.
+
+    The long runs are most of a check's time, so checks of one kernel under several claims share `right_long`: those
+    that it has been right on.
+    """
+    right_long = set() if right_long is None else right_long
     device, problem = worker.device, kernel.usual_problem
     command = [*command_for(kernel, worker, settings), "--seed", str(settings.seed)]
     settings = kernel.adapted(settings)
@@ -183,7 +193,7 @@ def check(
         with worker_threads() as (pool, cancel), suppress(Settled):
             sanitizers = _sanitizers(worker, kernel, probes, settings, scope)
             started = [] if scope.eager else [pool.submit(sanitizer, cancel) for sanitizer in sanitizers]
-            values.test_values(lambda what: progress(0, 1, f"{kernel.name}: {what}"))
+            values.test_values(lambda what: progress(0, 1, f"{kernel.name}: {what}"), right_long)
             progress(0, 1, f"{kernel.name}: memory and barriers")
             runs = [
                 future.result() for future in started or [pool.submit(sanitizer, cancel) for sanitizer in sanitizers]

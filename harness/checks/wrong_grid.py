@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from harness.backends.protocol import Backend
 from harness.checks.probe_runs import run_probe
 from harness.checks.probes import Probe
-from harness.errors import KernelError, SourceLine
+from harness.errors import KernelError, Misaligned, SourceLine
 from harness.kernels.kernel import Kernel
 from harness.kernels.planners import Entries, Planner
 from harness.model.device import Device
@@ -71,9 +71,13 @@ def wrong_grid(
                 if grid in tried or 0 in grid:
                     continue
                 tried.add(grid)
-                with suppress(KernelError):
-                    other = replace(kernel, planner=_Regridded(kernel.planner, index, grid))
+                other = replace(kernel, planner=_Regridded(kernel.planner, index, grid))
+                try:
                     outcome = worker.call(run_probe, other, probe, settings)
-                    if not (outcome.wrong or outcome.trespass):
-                        return step.place, f"{mistake}. It is {step.grid3} here, and with {grid} C is right"
+                except Misaligned:  # which no grid mends
+                    return None
+                except KernelError:
+                    continue
+                if not (outcome.wrong or outcome.trespass):
+                    return step.place, f"{mistake}. It is {step.grid3} here, and with {grid} C is right"
     return None

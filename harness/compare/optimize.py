@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from harness.checks.narrower_claim import Claim, claim_words, narrowest
+from harness.checks.narrower_claim import Claim, check_and_narrow, claim_words
 from harness.checks.probes import Probes
 from harness.checks.scope import Scope
 from harness.checks.verdict import check
@@ -91,8 +91,7 @@ def _against_original(
 
 def _claim_of(worker: Worker, original: Kernel, settings: RunSettings, scope: Scope, progress: Progress) -> Claim:
     """An original may need whole tiles or a zeroed C. Any other convention is for its author to claim."""
-    result = check(worker, original, settings, scope, progress)
-    claim = narrowest(worker, original, result, settings, scope, progress)
+    result, claim = check_and_narrow(worker, original, settings, scope, progress)
     if (
         claim
         and claim.result.status == "pass"

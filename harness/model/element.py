@@ -38,7 +38,7 @@ class ElementType:
 
     @property
     def is_integer(self) -> bool:
-        return self.dtype.kind == "i"
+        return self.name == "int32"  # its dtype would import ml_dtypes
 
     @property
     def is_half(self) -> bool:

@@ -31,6 +31,7 @@ Outcome = TypeVar("Outcome")
 
 _START = f"import sys; sys.path[0] = {str(PACKAGE.parent)!r}; from harness.run.worker import serve; serve()"
 _FROM_OUTSIDE = (-9, -signal.SIGTERM)  # exit statuses that no kernel causes; 9 is SIGKILL
+_IDLE_THREADS_SLEEP = {"OPENBLAS_THREAD_TIMEOUT": "16"}  # after 2^16 cycles; NumPy's would spin on the other cores
 _parent: Any = None  # in the child: its connection
 
 
@@ -140,7 +141,7 @@ class Worker:
         with Listener(authkey=key.encode()) as listener:
             self._process = process = subprocess.Popen(
                 [*self._under, sys.executable, "-c", _START, str(listener.address), str(os.getpid())],
-                env={**os.environ, "LADDER_WORKER_KEY": key},
+                env={**_IDLE_THREADS_SLEEP, **os.environ, "LADDER_WORKER_KEY": key},
                 stdin=subprocess.DEVNULL,
                 stdout=2,  # a kernel's printf must not spoil --json
                 start_new_session=True,  # out of Ctrl-C's reach, even while Python starts

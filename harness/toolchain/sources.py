@@ -142,12 +142,18 @@ def fallback_headers(texts: Iterable[str]) -> Path:
     return cached_file("fallbacks", "include", write, *contents, *contents.values())
 
 
+@functools.lru_cache(maxsize=16)
+def _pruned_once(texts: tuple[tuple[Path, str], ...], roots: tuple[str, ...]) -> dict[Path, str]:
+    """Every key in the cache of builds needs it, and a large file takes a quarter of a second."""
+    return pruned(dict(texts), roots)
+
+
 def unit_text(source: Source, options: CompilerOptions) -> str:
     """It includes the file, or a copy where the text has to be edited or a compiler could not read it."""
     originals, path = own_texts(source.path, options), source.path.resolve()
     texts = {each: without_definitions(text, dict(source.defines)) for each, text in originals.items()}
     if source.is_users:
-        texts = pruned(texts, [source.after, *(value for _, value in source.defines)])
+        texts = _pruned_once(tuple(texts.items()), (source.after, *(value for _, value in source.defines)))
     if texts != originals or re.search(r'["\\]', path.as_posix()) or any(is_utf16(each.read_bytes()) for each in texts):
         path = copied(texts, options)
     # A macro named like a template's parameter would ruin the template, and is meant for the launch flags.
