@@ -15,8 +15,9 @@ inline float half_to_float(uint16_t bits) {
 inline uint16_t float_to_half(float value) {
     const uint32_t sign = __float_as_uint(value) >> 16 & 0x8000, bits = __float_as_uint(value) & 0x7fffffff;
     if (bits > 0x7f800000) return 0x7fff;
-    if (bits >= 0x477ff000) return sign | 0x7c00;                                  // 65520 and up
-    if (bits < 0x38800000) return sign | uint16_t(rintf(fabsf(value) * 0x1p24f));  // under 2^-14
+    if (bits >= 0x477ff000) return sign | 0x7c00;  // 65520 and up
+    if (bits < 0x38800000)
+        return sign | uint16_t(__float_as_uint(fabsf(value) + 0.5f));  // under 2^-14: 0.5's ulp is 2^-24
     return sign | (bits - (112u << 23) + 0xfff + (bits >> 13 & 1)) >> 13;
 }
 

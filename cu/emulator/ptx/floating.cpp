@@ -81,21 +81,51 @@ double computed_down(int operation, double a, double b, double c, int flags) {
 uint64_t result_bits(float value) { return value == value ? as<uint64_t>(value) : 0x7fffffff; }
 uint64_t result_bits(double value) { return as<uint64_t>(value); }
 
+uint16_t nearest_bfloat16(uint32_t bits) {
+    return isnan(as<float>(bits)) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+// A kernel's inner loop is mostly these, so all that follow one another run here. Returns the first that does not.
+ALSO_FOR("fma") const Instruction* multiply_and_add(const Instruction* in, uint64_t* slots) {
+    for (const auto own = in->run; in->run == own && slots[in->guard] == in->when; in++) {
+        const uint32_t* at = in->slot;
+        slots[at[0]] = result_bits(fmaf(as<float>(slots[at[1]]), as<float>(slots[at[2]]), as<float>(slots[at[3]])));
+    }
+    return in;
+}
+
+// The same bits as `floating` gives for a sum, a product or both in 16 bits, rounded to nearest and with no flags.
+template <int FORMAT>
+uint64_t plain_half(int operation, uint64_t a_bits, uint64_t b_bits, uint64_t c_bits) {
+    const double a = decoded(FORMAT, a_bits), b = decoded(FORMAT, b_bits);
+    if (operation == MUL) return encoded(FORMAT, a * b);
+    return encoded(FORMAT, operation == FMA ? sum_rounded_to_odd(a * b, decoded(FORMAT, c_bits))
+                                            : sum_rounded_to_odd(a, operation == ADD ? b : -b));
+}
+
 }  // namespace
 
 // The common ones: rounded to nearest, with no flags.
-#define PLAIN(suffix, T, fused)                                              \
+#define PLAIN(suffix, T)                                                     \
     HANDLER(add_##suffix) { R(0) = result_bits(as<T>(R(1)) + as<T>(R(2))); } \
     HANDLER(sub_##suffix) { R(0) = result_bits(as<T>(R(1)) - as<T>(R(2))); } \
-    HANDLER(mul_##suffix) { R(0) = result_bits(as<T>(R(1)) * as<T>(R(2))); } \
-    HANDLER(fma_##suffix) { R(0) = result_bits(fused(as<T>(R(1)), as<T>(R(2)), as<T>(R(3)))); }
-PLAIN(f32, float, fmaf)
-PLAIN(f64, double, fma)
+    HANDLER(mul_##suffix) { R(0) = result_bits(as<T>(R(1)) * as<T>(R(2))); }
+PLAIN(f32, float)
+PLAIN(f64, double)
+HANDLER(fma_f32) { frame.next = multiply_and_add(&in, frame.slots); }
+HANDLER(fma_f64) { R(0) = result_bits(fma(as<double>(R(1)), as<double>(R(2)), as<double>(R(3)))); }
 
 // Options: the format, how many values a register packs, the operation, the rounding, and flags.
 HANDLER(floating) {
     const int format = OPTION(0), flags = OPTION(4);
     uint64_t result = 0;
+    if (format <= BF16 && OPTION(2) <= FMA && OPTION(3) == NEAREST_EVEN && !flags) {
+        const auto compute = format == F16 ? plain_half<F16> : plain_half<BF16>;
+        for (int shift = 0; shift < 16 * OPTION(1); shift += 16)
+            result |= compute(OPTION(2), R(1) >> shift, R(2) >> shift, R(3) >> shift) << shift;
+        R(0) = result;
+        return;
+    }
     for (int shift = 0; shift < 16 * OPTION(1); shift += 16) {
         const auto operand = [&](int number) { return input(format, R(number) >> shift, flags); };
         const auto compute = OPTION(3) == DOWN ? computed_down : computed;
@@ -113,6 +143,14 @@ HANDLER(compare_floating) {
 
 // Options of each conversion: the rounding, flags, a format, and then another format or an integer type.
 HANDLER(floating_to_floating) {
+    if (!OPTION(1) && OPTION(2) == F32 && OPTION(3) <= BF16) {  // the two that inner loops hold come first
+        R(0) = result_bits(decoded<float>(OPTION(3), R(1)));
+        return;
+    }
+    if (!OPTION(1) && OPTION(3) == F32 && OPTION(2) <= BF16 && OPTION(0) == NEAREST_EVEN) {
+        R(0) = OPTION(2) == F16 ? float_to_half(as<float>(R(1))) : nearest_bfloat16(R(1));
+        return;
+    }
     const double value = input(OPTION(3), R(1), OPTION(3) == F32 ? OPTION(1) : 0);
     const int flags = OPTION(2) == F32 ? OPTION(1) : OPTION(1) & ~FLUSH;
     R(0) = output(OPTION(2), OPTION(1) & TO_INTEGER ? to_integer(value, OPTION(0)) : value, OPTION(0), flags);

@@ -40,8 +40,8 @@ inline T decoded(int format, uint64_t bits) {
 
 inline double to_integer(double value, int rounding) {
     switch (rounding) {
-        case NEAREST_EVEN:
-            return rint(value);
+        case NEAREST_EVEN:  // as rint, which is a call
+            return fabs(value) < 0x1p52 ? copysign(fabs(value) + 0x1p52 - 0x1p52, value) : value;
         case TOWARDS_ZERO:
             return trunc(value);
         case DOWN:
@@ -60,14 +60,15 @@ struct Precision {
 constexpr Precision PRECISIONS[] = {
     {10, -14, 65504}, {7, -126, 0x1.fep127}, {10, -126, 0x1.ffcp127}, {23, -126, 0x1.fffffep127}};
 
-inline uint64_t encoded(int format, double value, int rounding = NEAREST_EVEN) {
+[[gnu::always_inline]] inline uint64_t encoded(int format, double value, int rounding = NEAREST_EVEN) {
     if (format == F64) return as<uint64_t>(value);
     if (value != value) return format <= BF16 ? 0x7fff : FLOAT_NAN;
     const auto [fraction_bits, least_exponent, largest] = PRECISIONS[format];
     if (!isinf(value)) {
         const int exponent = max(int(as<uint64_t>(value) >> 52 & 0x7ff) - 1023, least_exponent);
         const double step = as<double>(uint64_t(exponent - fraction_bits + 1023) << 52);
-        value = to_integer(value / step, rounding) * step;
+        const double steps_in_one = as<double>(uint64_t(fraction_bits - exponent + 1023) << 52);
+        value = to_integer(value * steps_in_one, rounding) * step;
         const bool saturates = rounding == TOWARDS_ZERO || rounding == (value > 0 ? DOWN : UP);
         if (fabs(value) > largest) value = copysign(saturates ? largest : INFINITY, value);
     }

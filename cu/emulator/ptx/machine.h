@@ -5,6 +5,13 @@
 
 #include "../observer.h"
 
+// Compiles a function a second time, for processors with these instructions.
+#if defined(__x86_64__) && defined(__GLIBC__) && __has_attribute(target_clones) && !defined(__clang__)
+#define ALSO_FOR(instructions) __attribute__((target_clones(instructions, "default")))
+#else
+#define ALSO_FOR(instructions)
+#endif
+
 namespace emulator::ptx {
 
 struct Frame;

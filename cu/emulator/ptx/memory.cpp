@@ -18,7 +18,7 @@ void require_local(const Frame& own, const char* address, size_t bytes) {
     fail("an index is outside a thread's local arrays");
 }
 
-inline char* accessed(const Instruction& in, Frame& frame, AccessKind kind) {
+[[gnu::always_inline]] inline char* accessed(const Instruction& in, Frame& frame, AccessKind kind) {
     char* const address = pointer(OPTION(0), R(0) + in.offset);
     const size_t bytes = OPTION(BYTES) * OPTION(COUNT);
     if (OPTION(0) == LOCAL) require_local(frame, address, bytes);

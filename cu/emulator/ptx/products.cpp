@@ -1,12 +1,6 @@
 // The sums of mma, wmma and wgmma. They are most of a check's time, so this is `accumulate` on several columns at once.
 #include "fragments.h"
 
-#if defined(__x86_64__) && defined(__GLIBC__) && __has_attribute(target_clones) && !defined(__clang__)
-#define WITH_AVX2_IF_THERE __attribute__((target_clones("avx2", "default")))
-#else
-#define WITH_AVX2_IF_THERE
-#endif
-
 namespace emulator::ptx {
 namespace {
 
@@ -20,7 +14,7 @@ float accumulate_one(float sum, const float* a, const float* b, int depth) {
     return depth == 16 ? accumulate<16>(sum, a, b) : depth == 8 ? accumulate<8>(sum, a, b) : accumulate<4>(sum, a, b);
 }
 
-WITH_AVX2_IF_THERE void add_to_columns(float* c, const float* a, const float* b, int m, int n, int depth) {
+ALSO_FOR("avx2") void add_to_columns(float* c, const float* a, const float* b, int m, int n, int depth) {
     constexpr int64_t EXPONENT = 0x7ffll << 52;
     Doubles b_rows[MOST_DEPTH], b_powers[MOST_DEPTH];
     bool is_finite = true;
@@ -55,7 +49,7 @@ constexpr int WIDE = 8;  // divides M and N
 typedef float WideFloats __attribute__((vector_size(4 * WIDE), aligned(4)));
 typedef int WideIntegers __attribute__((vector_size(4 * WIDE)));
 
-WITH_AVX2_IF_THERE bool are_whole(const float* values, int count, float largest) {
+ALSO_FOR("avx2") bool are_whole(const float* values, int count, float largest) {
     WideIntegers all = ~WideIntegers{};
     for (int i = 0; i < count; i += WIDE) {
         const WideFloats size = WideFloats(WideIntegers(*reinterpret_cast<const WideFloats*>(values + i)) & INT32_MAX);
@@ -67,7 +61,7 @@ WITH_AVX2_IF_THERE bool are_whole(const float* values, int count, float largest)
 }
 
 // Nothing is rounded or cut off in sums of small whole numbers, so plain floats give the tensor core's bits.
-WITH_AVX2_IF_THERE void add_whole_numbers(float* c, const float* a, const float* b, int m, int n, int depth) {
+ALSO_FOR("avx2") void add_whole_numbers(float* c, const float* a, const float* b, int m, int n, int depth) {
     WideFloats b_rows[MOST_DEPTH];
     for (int col = 0; col < WIDE; col++)
         for (int k = 0; k < depth; k++) b_rows[k][col] = b[col * depth + k];
