@@ -9,7 +9,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from harness.checks.probe_runs import run_probe, tile_of
+from harness.checks.guesses import is_right, least_depth
+from harness.checks.probe_runs import tile_of
 from harness.checks.probes import DEPTH, LARGEST_TILE, Probe, Probes
 from harness.checks.scope import BY_SIZE, Scope
 from harness.checks.verdict import WATCHED, check, command_for, summary
@@ -65,12 +66,6 @@ class _Search:
     def probes(self, kernel: Kernel) -> Probes:
         return Probes(kernel.op, self.worker.call(tile_of, kernel), kernel.supported)
 
-    def is_right(self, kernel: Kernel, probes: list[Probe]) -> bool:
-        with suppress(KernelError, Unavailable):
-            outcomes = (self.worker.call(run_probe, kernel, probe.exact, self.settings) for probe in probes)
-            return not any(outcome.wrong or outcome.trespass for outcome in outcomes)
-        return False
-
     def rebindings(self, kernel: Kernel) -> Iterator[Kernel]:
         binding = kernel.planner.binding()
         for order in itertools.permutations(SIZES) if set(SIZES) <= set(binding.values()) else ():
@@ -113,12 +108,11 @@ class _Search:
                 other = self.with_multiples(other, multiples) if multiples else other
                 m, n, k = multiples or (0, 0, 0)
                 probes = self.probes(other)
-                if self.is_right(
-                    other,
-                    probes.make([(m, 2 * n, k), (2 * m, n, 3 * k)])
-                    if multiples
-                    else probes.rectangles() + probes.squares(),
-                ):
+                if multiples:
+                    runs = probes.make([(m, 2 * n, k), (2 * m, n, 3 * k)])
+                else:
+                    runs = probes.rectangles() + probes.squares()
+                if is_right(self.worker, other, runs, self.settings):
                     return other
         return None
 
@@ -130,14 +124,8 @@ class _Search:
         """Its tile with the least step along K that is right, and then steps that are sure to be whole."""
         probes = self.probes(kernel)
         rows, cols = (min(side, LARGEST_TILE) for side in probes.tile)
-
-        def takes(depth: int) -> bool:
-            return self.is_right(kernel, probes.make([(rows, cols, depth), (rows, cols, 3 * depth)]))
-
-        # From the largest down, since a step that is too small may crash it, and each crash costs a new process.
-        depths = (rows,) if kernel.supported.square else (DEPTH, 32, 16, 8, 4, 2, 1)
-        if right := list(itertools.takewhile(takes, depths)):
-            yield self.with_multiples(kernel, (rows, cols, right[-1]))
+        if depth := least_depth(self.worker, kernel, probes, (rows, cols), self.settings):
+            yield self.with_multiples(kernel, (rows, cols, depth))
         yield self.with_multiples(kernel, probes.whole)
 
     def checked(self, kernel: Kernel, scope: Scope) -> Claim:

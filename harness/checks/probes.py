@@ -176,7 +176,9 @@ class Probes:
         if not self.supported.square:
             probes += longest((side + rows + 1, 3, 5) for side in LONG_SIDES)
             probes += longest((3, side + cols + 1, 5) for side in LONG_SIDES) if self.op == "gemm" else []
-            probes += longest((2, 3, side + DEPTH + 1) for side in LONG_SIDES)
+            takes_any_k = steps[2] == self.supported.multiple_of[2] == 1
+            past = DEPTH + 1 if takes_any_k else 2 * DEPTH  # so that one run serves every step along K
+            probes += longest((2, 3, side + past) for side in LONG_SIDES)
         return list(dict.fromkeys(probes))
 
     def _every_pair(self, shapes: Sequence[Shape]) -> list[Probe]:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 
+from harness.checks.guesses import least_depth
 from harness.checks.large_sizes import grid_limit, past_grid_limit, past_int_range, run_large
 from harness.checks.probe_runner import ProbeRunner, Runner
 from harness.checks.probe_runs import Outcome, call_count, lenient, run_on_busy_stream, run_repeatedly
@@ -113,10 +114,20 @@ class ValueChecks(ProbeRunner):
         """A failed property after which other sizes tell nothing new."""
         return next(filter(self.failed, ("repeat", "squares", "rectangles")), None)
 
+    def _long_steps(self) -> Shape:
+        """What its sizes must be multiples of. The emulator's time is in proportion to the step along K."""
+        if self.judged["edges"].state == "pass":
+            return 1, 1, 1
+        rows, cols, depth = self.probes.whole
+        may_choose = not (self.kernel.supported.square or self.scope.sizes or "long" in self.judged)
+        if may_choose and self.failed("edges") and not self.probes.fast_device:
+            depth = least_depth(self.worker, self.kernel, self.probes, (rows, cols), self.settings) or depth
+        return rows, cols, depth
+
     def _test_long(self, right_long: set[Probe]) -> None:
         if blocker := self._blocker():
             return self.note("long", "not checked", f"{blocker} fails")
-        probes = self.probes.long((1, 1, 1) if self.judged["edges"].state == "pass" else self.probes.whole)
+        probes = self.probes.long(self._long_steps())
         if not probes:
             return self.note("long", "not checked", "its tiles are too large to emulate many")
         usual = self.settings
