@@ -6,12 +6,20 @@
 
 #include "value.h"
 
+// Half and bfloat16 too. An opaque handle points to an incomplete type, which is not.
+template <class T, class = void>
+constexpr bool ladder_is_real = false;
+template <class T>
+constexpr bool ladder_is_real<T, decltype(void(sizeof(T)))> =
+    !std::is_integral_v<T> && std::is_convertible_v<float, T> && std::is_default_constructible_v<T>;
+
 template <class T>
 T ladder_converted(const LadderValue& value) {
     if constexpr (std::is_pointer_v<T>) {
         using Target = std::remove_cv_t<std::remove_pointer_t<T>>;
-        if constexpr (std::is_floating_point_v<Target>)
-            if (value.is_scalar) return new Target(value.real);  // alpha or beta, as BLAS takes them
+        if constexpr (ladder_is_real<Target>)
+            if (value.is_scalar)
+                return new Target(ladder_converted<Target>(value));  // alpha or beta, as BLAS takes them
         if constexpr (std::is_arithmetic_v<Target>)
             if (value.integer && (std::is_integral_v<Target> || value.element != (sizeof(Target) == 8)))
                 ladder_unsupported("takes matrices of a type that its text does not show");

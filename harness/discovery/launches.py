@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from harness.discovery.candidates import Candidate
+from harness.discovery.companions import companions
 from harness.discovery.element_types import element_types
 from harness.discovery.lifting import LaunchSite, Unliftable, launch_sites, lifted_program, local_names, size_variables
 from harness.discovery.program import Program
@@ -83,7 +84,8 @@ class Launches:
         binding, options = launcher.binding, self.program.options
         is_overloaded = sum(each.name == launcher.function.name for each in self.program.functions) > 1
         name = launcher.function.instance(launcher.arguments)
-        planner = Recorded(name, binding.roles, binding.names, options, is_overloaded)
+        others = tuple(companions(self.program, launcher.function).items())
+        planner = Recorded(name, binding.roles, binding.names, options, is_overloaded, others)
         kernel = self._kernel(binding, launcher.arguments, planner)
         try:
             return surveyed(kernel)

@@ -174,9 +174,16 @@ class Recorded(Planner):
     parameters: tuple[str, ...] = field(repr=False)
     options: CompilerOptions = field(repr=False)
     is_overloaded: bool = field(repr=False)
+    companions: tuple[tuple[Path, str], ...] = field(
+        default=(), repr=False
+    )  # other sources, with what it needs of each
 
     def origin(self) -> Origin:
-        return Origin("own code", f"its launcher, {self.launcher}")
+        others = "".join(f", with {path.name}" for path, _ in self.companions)
+        return Origin("own code", f"its launcher, {self.launcher}{others}")
+
+    def files(self) -> list[Path]:
+        return [path for path, _ in self.companions]
 
     def expressions(self) -> str:
         return self.launcher
@@ -188,7 +195,8 @@ class Recorded(Planner):
         header, call = (CU / "launcher" / "call.cuh").as_posix(), f"{LAUNCHER_CALL}({self.launcher})"
         if self.is_overloaded:
             call = f"{LAUNCHER_CALL}_OVERLOADED({len(self.roles)}, {self.launcher})"
-        return f'#include "{header}"', f'#line 1 "<the call of the launcher>"\n{call}\n'
+        others = "".join(text for _, text in self.companions)
+        return f'#include "{header}"', f'{others}#line 1 "<the call of the launcher>"\n{call}\n'
 
     def __call__(self, problem: Problem, device: Device, entry: Entries) -> Plan:
         before, after = self.around()

@@ -3,7 +3,7 @@
 import functools
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from harness.model.source import CompilerOptions, Source
@@ -119,6 +119,16 @@ def only_own_includes(texts: Mapping[Path, str], options: CompilerOptions) -> Pa
     return copied(
         {path: _INCLUDE_LINE.sub(functools.partial(kept, path), text) for path, text in texts.items()}, options
     )
+
+
+def as_companion(file: Path, roots: Iterable[str], included: Container[Path], options: CompilerOptions) -> str:
+    """What the `roots` need of another source, as text that may follow the files that are `included` already."""
+
+    def redirected(line: re.Match[str]) -> str:
+        header = _header(line[1], file, options)
+        return line[0] if header is None else "" if header in included else f'#include "{header.as_posix()}"'
+
+    return f"#line 1 {quoted(file)}\n{_INCLUDE_LINE.sub(redirected, pruned({file: read_text(file)}, roots)[file])}\n"
 
 
 def fallback_headers(texts: Iterable[str]) -> Path:

@@ -116,6 +116,38 @@ def test_a_launcher_that_calls_cublas_is_said_to(emulator, launched, tmp_path):
     assert (result.status, "cuBLAS" in result.reason) == ("skipped", True), result.reason
 
 
+def test_a_helper_comes_from_the_one_source_that_defines_it(emulator, launched, program, tmp_path):
+    (tmp_path / "tiles.h").write_text("struct Grid { int x, y; };\nGrid grid_for(int rows, int cols);")
+    helper = '#include "tiles.h"\nGrid grid_for(int rows, int cols) { return {(cols + 15) / 16, ROWS}; }\nint main() {}'
+    call = "const Grid g = grid_for(M, N); product<16><<<dim3(g.x, g.y), dim3(16, 16)>>>(A, B, C, M, N, K);"
+    mine = program(f'#include "tiles.h"\n{RUN} {{ {call} }}')
+    for rows, status in (("(rows + 15) / 16", "pass"), ("rows / 16", "fail")):
+        (tmp_path / "tiles.cpp").write_text(helper.replace("ROWS", rows))
+        kernel = launched(mine)
+        assert kernel.planner.origin().words == "its launcher, run, with tiles.cpp"
+        assert benchmark(emulator, kernel, PROBLEM, UNTIMED).status == status
+    (tmp_path / "classmate.cu").write_text(helper.replace("ROWS", "1"))
+    assert "not checked: run needs grid_for, which" in launched(mine).planner.origin().words
+
+
+@pytest.mark.parametrize("element", ["half", "__nv_bfloat16"])
+def test_alpha_may_be_a_pointer_to_a_16_bit_number(emulator, launched, tmp_path, element):
+    text = """#include <cuda_bf16.h>
+        #include <cuda_fp16.h>
+        __global__ void product(const T* A, const T* B, T* C, int M, int N, int K, T alpha) {
+            float sum = 0;
+            for (int k = 0; k < K; k++) sum += float(A[blockIdx.y * K + k]) * float(B[k * N + blockIdx.x]);
+            C[blockIdx.y * N + blockIdx.x] = float(alpha) * sum;
+        }
+        void run(const T* A, const T* B, T* C, int M, int N, int K, const T* alpha, cudaStream_t stream) {
+            product<<<dim3(N, M), 1, 0, stream>>>(A, B, C, M, N, K, *alpha);
+        }"""
+    (tmp_path / "mine.cu").write_text(text.replace("T* ", f"{element}* ").replace("T alpha", f"{element} alpha"))
+    kernel = launched(tmp_path / "mine.cu")
+    result = benchmark(emulator, kernel, kernel.supported.adopted(Problem(35, 79, 19, 0.75)), UNTIMED)
+    assert (result.status, kernel.planner.origin().words) == ("pass", "its launcher, run"), result.reason
+
+
 def test_main_never_runs(emulator, launched, program, tmp_path):
     text = f'{RUN} {{ {LAUNCH}(A, B, C, M, N, K); }}\nint main() {{ system("touch {tmp_path}/ran"); }}'
     assert benchmark(emulator, launched(program(text)), PROBLEM, UNTIMED).status == "pass"
