@@ -93,8 +93,9 @@ def test(session: nox.Session) -> None:
     session.run("python", "tests/pocl.py")
     if not GPU and MOCK_GPU:
         session.run("python", "-m", "tests.mock_gpu.build")
-    # The tests start Python hundreds of times, so it may keep its bytecode.
-    session.run("python", "-m", "pytest", "-n", "auto", *session.posargs, env={"PYTHONDONTWRITEBYTECODE": ""})
+    # The tests start Python hundreds of times, so it may keep its bytecode. They fill the cores themselves.
+    variables = {"PYTHONDONTWRITEBYTECODE": "", "OPENBLAS_NUM_THREADS": "1"}
+    session.run("python", "-m", "pytest", "-n", "auto", *session.posargs, env=variables)
 
 
 @nox.session
