@@ -148,6 +148,23 @@ def test_alpha_may_be_a_pointer_to_a_16_bit_number(emulator, launched, tmp_path,
     assert (result.status, kernel.planner.origin().words) == ("pass", "its launcher, run"), result.reason
 
 
+def test_a_float4_within_an_array_of_registers_is_not_misaligned(emulator, launched, tmp_path):
+    """The checker watches a build with -G, which keeps the arrays in memory, one after the other."""
+    (tmp_path / "mine.cu").write_text(f"""
+        __device__ void fill(float* to, const float* from) {{ *(float4*)to = *(const float4*)from; }}
+        __global__ void product(const float* A, const float* B, float* C, int N, int K) {{
+            float sum[1] = {{}}, a[4];
+            for (int k = 0; k < K; k++) {{
+                fill(a, A + blockIdx.y * K + k / 4 * 4);
+                sum[0] += a[k % 4] * B[k * N + blockIdx.x];
+            }}
+            C[blockIdx.y * N + blockIdx.x] = sum[0];
+        }}
+        {RUN} {{ product<<<dim3(N, M), 1>>>(A, B, C, N, K); }}""")
+    scope = scope_of([], ["alignment"], [Problem(4, 4, 8)])
+    assert check(emulator, launched(tmp_path / "mine.cu"), RunSettings(seed=1), scope).status == "pass"
+
+
 def test_main_never_runs(emulator, launched, program, tmp_path):
     text = f'{RUN} {{ {LAUNCH}(A, B, C, M, N, K); }}\nint main() {{ system("touch {tmp_path}/ran"); }}'
     assert benchmark(emulator, launched(program(text)), PROBLEM, UNTIMED).status == "pass"

@@ -59,10 +59,11 @@ inline char* pointer(int space, uint64_t address) {
     return space == SHARED ? in_shared(address) : reinterpret_cast<char*>(address);
 }
 
-// Tells the observer of an access, which must be aligned to its size.
+// Tells the observer of an access, which must be aligned to its size. A thread's own array need not be: -G keeps in
+// memory what an optimised build keeps in registers.
 inline void touch(const Instruction& in, const void* address, size_t bytes, AccessKind kind, bool is_volatile = false) {
     observer::accessed({address, bytes, kind, &in, true, is_volatile});
-    if (uintptr_t(address) & (bytes - 1)) fail_misaligned(kind == READ ? "load" : "store");
+    if (uintptr_t(address) & (bytes - 1) && !is_on_a_stack(address)) fail_misaligned(kind == READ ? "load" : "store");
 }
 
 template <class To, class From>
