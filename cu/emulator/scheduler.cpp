@@ -52,7 +52,7 @@ std::vector<Warp> warps;
 Barrier block_barriers[MOST_CLUSTER_BLOCKS], cluster_barrier;
 Fiber scheduler;
 Thread* running;
-uint3 cluster_blocks[MOST_CLUSTER_BLOCKS];
+uint3 block_indices[MOST_CLUSTER_BLOCKS];
 char* stacks;
 int laps;  // that the running warp has made in this round
 bool warp_has_met, progressed, polled, polled_memory, failed, reverses_blocks;
@@ -127,12 +127,12 @@ void hand_over(Fiber& own, Thread* next) {
     while (next && next->done) next = after(next);
     if (next == running) return;
     running = next;
-    if (next) threadIdx = next->index, blockIdx = cluster_blocks[next->rank];
+    if (next) threadIdx = next->index, blockIdx = block_indices[next->rank];
     own.switch_to(next ? next->fiber : scheduler);
 }
 
 void run_cluster(uint64_t first) {
-    for (unsigned rank = 0; rank < job->cluster_blocks(); rank++) cluster_blocks[rank] = block_index(first + rank);
+    for (unsigned rank = 0; rank < job->cluster_blocks(); rank++) block_indices[rank] = block_index(first + rank);
     for (int idle_rounds = 0; cluster_barrier.live;) {
         progressed = polled = polled_memory = false;
         hand_over(scheduler, threads.data());
@@ -140,7 +140,7 @@ void run_cluster(uint64_t first) {
         idle_rounds = progressed ? 0 : idle_rounds + 1;
         if (idle_rounds > (polled ? MOST_POLLING_ROUNDS : 0)) {
             snprintf(failure, sizeof failure, "deadlock: %d threads of block (%u, %u, %u) wait for what never comes",
-                     cluster_barrier.live, cluster_blocks[0].x, cluster_blocks[0].y, cluster_blocks[0].z);
+                     cluster_barrier.live, block_indices[0].x, block_indices[0].y, block_indices[0].z);
             if (polled_memory && uint64_t(gridDim.x) * gridDim.y * gridDim.z > job->cluster_blocks()) {
                 failure_kind = GAVE_UP;
                 snprintf(failure, sizeof failure, "a block waits for another, and blocks run one at a time here");

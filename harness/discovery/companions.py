@@ -12,8 +12,8 @@ from harness.system.files import read_text
 from harness.toolchain.cpp_text import WORD, declarations, without_directives
 from harness.toolchain.sources import as_companion
 
-SOURCE_SUFFIXES = (".cu", ".cpp", ".cc")
-MOST_NEIGHBOURS = 200  # files that are read in search of a definition
+_UNIT_SUFFIXES = (".cu", ".cpp", ".cc")
+_MOST_SOURCES = 200  # files that are read in search of a definition
 
 
 def _undefined(program: Program, launcher: Signature) -> set[str]:
@@ -28,8 +28,8 @@ def _undefined(program: Program, launcher: Signature) -> set[str]:
 def _definers(program: Program, names: set[str]) -> Iterator[tuple[str, Path]]:
     """Among the sources that lie beside the file, or beside one of its headers."""
     folders = dict.fromkeys(path.parent for path in program.texts)
-    sources = [path for folder in folders for path in sorted(folder.iterdir()) if path.suffix in SOURCE_SUFFIXES]
-    for path in sources[:MOST_NEIGHBOURS]:
+    sources = [path for folder in folders for path in sorted(folder.iterdir()) if path.suffix in _UNIT_SUFFIXES]
+    for path in sources[:_MOST_SOURCES]:
         with suppress(BadInput, OSError):
             if names & set(WORD.findall(text := read_text(path))):
                 defined = {function.plain_name for function in signatures(without_directives(text))}

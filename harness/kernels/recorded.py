@@ -174,9 +174,7 @@ class Recorded(Planner):
     parameters: tuple[str, ...] = field(repr=False)
     options: CompilerOptions = field(repr=False)
     is_overloaded: bool = field(repr=False)
-    companions: tuple[tuple[Path, str], ...] = field(
-        default=(), repr=False
-    )  # other sources, with what it needs of each
+    companions: tuple[tuple[Path, str], ...] = field(repr=False)  # other sources, with what it needs of each
 
     def origin(self) -> Origin:
         others = "".join(f", with {path.name}" for path, _ in self.companions)

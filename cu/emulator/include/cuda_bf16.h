@@ -1,5 +1,6 @@
 // bfloat16 in software: storage, and conversions that round to nearest even.
 #pragma once
+#include "../builtins/arithmetic.h"
 #include "../builtins/memory.h"
 
 struct __nv_bfloat16 {

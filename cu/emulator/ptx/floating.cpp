@@ -1,4 +1,6 @@
 // Floating-point arithmetic and conversions. Approximate instructions give the rounded true value here.
+#include <cuda_bf16.h>
+
 #include "formats.h"
 
 namespace emulator::ptx {
@@ -77,14 +79,6 @@ double computed_down(int operation, double a, double b, double c, int flags) {
     return operation == FMA ? -computed(FMA, -a, b, -c, flags) : computed(operation, a, b, c, flags);
 }
 
-// A card has one NaN for results in FP32.
-uint64_t result_bits(float value) { return value == value ? as<uint64_t>(value) : 0x7fffffff; }
-uint64_t result_bits(double value) { return as<uint64_t>(value); }
-
-uint16_t nearest_bfloat16(uint32_t bits) {
-    return isnan(as<float>(bits)) ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
-}
-
 // A kernel's inner loop is mostly these, so all that follow one another run here. Returns the first that does not.
 ALSO_FOR("fma") const Instruction* multiply_and_add(const Instruction* in, uint64_t* slots) {
     for (const auto own = in->run; in->run == own && slots[in->guard] == in->when; in++) {
@@ -148,7 +142,7 @@ HANDLER(floating_to_floating) {
         return;
     }
     if (!OPTION(1) && OPTION(3) == F32 && OPTION(2) <= BF16 && OPTION(0) == NEAREST_EVEN) {
-        R(0) = OPTION(2) == F16 ? float_to_half(as<float>(R(1))) : nearest_bfloat16(R(1));
+        R(0) = OPTION(2) == F16 ? float_to_half(as<float>(R(1))) : __float2bfloat16(as<float>(R(1))).bits;
         return;
     }
     const double value = input(OPTION(3), R(1), OPTION(3) == F32 ? OPTION(1) : 0);

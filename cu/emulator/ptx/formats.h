@@ -10,7 +10,10 @@ namespace emulator::ptx {
 enum Format { F16, BF16, TF32, F32, F64 };
 enum Rounding { NEAREST_EVEN, TOWARDS_ZERO, DOWN, UP, NEAREST_AWAY };
 
+// A card has one NaN for results in FP32.
 constexpr uint32_t FLOAT_NAN = 0x7fffffff;
+inline uint64_t result_bits(float value) { return value == value ? as<uint64_t>(value) : FLOAT_NAN; }
+inline uint64_t result_bits(double value) { return as<uint64_t>(value); }
 
 constexpr int bytes_of(int format) { return format <= BF16 ? 2 : format == F64 ? 8 : 4; }
 

@@ -75,10 +75,8 @@ struct Fragment {
             each([=](uint64_t& bits, int at) {
                 bits = float_to_half(from[at]) | uint32_t(float_to_half(from[at + 1])) << 16;
             });
-        else if (format == F32)
-            each([=](uint64_t& bits, int at) { bits = from[at] == from[at] ? as<uint32_t>(from[at]) : FLOAT_NAN; });
-        else
-            each([=](uint64_t& bits, int at) { bits = as<uint64_t>(from[at]); });
+        else  // FP32 or FP64, as T is
+            each([=](uint64_t& bits, int at) { bits = result_bits(from[at]); });
     }
 };
 
