@@ -131,6 +131,9 @@ SUITES = (
         "emulator",
     ),
     Suite("checks", "emulator", "How long a check takes", "python -m results.measure_checks", "emulator"),
+    Suite(
+        "batch", "batch", "How a class's time grows with files and cores", "python -m results.measure_batch", "emulator"
+    ),
     Suite("mutants", "all-mutants", "Every mutant", "ladder mutate --seed 1 --backend emulator", "emulator"),
     Suite(
         "portable",
