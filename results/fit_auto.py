@@ -39,7 +39,7 @@ CUDA_CORES = 1.8e5
 
 
 def first_guess(candidate: Any) -> Any:
-    area = candidate.tile[0] * candidate.tile[1]
+    area = candidate.tile[0] * candidate.tile[1] / candidate.cluster  # for one block
     turn = area * candidate.depth / RATES.get(candidate.kernel, CUDA_CORES)
     setup, idle = 0.8 / candidate.together, 0.1 if candidate.together == 1 else 0.7 * candidate.together
     return Cost(1.5, setup, area / 8000, turn, idle, 0.2, area / 16000, 0.03, 1.1, 1.1, 2.0, 2.0, 1.5)
@@ -129,7 +129,7 @@ def as_text(contents: dict[str, Any]) -> str:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--shapes", type=int, default=500, help="how many to draw")
+    parser.add_argument("--shapes", type=int, default=700, help="how many to draw")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument(
         "--timings", type=Path, help="keep the timings here; if the file exists, fit to it, with no GPU"

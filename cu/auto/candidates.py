@@ -27,6 +27,11 @@ class Candidate(NamedTuple):
         macros = (f"{name}={value}" for name, value in self.macros.items())
         return " ".join([self.kernel, "x".join(map(str, self.tile)), *macros])
 
+    @property
+    def cluster(self) -> int:
+        """Blocks that share a tile."""
+        return self.macros.get("CLUSTER", 1)
+
     def tiles(self, problem: Problem) -> int:
         return problem.batch * ceil_div(problem.m, self.tile[0]) * ceil_div(problem.n, self.tile[1])
 
@@ -34,14 +39,21 @@ class Candidate(NamedTuple):
         """For `one_pass`, stretches of stream-K, or 0 for none. For the others, numbers of slices of K."""
         tiles, turns = self.tiles(problem), ceil_div(problem.k, self.depth)
         if self.kernel == "one_pass":
-            if not (left := tiles % device.processors):
+            at_once = device.processors // self.cluster
+            if not (left := tiles % at_once):
                 return {0}
-            evenly, in_slices = ceil_div(left * turns, device.processors), ceil_div(turns, device.processors // left)
+            evenly, in_slices = ceil_div(left * turns, at_once), ceil_div(turns, at_once // left)
             return {0, *(stretch for stretch in (evenly, in_slices) if stretch < turns)}
         if self.kernel not in ("thin", "direct", "tiled") or problem.batch * problem.m * problem.n > MOST_SLICED:
             return {1}
         rounds = (1, 2, self.together, *((2 * self.together,) if self.kernel == "tiled" else ()))
-        return {1, *(max(1, min(each * device.processors // tiles, problem.k // self.depth)) for each in rounds)}
+        return {
+            1,
+            *(
+                max(1, min(each * device.processors // (tiles * self.cluster), problem.k // self.depth))
+                for each in rounds
+            ),
+        }
 
 
 def _thin(problem: Problem) -> Iterator[Candidate]:
@@ -59,22 +71,31 @@ def _thin(problem: Problem) -> Iterator[Candidate]:
         yield Candidate("thin", macros, tile, depth, 1024 // threads, tensor_cores=False)
 
 
-def _direct() -> Iterator[Candidate]:
-    for rows, cols, warps, together in (
-        (16, 16, 16, 1),
-        (16, 16, 4, 4),
-        (16, 32, 16, 1),
-        (16, 32, 8, 2),
-        (16, 32, 4, 4),
-        (16, 32, 2, 8),
-        (32, 16, 16, 1),
-        (32, 32, 8, 1),
-        (32, 32, 4, 3),
-        (32, 64, 8, 1),
-        (64, 32, 8, 1),
+def _direct(device: Device) -> Iterator[Candidate]:
+    for rows, cols, warps, together, cluster in (
+        (16, 16, 16, 1, 1),
+        (16, 16, 4, 4, 1),
+        (16, 32, 16, 1, 1),
+        (16, 32, 8, 2, 1),
+        (16, 32, 4, 4, 1),
+        (16, 32, 2, 8, 1),
+        (32, 16, 16, 1, 1),
+        (32, 32, 8, 1, 1),
+        (32, 32, 4, 3, 1),
+        (32, 32, 2, 6, 1),
+        (32, 32, 1, 12, 1),
+        (32, 64, 4, 2, 1),
+        (32, 64, 2, 4, 1),
+        (64, 32, 8, 1, 1),
+        (16, 16, 8, 2, 8),
+        (16, 16, 4, 4, 8),
+        (32, 32, 4, 3, 2),
     ):
         macros = {"BM": rows, "BN": cols, "WARPS": warps, "MIN_BLOCKS": together}
-        yield Candidate("direct", macros, (rows, cols), 16 * warps, together)
+        if cluster == 1:
+            yield Candidate("direct", macros, (rows, cols), 16 * warps, together)
+        elif device.supports("sm_90"):
+            yield Candidate("direct", macros | {"CLUSTER": cluster}, (rows, cols), 16 * warps * cluster, together)
 
 
 def _tiled() -> Iterator[Candidate]:
@@ -99,6 +120,9 @@ def _one_pass(problem: Problem) -> Iterator[Candidate]:
         for is_packed in (0, 1) if problem.batch == 1 else (0,):
             macros = {"SMALL": small, "LARGE_IS_A": int(large_is_a), "SMALL_IS_PACKED": is_packed}
             yield Candidate("one_pass", macros, (128, small) if large_is_a else (small, 128), 64)
+    if min(problem.m, problem.n) > 64 and max(problem.m, problem.n) > 128:
+        macros = {"SMALL": 128, "LARGE_IS_A": int(large_is_a), "SMALL_IS_PACKED": 0, "CLUSTER": 2}
+        yield Candidate("one_pass", macros, (256, 128) if large_is_a else (128, 256), 64)
 
 
 def _rungs(problem: Problem, device: Device) -> Iterator[Candidate]:
@@ -116,13 +140,15 @@ def candidates(problem: Problem, device: Device) -> Iterator[Candidate]:
         yield from _thin(problem)
     if problem.k <= SHALLOW_K:
         yield Candidate("shallow", {}, (32, 128), 4, 5, tensor_cores=False)
-        yield Candidate("shallow", {"BM": 64}, (64, 128), 4, 3, tensor_cores=False)
+        yield Candidate("shallow", {"BN": 64, "BK": 32}, (32, 64), 4, 3, tensor_cores=False)
+        yield Candidate("shallow", {"BM": 16, "BN": 64, "BK": 64}, (16, 64), 4, 3, tensor_cores=False)
+        yield Candidate("shallow", {"BM": 64, "BN": 64}, (64, 64), 4, 5, tensor_cores=False)
     if problem.batch > 1 and max(problem.m, problem.n) <= TINY and problem.k <= SHALLOW_K:
         yield Candidate("tiny", {}, (4, 1), 4, 1024, tensor_cores=False)
     yield from _tiled()
     if device.supports("sm_80") and problem.batch == 1:
         yield from _rungs(problem, device)
     if device.supports("sm_80") and max(problem.a.leading, problem.b.leading) < LONGEST_STRIDE:
-        yield from _direct()
+        yield from _direct(device)
     if device.supports("sm_90a"):
         yield from _one_pass(problem)

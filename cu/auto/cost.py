@@ -87,13 +87,18 @@ def works(problem: Problem, device: Device) -> Iterator[tuple[Any, int, Work]]:
         for cut in sorted(candidate.cuts(problem, device)):
             turns: float
             if candidate.kernel != "one_pass":
-                blocks, turns, parts = ceil_div(tiles * cut, sms), ceil_div(steps, cut), c * cut if cut > 1 else 0
+                blocks, turns, parts = (
+                    ceil_div(tiles * candidate.cluster * cut, sms),
+                    ceil_div(steps, cut),
+                    c * cut if cut > 1 else 0,
+                )
             elif cut:
-                pieces = ceil_div(tiles % sms * steps, cut) + (tiles % sms if steps % cut else 0)
-                blocks = tiles // sms + (2 if steps % cut and tiles % sms > 1 else 1)
-                turns, parts = (tiles // sms * steps + cut) / blocks, c * pieces / tiles
+                rounds, left = divmod(tiles, sms // candidate.cluster)
+                pieces = ceil_div(left * steps, cut) + (left if steps % cut else 0)
+                blocks = rounds + (2 if steps % cut and left > 1 else 1)
+                turns, parts = (rounds * steps + cut) / blocks, c * pieces / tiles
             else:
-                blocks, turns, parts = ceil_div(tiles, sms), steps, 0
+                blocks, turns, parts = ceil_div(tiles, sms // candidate.cluster), steps, 0
             waits = ceil_div(blocks, candidate.together) / max(blocks, 1)
             turns *= arithmetic[candidate.tensor_cores]
             yield (

@@ -1,12 +1,15 @@
 // A one-pass product for skinny and small shapes, where an operand is used too few times to be worth packing.
 //
 // Each warp reads its operands straight into registers, and splits them there into a high and a low TF32. The warps of
-// a block share K instead of C, which fills the card even when C is small.
+// a block share K instead of C, which fills the card even when C is small. On sm_90 the blocks of a cluster may
+// share it too, which spares a second pass.
 //
 // ladder: needs sm_80
 #include "../include/ptx/mma.cuh"
+#include "cluster.cuh"
 #include "in_registers.cuh"
 #include "panel.cuh"
+#include "product.cuh"
 
 #ifndef BM
 #define BM 32  // rows of C a block: 16, 32 or 64
@@ -21,7 +24,8 @@
 #define MIN_BLOCKS 1
 #endif
 
-constexpr int THREADS = WARPS * WARP;
+constexpr int THREADS = WARPS * WARP, SHARES = CLUSTER * WARPS;
+constexpr int OWN_ROWS = BM / CLUSTER, OWN = OWN_ROWS * BN;  // the part of the tile that a block adds up
 
 using ReaderA = PanelReader<BM, A_IS_ALONG_K>;
 using ReaderB = PanelReader<BN, B_IS_ALONG_K>;
@@ -59,11 +63,35 @@ __device__ __forceinline__ void multiply(float (&sums)[TM][TN], const Halves<TM>
         }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) direct(Product product) {
-    const Place corner = product.select_tile<BM, BN>();
+// Where an element of a block's part lies among one share's sums. The XOR keeps two lanes' rows in different banks.
+__device__ __forceinline__ int staged(unsigned row, unsigned col) {
+    return row * BN + (col ^ row / ReaderA::RUN % 2 * 4);
+}
+
+// Adds up the shares in a fixed order, and stores this block's rows. Lanes take neighbouring elements, so the stores
+// coalesce however C is aligned.
+__device__ __forceinline__ void add_up(const float* shares, const Epilogue& c, Place corner) {
+    constexpr int COUNT = ceil_div(OWN, THREADS), AT_ONCE = COUNT < 8 ? COUNT : 8;
+#pragma unroll 1
+    for (unsigned first = threadIdx.x; first < OWN; first += AT_ONCE * THREADS) {
+        float totals[AT_ONCE] = {};
+#pragma unroll
+        for (int e = 0; e < AT_ONCE * SHARES; e++) {
+            const unsigned element = first + e % AT_ONCE * THREADS;
+            totals[e % AT_ONCE] += shares[e / AT_ONCE * OWN + staged(element / BN, element % BN)];
+        }
+        put_each<AT_ONCE>(c, [&](int i) {
+            const unsigned element = first + i * THREADS;
+            return Element{{corner.row + int(element / BN), corner.col + int(element % BN)}, totals[i]};
+        });
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) CLUSTER_DIMS direct(Product product) {
+    const Place corner = product.select_tile<BM, BN, CLUSTER>();
     const Strided a = product.a, b = product.b;
-    const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
-    const Turns<STEP, WARPS> turns(warp);
+    const int rank = cluster_rank(), share = rank * WARPS + threadIdx.x / WARP, lane = threadIdx.x % WARP;
+    const Turns<STEP, SHARES> turns(share);
 
     ReaderA a_reader(a, corner.row, turns.first);
     ReaderB b_reader(b, corner.col, turns.first);
@@ -72,6 +100,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) direct(Product
     const auto read = [&](int k_left) {
         if (k_left > 0) a_reader.read(a_panel, k_left, turns.step), b_reader.read(b_panel, k_left, turns.step);
     };
+    if constexpr (CLUSTER > 1) sync_cluster();  // every block has started
     wait_for_earlier_kernels();
     read(a.cols - turns.first);
 
@@ -85,11 +114,26 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) direct(Product
         read(k_left - turns.step);
         multiply(sums, a_halves, b_halves);
     }
-    extern __shared__ float4 quads[];
-    finish_block(sums, splitter, turns, a, b, product.c, quads, [&](int i, int j) {
-        const int col = ReaderB::line(lane % 4 * 2 + j / RUN % 2, j / RUN / 2 * RUN + j % RUN);
-        return Place{corner.row + ReaderA::line(lane / 4, i), corner.col + col};
-    });
+    const auto in_tile = [&](int i, int j) {  // four neighbours in j are neighbours in C
+        return Place{ReaderA::line(lane / 4, i),
+                     ReaderB::line(lane % 4 * 2 + j / RUN % 2, j / RUN / 2 * RUN + j % RUN)};
+    };
+    repair(sums, splitter, turns, a, b,
+           [&](int i, int j) { return Place{corner.row + in_tile(i, j).row, corner.col + in_tile(i, j).col}; });
+
+    extern __shared__ __align__(16) float shares[];
+#pragma unroll
+    for (int e = 0; e < TM * TN; e += 4) {
+        const Place place = in_tile(e / TN, e % TN);
+        const float* four = &sums[e / TN][e % TN];
+        float* to = shares + share * OWN + staged(unsigned(place.row) % OWN_ROWS, place.col);
+        if constexpr (CLUSTER > 1)
+            store_in_cluster(to, unsigned(place.row) / OWN_ROWS, {four[0], four[1], four[2], four[3]});
+        else
+            quad_at(to) = {four[0], four[1], four[2], four[3]};
+    }
+    sync_blocks();
+    add_up(shares, product.c, {corner.row + rank * OWN_ROWS, corner.col});
 }
 
-LAUNCH(direct, Launch().block(THREADS).tile(BM, BN).shared(sizeof(float) * BM * BN * WARPS));
+LAUNCH(direct, Launch().block(THREADS).tile(BM, BN).shared(sizeof(float) * OWN * SHARES).cluster(CLUSTER));

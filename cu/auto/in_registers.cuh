@@ -1,11 +1,9 @@
-// For `direct`: FP32 as a high and a low TF32, which have FP32's range and so need no scale, and
-// the end of a block whose warps have shared K.
+// For `direct`: FP32 as a high and a low TF32, which have FP32's range and so need no scale.
 #pragma once
 #include <float.h>
 
 #include "../include/patch.cuh"
 #include "../include/ptx/pin.cuh"
-#include "product.cuh"
 
 struct Splitter {
     static constexpr float SMALLEST_WHOLE = 0x1p-100f;  // under this, a low half may be subnormal and lose bits
@@ -23,7 +21,7 @@ struct Splitter {
     __device__ bool kept_every_bit() const { return smallest >= nonzero_rank(SMALLEST_WHOLE); }
 };
 
-// The part of K that falls to one of a block's SHARES: warps and slices take turns, so that the steps in flight
+// The part of K that falls to one of a tile's SHARES: warps and slices take turns, so that the steps in flight
 // together are neighbours in memory.
 template <int DEPTH, int SHARES>
 struct Turns {
@@ -32,48 +30,26 @@ struct Turns {
         : first((blockIdx.y * SHARES + share) * DEPTH), step(gridDim.y * SHARES * DEPTH) {}
 };
 
-// Adds up the shares' sums in a fixed order, through `quads`, and stores them. `place_of(i, j)` is where sums[i][j]
-// belongs; four neighbours in j are neighbours in C. A block that met a value which the split cannot hold first
-// computes its sums again in plain FP32.
+// A warp that met a value which the split cannot hold computes its sums again in plain FP32. `place_of(i, j)` is where
+// sums[i][j] belongs.
 template <int DEPTH, int SHARES, int TM, int TN, class PlaceOf>
-__device__ __forceinline__ void finish_block(float (&sums)[TM][TN], const Splitter& splitter,
-                                             Turns<DEPTH, SHARES> turns, const Strided& a, const Strided& b,
-                                             const Epilogue& c, float4* quads, PlaceOf place_of) {
+__device__ __forceinline__ void repair(float (&sums)[TM][TN], const Splitter& splitter, Turns<DEPTH, SHARES> turns,
+                                       const Strided& a, const Strided& b, PlaceOf place_of) {
     bool trusted = splitter.kept_every_bit();
 #pragma unroll
     for (int e = 0; e < TM * TN; e++) trusted &= fabsf(sums[e / TN][e % TN]) <= FLT_MAX;
-    if (!__syncthreads_and(trusted)) {
+    if (__all_sync(~0u, trusted)) return;
 #pragma unroll
-        for (int e = 0; e < TM * TN; e++) sums[e / TN][e % TN] = 0;
-        for (int k0 = turns.first; k0 < a.cols; k0 += turns.step)
+    for (int e = 0; e < TM * TN; e++) sums[e / TN][e % TN] = 0;
+    for (int k0 = turns.first; k0 < a.cols; k0 += turns.step)
 #pragma unroll 1
-            for (int k = k0; k < min(k0 + DEPTH, a.cols); k++) {
-                float a_values[TM], b_values[TN];
+        for (int k = k0; k < min(k0 + DEPTH, a.cols); k++) {
+            float a_values[TM], b_values[TN];
 #pragma unroll
-                for (int i = 0; i < TM; i++) a_values[i] = a.at(place_of(i, 0).row, k);
+            for (int i = 0; i < TM; i++) a_values[i] = a.at(place_of(i, 0).row, k);
 #pragma unroll
-                for (int j = 0; j < TN; j++) b_values[j] = b.at(place_of(0, j).col, k);
+            for (int j = 0; j < TN; j++) b_values[j] = b.at(place_of(0, j).col, k);
 #pragma unroll
-                for (int e = 0; e < TM * TN; e++) sums[e / TN][e % TN] += a_values[e / TN] * b_values[e % TN];
-            }
-    }
-
-    constexpr int QUADS = TM * TN / 4;
-    const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
-#pragma unroll
-    for (int q = 0; q < QUADS; q++) {
-        const float* quad = &sums[4 * q / TN][4 * q % TN];
-        quads[(warp * QUADS + q) * WARP + lane] = {quad[0], quad[1], quad[2], quad[3]};
-    }
-    __syncthreads();
-    for (int q = warp; q < QUADS; q += SHARES) {
-        float total[4] = {};
-#pragma unroll
-        for (int share = 0; share < SHARES; share++) {
-            const float4 quad = quads[(share * QUADS + q) * WARP + lane];
-            total[0] += quad.x, total[1] += quad.y, total[2] += quad.z, total[3] += quad.w;
+            for (int e = 0; e < TM * TN; e++) sums[e / TN][e % TN] += a_values[e / TN] * b_values[e % TN];
         }
-        const Place place = place_of(4 * q / TN, 4 * q % TN);
-        c.put_quad(place.row, place.col, total);
-    }
 }

@@ -1,8 +1,9 @@
 // The split product of `split_fp16_wgmma` with no pack pass: each operand is read as FP32, and split on the SM.
 //
 // Producers copy raw tiles into a ring. A consumer warp splits its 16 lines of the large operand into registers, and
-// wgmma takes them from there. The small operand has to be in shared memory: the producers
-// split it where it has landed. If many tiles share it, it comes packed instead, and they only copy.
+// wgmma takes them from there. The small operand has to be in shared memory: the producers split it where it has
+// landed. In a cluster, two blocks split half of it each, and swap. If many tiles share it, it comes packed instead,
+// and the producers only copy.
 //
 // ladder: needs sm_90a
 #include "../include/group_barrier.cuh"
@@ -11,6 +12,7 @@
 #include "../include/ring.cuh"
 #include "../split/halves.cuh"
 #include "../split/sums.cuh"
+#include "cluster.cuh"
 #include "raw_tile.cuh"
 #include "staged_strip.cuh"
 #include "stream_k.cuh"
@@ -24,12 +26,14 @@
 #ifndef SMALL_IS_PACKED
 #define SMALL_IS_PACKED 0
 #endif
+static_assert(CLUSTER == 1 || (CLUSTER == 2 && SMALL == 128 && !SMALL_IS_PACKED), "a granule for each block to split");
 
 constexpr int CONSUMERS = 2, LARGE = CONSUMERS * GRANULE, STRIPS = SMALL / GRANULE, GROUP_WARPS = WARPGROUP / WARP;
-constexpr int THREADS = (CONSUMERS + 1) * WARPGROUP, BM = LARGE_IS_A ? LARGE : SMALL, BN = LARGE_IS_A ? SMALL : LARGE;
+constexpr int THREADS = (CONSUMERS + 1) * WARPGROUP, OWN_STRIPS = STRIPS / CLUSTER;
+constexpr int BM = LARGE_IS_A ? CLUSTER * LARGE : SMALL, BN = LARGE_IS_A ? SMALL : CLUSTER * LARGE;
 constexpr bool LARGE_ALONG_K = LARGE_IS_A ? A_IS_ALONG_K : B_IS_ALONG_K,
                SMALL_ALONG_K = LARGE_IS_A ? B_IS_ALONG_K : A_IS_ALONG_K;
-constexpr int STRIPE = 12;  // rows of tiles that are walked together
+constexpr int STRIPE = LARGE_IS_A ? 12 / CLUSTER : 12;  // rows of tiles that are walked together
 
 struct ForPairs {
     __device__ static unsigned of(unsigned row, unsigned) { return row / 2 % 4 * 8; }
@@ -43,11 +47,15 @@ using SmallTile = RawTile<GRANULE, SMALL_ALONG_K, ForPatches>;
 constexpr int STAGE_BYTES = STRIPS * GRANULE_BYTES + LargeTile::BYTES, STAGES = 192 * 1024 / STAGE_BYTES;
 using Stages = Ring<STAGES, STAGE_BYTES>;  // a stage is `full` once its raw tiles have landed
 
+struct alignas(16) SentScale : Scale {
+    uint32_t padding[3];  // to the shortest bulk copy
+};
+
 // The rest of shared memory.
 struct Shared {
     float staging[CONSUMERS * GROUP_WARPS][STRIP_BYTES / sizeof(float)];
     uint64_t halves_ready[STAGES], extremes_known;  // mbarriers
-    Scale scales[STAGES][STRIPS];
+    SentScale scales[STAGES][STRIPS];
     Extremes extremes[2][GROUP_WARPS];
     char ring[Stages::BYTES];
 
@@ -73,7 +81,7 @@ struct SmallSplitter {
         const unsigned own = SmallTile::offset_of(Share::line(), Share::chunk() * 8);
         ring.wait_until_full();
 #pragma unroll 1
-        for (int s = 0; s < STRIPS; s++) {
+        for (int s = cluster_rank(); s < cluster_rank() + OWN_STRIPS; s++) {
             char* granule = shared.stage(ring) + s * GRANULE_BYTES;
             Share share;
 #pragma unroll
@@ -86,25 +94,41 @@ struct SmallSplitter {
                 }
             // Past the barrier, every warp has read the raw tile that the halves overwrite.
             const Scale scale = share.pack(granule, shared.extremes[barrier.parity], [&] { barrier.sync(); });
-            if (threadIdx.x % WARPGROUP == 0) shared.scales[ring.index][s] = scale;
+            if (threadIdx.x % WARPGROUP == 0) shared.scales[ring.index][s] = {scale};
         }
         fence_for_products();
-        warp_arrives(shared.ready(ring));
+        if constexpr (CLUSTER > 1)
+            swap_halves(shared);
+        else
+            warp_arrives(shared.ready(ring));
         ring.advance();
+    }
+
+    // Each warp sends the other block its part of the granule, and expects as much back. The first adds the scale.
+    __device__ __forceinline__ void swap_halves(Shared& shared) const {
+        constexpr int PART = GRANULE_BYTES / GROUP_WARPS;
+        __syncwarp();
+        if (threadIdx.x % WARP != 0) return;
+        const int warp = threadIdx.x % WARPGROUP / WARP, other = 1 - cluster_rank();
+        const uint32_t ready = shared.ready(ring), scale = shared_address(&shared.scales[ring.index][cluster_rank()]);
+        bulk_copy_in_cluster(ring.stage() + cluster_rank() * GRANULE_BYTES + warp * PART, other, PART, ready);
+        if (warp == 0) bulk_copy_in_cluster(scale, other, sizeof(SentScale), ready);
+        barrier_expect(ready, PART + (warp == 0 ? sizeof(SentScale) : 0));
     }
 };
 
 __device__ __forceinline__ void produce(Shared& shared, Stages ring, const Product& batch, const Packed& packed,
                                         const Schedule& schedule) {
-    constexpr int SMALL_COPIERS = WARPGROUP / STRIPS;  // threads a granule
-    const int strip = threadIdx.x % WARPGROUP / SMALL_COPIERS;
+    constexpr int SMALL_COPIERS = WARPGROUP / OWN_STRIPS;  // threads a granule
+    const int strip = cluster_rank() + threadIdx.x % WARPGROUP / SMALL_COPIERS;
     SmallSplitter splitter{ring, {shared_address(&shared.extremes_known)}};
     int unsplit = 0;  // stages
-    schedule.for_each_piece([&](Piece piece) {
+    schedule.for_each_piece<CLUSTER>([&](Piece piece) {
         Product product = batch;
         const Place corner = select_tile(product, piece.tile);
         const int small_line = (LARGE_IS_A ? corner.col : corner.row) + strip * GRANULE, k = piece.first_step * GRANULE;
-        LargeTile::Copier<WARPGROUP> large(LARGE_IS_A ? product.a : product.b, LARGE_IS_A ? corner.row : corner.col, k);
+        const int large_line = (LARGE_IS_A ? corner.row : corner.col) + cluster_rank() * LARGE;
+        LargeTile::Copier<WARPGROUP> large(LARGE_IS_A ? product.a : product.b, large_line, k);
         SmallTile::Copier<SMALL_COPIERS> small(LARGE_IS_A ? product.b : product.a, small_line, k);
         const char* granule = packed.granule(small_line / GRANULE, piece.first_step);
         for (int step = 0; step < piece.steps; step++, granule += GRANULE_BYTES, ring.advance()) {
@@ -211,18 +235,22 @@ __device__ __forceinline__ void consume(Shared& shared, Stages& ring, const Prod
         for (int s = 0; s < STRIPS && !SMALL_IS_PACKED; s++) of_small[s] = shared.scales[ring.index][s];
         sums.begin_step(step, large.scale, of_small);
         multiply_stage(sums, large, stage);
-        warp_arrives(ring.empty());
+        if constexpr (CLUSTER > 1) {
+            __syncwarp();
+            if (threadIdx.x % WARP < CLUSTER) barrier_arrive(ring.empty(), threadIdx.x % WARP);
+        } else {
+            warp_arrives(ring.empty());
+        }
     }
     sums.take_cross();
 
-    const int warp = threadIdx.x / WARP;
+    const int warp = threadIdx.x / WARP, line = cluster_rank() * LARGE + warp * STRIP_ROWS;
     const StagedStrip<LARGE_IS_A> strip{shared.staging[warp]};
     const bool is_whole = piece.slot == Piece::WHOLE;
     product.a.cols = product.b.cols = min(product.a.cols, (piece.first_step + piece.steps) * GRANULE);
 #pragma unroll
     for (int s = 0; s < STRIPS; s++) {
-        const Place in_tile =
-            LARGE_IS_A ? Place{warp * STRIP_ROWS, s * GRANULE} : Place{s * GRANULE, warp * STRIP_ROWS};
+        const Place in_tile = LARGE_IS_A ? Place{line, s * GRANULE} : Place{s * GRANULE, line};
         const Place in_c = {corner.row + in_tile.row, corner.col + in_tile.col};
         if (in_c.row >= product.c.rows || in_c.col >= product.c.cols) continue;
         if (!strip.take(sums.totals + s * STRIP_SUMS, sums.guards[s]))
@@ -231,16 +259,16 @@ __device__ __forceinline__ void consume(Shared& shared, Stages& ring, const Prod
     }
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 1)
+extern "C" __global__ void __launch_bounds__(THREADS, 1) CLUSTER_DIMS
     one_pass(Product product, Packed packed, Schedule schedule, float* slots) {
     extern __shared__ __align__(16) char memory[];
     Shared& shared = *reinterpret_cast<Shared*>(memory);
     Stages ring(shared.ring);
-    ring.init(WARPGROUP, CONSUMERS * GROUP_WARPS);
+    ring.init(WARPGROUP, CLUSTER * CONSUMERS * GROUP_WARPS);
     if (threadIdx.x < STAGES)
         barrier_init(shared_address(&shared.halves_ready[threadIdx.x]), SMALL_IS_PACKED ? STRIPS : GROUP_WARPS);
     if (threadIdx.x == 0) barrier_init(shared_address(&shared.extremes_known), GROUP_WARPS);
-    __syncthreads();
+    sync_blocks();
     wait_for_earlier_kernels();
 
     constexpr int REGISTERS = SMALL_IS_PACKED ? 232 : STRIPS == 2 ? 216 : 200;  // of a consumer; a block has 3 x 168
@@ -249,16 +277,23 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
         produce(shared, ring, product, packed, schedule);
     } else {
         grow_registers<REGISTERS>();
-        schedule.for_each_piece([&](Piece piece) { consume(shared, ring, product, packed, slots, piece); });
+        schedule.for_each_piece<CLUSTER>([&](Piece piece) { consume(shared, ring, product, packed, slots, piece); });
     }
+    if constexpr (CLUSTER > 1) sync_cluster();  // a block's memory must outlive the other's copies and arrivals
 }
 
-LAUNCH(one_pass, Launch().block(THREADS).tile(BM, BN).shared(sizeof(Shared)));
+LAUNCH(one_pass, Launch().block(THREADS).tile(BM, BN).shared(sizeof(Shared)).cluster(CLUSTER));
 
 // The second pass of stream-K: a thread adds up one quad of a tile that was cut.
 constexpr int SUM_THREADS = 128, SUM_ROWS = SUM_THREADS * 4 / BN;
 
-extern "C" __global__ void __launch_bounds__(SUM_THREADS)
+#ifndef PIECES_AT_ONCE
+#define PIECES_AT_ONCE 8
+#endif
+#ifndef SUM_BLOCKS
+#define SUM_BLOCKS 1
+#endif
+extern "C" __global__ void __launch_bounds__(SUM_THREADS, SUM_BLOCKS)
     sum_pieces(Product product, Schedule schedule, const float* slots) {
     const int cut = blockIdx.x / (BM / SUM_ROWS), first = schedule.first_slot(cut), last = schedule.last_slot(cut);
     const int row = blockIdx.x % (BM / SUM_ROWS) * SUM_ROWS + threadIdx.x / (BN / 4), col = threadIdx.x % (BN / 4) * 4;
@@ -266,10 +301,10 @@ extern "C" __global__ void __launch_bounds__(SUM_THREADS)
     wait_for_earlier_kernels();
     if (corner.row + row >= product.c.rows || corner.col + col >= product.c.cols) return;
     float total[4] = {};
-    for (int slot = first; slot <= last; slot += 8) {
-        float4 quads[8];
+    for (int slot = first; slot <= last; slot += PIECES_AT_ONCE) {
+        float4 quads[PIECES_AT_ONCE];
 #pragma unroll
-        for (int i = 0; i < 8; i++)
+        for (int i = 0; i < PIECES_AT_ONCE; i++)
             quads[i] = slot + i <= last ? quad_at(slots + ((size_t)(slot + i) * BM + row) * BN + col) : float4{};
 #pragma unroll
         for (const float4& quad : quads) total[0] += quad.x, total[1] += quad.y, total[2] += quad.z, total[3] += quad.w;

@@ -36,8 +36,9 @@ def one_pass(macros: Macros, stretch: int, problem: Problem, device: Device, ent
         problem.batch * kernel.tiles(problem.m, problem.n),
         ceil_div(problem.k if problem.alpha else 0, GRANULE),
     )
-    cut = tiles % device.processors if stretch and steps else 0
-    blocks = max(min(tiles - cut, device.processors), ceil_div(cut * steps, stretch) if cut else 0)
+    at_once = device.processors // kernel.cluster_blocks
+    cut = tiles % at_once if stretch and steps else 0
+    clusters = max(min(tiles - cut, at_once), ceil_div(cut * steps, stretch) if cut else 0)
     schedule = (tiles, steps, tiles - cut, stretch)
 
     packed, before = (np.uint64(0), np.uint64(0), 0, 0), Plan()
@@ -45,8 +46,13 @@ def one_pass(macros: Macros, stretch: int, problem: Problem, device: Device, ent
         small = (product[1], problem.n) if macros["LARGE_IS_A"] else (product[0], problem.m)
         packed, before = _packing(*small, steps, entry)
     passes = (
-        Pass(kernel, (blocks,), (product, packed, schedule, Pointer("slots")), starts_early=True),
+        Pass(
+            kernel,
+            (clusters * kernel.cluster_blocks,),
+            (product, packed, schedule, Pointer("slots")),
+            starts_early=True,
+        ),
         Pass(total, (cut * total.tiles(*kernel.tile),), (product, schedule, Pointer("slots")), starts_early=True),
     )
-    slots = cut + blocks if cut else 0
+    slots = cut + clusters if cut else 0
     return Plan((*before.steps, *passes), {**before.scratch, "slots": slots * kernel.tile[0] * kernel.tile[1] * 4})

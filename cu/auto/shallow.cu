@@ -3,10 +3,16 @@
 #include "product.cuh"
 
 #ifndef BM
-#define BM 32  // rows of C a block: 32 or 64
+#define BM 32  // rows of C a block: 16, 32 or 64
+#endif
+#ifndef BN
+#define BN 128  // columns of C a block: 64 or 128
+#endif
+#ifndef BK
+#define BK 16  // along K, a turn
 #endif
 
-constexpr int BN = 128, BK = 16, THREADS = 128;
+constexpr int THREADS = 128;
 constexpr int TM = BM / (THREADS / WARP), TN = BN / WARP;
 
 // One thread's share of a tile, on its way to tile[k][line]. Lanes walk the way in which elements are neighbours.
@@ -31,7 +37,7 @@ struct Share {
     }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS, BM == 32 ? 5 : 3) shallow(Product product) {
+extern "C" __global__ void __launch_bounds__(THREADS, (BM + BN) * BK <= 160 * 16 ? 5 : 3) shallow(Product product) {
     const Place corner = product.select_tile<BM, BN>();
     const Strided a = product.a, b = product.b;
     const Epilogue c = product.c;
@@ -69,8 +75,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, BM == 32 ? 5 : 3) shallow(
 #pragma unroll
         for (int e = 0; e < TM * TN; e++) c.address(row + e / TN, col)[e % TN * WARP] = c.alpha * sums[e / TN][e % TN];
     } else {
-#pragma unroll
-        for (int e = 0; e < TM * TN; e++) c.put(row + e / TN, col + e % TN * WARP, sums[e / TN][e % TN]);
+        put_each<TM * TN>(c, [&](int e) { return Element{{row + e / TN, col + e % TN * WARP}, sums[e / TN][e % TN]}; });
     }
 }
 

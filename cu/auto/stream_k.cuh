@@ -14,15 +14,17 @@ struct Schedule {
     int tiles, steps;  // a tile
     int whole_tiles, stretch;
 
-    template <class Work>
+    // The BLOCKS of a cluster count as one, and get the same pieces.
+    template <int BLOCKS, class Work>
     __device__ __forceinline__ void for_each_piece(Work work) const {
-        unsigned next = blockIdx.x * stretch;
+        const int block = blockIdx.x / BLOCKS;
+        unsigned next = block * stretch;
         const unsigned end = min(next + stretch, unsigned(tiles - whole_tiles) * steps);
-        for (int tile = blockIdx.x; tile < whole_tiles || next < end; tile += gridDim.x) {
+        for (int tile = block; tile < whole_tiles || next < end; tile += gridDim.x / BLOCKS) {
             Piece piece = {tile, 0, steps, Piece::WHOLE};
             if (tile >= whole_tiles) {
                 const int cut = next / steps, first = next % steps;
-                piece = {whole_tiles + cut, first, min(steps - first, int(end - next)), cut + int(blockIdx.x)};
+                piece = {whole_tiles + cut, first, min(steps - first, int(end - next)), cut + block};
                 next += piece.steps;
             }
             work(piece);

@@ -97,7 +97,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) tiled(Product 
     const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
     const int lane_row = (lane >> 1 & 1) + lane / (2 * LANE_COLS) * 2,
               lane_col = (lane & 1) + lane % (2 * LANE_COLS) / 4 * 2;
-    const int row_in_tile = warp / (BN / WN) * WM + lane_row * 4, col_in_tile = warp % (BN / WN) * WN + lane_col * 4;
+    const int warp_row = warp / (BN / WN) * WM, warp_col = warp % (BN / WN) * WN;
+    const int row_in_tile = warp_row + lane_row * 4, col_in_tile = warp_col + lane_col * 4;
 
     OfA of_a(product.a, corner.row, first_k);
     OfB of_b(product.b, corner.col, first_k);
@@ -129,11 +130,35 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) tiled(Product 
                 for (int j = 0; j < TN; j++) sums[i][j] += a_values[i] * b_values[j];
         }
     }
+
+    const Epilogue& c = product.c;
+    const auto row_of = [&](int lane_row, int i) {
+        return corner.row + warp_row + (i / 4 * LANE_ROWS + lane_row) * 4 + i % 4;
+    };
+    if (c.row_stride % 4 == 0 && is_aligned(c.data, 16)) {
+#pragma unroll
+        for (int i = 0; i < TM; i++)
+#pragma unroll
+            for (int j = 0; j < TN; j += 4)
+                c.put_quad(row_of(lane_row, i), corner.col + col_in_tile + j * LANE_COLS, &sums[i][j]);
+        return;
+    }
+
+    // Single floats, a quad a lane, would write each sector of C four times. So the lanes first swap their sums.
+    __shared__ __align__(16) float staging[THREADS / WARP][LANE_ROWS * WN];
 #pragma unroll
     for (int i = 0; i < TM; i++) {
-        const int row = corner.row + row_in_tile + i / 4 * 4 * LANE_ROWS + i % 4;
 #pragma unroll
-        for (int j = 0; j < TN; j += 4) product.c.put_quad(row, corner.col + col_in_tile + j * LANE_COLS, &sums[i][j]);
+        for (int j = 0; j < TN; j += 4)
+            quad_at(&staging[warp][lane_row * WN + lane_col * 4 + j * LANE_COLS]) = {sums[i][j], sums[i][j + 1],
+                                                                                     sums[i][j + 2], sums[i][j + 3]};
+        __syncwarp();
+        put_each<TN>(c, [&](int e) {
+            const unsigned element = e * WARP + lane;
+            return Element{{row_of(element / WN, i), corner.col + warp_col + int(element % WN)},
+                           staging[warp][element]};
+        });
+        __syncwarp();
     }
 }
 

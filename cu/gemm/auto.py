@@ -48,7 +48,7 @@ def plan_of(candidate: Any, cut: int, problem: Problem, device: Device, entry: E
         candidate.kernel, CU / "auto" / f"{candidate.kernel}.cu", **candidate.macros, **product_of(problem)[1]
     )
     tiles = candidate.tiles(problem)
-    grid = (ceil_div(tiles, kernel.threads) if candidate.kernel == "tiny" else tiles, cut)
+    grid = (ceil_div(tiles, kernel.threads) if candidate.kernel == "tiny" else tiles * candidate.cluster, cut)
 
     def product(target: str, part: Problem) -> Pass:
         return Pass(kernel, grid, (product_of(part, target)[0],), starts_early=True)

@@ -21,7 +21,9 @@ from harness.system.paths import CU
 (AUTO,) = resolve(["auto"])
 H100 = Device("cuda", "H100", 0, arch=90, processors=132, shared_bytes=227 * 1024)
 candidates, plan_of = borrow(CU / "auto" / "candidates.py", "candidates"), borrow(CU / "gemm" / "auto.py", "plan_of")
-fastest, slowness, COSTS = (borrow(CU / "auto" / "cost.py", name) for name in ("fastest", "slowness", "COSTS"))
+fastest, slowness, COSTS, FITTED = (
+    borrow(CU / "auto" / "cost.py", name) for name in ("fastest", "slowness", "COSTS", "FITTED")
+)
 
 
 @dataclass(frozen=True)
@@ -37,10 +39,13 @@ class Forced(Planner):
 
 def forced(kernel, index=0, slices=1):
     """For `one_pass`, `slices` is the stretch of stream-K."""
-    return replace(AUTO, planner=Forced(kernel, index, slices), needs={"one_pass": "sm_90a"}.get(kernel, "sm_80"))
+    has_clusters = kernel == "direct" and index % COUNTS["direct"] >= DIRECT_WITHOUT_CLUSTERS
+    needs = "sm_90a" if kernel == "one_pass" else "sm_90" if has_clusters else "sm_80"
+    return replace(AUTO, planner=Forced(kernel, index, slices), needs=needs)
 
 
-COUNTS = {"direct": 11, "tiled": 9, "one_pass": 4}
+COUNTS = {"direct": 17, "tiled": 9, "one_pass": 4}
+DIRECT_WITHOUT_CLUSTERS = 14
 
 
 @pytest.mark.parametrize(("kernel", "index"), [(kernel, i) for kernel, count in COUNTS.items() for i in range(count)])
@@ -63,6 +68,15 @@ def test_stream_k_after_whole_rounds(assert_right, worker, stretch):
     assert_right(worker, forced("one_pass", 0, stretch), [Problem(128 * tiles - 5, 20, 300, 0.7, 1.3)])
 
 
+@pytest.mark.parametrize("stretch", [0, 3])
+def test_two_blocks_that_swap_halves(assert_right, worker, stretch):
+    """More tiles than clusters; and a last tile in which the second block has no lines."""
+    long = 256 * (worker.device.processors // 2) + 70
+    problems = [Problem(long, 100, 300, 0.7, 1.3), Problem(70, 200, 130, trans_a=True, trans_b=True, batch=3)]
+    assert_right(worker, forced("one_pass", -1, stretch), problems)
+    assert_right(worker, forced("one_pass", -1, stretch), [Problem(200, 100, 300)], data="lognormal")
+
+
 @pytest.mark.parametrize(
     ("kernel", "slices"), [("direct", 2), ("tiled", 2), ("one_pass", 1), ("shallow", 1), ("tiny", 1), ("thin", 2)]
 )
@@ -72,7 +86,9 @@ def test_a_batch_in_one_plan(assert_right, worker, kernel, slices):
     assert_right(worker, forced(kernel, slices=slices), problems)
 
 
-@pytest.mark.parametrize(("kernel", "index"), [("one_pass", 0), ("one_pass", 3), ("tiled", 3)])
+@pytest.mark.parametrize(
+    ("kernel", "index"), [("one_pass", 0), ("one_pass", 3), ("one_pass", -1), ("direct", -1), ("tiled", 3)]
+)
 def test_the_checker_finds_no_race_or_overrun(kernel, index):
     probes = [Probe(Problem(m, 70, 330, 0.7, 1.3)) for m in (132, 79)]
     watch = in_emulator(CompilerOptions(), forced(kernel, index, 4), probes, RunSettings(), False, Event())
@@ -99,7 +115,8 @@ def test_shallow_in_every_layout(assert_right, worker):
     layouts = itertools.product((False, True), repeat=2)
     problems = [Problem(35, 131, 19, 0.7, 1.3, *flags, lda=37, ldb=133, ldc=135) for flags in layouts]
     assert_right(worker, forced("shallow"), [*problems, Problem(64, 256, 64), Problem(5, 9, 7, 0, 1.3)])
-    assert_right(worker, forced("shallow", 1), [problems[0], Problem(128, 256, 64)])
+    for index in (1, 2, 3):
+        assert_right(worker, forced("shallow", index), [problems[0], Problem(128, 256, 100)])
 
 
 @pytest.mark.parametrize("kernel", ["direct", "one_pass"])
@@ -139,7 +156,8 @@ def test_the_choice_follows_the_cards_ceilings_and_not_its_name():
     fast_ones = replace(slow_tensor_cores, ceilings={"fp32": 66e3, "read": 3100, "split_mma": 210e3})
     assert not fastest(problem, slow_tensor_cores)[0].tensor_cores
     assert fastest(problem, fast_ones)[0].kernel == "split_fp16_mma"
-    assert slowness(replace(fast_ones, ceilings={"read": 2900}), "read") == 1  # noise changes nothing
+    noisy = replace(fast_ones, ceilings={"read": 0.93 * FITTED["ceilings"]["read"]})
+    assert slowness(noisy, "read") == 1
 
 
 def test_every_candidate_has_a_cost():
@@ -149,6 +167,10 @@ def test_every_candidate_has_a_cost():
         one.name for problem in problems for arch in (80, 90) for one in candidates(problem, replace(H100, arch=arch))
     }
     assert names <= set(COSTS)
+
+
+def test_an_older_card_gets_no_clusters():
+    assert {one.cluster for one in candidates(Problem(300, 200, 3000), replace(H100, arch=89))} == {1}
 
 
 def test_strides_past_an_int_avoid_the_kernels_with_int_offsets():
