@@ -287,24 +287,19 @@ LAUNCH(one_pass, Launch().block(THREADS).tile(BM, BN).shared(sizeof(Shared)).clu
 // The second pass of stream-K: a thread adds up one quad of a tile that was cut.
 constexpr int SUM_THREADS = 128, SUM_ROWS = SUM_THREADS * 4 / BN;
 
-#ifndef PIECES_AT_ONCE
-#define PIECES_AT_ONCE 8
-#endif
-#ifndef SUM_BLOCKS
-#define SUM_BLOCKS 1
-#endif
-extern "C" __global__ void __launch_bounds__(SUM_THREADS, SUM_BLOCKS)
-    sum_pieces(Product product, Schedule schedule, const float* slots) {
+// AT_ONCE loads are in flight together.
+template <int AT_ONCE>
+__device__ __forceinline__ void sum_pieces(Product product, Schedule schedule, const float* slots) {
     const int cut = blockIdx.x / (BM / SUM_ROWS), first = schedule.first_slot(cut), last = schedule.last_slot(cut);
     const int row = blockIdx.x % (BM / SUM_ROWS) * SUM_ROWS + threadIdx.x / (BN / 4), col = threadIdx.x % (BN / 4) * 4;
     const Place corner = select_tile(product, schedule.whole_tiles + cut);
     wait_for_earlier_kernels();
     if (corner.row + row >= product.c.rows || corner.col + col >= product.c.cols) return;
     float total[4] = {};
-    for (int slot = first; slot <= last; slot += PIECES_AT_ONCE) {
-        float4 quads[PIECES_AT_ONCE];
+    for (int slot = first; slot <= last; slot += AT_ONCE) {
+        float4 quads[AT_ONCE];
 #pragma unroll
-        for (int i = 0; i < PIECES_AT_ONCE; i++)
+        for (int i = 0; i < AT_ONCE; i++)
             quads[i] = slot + i <= last ? quad_at(slots + ((size_t)(slot + i) * BM + row) * BN + col) : float4{};
 #pragma unroll
         for (const float4& quad : quads) total[0] += quad.x, total[1] += quad.y, total[2] += quad.z, total[3] += quad.w;
@@ -312,4 +307,16 @@ extern "C" __global__ void __launch_bounds__(SUM_THREADS, SUM_BLOCKS)
     product.c.put_quad(corner.row + row, corner.col + col, total);
 }
 
-LAUNCH(sum_pieces, Launch().block(SUM_THREADS).tile(SUM_ROWS, BN));
+// Without the 1 in their bounds, the compiler saves registers by waiting for one load after another.
+extern "C" __global__ void __launch_bounds__(SUM_THREADS, 1)
+    sum_few_pieces(Product product, Schedule schedule, const float* slots) {
+    sum_pieces<4>(product, schedule, slots);
+}
+
+extern "C" __global__ void __launch_bounds__(SUM_THREADS, 1)
+    sum_many_pieces(Product product, Schedule schedule, const float* slots) {
+    sum_pieces<32>(product, schedule, slots);
+}
+
+LAUNCH(sum_few_pieces, Launch().block(SUM_THREADS).tile(SUM_ROWS, BN));
+LAUNCH(sum_many_pieces, Launch().block(SUM_THREADS).tile(SUM_ROWS, BN));

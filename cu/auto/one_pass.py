@@ -7,6 +7,7 @@ import numpy as np
 from harness.plans import CU, Device, EntryFinder, Macros, Pass, Plan, Pointer, Problem, ceil_div, epilogue, operands
 
 GRANULE = 64  # as in granule.cuh
+FEW_PIECES = 6  # a tile
 
 
 def product_of(problem: Problem, buffer: str = "C") -> tuple[tuple, Macros]:
@@ -29,13 +30,10 @@ def _packing(lines: tuple, count: int, steps: int, entry: EntryFinder) -> tuple[
 def one_pass(macros: Macros, stretch: int, problem: Problem, device: Device, entry: EntryFinder) -> Plan:
     """With a `stretch`, the last round of tiles is cut into that many steps a block: see stream_k.cuh."""
     product, layout = product_of(problem)
-    kernel, total = (
-        entry(name, CU / "auto" / "one_pass.cu", **macros, **layout) for name in ("one_pass", "sum_pieces")
-    )
-    tiles, steps = (
-        problem.batch * kernel.tiles(problem.m, problem.n),
-        ceil_div(problem.k if problem.alpha else 0, GRANULE),
-    )
+    steps = ceil_div(problem.k if problem.alpha else 0, GRANULE)
+    second_pass = "sum_many_pieces" if steps > FEW_PIECES * stretch else "sum_few_pieces"
+    kernel, total = (entry(name, CU / "auto" / "one_pass.cu", **macros, **layout) for name in ("one_pass", second_pass))
+    tiles = problem.batch * kernel.tiles(problem.m, problem.n)
     at_once = device.processors // kernel.cluster_blocks
     cut = tiles % at_once if stretch and steps else 0
     clusters = max(min(tiles - cut, at_once), ceil_div(cut * steps, stretch) if cut else 0)

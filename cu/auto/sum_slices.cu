@@ -3,6 +3,7 @@
 #include "../include/ptx/dependent_launch.cuh"
 
 constexpr int THREADS = 256;
+constexpr int AT_ONCE = 8;  // loads in flight
 
 // `parts` is `slices` packed batches of C. `team` lanes, a power of two, share an element.
 __device__ __forceinline__ void add_up(const float* parts, int slices, int team, Epilogue c, long long c_stride,
@@ -12,9 +13,13 @@ __device__ __forceinline__ void add_up(const float* parts, int slices, int team,
     const int element = (blockIdx.x * THREADS + threadIdx.x) / WARP * a_warp + lane % a_warp;
     wait_for_earlier_kernels();
     float sum = 0;
-    if (element < elements) {
-#pragma unroll 8
-        for (int slice = lane / a_warp; slice < slices; slice += team) sum += parts[(size_t)slice * elements + element];
+    for (int first = lane / a_warp; first < slices && element < elements; first += AT_ONCE * team) {
+        float values[AT_ONCE];
+#pragma unroll
+        for (int i = 0, slice = first; i < AT_ONCE; i++, slice += team)
+            values[i] = slice < slices ? parts[(size_t)slice * elements + element] : 0;
+#pragma unroll
+        for (const float value : values) sum += value;
     }
     for (int distance = WARP / 2; distance >= a_warp; distance /= 2) sum += __shfl_down_sync(~0u, sum, distance);
     c.data += element / c.cols / c.rows * c_stride;

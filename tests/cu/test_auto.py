@@ -68,6 +68,10 @@ def test_stream_k_after_whole_rounds(assert_right, worker, stretch):
     assert_right(worker, forced("one_pass", 0, stretch), [Problem(128 * tiles - 5, 20, 300, 0.7, 1.3)])
 
 
+def test_a_tile_in_many_pieces(assert_right, worker):
+    assert_right(worker, forced("one_pass", 0, 1), [Problem(70, 20, 64 * 35 - 3, 0.7, 1.3)])
+
+
 @pytest.mark.parametrize("stretch", [0, 3])
 def test_two_blocks_that_swap_halves(assert_right, worker, stretch):
     """More tiles than clusters; and a last tile in which the second block has no lines."""
