@@ -1,6 +1,6 @@
 """Measures `harness.torch.accelerate` on whole models, in wall time a step, beside PyTorch in FP32 and in TF32.
 
-python -m results.measure_models --out results/h100-models.json
+python -m results.measure_models --out results/h200-models.json
 """
 
 import argparse

@@ -17,16 +17,16 @@ from harness.records.record import Record, load_record
 from results.model_tables import largest_loss_gap
 
 ROOT = Path(__file__).resolve().parents[2]
-CARD = "h100"  # whose records the documents quote
+CARDS = ("h100", "h200")  # whose records the documents quote, the first that has one
 
 Size = int | str | None
 
 
 @functools.cache
 def record(name: str) -> Record:
-    """`ladder` is results/h100-ladder.json; `pocl-portable` is itself."""
-    whole = ROOT / "results" / f"{name}.json"
-    return load_record(whole if whole.exists() else whole.with_name(f"{CARD}-{name}.json"))
+    """`ladder` is results/h100-ladder.json, or else h200-ladder.json; `pocl-portable` is itself."""
+    paths = [ROOT / "results" / f"{stem}.json" for stem in (*(f"{card}-{name}" for card in CARDS), name)]
+    return load_record(next(filter(Path.exists, paths), paths[0]))
 
 
 def selected(name: str, size: Size = None, kernels: Sequence[str] = ("*",), data: str | None = None) -> Record:

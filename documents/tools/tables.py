@@ -160,6 +160,20 @@ def models(which: str) -> str:
     return Table("", record("models").environment["models"], {"speed": SPEED, "costs": COSTS}[which]).markdown()
 
 
+def class_runs() -> str:
+    """Of `ladder check --jobs`. The first run has one job."""
+    runs = record("emulator-batch").environment["runs"]
+    one_job = runs[0]["files"] / runs[0]["seconds"]
+    listed: list[Column[dict[str, float]]] = [
+        Column("files", lambda run: str(run["files"])),
+        Column("jobs", lambda run: str(run["jobs"])),
+        Column("seconds", lambda run: significant(run["seconds"], 3)),
+        Column("files a second, over one job's", lambda run: significant(run["files"] / run["seconds"] / one_job, 3)),
+        Column("main process, MB", lambda run: significant(run["main_process_bytes"] / 1e6, 2)),
+    ]
+    return Table("", runs, listed).markdown()
+
+
 def card(name: str) -> str:
     """One line: the device, the versions and the day."""
     environment = record(name).environment

@@ -6,8 +6,8 @@ from harness.records.record import load_record
 from harness.system.paths import CU
 
 
-def published(name):
-    return load_record(CU.parent / "results" / f"h100-{name}.json")
+def published(name, card="h100"):
+    return load_record(CU.parent / "results" / f"{card}-{name}.json")
 
 
 def test_a_section_is_named_for_what_it_shows():
@@ -20,5 +20,5 @@ def test_a_section_is_named_for_what_it_shows():
 
 def test_calls_from_a_python_loop_share_no_picture_with_other_times():
     library = published("library")
-    assert not any(result.details.library for result in Pool.of([published("auto-squares"), library]).timed)
+    assert not any(result.details.library for result in Pool.of([published("auto-squares", "h200"), library]).timed)
     assert all(result.details.library for result in Pool.of([library]).timed) and Pool.of([library]).timed
