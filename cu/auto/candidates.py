@@ -47,13 +47,8 @@ class Candidate(NamedTuple):
         if self.kernel not in ("thin", "direct", "tiled") or problem.batch * problem.m * problem.n > MOST_SLICED:
             return {1}
         rounds = (1, 2, self.together, *((2 * self.together,) if self.kernel == "tiled" else ()))
-        return {
-            1,
-            *(
-                max(1, min(each * device.processors // (tiles * self.cluster), problem.k // self.depth))
-                for each in rounds
-            ),
-        }
+        blocks, most = tiles * self.cluster, problem.k // self.depth
+        return {1, *(max(1, min(each * device.processors // blocks, most)) for each in rounds)}
 
 
 def _thin(problem: Problem) -> Iterator[Candidate]:

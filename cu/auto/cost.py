@@ -87,11 +87,8 @@ def works(problem: Problem, device: Device) -> Iterator[tuple[Any, int, Work]]:
         for cut in sorted(candidate.cuts(problem, device)):
             turns: float
             if candidate.kernel != "one_pass":
-                blocks, turns, parts = (
-                    ceil_div(tiles * candidate.cluster * cut, sms),
-                    ceil_div(steps, cut),
-                    c * cut if cut > 1 else 0,
-                )
+                blocks = ceil_div(tiles * candidate.cluster * cut, sms)
+                turns, parts = ceil_div(steps, cut), c * cut if cut > 1 else 0
             elif cut:
                 rounds, left = divmod(tiles, sms // candidate.cluster)
                 pieces = ceil_div(left * steps, cut) + (left if steps % cut else 0)
