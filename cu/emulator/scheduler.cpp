@@ -2,12 +2,14 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/mman.h>
 
 #include <utility>
 #include <vector>
 
 #include "fiber.h"
+#include "gap.h"
 #include "observer.h"
 #include "shared_memory.h"
 
@@ -58,6 +60,17 @@ int laps;  // that the running warp has made in this round
 bool warp_has_met, progressed, polled, polled_memory, failed, reverses_blocks;
 char failure[1024];
 enum Failure { CRASH, MISALIGNED, GAVE_UP } failure_kind;
+char* gaps[MOST_GAPS];
+int gap_count;
+
+// Leaves them all zero.
+bool any_gap_was_written() {
+    static char zeros[GAP_BYTES];
+    bool was_written = false;
+    for (int i = 0; i < gap_count; i++)
+        if (memcmp(gaps[i], zeros, GAP_BYTES)) memset(gaps[i], 0, GAP_BYTES), was_written = true;
+    return was_written;
+}
 
 // Returns once every live thread has arrived. The thread that sees this first calls `on_release`.
 template <class OnRelease>
@@ -202,6 +215,8 @@ void fail(const char* format, ...) {
     abort();
 }
 
+void watch_gap(char* start) { gaps[gap_count++] = start; }
+
 void fail_misaligned(const char* instruction) {
     failure_kind = MISALIGNED;
     fail("a misaligned %s", instruction);
@@ -311,6 +326,7 @@ extern "C" __attribute__((visibility("default"))) const char* ladder_launch(cons
     }
     observer::launch_ends();
     munmap(memory, stack_bytes);
+    if (any_gap_was_written() && !failed) return "a write outside the kernel's __device__ variables";
     return failed ? failure : nullptr;
 }
 

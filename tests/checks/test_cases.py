@@ -7,8 +7,10 @@ import pytest
 
 from harness.checks.scope import scope_of
 from harness.checks.verdict import check
+from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.output.check import check_text
+from harness.run.jobs import benchmark
 
 SAMPLES = Path(__file__).parent.parent / "samples"
 SETTINGS = RunSettings(seed=1)
@@ -66,6 +68,22 @@ def test_one_fault_is_one_verdict_and_what_it_hides_is_not_checked(emulator, lau
     result = check(emulator, kernel_of(launched, name), SETTINGS)
     assert failed(result) == faults and unchecked <= set(result.details.check.having("not checked"))
     assert words in check_text([result])
+
+
+@pytest.mark.parametrize("first_value", ["", " = {1}"])
+@pytest.mark.parametrize("index", ["8 + k", "-1 - k"])
+def test_a_write_outside_the_device_variables_fails_the_kernel_and_not_the_emulator(
+    emulator, launched, tmp_path, first_value, index
+):
+    (tmp_path / "overrun.cu").write_text(f"""
+        __device__ float scratch[8]{first_value};
+        __global__ void sgemm(const float* A, const float* B, float* C, int N) {{
+            float* volatile start = scratch;
+            for (int k = 0; k < 2000; k++) start[{index}] = 3;
+        }}""")
+    kernel = launched(tmp_path / "overrun.cu", block="1", grid="1")
+    result = benchmark(emulator, kernel, Problem(1, 1, 1), SETTINGS)
+    assert "a write outside the kernel's __device__ variables" in result.reason
 
 
 def test_a_counter_that_is_too_short_hangs_at_a_long_k(emulator, launched):

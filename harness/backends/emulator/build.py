@@ -132,7 +132,7 @@ def build_library(cxx: Cxx, source: Source, options: CompilerOptions, tool: Tool
         text = cxx.run(
             [*preprocess, "-E", "-x", "c++", "-"], unit_text(source, options).encode(errors="surrogateescape")
         )
-    objects = _objects(cxx, [*_RUNTIME_SOURCES, *tool.observer])
+    gap, *objects = _objects(cxx, [RUNTIME / "gap.cpp", *_RUNTIME_SOURCES, *tool.observer])
 
     def compile_to(kernel: Path, inline: bool) -> None:
         code = text.decode(errors="surrogateescape")
@@ -151,11 +151,13 @@ def build_library(cxx: Cxx, source: Source, options: CompilerOptions, tool: Tool
             if not tool.inline:
                 raise
             compile_to(kernel, False)  # a recursive function cannot be inlined
-        cxx.run(["-shared", kernel, *objects, "-o", library])
+        cxx.run(["-shared", gap, kernel, gap, *objects, "-o", library])
         if sys.platform == "darwin" and shutil.which("dsymutil"):  # its linker leaves the lines in the object
             subprocess.run(["dsymutil", library], capture_output=True)
         kernel.unlink()
 
     rules = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
     with _gaps_as_unavailable():
-        return cached_file("emulator", "kernel.so", build, cxx.version, *flags, text, *rules, *map(str, objects))
+        return cached_file(
+            "emulator", "kernel.so", build, cxx.version, *flags, text, *rules, *map(str, [gap, *objects])
+        )
