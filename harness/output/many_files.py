@@ -13,7 +13,7 @@ from harness.output.table import Column, table
 from harness.output.words import label
 from harness.records.record import Record
 
-REASON_WIDTH = 200
+REASON_WIDTH, REASON_LINES = 200, 5
 VERDICTS: dict[Status, str] = {
     "pass": "pass",
     "fail": "FAIL",
@@ -66,14 +66,16 @@ def _only_for(result: Result) -> str:
     return "; ".join(result.details.check.only_for) if result.details.check and result.status == "pass" else ""
 
 
-def _first_line(result: Result) -> str:
-    return f"{label(result)}: " + textwrap.shorten(
-        result.reason.partition("\n")[0].rstrip(":"), REASON_WIDTH, placeholder=" ..."
-    )
+def _cause(result: Result) -> str:
+    """The lines after the first may be commands to copy, so they are kept whole."""
+    first, *more = result.reason.strip().split("\n")
+    shown = more if len(more) <= REASON_LINES else [*more[:REASON_LINES], "..."]
+    opening = f"{label(result)}: {textwrap.shorten(first, REASON_WIDTH, placeholder=' ...')}"
+    return "\n  ".join([opening, *shown])
 
 
 def _checks_text(results: Sequence[Result]) -> str:
-    unjudged = [_first_line(each) for each in results if not each.details.check or each.status == "skipped"]
+    unjudged = [_cause(each) for each in results if not each.details.check or each.status == "skipped"]
     closing = f"{tally(results)}. With --out FILE.json, `ladder report FILE.json --out FILE.html` shows each fault."
     return "\n\n".join(filter(None, [_narrow_table(results), "\n".join(unjudged), closing]))
 
@@ -85,7 +87,7 @@ def _benches_text(record: Record) -> str:
         (f"On {device}\n" if len(by_device) > 1 else "") + bench_text(replace(record, results=tuple(results)))
         for device, results in by_device.items()
     ]
-    refused = [_first_line(result) for result in record.results if not (result.m or result.n or result.k)]
+    refused = [_cause(result) for result in record.results if not (result.m or result.n or result.k)]
     return "\n\n".join(filter(None, [*parts, "\n".join(refused), f"{tally(record.results)}."]))
 
 
