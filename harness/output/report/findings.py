@@ -74,10 +74,20 @@ def _fastest(results: Sequence[Result]) -> str:
     return f"Fastest: {top.kernel} at {size_of(top)}, {significant(top.gflops, 3)} GFLOP/s{ratio}{_how(top)}."
 
 
+def _model_gains(record: Record) -> str:
+    """Of results/measure_models.py. Another program may have put anything under that key."""
+    try:
+        gains = sorted(row["fp32"]["ms"] / row["ours"]["ms"] for row in record.environment["models"])
+        least, most = significant(gains[0], 3), significant(gains[-1], 3)
+    except (LookupError, TypeError, ZeroDivisionError):
+        return ""
+    return f"harness.torch is {least} to {most} times as fast as PyTorch in FP32, with tensor cores."
+
+
 def finding_of(record: Record) -> str:
     if mutants := mutants_in(record):
         return (
             ", ".join(f"{n} {outcome}" for outcome, n in Counter(each.outcome for each in mutants).most_common()) + "."
         )
     results = [each for each in _own(record) if not (each.details.tune and each.details.tune.impossible)]
-    return f"{tally(results)}. {_fastest(results)}".strip() if results else ""
+    return f"{tally(results)}. {_fastest(results)}".strip() if results else _model_gains(record)
