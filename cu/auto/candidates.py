@@ -66,6 +66,12 @@ def _thin(problem: Problem) -> Iterator[Candidate]:
         yield Candidate("thin", macros, tile, depth, 1024 // threads, tensor_cores=False)
 
 
+def _shallow() -> Iterator[Candidate]:
+    for rows, cols, staged_k, together in ((32, 128, 16, 5), (32, 64, 32, 3), (16, 64, 64, 3), (64, 64, 16, 5)):
+        macros = {"BM": rows, "BN": cols, "BK": staged_k, "MIN_BLOCKS": together}
+        yield Candidate("shallow", macros, (rows, cols), 4, together, tensor_cores=False)
+
+
 def _direct(device: Device) -> Iterator[Candidate]:
     for rows, cols, warps, together, cluster in (
         (16, 16, 16, 1, 1),
@@ -134,10 +140,7 @@ def candidates(problem: Problem, device: Device) -> Iterator[Candidate]:
     if min(problem.m, problem.n) <= 4:
         yield from _thin(problem)
     if problem.k <= SHALLOW_K:
-        yield Candidate("shallow", {}, (32, 128), 4, 5, tensor_cores=False)
-        yield Candidate("shallow", {"BN": 64, "BK": 32}, (32, 64), 4, 3, tensor_cores=False)
-        yield Candidate("shallow", {"BM": 16, "BN": 64, "BK": 64}, (16, 64), 4, 3, tensor_cores=False)
-        yield Candidate("shallow", {"BM": 64, "BN": 64}, (64, 64), 4, 5, tensor_cores=False)
+        yield from _shallow()
     if problem.batch > 1 and max(problem.m, problem.n) <= TINY and problem.k <= SHALLOW_K:
         yield Candidate("tiny", {}, (4, 1), 4, 1024, tensor_cores=False)
     yield from _tiled()

@@ -11,6 +11,9 @@
 #ifndef BK
 #define BK 16  // along K, a turn
 #endif
+#ifndef MIN_BLOCKS
+#define MIN_BLOCKS 5
+#endif
 
 constexpr int THREADS = 128;
 constexpr int TM = BM / (THREADS / WARP), TN = BN / WARP;
@@ -37,7 +40,7 @@ struct Share {
     }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS, (BM + BN) * BK <= 160 * 16 ? 5 : 3) shallow(Product product) {
+extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) shallow(Product product) {
     const Place corner = product.select_tile<BM, BN>();
     const Strided a = product.a, b = product.b;
     const Epilogue c = product.c;

@@ -66,12 +66,15 @@ def _only_for(result: Result) -> str:
     return "; ".join(result.details.check.only_for) if result.details.check and result.status == "pass" else ""
 
 
+def shortened(reason: str) -> str:
+    return textwrap.shorten(reason, REASON_WIDTH, placeholder=" ...")
+
+
 def _cause(result: Result) -> str:
     """The lines after the first may be commands to copy, so they are kept whole."""
     first, *more = result.reason.strip().split("\n")
     shown = more if len(more) <= REASON_LINES else [*more[:REASON_LINES], "..."]
-    opening = f"{label(result)}: {textwrap.shorten(first, REASON_WIDTH, placeholder=' ...')}"
-    return "\n  ".join([opening, *shown])
+    return "\n  ".join([f"{label(result)}: {shortened(first)}", *shown])
 
 
 def _checks_text(results: Sequence[Result]) -> str:

@@ -39,13 +39,13 @@ class Forced(Planner):
 
 def forced(kernel, index=0, slices=1):
     """For `one_pass`, `slices` is the stretch of stream-K."""
-    has_clusters = kernel == "direct" and index % COUNTS["direct"] >= DIRECT_WITHOUT_CLUSTERS
+    has_clusters = kernel == "direct" and DIRECT[index].cluster > 1
     needs = "sm_90a" if kernel == "one_pass" else "sm_90" if has_clusters else "sm_80"
     return replace(AUTO, planner=Forced(kernel, index, slices), needs=needs)
 
 
 COUNTS = {"direct": 17, "tiled": 9, "one_pass": 4}
-DIRECT_WITHOUT_CLUSTERS = 14
+DIRECT = [one for one in candidates(Problem(64, 64, 640), H100) if one.kernel == "direct"]
 
 
 @pytest.mark.parametrize(("kernel", "index"), [(kernel, i) for kernel, count in COUNTS.items() for i in range(count)])

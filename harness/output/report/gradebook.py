@@ -1,6 +1,5 @@
 """Verdicts on many files, for a gradebook and for a CI."""
 
-import textwrap
 from collections.abc import Mapping
 from typing import Any
 from xml.etree import ElementTree
@@ -8,7 +7,7 @@ from xml.etree import ElementTree
 from harness.model.properties import ROWS
 from harness.model.result import Result
 from harness.output.check import faults_text
-from harness.output.many_files import REASON_WIDTH, state_of
+from harness.output.many_files import shortened, state_of
 from harness.output.report.text import one_line, printable
 from harness.output.words import label
 from harness.records.record import Record
@@ -27,8 +26,7 @@ def gradebook(records: Mapping[str, Record]) -> list[list[Any]]:
 
     def row(result: Result) -> list[Any]:
         states, check = [state_of(result, name) for name in names], result.details.check
-        limits = "; ".join(check.only_for) if check else ""
-        reason = textwrap.shorten(result.reason, REASON_WIDTH, placeholder=" ...")
+        limits, reason = "; ".join(check.only_for) if check else "", shortened(result.reason)
         return [label(result), result.status, states.count("pass"), states.count("fail"), *states, limits, reason]
 
     return [["file", "verdict", "passed", "failed", *names, "only for", "reason"], *map(row, results)]
