@@ -49,6 +49,9 @@ __device__ __forceinline__ void add_product(float (&part)[4], const uint32_t (&a
 }
 
 // A lane's rows are the slots of its own g. Its columns are those of g = 2t and 2t + 1, a run of each in turn.
+__device__ __forceinline__ int group_of(int t, int j) { return 2 * t + j / RUN % 2; }
+__device__ constexpr int slot_of(int j) { return j / RUN / 2 * RUN + j % RUN; }
+
 __device__ __forceinline__ void multiply(float (&sums)[TM][TN], const Halves<TM>& a, const Halves<TN / 2>& b) {
 #pragma unroll
     for (int i = 0; i < TM; i += 2)
@@ -61,6 +64,36 @@ __device__ __forceinline__ void multiply(float (&sums)[TM][TN], const Halves<TM>
 #pragma unroll
             for (int e = 0; e < 4; e++) sums[i + e / 2][(slot / RUN * 2 + e % 2) * RUN + slot % RUN] += part[e];
         }
+}
+
+// Computes a warp's sums again in plain FP32. Each lane fetches its factors from the lanes whose panels hold them.
+__device__ __forceinline__ void multiply_plainly(float (&sums)[TM][TN], const Strided& a, const Strided& b, Place corner,
+                                                 Turns<STEP, SHARES> turns) {
+    const int g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
+    ReaderA a_reader(a, corner.row, turns.first);
+    ReaderB b_reader(b, corner.col, turns.first);
+#pragma unroll
+    for (int e = 0; e < TM * TN; e++) sums[e / TN][e % TN] = 0;
+#pragma unroll 1
+    for (int k_left = a.cols - turns.first; k_left > 0; k_left -= turns.step) {
+        ReaderA::Panel a_panel[1];
+        ReaderB::Panel b_panel[1];
+        a_reader.read(a_panel, k_left, turns.step), b_reader.read(b_panel, k_left, turns.step);
+#pragma unroll 1
+        for (int holder = 0; holder < 4; holder++)
+#pragma unroll
+            for (int k = 0; k < 4; k++) {
+                float of_a[TM];
+#pragma unroll
+                for (int i = 0; i < TM; i++) of_a[i] = __shfl_sync(~0u, a_panel[0][i][k], 4 * g + holder);
+#pragma unroll
+                for (int j = 0; j < TN; j++) {
+                    const float of_b = __shfl_sync(~0u, b_panel[0][slot_of(j)][k], 4 * group_of(t, j) + holder);
+#pragma unroll
+                    for (int i = 0; i < TM; i++) sums[i][j] += of_a[i] * of_b;
+                }
+            }
+    }
 }
 
 // Where an element of a block's part lies among one share's sums. The XOR keeps two lanes' rows in different banks.
@@ -110,21 +143,17 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) CLUSTER_DIMS d
     for (int k_left = a.cols - turns.first; k_left > 0; k_left -= turns.step) {
         const Halves<TM> a_halves(a_panel[0], splitter);
         const Halves<TN / 2> b_halves(b_panel[0], splitter);
-        pin(splitter.smallest);
+        pin(splitter.largest);
         read(k_left - turns.step);
         multiply(sums, a_halves, b_halves);
     }
-    const auto in_tile = [&](int i, int j) {  // four neighbours in j are neighbours in C
-        return Place{ReaderA::line(lane / 4, i),
-                     ReaderB::line(lane % 4 * 2 + j / RUN % 2, j / RUN / 2 * RUN + j % RUN)};
-    };
-    repair(sums, splitter, turns, a, b,
-           [&](int i, int j) { return Place{corner.row + in_tile(i, j).row, corner.col + in_tile(i, j).col}; });
+    if (!splitter.lower(sums)) multiply_plainly(sums, a, b, corner, turns);
 
     extern __shared__ __align__(16) float shares[];
 #pragma unroll
     for (int e = 0; e < TM * TN; e += 4) {
-        const Place place = in_tile(e / TN, e % TN);
+        const int j = e % TN;  // four neighbours in j are neighbours in C
+        const Place place = {ReaderA::line(lane / 4, e / TN), ReaderB::line(group_of(lane % 4, j), slot_of(j))};
         const float* four = &sums[e / TN][e % TN];
         float* to = shares + share * OWN + staged(unsigned(place.row) % OWN_ROWS, place.col);
         if constexpr (CLUSTER > 1)

@@ -4,7 +4,7 @@
 // first pass writes each value as two halves (split/granule.cuh), and three products stand for one:
 //     a * b = high_a * high_b + (high_a * low_b + low_a * high_b) / 2^11,    but for 2^-22 of it.
 // Tensor cores truncate as they add, so their sums are kept short, and the CUDA cores add those up. Where two halves
-// cannot hold the data, split/guard.cuh notices, and a last pass computes that part in plain FP32.
+// cannot hold the data, split/guard.cuh notices, and a last pass computes that part with FP32's range.
 //
 // ladder: place 12
 // ladder: needs sm_80
@@ -19,6 +19,7 @@
 #include "../include/ptx/dependent_launch.cuh"
 #include "../include/ptx/mma.cuh"
 #include "../include/ptx/pin.cuh"
+#include "../split/given_up.cuh"
 #include "../split/runs.cuh"
 
 #ifndef BM
@@ -42,7 +43,7 @@ constexpr int THREADS = (BM / WM) * (BN / STRIP_COLS) * WARP;
 constexpr int A_GRANULES = BM / GRANULE, GRANULES = A_GRANULES + BN / GRANULE, STAGE_BYTES = GRANULES * GRANULE_BYTES;
 constexpr int SHARED_BYTES = STAGES * STAGE_BYTES;
 constexpr int SLICES = HIGH_DEPTH / 16;  // one mma is 16 deep
-constexpr int FIRST_VERDICT = 2;         // steps
+using WarpSums = Sums<WM, STRIP_COLS>;
 static_assert(BM % GRANULE == 0 && BN % GRANULE == 0, "a tile is whole granules");
 
 constexpr int COLUMNS = STRIP_COLS / 8, TURNS = GRANULE / HIGH_DEPTH * COLUMNS;  // a turn is 8 columns by HIGH_DEPTH
@@ -77,7 +78,7 @@ struct ColumnsOfB {
 };
 
 // Adds to the four sums from `first` on.
-__device__ __forceinline__ void multiply(Sums<STRIPS>& sums, const RowsOfA& a, const ColumnsOfB& b, int first) {
+__device__ __forceinline__ void multiply(WarpSums& sums, const RowsOfA& a, const ColumnsOfB& b, int first) {
     float high[4] = {};
 #pragma unroll
     for (int k = 0; k < SLICES; k++) {
@@ -117,7 +118,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) matMult(Packed a, Packe
         for (int turn = 0; turn < COPY_TURNS; turn++) start_copies(step, stages + step * STAGE_BYTES, turn);
         commit_copies();
     }
-    Runs<1> runs(a, corner.row / GRANULE, b, corner.col / GRANULE);
+    Runs<WM, STRIP_COLS> runs(a, b, corner);
     wait_for_copies<STAGES - 2>();
     __syncthreads();
 
@@ -128,15 +129,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) matMult(Packed a, Packe
     if (a.steps > 0)
         rows[0].load(stage + a_offset, 0, 0), rows[1].load(stage + a_offset, 1, 0),
             columns[0].load(stage + b_offset, 0);
-    Sums<STRIPS> sums;
+    WarpSums sums;
     while (runs.any_left()) {
-        // Where no thread trusts its first sum, the repair pass will do this tile anyway.
-        if (runs.done == FIRST_VERDICT && __syncthreads_and(!runs.joined(sums.guards[0]).trusts(sums.totals[0]))) {
-            for (Guard& guard : sums.guards) guard.give_up();
-            break;
-        }
         int step = runs.done;
-        runs.begin_next(sums, step < FIRST_VERDICT ? FIRST_VERDICT - step : LONGEST_CROSS);
+        runs.begin_next(sums);
         for (; step < runs.done; step++)
 #pragma unroll
             for (int turn = 0; turn < TURNS; turn++) {  // each loads the next one's operands, across the barrier too
@@ -161,8 +157,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) matMult(Packed a, Packe
     }
     wait_for_copies<0>();
     __syncthreads();  // the stages are free for other use
-    runs.join_guards(sums);
-    sums.finish(corner, {STRIP_ROWS, 0}, original, (float*)(memory + warp * STRIP_BYTES));
+    store_or_give_up(sums, corner, original, (float*)(memory + warp * STRIP_BYTES));
 }
 
 LAUNCH(matMult, Launch().block(THREADS).tile(BM, BN).shared(SHARED_BYTES));

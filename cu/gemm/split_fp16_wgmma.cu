@@ -17,6 +17,7 @@
 #include "../include/ptx/dependent_launch.cuh"
 #include "../include/ptx/wgmma.cuh"
 #include "../include/ring.cuh"
+#include "../split/given_up.cuh"
 #include "../split/runs.cuh"
 
 #ifndef BN
@@ -32,6 +33,7 @@
 constexpr int CONSUMERS = 2, BM = CONSUMERS * GRANULE, THREADS = (CONSUMERS + 1) * WARPGROUP;
 constexpr int STRIPS = BN / GRANULE;
 constexpr int A_BYTES = CONSUMERS * GRANULE_BYTES, STAGE_BYTES = A_BYTES + STRIPS * GRANULE_BYTES;
+using WarpSums = Sums<STRIP_ROWS, BN>;
 using Stages = Ring<192 * 1024 / STAGE_BYTES, STAGE_BYTES>;
 constexpr int SHARED_BYTES = Stages::BYTES + CONSUMERS * WARPGROUP / WARP * STRIP_BYTES;
 static_assert(BN == 64 || BN == 128, "the widths that wgmma.cuh wraps");
@@ -68,10 +70,10 @@ __device__ __forceinline__ void copy_tile(Stages& ring, const Packed& a, const P
 
 // Adds a granule of A times BN lines of B to the sums. The high products are added up every HIGH_DEPTH terms, while
 // the cross products run.
-__device__ __forceinline__ void multiply_stage(Sums<STRIPS>& sums, uint32_t a, uint32_t b) {
+__device__ __forceinline__ void multiply_stage(WarpSums& sums, uint32_t a, uint32_t b) {
     constexpr int SLICE = 2, PART = HIGH_DEPTH / 16 * SLICE, LOW = LOW_OFFSET >> 4;  // as a descriptor counts
     const uint64_t a_high = operand_descriptor(a, GROUP_BYTES), b_high = operand_descriptor(b, GROUP_BYTES);
-    float high[Sums<STRIPS>::COUNT];
+    float high[WarpSums::COUNT];
     pin(sums.cross);
 #pragma unroll
     for (int first = 0; first < GRANULE / HIGH_DEPTH * PART; first += PART) {
@@ -88,7 +90,7 @@ __device__ __forceinline__ void multiply_stage(Sums<STRIPS>& sums, uint32_t a, u
         wait_for_products<1>();
         pin(high);
 #pragma unroll
-        for (int i = 0; i < Sums<STRIPS>::COUNT; i++) sums.add_high(i, high[i]);
+        for (int i = 0; i < WarpSums::COUNT; i++) sums.add_high(i, high[i]);
         pin(sums.totals);
     }
     wait_for_products<0>();
@@ -99,8 +101,9 @@ __device__ __forceinline__ void multiply_stage(Sums<STRIPS>& sums, uint32_t a, u
 __device__ __forceinline__ void multiply_tile(Stages& ring, const Packed& a, const Packed& b, const Original& original,
                                               Place corner, int group, float* staging) {
     const int lane = threadIdx.x % WARP;
-    Runs<STRIPS> runs(a, corner.row / GRANULE + group, b, corner.col / GRANULE);
-    Sums<STRIPS> sums;
+    corner.row += threadIdx.x / WARP * STRIP_ROWS;
+    Runs<STRIP_ROWS, BN> runs(a, b, corner);
+    WarpSums sums;
     while (runs.any_left())
         for (int steps = runs.begin_next(sums); steps > 0; steps--, ring.advance()) {
             const uint32_t stage = same_in_warp(ring.stage());
@@ -108,9 +111,7 @@ __device__ __forceinline__ void multiply_tile(Stages& ring, const Packed& a, con
             multiply_stage(sums, stage + group * GRANULE_BYTES, stage + A_BYTES);
             if (lane < CLUSTER) barrier_arrive(ring.empty(), lane);
         }
-    runs.join_guards(sums);
-    const int row = corner.row + group * GRANULE + threadIdx.x % WARPGROUP / WARP * STRIP_ROWS;
-    sums.finish({row, corner.col}, {0, STRIP_COLS}, original, staging);
+    store_or_give_up(sums, corner, original, staging);
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, 1) __cluster_dims__(CLUSTER, 1, 1)

@@ -1,9 +1,9 @@
-// Starts the launches of a plan. harness/backends/cuda/launches.py packs them once, in the structs below; a call then
-// only writes in the addresses of its buffers.
+// Starts the launches of a plan. They are packed once, and a call only writes in the addresses of its buffers.
 #include <cuda.h>
 #include <string.h>
 
 #include "../support/tensor_map.h"
+#include "launches.h"
 
 #ifdef _WIN32
 #define EXPORTED extern "C" __declspec(dllexport)
@@ -18,35 +18,6 @@ struct Driver {
     decltype(&cuCtxPopCurrent) pop_context;
     decltype(&cuTensorMapEncodeTiled) encode_tensor_map;
     decltype(&cuLaunchKernelEx) launch;
-};
-
-template <class Item>
-struct List {
-    const Item* items;
-    uint64_t count;
-
-    const Item* begin() const { return items; }
-    const Item* end() const { return items + count; }
-};
-
-// A pointer among the arguments: at byte `at` goes the address of a buffer, plus `offset`.
-struct Patch {
-    int64_t at, buffer, offset;
-};
-
-struct Launch {
-    CUfunction function;
-    uint32_t grid[3], block[3], shared_bytes, starts_early;
-    List<char> arguments;
-    List<Patch> patches;
-    List<int64_t> tensor_maps;  // where in the arguments each description starts
-    List<int64_t> parameters;   // where each parameter starts; empty if the kernel takes the block as it is
-};
-
-struct Program {
-    const Driver* driver;
-    CUcontext context;
-    List<Launch> launches;
 };
 
 namespace {
@@ -90,11 +61,11 @@ CUresult start(const Driver& driver, const Launch& launch, const uint64_t* buffe
     if (launch.parameters.count == 0) {
         void* block[] = {CU_LAUNCH_PARAM_BUFFER_POINTER, arguments, CU_LAUNCH_PARAM_BUFFER_SIZE, &bytes,
                          CU_LAUNCH_PARAM_END};
-        return driver.launch(&config, launch.function, nullptr, block);
+        return driver.launch(&config, CUfunction(launch.function), nullptr, block);
     }
     void* parameters[MOST_PARAMETERS];
     for (uint64_t i = 0; i < launch.parameters.count; i++) parameters[i] = arguments + launch.parameters.items[i];
-    return driver.launch(&config, launch.function, parameters, nullptr);
+    return driver.launch(&config, CUfunction(launch.function), parameters, nullptr);
 }
 
 }  // namespace
@@ -105,7 +76,7 @@ EXPORTED CUresult ladder_start(const Program* program, const uint64_t* buffers, 
     CUcontext callers;
     CUresult status = driver.current_context(&callers);
     const bool switches = status == CUDA_SUCCESS && callers != program->context;
-    if (switches && (status = driver.push_context(program->context))) return status;
+    if (switches && (status = driver.push_context(CUcontext(program->context)))) return status;
     for (const Launch& launch : program->launches)
         if (status == CUDA_SUCCESS) status = start(driver, launch, buffers, stream);
     if (switches) driver.pop_context(&callers);

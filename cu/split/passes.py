@@ -2,35 +2,41 @@
 
 from pathlib import Path
 
-from harness.plans import Device, Entry, EntryFinder, Pass, Plan, Pointer, Problem, borrow, ceil_div, epilogue, operands
+from harness.plans import Device, Entry, EntryFinder, Pass, Plan, Pointer, Problem, ceil_div, epilogue, operands
 
 HERE = Path(__file__).parent
-STRIP_ROWS = 16  # as in guard.cuh
-
-best_tile = borrow(HERE.parent / "gemm" / "pipelined.py", "best_tile")
+GRANULE, RUN_STEPS = 64, 16  # as in granule.cuh
+GRANULE_BYTES = 4 * GRANULE * GRANULE
 
 
 def around(
     product: Entry, blocks: int, problem: Problem, device: Device, entry: EntryFinder, *, starts_early: bool = False
 ) -> Plan:
     """`starts_early` is for a product that calls wait_for_earlier_kernels()."""
-    pack = entry("pack", HERE / "pack.cu")
-    side = pack.tile[0]
     lines, layout = operands(problem)
-    steps = ceil_div(problem.k if problem.alpha else 0, side)
-    bands = {"A": ceil_div(problem.m, side), "B": ceil_div(problem.n, side)}
+    pack, repair = entry("pack", HERE / "pack.cu"), entry("repair", HERE / "repair.cu", **layout)
+    steps = ceil_div(problem.k if problem.alpha else 0, GRANULE)
+    runs, bands_of_a, bands_of_b = ceil_div(steps, RUN_STEPS), ceil_div(problem.m, GRANULE), ceil_div(problem.n, GRANULE)
+    bands, tiles = bands_of_a + bands_of_b, repair.tiles(problem.m, problem.n)
+    counters = 1 + 2 * tiles
+    scratch = {
+        "granules": bands * steps * GRANULE_BYTES,
+        "runs": 4 * bands * GRANULE * runs,
+        "counters": 4 * counters,
+        "given up": 4 * tiles,
+    }
 
-    scratch = {"flags": ceil_div(problem.m, STRIP_ROWS) * bands["B"]}
-    for name, count in bands.items():
-        scratch[f"granules of {name}"] = count * steps * side * side * 4
-        scratch[f"scales of {name}"] = count * steps * 4
-    packed = [(Pointer(f"granules of {name}"), Pointer(f"scales of {name}"), bands[name], steps) for name in bands]
-    original = (*lines, epilogue(problem), Pointer("flags"))
+    def packed(first_band: int, count: int) -> tuple:
+        granules = Pointer("granules", first_band * steps * GRANULE_BYTES)
+        return (granules, Pointer("runs", 4 * first_band * GRANULE * runs), count, steps, RUN_STEPS)
 
-    repair = entry("repair", HERE / "repair.cu", **best_tile(problem, device), **layout)
+    both = (packed(0, bands_of_a), packed(bands_of_a, bands_of_b))
+    original = (*lines, epilogue(problem), Pointer("counters"), Pointer("given up"))
+    slots = min(scratch["granules"] // (4 * repair.tile[0] * repair.tile[1]), device.processors)  # free by then
+    pack_blocks = pack.tiles(bands * GRANULE, steps * GRANULE)
     passes = (
-        Pass(pack, (sum(bands.values()) * steps,), (*lines, *packed), starts_early=True),
-        Pass(product, (blocks,), (*packed, original), starts_early=starts_early),
-        Pass(repair, (repair.tiles(problem.m, problem.n),), (original,), starts_early=True),
+        Pass(pack, (pack_blocks,), (*lines, *both, Pointer("counters"), counters), starts_early=True),
+        Pass(product, (blocks,), (*both, original), starts_early=starts_early),
+        Pass(repair, (device.processors if steps else 0,), (original, Pointer("granules"), slots), starts_early=True),
     )
     return Plan(passes, scratch)

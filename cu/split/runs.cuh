@@ -1,55 +1,42 @@
-// Cuts K into runs of steps that share their factors, so that a step has no scales to look at. It does the work of
-// Sums::begin_step for a whole run at once: each lane checks one step's scales.
+// Walks K run by run, for a warp that multiplies two packed operands.
 #pragma once
 #include "sums.cuh"
 
-static_assert(LONGEST_CROSS < WARP, "some lane is past the end of every run");
-
-// BANDS of B: one for each strip, or one for all.
-template <int BANDS>
+template <int ROWS, int COLS>
 struct Runs {
-    Scales<BANDS> scales;  // lane l holds those of step l of the next run
-    int done = 0;          // steps
+    using WarpSums = Sums<ROWS, COLS>;
+    const Packed &a, &b;
+    Place corner;
+    Run of_rows[WarpSums::OWN_ROWS], of_cols[WarpSums::OWN_COLS];  // fetched a run ahead, so that nothing waits for them
+    int done = 0;                                                  // steps
 
-    __device__ __forceinline__ Runs(const Packed& a, int a_band, const Packed& b, int first_b_band)
-        : scales(a, a_band, b, first_b_band) {
-        scales.fetch(threadIdx.x % WARP);
+    __device__ __forceinline__ Runs(const Packed& a, const Packed& b, Place corner) : a(a), b(b), corner(corner) {
+        if (any_left()) fetch();
     }
 
-    __device__ bool any_left() const { return done < scales.steps; }
+    __device__ bool any_left() const { return done < a.steps; }
 
-    // Readies the sums for the next run, and returns its length, which is from 1 to `longest`.
-    template <int STRIPS>
-    __device__ __forceinline__ int begin_next(Sums<STRIPS>& sums, int longest = LONGEST_CROSS) {
-        const int lane = threadIdx.x % WARP;
-        if (done > 0) sums.take_cross();
-        bool is_outside = lane >= min(scales.steps - done, longest);
+    __device__ __forceinline__ void fetch() {
+        const int run = done / LONGEST_RUN;
 #pragma unroll
-        for (int s = 0; s < STRIPS; s++) {
-            const float factor = scales.of_a.value() * scales.of_b[s % BANDS].value();
-            sums.factors[s] = __shfl_sync(~0u, factor, 0);
-            is_outside |= factor != sums.factors[s];
-        }
-        const int length = __ffs(__ballot_sync(~0u, is_outside)) - 1;
+        for (int r = 0; r < WarpSums::OWN_ROWS; r++)
+            of_rows[r] = {__ldg(&a.run(corner.row + threadIdx.x % WARP / 4 + 8 * r, run)->bits)};
 #pragma unroll
-        for (int s = 0; s < STRIPS; s++)
-            if (lane < length) sums.guards[s].admit(scales.of_a, scales.of_b[s % BANDS]);
-        done += length;
-        scales.fetch(done + lane);
-        return length;
+        for (int c = 0; c < WarpSums::OWN_COLS; c++)
+            of_cols[c] = {__ldg(&b.run(corner.col + WarpSums::PerLine::own_column(c), run)->bits)};
     }
 
-    // A lane's guard knows only of that lane's steps. This one knows of all.
-    __device__ __forceinline__ static Guard joined(Guard guard) {
-        for (int distance = WARP / 2; distance > 0; distance /= 2)
-            guard.least_trusted += __shfl_xor_sync(~0u, guard.least_trusted, distance);
-        return guard;
-    }
-
-    // Comes after the last run.
-    template <int STRIPS>
-    __device__ __forceinline__ void join_guards(Sums<STRIPS>& sums) const {
+    // Readies the sums for the next run, and returns its steps.
+    __device__ __forceinline__ int begin_next(WarpSums& sums) {
+        typename WarpSums::PerLine factors;
 #pragma unroll
-        for (Guard& guard : sums.guards) guard = joined(guard);
+        for (int r = 0; r < WarpSums::OWN_ROWS; r++) factors.rows[r] = sums.rows[r].take(of_rows[r]);
+#pragma unroll
+        for (int c = 0; c < WarpSums::OWN_COLS; c++) factors.cols[c] = sums.cols[c].take(of_cols[c]);
+        if (done > 0) sums.carry_over(factors);
+        const int steps = min(a.steps - done, LONGEST_RUN);
+        done += steps;
+        if (any_left()) fetch();
+        return steps;
     }
 };

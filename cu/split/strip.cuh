@@ -1,4 +1,4 @@
-// A strip is the part of C that a warp judges, stores or gives up as one. A lane holds 32 of its sums, as ptx/mma.cuh
+// A strip is the part of C that a warp stores or gives up as one. A lane holds 32 of its sums, as ptx/mma.cuh
 // lays them out.
 #pragma once
 #include "../include/epilogue.cuh"

@@ -1,55 +1,88 @@
-// A warp's sums, for STRIPS strips of C, and how the tensor cores' products get into them.
+// A warp's sums for ROWS x COLS elements of C, and how the tensor cores' products get into them.
 //
 // A tensor core cuts each term off two bits below the last bit of the largest, and truncates the result, so its error
 // grows with every term. The high products therefore start again every HIGH_DEPTH terms, and the CUDA cores add them
-// up. The cross products count 2^11 times less, and may run on for as long as the scales stay the same.
+// up. The cross products count 2^11 times less, and may stay in the tensor cores for a whole run.
+//
+// The sums are in units of their row's and their column's present scale, so no step has a scale to look at.
 #pragma once
-#include "guard.cuh"
+#include "granule.cuh"
 
-constexpr int HIGH_DEPTH = 32;     // over more terms, truncation alone could pass the error limit
-constexpr int LONGEST_CROSS = 16;  // steps
+constexpr int HIGH_DEPTH = 32;  // over more terms, truncation alone could pass the error limit
 
-template <int STRIPS>
+template <int ROWS, int COLS>
 struct Sums {
-    static constexpr int COUNT = STRIPS * STRIP_SUMS;
+    // Lane (g, t) of ptx/mma.cuh has sums of rows g, g + 8 and so on, and keeps those rows' lines. The columns' lines
+    // are dealt out to the lanes in pairs.
+    static constexpr int COUNT = ROWS * COLS / WARP, OWN_ROWS = ROWS / 8, OWN_COLS = 2 * ceil_div(COLS, 2 * WARP);
+    static constexpr int SPARE_BITS = 20;  // per side, that totals are kept below the products; see DEEPEST_FALL
+    static constexpr float UNIT = 1.0f / (1 << SPARE_BITS) / (1 << SPARE_BITS);
+
     float totals[COUNT] = {}, cross[COUNT] = {};
-    float factors[STRIPS] = {};  // from the present granules' products to C's
-    Guard guards[STRIPS];
+    Line rows[OWN_ROWS], cols[OWN_COLS];
 
-    // Comes before each step's products. `of_b` is one scale for each strip, or one for all.
-    template <int BANDS>
-    __device__ __forceinline__ void begin_step(int step, Scale of_a, const Scale (&of_b)[BANDS]) {
-        float next[STRIPS];
-        bool carries_on = step % LONGEST_CROSS != 0;
-#pragma unroll
-        for (int s = 0; s < STRIPS; s++) {
-            next[s] = guards[s].admit(of_a, of_b[s % BANDS]);
-            carries_on &= next[s] == factors[s];
+    // A number for each line that a lane keeps.
+    struct PerLine {
+        float rows[OWN_ROWS], cols[OWN_COLS];
+
+        __device__ static int own_column(int c) { return c / 2 * 2 * WARP + threadIdx.x % WARP * 2 + c % 2; }
+
+        // Fetches the number for column j of those that this lane has sums of.
+        __device__ __forceinline__ float of_column(int j) const {
+            return __shfl_sync(~0u, cols[j / 16 * 2 + j % 2], j / 2 % 8 * 4 + threadIdx.x % 4);
         }
-        if (carries_on) return;
-        if (step > 0) take_cross();
-#pragma unroll
-        for (int s = 0; s < STRIPS; s++) factors[s] = next[s];
-    }
+    };
 
-    __device__ __forceinline__ void begin_step(int step, Scale of_a, Scale of_b) { begin_step<1>(step, of_a, {of_b}); }
+    // Where the sum of a lane's row r and column j is.
+    __device__ static constexpr int index(int r, int j) { return r / 2 * (COLS / 2) + j / 2 * 4 + r % 2 * 2 + j % 2; }
 
-    __device__ __forceinline__ void add_high(int i, float product) { totals[i] += factors[i / STRIP_SUMS] * product; }
+    __device__ __forceinline__ void add_high(int i, float product) { totals[i] += UNIT * product; }
 
     __device__ __forceinline__ void take_cross() {
 #pragma unroll
-        for (int i = 0; i < COUNT; i++) {
-            totals[i] += factors[i / STRIP_SUMS] * (1 / LOW_SCALE) * cross[i];
-            cross[i] = 0;
+        for (int i = 0; i < COUNT; i++) totals[i] += UNIT / LOW_SCALE * cross[i], cross[i] = 0;
+    }
+
+    __device__ __forceinline__ void rescale(const PerLine& factors) {
+#pragma unroll
+        for (int j = 0; j < COLS / 4; j++) {
+            const float of_column = factors.of_column(j);
+#pragma unroll
+            for (int r = 0; r < OWN_ROWS; r++) totals[index(r, j)] *= factors.rows[r] * of_column;
         }
     }
 
-    // The strips lie `apart` from each other. `staging` is STRIP_BYTES of shared memory, the warp's own.
-    __device__ __forceinline__ void finish(Place corner, Place apart, const Original& original, float* staging) {
+    // Ends a run. The factors are what Line::take gave for the next one.
+    __device__ __forceinline__ void carry_over(const PerLine& factors) {
         take_cross();
+        bool changes = false;
 #pragma unroll
-        for (int s = 0; s < STRIPS; s++)
-            finish_strip(totals + s * STRIP_SUMS, guards[s], {corner.row + s * apart.row, corner.col + s * apart.col},
-                         original, staging);
+        for (const float factor : factors.rows) changes |= factor != 1;
+#pragma unroll
+        for (const float factor : factors.cols) changes |= factor != 1;
+        if (__any_sync(~0u, changes)) rescale(factors);
+    }
+
+    // Ends the last run, and brings the totals to their true size. Scales so far from 1 that two of them might overflow
+    // or underflow together come off in several rounds.
+    __device__ __forceinline__ void finish() {
+        take_cross();
+        const auto exponent_of = [](const Line& line) { return line.is_zero() ? 0 : line.scale - BIAS + SPARE_BITS; };
+        bool is_left = true;
+#pragma unroll 1
+        for (int done = 0; __any_sync(~0u, is_left); done += 63) {
+            is_left = false;
+            const auto part_of = [&](const Line& line) {
+                const int exponent = exponent_of(line), left = max(abs(exponent) - done, 0);
+                is_left |= left > 63;
+                return power_of_two(exponent < 0 ? -min(left, 63) : min(left, 63));
+            };
+            PerLine factors;
+#pragma unroll
+            for (int r = 0; r < OWN_ROWS; r++) factors.rows[r] = part_of(rows[r]);
+#pragma unroll
+            for (int c = 0; c < OWN_COLS; c++) factors.cols[c] = part_of(cols[c]);
+            rescale(factors);
+        }
     }
 };

@@ -2,50 +2,29 @@
 
 import itertools
 import json
-import runpy
 from dataclasses import dataclass, replace
 from threading import Event
 
 import pytest
 
+from harness.auto.chooser import Chooser, candidates
+from harness.auto.costs import published_fit
+from harness.auto.planning import plan_of
 from harness.checks.probes import Probe
 from harness.checks.sanitizers import in_emulator
 from harness.kernels.catalog import resolve
-from harness.kernels.planners import Planner, borrow
+from harness.kernels.planners import Planner
 from harness.model.device import Device
+from harness.model.plan import Entry
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
-from harness.system.paths import CU
+from tests.cu.planners import forced, suited
 
-(AUTO,) = resolve(["auto"])
 H100 = Device("cuda", "H100", 0, arch=90, processors=132, shared_bytes=227 * 1024)
-candidates, plan_of = borrow(CU / "auto" / "candidates.py", "candidates"), borrow(CU / "gemm" / "auto.py", "plan_of")
-fastest, slowness, COSTS, FITTED = (
-    borrow(CU / "auto" / "cost.py", name) for name in ("fastest", "slowness", "COSTS", "FITTED")
-)
 
 
-@dataclass(frozen=True)
-class Forced(Planner):
-    kernel: str
-    index: int
-    cut: int
-
-    def __call__(self, problem, device, entry):
-        listed = [one for one in candidates(problem, device) if one.kernel == self.kernel]
-        return plan_of(listed[self.index], self.cut, problem, device, entry)
-
-
-def forced(kernel, index=0, slices=1):
-    """For `one_pass`, `slices` is the stretch of stream-K."""
-    has_clusters = kernel == "direct" and DIRECT[index].cluster > 1
-    needs = "sm_90a" if kernel == "one_pass" else "sm_90" if has_clusters else "sm_80"
-    return replace(AUTO, planner=Forced(kernel, index, slices), needs=needs)
-
-
-COUNTS = {"direct": 17, "tiled": 9, "one_pass": 4}
-DIRECT = [one for one in candidates(Problem(64, 64, 640), H100) if one.kernel == "direct"]
+COUNTS = {"direct": 17, "tiled": 9, "one_pass": 2}
 
 
 @pytest.mark.parametrize(("kernel", "index"), [(kernel, i) for kernel, count in COUNTS.items() for i in range(count)])
@@ -59,6 +38,13 @@ def test_every_tile(assert_right, worker, kernel, index):
     ]
     for slices in (0 if kernel == "one_pass" else 1, 3):
         assert_right(worker, forced(kernel, index, slices), problems)
+
+
+@pytest.mark.parametrize("index", [2, 3])
+def test_one_pass_with_two_strips(assert_right, worker, index):
+    problems = [Problem(136, 68, 300, 0.7, 1.3), Problem(128, 256, 128), Problem(70, 65, 0, 1, 1.3)]
+    for stretch in (0, 3):
+        assert_right(worker, forced("one_pass", index, stretch), problems)
 
 
 @pytest.mark.parametrize("stretch", [2, 3, 4])
@@ -150,51 +136,54 @@ def test_hard_data(assert_right, worker, kernel, data):
     ],
 )
 def test_the_choice(shape, arch, kernel, is_cut):
-    candidate, cut, _ = fastest(Problem(*shape), replace(H100, arch=arch))
-    assert (candidate.kernel, cut > 1) == (kernel, is_cut)
+    choice = Chooser(replace(H100, arch=arch)).fastest(Problem(*shape))
+    assert (choice.candidate.kernel, choice.cut > 1) == (kernel, is_cut)
 
 
 def test_the_choice_follows_the_cards_ceilings_and_not_its_name():
     problem = Problem(5000, 5000, 3000)
     slow_tensor_cores = replace(H100, arch=103, ceilings={"fp32": 66e3, "read": 3100, "split_mma": 44e3})
     fast_ones = replace(slow_tensor_cores, ceilings={"fp32": 66e3, "read": 3100, "split_mma": 210e3})
-    assert not fastest(problem, slow_tensor_cores)[0].tensor_cores
-    assert fastest(problem, fast_ones)[0].kernel == "split_fp16_mma"
-    noisy = replace(fast_ones, ceilings={"read": 0.93 * FITTED["ceilings"]["read"]})
-    assert slowness(noisy, "read") == 1
+    assert not Chooser(slow_tensor_cores).fastest(problem).candidate.tensor_cores
+    assert Chooser(fast_ones).fastest(problem).candidate.kernel == "split_fp16_mma"
 
 
-def test_every_candidate_has_a_cost():
-    sides = (1, 3, 20, 5000)
-    problems = [Problem(m, n, k, batch=batch) for m in sides for n in sides for k in (8, 3000) for batch in (1, 9)]
-    names = {
-        one.name for problem in problems for arch in (80, 90) for one in candidates(problem, replace(H100, arch=arch))
-    }
-    assert names <= set(COSTS)
+def test_the_costs_are_those_of_the_candidates():
+    assert sorted(one.name for one in candidates()) == sorted(published_fit().costs)
 
 
 def test_an_older_card_gets_no_clusters():
-    assert {one.cluster for one in candidates(Problem(300, 200, 3000), replace(H100, arch=89))} == {1}
+    assert {one.cluster for one in suited(Problem(300, 200, 3000), replace(H100, arch=89))} == {1}
 
 
 def test_strides_past_an_int_avoid_the_kernels_with_int_offsets():
-    assert "direct" not in {one.kernel for one in candidates(Problem(64, 64, 640, lda=2**26), H100)}
+    assert "direct" not in {one.kernel for one in suited(Problem(64, 64, 640, lda=2**26), H100)}
 
 
-@dataclass(frozen=True)
-class InChunks(Planner):
-    def __call__(self, problem, device, entry):
-        module = runpy.run_path(str(CU / "auto" / "in_chunks.py"))
-        module["in_chunks"].__globals__["MOST_PACKED"] = 2**14
-        tiled = next(one for one in candidates(problem, device) if one.kernel == "tiled")
-        plan = module["in_chunks"](problem, lambda chunk: plan_of(tiled, 1, chunk, device, entry))
-        assert len(plan.steps) == 3
-        return plan
+@pytest.mark.parametrize("shape", [(600_000, 512, 512), (512, 600_000, 512), (512, 512, 300_000)], ids=str)
+def test_a_lopsided_product_has_bounded_scratch_and_each_chunk_its_own_part(shape):
+    problem = Problem(*shape, bias=True)
+    rung = next(one for one in candidates() if one.kernel == "split_fp16_wgmma")
+    plan = plan_of(rung, 1, problem, H100, lambda name, file, **macros: Entry(None, name, (1, 1), (1, 1)))
+    assert plan.scratch_bytes < 2**29 * 1.01
+    starts = [
+        {each.buffer: each.offset // 4 for each in step.arguments if hasattr(each, "buffer")}
+        for step in plan.passes
+        if step.entry.name == "matMult"
+    ]
+    length = -(-max(shape) // 768) * 256
+    strides = [{"A": 512, "C": 512}, {"B": 1, "C": 1, "bias": 1}, {"A": 1, "B": 512}][shape.index(max(shape))]
+    assert [[chunk.get(name) for name in ("A", "B", "C", "bias")] for chunk in starts] == [
+        [number * length * strides.get(name, 0) for name in "ABC"]
+        + [None if number and shape[2] > 512 else number * length * strides.get("bias", 0)]
+        for number in range(3)
+    ]
 
 
-def test_a_lopsided_product_in_chunks(assert_right, worker):
-    problems = [Problem(*shape, 0.7, 1.3) for shape in itertools.permutations((700, 20, 24))]
-    assert_right(worker, replace(AUTO, planner=InChunks()), problems)
+@pytest.mark.gpu
+def test_a_lopsided_product_in_chunks(assert_right, gpu):
+    problems = [Problem(*shape, 0.7, 1.3) for shape in set(itertools.permutations((2_200_000, 64, 64)))]
+    assert_right(gpu, forced("split_fp16_wgmma"), problems)
 
 
 @pytest.mark.parametrize("backend", ["emulator", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -11,17 +11,9 @@ from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.run.jobs import benchmark
 from harness.verify.distributions import DISTRIBUTIONS
+from tests.cu.planners import WithoutRepair
 
 each_rung = pytest.mark.parametrize("kernel", resolve(["split_fp16_*"]), ids=lambda kernel: kernel.name)
-
-
-@dataclass(frozen=True)
-class WithoutRepair(Planner):
-    planner: Planner
-
-    def __call__(self, *arguments):
-        plan = self.planner(*arguments)
-        return replace(plan, steps=plan.steps[:-1])
 
 
 def run_on(worker, kernel, tmp_path, a, b):
@@ -90,7 +82,16 @@ def test_scales_that_change_at_every_step(worker, kernel, tmp_path):
     sizes = np.repeat(2.0 ** np.array([0, 40, -40, 3, -100, 0]), 64)
     a, b = rng.uniform(-1, 1, (40, 384)) * sizes, rng.uniform(-1, 1, (384, 70)) / sizes[:, None] * rng.uniform(1, 9, 70)
     a[:, 64:128] = 0
-    assert run_on(worker, replace(kernel, planner=WithoutRepair(kernel.planner)), tmp_path, a, b).status == "pass"
+    assert run_on(worker, kernel, tmp_path, a, b).status == "pass"
+
+
+@each_rung
+def test_scales_that_change_at_every_run_need_no_repair(worker, kernel, tmp_path):
+    rng = np.random.default_rng(2)
+    a, b = (rng.uniform(-1, 1, (20, 4, 1024)) * 2.0 ** rng.integers(-6, 7, (20, 4, 1)) for _ in range(2))
+    a[:, 1] = a[3] = 0
+    crippled = replace(kernel, planner=WithoutRepair(kernel.planner))
+    assert run_on(worker, crippled, tmp_path, a.reshape(20, -1), b.reshape(20, -1).T).status == "pass"
 
 
 @each_rung

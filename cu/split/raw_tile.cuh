@@ -1,19 +1,29 @@
-// A tile of an operand in shared memory as FP32, in the matrix's own order: LINES lines by one granule along K.
+// A tile of an operand in shared memory as FP32, in the matrix's own order: LINES lines by DEPTH along K.
 //
-// cp.async fills it, with zeros past the edges. SWIZZLE::of(row, col) is what a stored row's columns are XORed with, so
+// cp.async fills it, with zeros past the edges. SWIZZLE::of(row) is what a stored row's columns are XORed with, so
 // that the tile's reader meets no bank conflict. It keeps quads whole.
 #pragma once
 #include "../include/ptx/async_copy.cuh"
 #include "../include/strided.cuh"
-#include "../split/granule.cuh"
 
-template <int LINES, bool ALONG_K, class SWIZZLE>
+// The part of an operand that starts at `first_k`, and has up to `length` elements of each line.
+__device__ __forceinline__ Strided along_k(const Strided& operand, int first_k, int length) {
+    return {operand.address(0, first_k), operand.row_stride, operand.col_stride, operand.rows,
+            min(length, operand.cols - first_k)};
+}
+
+// The swizzle for read_pairs, where lane (g, t) of ptx/mma.cuh reads from line 2g and k = 2t.
+struct ForPairs {
+    __device__ static unsigned of(unsigned row) { return row / 2 % 4 * 8; }
+};
+
+template <int LINES, int DEPTH, bool ALONG_K, class SWIZZLE>
 struct RawTile {
-    static constexpr int ROWS = ALONG_K ? LINES : GRANULE, COLS = ALONG_K ? GRANULE : LINES;
+    static constexpr int ROWS = ALONG_K ? LINES : DEPTH, COLS = ALONG_K ? DEPTH : LINES;
     static constexpr int BYTES = ROWS * COLS * sizeof(float);
 
     __device__ static unsigned offset(unsigned row, unsigned col) {
-        return (row * COLS + (col ^ SWIZZLE::of(row, col))) * sizeof(float);
+        return (row * COLS + (col ^ SWIZZLE::of(row))) * sizeof(float);
     }
     __device__ static unsigned offset_of(int line, int k) { return ALONG_K ? offset(line, k) : offset(k, line); }
 
@@ -21,6 +31,16 @@ struct RawTile {
     // instruction; with a constant `further`, the others go into the access itself.
     __device__ static unsigned combined(unsigned own, unsigned further) {
         return (own ^ (further & 0x70)) + (further & ~0x70);
+    }
+
+    // Reads two neighbouring lines by two along K, which are pairs in either layout. They start `line` and `k` past the
+    // place whose offset is `own`.
+    __device__ __forceinline__ static void read_pairs(float (&values)[2][2], const char* tile, unsigned own, int line, int k) {
+#pragma unroll
+        for (int i = 0; i < 2; i++) {
+            const float2 pair = *(const float2*)(tile + combined(own, ALONG_K ? offset(line + i, k) : offset(k + i, line)));
+            (ALONG_K ? values[i][0] : values[0][i]) = pair.x, (ALONG_K ? values[i][1] : values[1][i]) = pair.y;
+        }
     }
 
     // One of THREADS threads' share of the copies, step after step. Eight threads take a run of 128 bytes, or if rows
@@ -51,7 +71,7 @@ struct RawTile {
                 start_copies<4, true>(tile + own, rows, cols);
             else
                 start_copies<4, false>(tile + own, rows, cols);
-            next += ALONG_K ? GRANULE : GRANULE * stride, k_left -= GRANULE;
+            next += ALONG_K ? DEPTH : DEPTH * stride, k_left -= DEPTH;
         }
 
         // WIDTH floats a copy.

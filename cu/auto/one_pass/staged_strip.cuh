@@ -1,9 +1,8 @@
 // A warp's strip of `one_pass` on its way to C: 16 lines of the large operand by 64 of the small one, laid out in
-// shared memory as C is. There it is mended where the guard has doubts, and from there it is stored in whole rows.
+// shared memory as C is. From there it is stored in whole rows.
 #pragma once
-#include "../include/patch.cuh"
-#include "../split/guard.cuh"
-#include "product.cuh"
+#include "../../split/strip.cuh"
+#include "../product.cuh"
 
 template <bool A_IS_LARGE>
 struct StagedStrip {
@@ -12,70 +11,21 @@ struct StagedStrip {
 
     __device__ float* at(unsigned row, unsigned col) const { return staging + ((row * COLS + col) ^ row / 2 % 4 * 8); }
 
-    // Lane (g, t) of ptx/wgmma.cuh has the large operand's lines 2g and 2g + 1. A doubtful sum becomes NaN. Returns
-    // whether the warp surely has none.
-    __device__ __forceinline__ bool take(float* sums, const Guard& guard) const {
+    // Lane (g, t) of ptx/wgmma.cuh has the large operand's lines 2g and 2g + 1. Past its COUNT sums come zeros.
+    template <int COUNT>
+    __device__ __forceinline__ void take(const float* sums) const {
         const int g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
-        const bool trusted = __all_sync(~0u, guard.surely_trusts_all(sums));
-        if (!trusted) {
-#pragma unroll
-            for (int i = 0; i < STRIP_SUMS; i++) sums[i] = guard.trusts(sums[i]) ? sums[i] : NAN;
-        }
+        const auto sum = [&](int i) { return i < COUNT ? sums[i] : 0.0f; };
 #pragma unroll
         for (int i = 0; i < STRIP_SUMS; i += 4)
 #pragma unroll
             for (int e = 0; e < 2; e++) {
                 if constexpr (A_IS_LARGE)
-                    *(float2*)at(2 * g + e, 2 * i + 2 * t) = {sums[i + 2 * e], sums[i + 2 * e + 1]};
+                    *(float2*)at(2 * g + e, 2 * i + 2 * t) = {sum(i + 2 * e), sum(i + 2 * e + 1)};
                 else
-                    *(float2*)at(2 * i + 2 * t + e, 2 * g) = {sums[i + e], sums[i + 2 + e]};
+                    *(float2*)at(2 * i + 2 * t + e, 2 * g) = {sum(i + e), sum(i + 2 + e)};
             }
         __syncwarp();
-        return trusted;
-    }
-
-    // Computes the doubtful sums again in plain FP32, over k from `first_k` to the operands' end: one by one if they
-    // are few, and else the whole strip.
-    __device__ __forceinline__ void mend(const Strided& a, const Strided& b, Place corner, int first_k) const {
-        const int lane = threadIdx.x % WARP;
-        unsigned doubtful = 0;
-#pragma unroll 1
-        for (int i = 0; i < STRIP_SUMS; i++) {
-            const int row = (i * WARP + lane) / COLS, col = (i * WARP + lane) % COLS;
-            if (isnan(*at(row, col)) && corner.row + row < a.rows && corner.col + col < b.rows) doubtful |= 1u << i;
-        }
-        __syncwarp();
-        if (__reduce_add_sync(~0u, __popc(doubtful)) > MOST_MENDED) {
-            compute_again(a, b, corner, first_k);
-        } else {
-            while (const unsigned lanes = __ballot_sync(~0u, doubtful != 0)) {
-                const int owner = __ffs(lanes) - 1,
-                          element = __shfl_sync(~0u, __ffs(doubtful) - 1, owner) * WARP + owner;
-                const float sum = plain_sum(a, b, {corner.row + element / COLS, corner.col + element % COLS}, first_k);
-                if (lane == owner) *at(element / COLS, element % COLS) = sum, doubtful &= doubtful - 1;
-            }
-        }
-        __syncwarp();
-    }
-
-    // A lane takes 4 x 4 sums at a time.
-    __device__ __forceinline__ void compute_again(const Strided& a, const Strided& b, Place corner, int first_k) const {
-#pragma unroll 1
-        for (int patch = threadIdx.x % WARP; patch < ROWS * COLS / 16; patch += WARP) {
-            const int row = patch / (COLS / 4) * 4, col = patch % (COLS / 4) * 4;
-            float sums[4][4] = {};
-#pragma unroll 1
-            for (int k = first_k; k < a.cols; k += 4) {
-                Patch<A_IS_ALONG_K> of_a;
-                Patch<B_IS_ALONG_K> of_b;
-                of_a.load(a, corner.row + row, k), of_b.load(b, corner.col + col, k);
-#pragma unroll
-                for (int e = 0; e < 64; e++)
-                    sums[e / 4 % 4][e % 4] += of_a.values[e / 4 % 4][e / 16] * of_b.values[e % 4][e / 16];
-            }
-#pragma unroll
-            for (int i = 0; i < 4; i++) quad_at(at(row + i, col)) = {sums[i][0], sums[i][1], sums[i][2], sums[i][3]};
-        }
     }
 
     __device__ __forceinline__ void store(const Epilogue& c, Place corner) const {

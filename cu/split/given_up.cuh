@@ -1,0 +1,47 @@
+// How a split rung ends a warp's part of C: it stores what the guard trusts, and lists the rest for the repair pass.
+#pragma once
+#include "guard.cuh"
+#include "strip.cuh"
+
+constexpr int REPAIR_TILE = 128;  // its side
+
+// The problem as it was given, and the tiles of C in which some strip was given up. The pack pass clears the counters.
+struct Original {
+    Strided a, b;  // the rows of A, and the columns of B
+    Epilogue c;
+    int* counters;
+    int* given_up;  // numbers of tiles, in any order
+
+    __device__ int tiles_across() const { return ceil_div(c.cols, REPAIR_TILE); }
+    __device__ int& tiles_given_up() const { return counters[0]; }
+    __device__ int& strips_of(int tile) const { return counters[1 + 2 * tile]; }  // a strip_bit for each
+    __device__ int& slices_done(int tile) const { return counters[2 + 2 * tile]; }
+
+    __device__ static int strip_bit(int row, int col) {
+        return 1 << (row % REPAIR_TILE / STRIP_ROWS + col % REPAIR_TILE / STRIP_COLS * (REPAIR_TILE / STRIP_ROWS));
+    }
+
+    __device__ __forceinline__ void give_up(Place strip) const {
+        const int tile = strip.row / REPAIR_TILE * tiles_across() + strip.col / REPAIR_TILE;
+        if (atomicOr(&strips_of(tile), strip_bit(strip.row, strip.col)) == 0)
+            given_up[atomicAdd(&tiles_given_up(), 1)] = tile;
+    }
+};
+
+// The whole warp calls this after its last run. `staging` is STRIP_BYTES of shared memory, the warp's own.
+template <int ROWS, int COLS>
+__device__ __forceinline__ void store_or_give_up(Sums<ROWS, COLS>& sums, Place corner, const Original& original,
+                                                 float* staging) {
+    sums.finish();
+    const bool trusted = Guard<ROWS, COLS>{original.a, original.b, corner}.settle(sums);
+    constexpr int ACROSS = COLS / STRIP_COLS;
+#pragma unroll
+    for (int s = 0; s < ROWS / STRIP_ROWS * ACROSS; s++) {
+        const Place strip = {corner.row + s / ACROSS * STRIP_ROWS, corner.col + s % ACROSS * STRIP_COLS};
+        if (strip.row >= original.c.rows || strip.col >= original.c.cols) continue;
+        if (trusted)
+            store_strip(sums.totals + s * STRIP_SUMS, strip, original.c, staging);
+        else if (threadIdx.x % WARP == 0)
+            original.give_up(strip);
+    }
+}
