@@ -15,7 +15,8 @@ template <int AT_ONCE>
 __device__ __forceinline__ void sum_pieces(Product product, Schedule schedule, const float* slots) {
     const int cut = blockIdx.x / (BM / ROWS), first = schedule.first_slot(cut), last = schedule.last_slot(cut);
     const int row = blockIdx.x % (BM / ROWS) * ROWS + threadIdx.x / (BN / 4), col = threadIdx.x % (BN / 4) * 4;
-    const Place corner = select_tile<BM, BN>(product, schedule.whole_tiles + cut);
+    const auto [member, corner] = Tile::numbered<BM, BN>(schedule.whole_tiles + cut, product);
+    product.select(member);
     wait_for_earlier_kernels();
     if (corner.row + row >= product.c.rows || corner.col + col >= product.c.cols) return;
     float total[4] = {};

@@ -1,4 +1,4 @@
-// Launches that are ready to start, but for the addresses of their buffers. harness/backends/cuda/launches.py mirrors
+// Launches that are ready to start, but for the addresses of their buffers. harness/model/launches.py mirrors
 // these structs.
 #pragma once
 #include <stdint.h>

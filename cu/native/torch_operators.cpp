@@ -1,114 +1,38 @@
-// Takes over PyTorch's float32 matrix products, below autograd, and hands back those that it should not take.
+// Takes over PyTorch's float32 matrix products, below autograd, and hands back those that it should not take. It also
+// has the operator behind `harness.gemm` on tensors.
 //
-// harness/torch/ builds this against the installed PyTorch, and loads it with ctypes. Python is asked once for each
-// new product what to do with it; after that a call looks up the answer, takes scratch memory and launches.
+// harness/library/torch_extension.py builds this against the installed PyTorch, and loads it with ctypes. A call has
+// harness/auto/ plan it, takes scratch memory and launches. Python is asked only for a GPU or a kernel that is new.
 #include <ATen/Context.h>
 #include <ATen/ExpandUtils.h>
-#include <ATen/core/Tensor.h>
+#include <ATen/TensorSubclassLikeUtils.h>
 #include <c10/core/DeviceGuard.h>
+#include <c10/core/GradMode.h>
 #include <torch/library.h>
 
-#include <atomic>
 #include <cmath>
-#include <mutex>
-#include <shared_mutex>
-#include <string_view>
-#include <unordered_map>
 
-#if ON_CPU  // for the emulator
-#include <ATen/ops/addmm_cpu_dispatch.h>
-#include <ATen/ops/baddbmm_cpu_dispatch.h>
-#include <ATen/ops/bmm_cpu_dispatch.h>
-#include <ATen/ops/empty_cpu_dispatch.h>
-#include <ATen/ops/mm_cpu_dispatch.h>
-namespace original = at::cpu;
-constexpr c10::DeviceType DEVICE = c10::kCPU;
-constexpr c10::DispatchKey KEY = c10::DispatchKey::CPU;
-static void* current_stream(int) { return nullptr; }
-#else
-#include <ATen/ops/addmm_cuda_dispatch.h>
-#include <ATen/ops/baddbmm_cuda_dispatch.h>
-#include <ATen/ops/bmm_cuda_dispatch.h>
-#include <ATen/ops/empty_cuda_dispatch.h>
-#include <ATen/ops/mm_cuda_dispatch.h>
-namespace original = at::cuda;
-constexpr c10::DeviceType DEVICE = c10::kCUDA;
-constexpr c10::DispatchKey KEY = c10::DispatchKey::CUDA;
-extern "C" int32_t aoti_torch_get_current_cuda_stream(int32_t device, void** stream);  // needs no CUDA header
-static void* current_stream(int device) {
-    void* stream = nullptr;
-    TORCH_CHECK(aoti_torch_get_current_cuda_stream(device, &stream) == 0, "gemm-ladder: there is no current stream");
-    return stream;
-}
-#endif
+#include "regular.h"
+#include "torch_device.h"
+#include "torch_tally.h"
 
 using at::Scalar;
 using at::Tensor;
 
-// harness/torch/native.py has the same three.
-enum Outcome : int64_t { TAKEN, SLOWER, RARE, FAILED, OTHER_TYPE, TF32, UNUSUAL, INTERRUPTED };
-
-// Without padding, so that its bytes can be hashed. Strides count elements: between members, rows and columns.
-struct Product {
-    int64_t device, members, m, n, k, strides[3][3], has_bias;
-    float alpha, beta;
-
-    std::string_view bytes() const { return {reinterpret_cast<const char*>(this), sizeof *this}; }
-    bool operator==(const Product& other) const { return bytes() == other.bytes(); }
-};
-
-struct Route {
-    Outcome outcome = RARE;
-    int (*start)(const void* program, const uint64_t* buffers, void* stream);
-    const void* program;
-    int64_t scratch_bytes;
-};
-
 namespace {
 
-// Planning takes about a millisecond. Once a program has shown this many shapes, it probably has a new one at every
-// step, and a product is planned only when its calls have added up to work that can repay that.
-constexpr size_t PLANNED_AT_ONCE = 512, MOST_KNOWN = 1 << 16;
-constexpr double WORTH_PLANNING = 2e11;  // multiply-adds
+Prepare prepare;
+Queue queue;
+std::atomic<Runner*> runners[128];  // by the device's index, which is an int8
 
-struct Known {
-    Route route;
-    std::atomic<int64_t> calls{0};
-};
-
-struct Hash {
-    size_t operator()(const Product& product) const { return std::hash<std::string_view>()(product.bytes()); }
-};
-
-std::shared_mutex mutex;
-std::unordered_map<Product, Known, Hash> products;
-std::atomic<int64_t> unlisted[INTERRUPTED];  // calls that never became an entry of `products`
-void (*decide)(const Product*, Route*);
+// For the operators that are taken over. `open_device` sets a runner, if it can.
+void (*open_device)(int64_t index);
+Load load;
 bool takes_all;
-torch::Library* library;
+Tally tally;
+torch::Library* overrides;
 
-// No lock is held while Python decides, since that waits for the GIL.
-Route route_of(const Product& product) {
-    int64_t calls = 1;
-    bool is_new = true;
-    size_t count;
-    Route route;
-    {
-        const std::shared_lock lock(mutex);
-        count = products.size();
-        if (const auto found = products.find(product); found != products.end())
-            calls = ++found->second.calls, route = found->second.route, is_new = false;
-    }
-    if (route.outcome != RARE) return route;
-    const double work = double(calls) * product.members * product.m * product.n * product.k;
-    if (takes_all || count < PLANNED_AT_ONCE || work >= WORTH_PLANNING) decide(&product, &route);
-    if (route.outcome == INTERRUPTED) return route;
-    const std::unique_lock lock(mutex);
-    if (is_new && count >= MOST_KNOWN && route.outcome == RARE) return unlisted[RARE]++, route;
-    Known& known = products[product];
-    known.route = route, known.calls += is_new;
-    return route;
-}
+Runner* runner_of(const Tensor& tensor) { return runners[std::max<int>(tensor.device().index(), 0)]; }
 
 // Whether its elements are in memory as its strides say. A freed or a wrapped tensor's are not.
 bool is_plain(const Tensor& tensor, c10::Device device) {
@@ -121,25 +45,23 @@ bool is_plain(const Tensor& tensor, c10::Device device) {
            uintptr_t(storage.data()) % 4 == 0;
 }
 
-// out = alpha * a @ b + beta * addend, for matrices or for batches. `out` may be undefined.
-struct Call {
+// out = alpha * a @ b + beta * addend + bias, for matrices or for batches. `out` may be undefined.
+struct Product {
     int rank;
     const Tensor &a, &b;
     const Tensor* addend = nullptr;
     Scalar beta = 0, alpha = 1;
+    const Tensor* bias = nullptr;
 
     c10::SmallVector<int64_t, 3> shape() const {
         if (rank == 2) return {a.size(0), b.size(1)};
         return {a.size(0), a.size(1), b.size(2)};
     }
 
-    // PyTorch also gets whatever it would refuse, so that its own error is raised.
+    // Whatever PyTorch would refuse is an obstacle too, so that its own error is raised.
     Outcome obstacle(const Tensor& out) const {
         for (const Tensor* each : {&a, &b, addend, &out})
             if (each && each->defined() && each->scalar_type() != at::kFloat) return OTHER_TYPE;
-        if (at::globalContext().float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL) ==
-            at::Float32Precision::TF32)
-            return TF32;
         const c10::Device device = a.device();
         if (a.dim() != rank || b.dim() != rank || device.type() != DEVICE || !is_plain(a, device) ||
             !is_plain(b, device))
@@ -156,72 +78,128 @@ struct Call {
         return overlaps ? UNUSUAL : TAKEN;
     }
 
-    bool has_bias(const Tensor& out) const {
-        return addend && beta.toDouble() == 1 && addend->dim() > 0 && addend->size(-1) == b.size(-1) &&
-               addend->numel() == b.size(-1) && addend->is_contiguous() && !out.is_same(*addend);
+    // Whether it is one contiguous row, as long as those of the result.
+    bool is_row(const Tensor& tensor) const {
+        return tensor.dim() > 0 && tensor.size(-1) == b.size(-1) && tensor.numel() == b.size(-1) && tensor.is_contiguous();
     }
 
-    Product product(const Tensor& out) const {
-        const int64_t m = a.size(-2), n = b.size(-1);
-        Product product = {a.device().index(), rank == 3 ? a.size(0) : 1, m, n, a.size(-1), {{}, {}, {m * n, n, 1}},
-                           has_bias(out)};
-        product.alpha = alpha.toDouble(), product.beta = product.has_bias ? 0 : beta.toDouble();
-        const Tensor* tensors[] = {&a, &b, &out};
-        for (int i = 0; i < 3 && tensors[i]->defined(); i++)
-            for (int axis = 0; axis < rank; axis++) product.strides[i][3 - rank + axis] = tensors[i]->stride(axis);
-        return product;
+    // An undefined tensor stands for a contiguous one.
+    Call described(const Tensor& of_a, const Tensor& of_b, const Tensor& out) const {
+        const int64_t m = a.size(-2), n = b.size(-1), k = a.size(-1);
+        Call call = {rank == 3 ? a.size(0) : 1, m, n, k, {{m * k, k, 1}, {k * n, n, 1}, {m * n, n, 1}}, bias != nullptr};
+        call.alpha = alpha.toDouble(), call.beta = beta.toDouble();
+        const Tensor* tensors[] = {&of_a, &of_b, &out};
+        for (int i = 0; i < 3; i++)
+            for (int axis = 0; axis < rank && tensors[i]->defined(); axis++)
+                call.strides[i][3 - rank + axis] = tensors[i]->stride(axis);
+        return call;
     }
 
-    // Returns whether it has queued the product.
-    bool run(Tensor& out) const {
-        if (const Outcome why = obstacle(out); why != TAKEN) return unlisted[why]++, false;
-        const Product described = product(out);
-        const Route route = route_of(described);
-        if (route.outcome != TAKEN) return false;
-
+    // Queues a call that was READY.
+    void start(const Call& call, int64_t scratch_bytes, const Tensor& of_a, const Tensor& of_b, Tensor& out) const {
         const c10::DeviceGuard on_device(a.device());
-        if (!out.defined()) out = original::empty(shape(), a.options());
-        if (described.beta != 0 && !out.is_same(*addend)) out.copy_(*addend);
-        // The allocator orders the reuse of memory by stream, so the scratch may go back once the work is queued.
-        const c10::DataPtr scratch = c10::GetAllocator(DEVICE)->allocate(route.scratch_bytes);
-        const void* bias = described.has_bias ? addend->const_data_ptr() : nullptr;
-        const uint64_t buffers[] = {uintptr_t(scratch.get()), uintptr_t(a.const_data_ptr()),
-                                    uintptr_t(b.const_data_ptr()), uintptr_t(out.mutable_data_ptr()), uintptr_t(bias)};
-        const int status = route.start(route.program, buffers, current_stream(a.device().index()));
+        const auto options = at::TensorOptions(at::kFloat).device(a.device());
+        if (!out.defined()) out = original::empty(shape(), options);
+        if (call.beta != 0 && !out.is_same(*addend)) out.copy_(*addend);
+        // As a tensor, it comes from whichever allocator PyTorch uses. That orders the reuse of memory by stream, so it
+        // may go back once the work is queued.
+        const Tensor scratch = scratch_bytes ? original::empty({scratch_bytes / 4}, options) : Tensor();
+        const auto address = [](const Tensor* tensor) {
+            return tensor && tensor->defined() ? uintptr_t(tensor->const_data_ptr()) : 0;
+        };
+        const uint64_t buffers[] = {address(&of_a), address(&of_b), uintptr_t(out.mutable_data_ptr()), address(bias),
+                                    address(&scratch)};
+        const int status = queue(runner_of(a), &call, buffers, current_stream(a.device().index()));
         TORCH_CHECK(status == 0, "gemm-ladder: a launch failed with the CUDA driver's status ", status);
-        return true;
+    }
+
+    // A matrix that no kernel can address is copied first, as PyTorch would copy it for cuBLAS.
+    Outcome take(const Call& given, Tensor& out) const {
+        if (!runner_of(a)) open_device(std::max<int>(a.device().index(), 0));
+        if (!runner_of(a)) return FAILED;
+        const Tensor copy;
+        const bool copies_a = !Matrices::of(given.m, given.k, given.strides[0]).is_regular();
+        const bool copies_b = !Matrices::of(given.k, given.n, given.strides[1]).is_regular();
+        Call call = described(copies_a ? copy : a, copies_b ? copy : b, out);
+        const bool copies_out = out.defined() && !Regular::of(call);
+        if (copies_out) call = described(copies_a ? copy : a, copies_b ? copy : b, copy);
+
+        int64_t scratch_bytes;
+        const Readiness readiness = prepare(runner_of(a), &call, !takes_all, load, &scratch_bytes);
+        if (readiness != Readiness::READY)
+            return readiness == Readiness::SLOWER ? SLOWER : readiness == Readiness::IRREGULAR ? UNUSUAL : FAILED;
+        Tensor result;
+        start(call, scratch_bytes, copies_a ? a.contiguous() : a, copies_b ? b.contiguous() : b, copies_out ? result : out);
+        if (copies_out) out.copy_(result);
+        return TAKEN;
+    }
+
+    // Returns whether it has queued the product in PyTorch's place.
+    bool run(Tensor& out) {
+        Outcome outcome = obstacle(out);
+        if (outcome != OTHER_TYPE && at::globalContext().float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL) ==
+                                         at::Float32Precision::TF32)
+            outcome = TF32;
+        if (outcome != TAKEN) return tally.count(outcome), false;
+        if (addend && beta.toDouble() == 1 && is_row(*addend) && !out.is_same(*addend)) bias = addend, beta = 0;
+        const Call given = described(a, b, out);
+        outcome = take(given, out);
+        tally.count(outcome, given);
+        return outcome == TAKEN;
     }
 };
 
+// `harness.gemm` on plain float32 tensors, once its kernels are loaded. It returns nothing in any other case, right or
+// wrong, and Python takes the call.
+std::optional<Tensor> gemm(const Tensor& a, const Tensor& b, const std::optional<Tensor>& c,
+                           const std::optional<Tensor>& bias, double alpha, double beta) {
+    Tensor out = c.value_or(Tensor());
+    const Product product = {int(a.dim()), a, b, c ? &out : nullptr, beta, alpha, bias ? &*bias : nullptr};
+    for (const Tensor* each : {&a, &b, product.addend, product.bias})
+        if (each && (at::isTensorSubclassLike(*each) || each->is_nested() ||
+                     (each->requires_grad() && c10::GradMode::is_enabled())))
+            return {};
+    if (a.dim() < 2 || a.dim() > 3 || (!c && beta != 0) || product.obstacle(out) != TAKEN || !runner_of(a)) return {};
+    if (bias && (bias->scalar_type() != at::kFloat || bias->dim() != 1 || !is_plain(*bias, a.device()) ||
+                 !product.is_row(*bias) || (c && out.is_alias_of(*bias))))
+        return {};
+    const Call call = product.described(a, b, out);
+    int64_t scratch_bytes;
+    if (prepare(runner_of(a), &call, false, nullptr, &scratch_bytes) != Readiness::READY) return {};
+    product.start(call, scratch_bytes, a, b, out);
+    if (c && !out.is_inference()) out.unsafeGetTensorImpl()->bump_version();  // in case autograd has saved the old values
+    return out;
+}
+
 template <int RANK>
 Tensor multiply(const Tensor& a, const Tensor& b) {
-    if (Tensor out; Call{RANK, a, b}.run(out)) return out;
+    if (Tensor out; Product{RANK, a, b}.run(out)) return out;
     return RANK == 2 ? original::mm(a, b) : original::bmm(a, b);
 }
 
 template <int RANK>
 Tensor& multiply_out(const Tensor& a, const Tensor& b, Tensor& out) {
-    if (Call{RANK, a, b}.run(out)) return out;
+    if (Product{RANK, a, b}.run(out)) return out;
     return RANK == 2 ? original::mm_outf(a, b, out) : original::bmm_outf(a, b, out);
 }
 
 template <int RANK>
 Tensor add(const Tensor& addend, const Tensor& a, const Tensor& b, const Scalar& beta, const Scalar& alpha) {
-    if (Tensor out; Call{RANK, a, b, &addend, beta, alpha}.run(out)) return out;
+    if (Tensor out; Product{RANK, a, b, &addend, beta, alpha}.run(out)) return out;
     return RANK == 2 ? original::addmm(addend, a, b, beta, alpha) : original::baddbmm(addend, a, b, beta, alpha);
 }
 
 template <int RANK>
 Tensor& add_out(const Tensor& addend, const Tensor& a, const Tensor& b, const Scalar& beta, const Scalar& alpha,
                 Tensor& out) {
-    if (Call{RANK, a, b, &addend, beta, alpha}.run(out)) return out;
+    if (Product{RANK, a, b, &addend, beta, alpha}.run(out)) return out;
     return RANK == 2 ? original::addmm_outf(addend, a, b, beta, alpha, out)
                      : original::baddbmm_outf(addend, a, b, beta, alpha, out);
 }
 
 template <int RANK>
 Tensor& add_in_place(Tensor& out, const Tensor& a, const Tensor& b, const Scalar& beta, const Scalar& alpha) {
-    if (Call{RANK, a, b, &out, beta, alpha}.run(out)) return out;
+    if (Product{RANK, a, b, &out, beta, alpha}.run(out)) return out;
     return RANK == 2 ? original::addmm_(out, a, b, beta, alpha) : original::baddbmm_(out, a, b, beta, alpha);
 }
 
@@ -235,34 +213,30 @@ struct Silence : c10::WarningHandler {
 // Python calls these one at a time.
 extern "C" {
 
-void ladder_enable(void (*decider)(const Product*, Route*), bool all) {
-    {
-        const std::unique_lock lock(mutex);
-        if (all != takes_all) products.clear();
-        for (auto& [product, known] : products) known.calls = 0;
-        for (auto& calls : unlisted) calls = 0;
-        decide = decider, takes_all = all;
-    }
+// Comes first, and once.
+void ladder_connect(Prepare to_prepare, Queue to_queue) {
+    prepare = to_prepare, queue = to_queue;
+    auto* own = new torch::Library(torch::Library::FRAGMENT, OWN_NAMESPACE, std::nullopt, __FILE__, __LINE__);
+    own->def("gemm(Tensor a, Tensor b, Tensor? c, Tensor? bias, float alpha, float beta) -> Tensor?", TORCH_FN(gemm));
+}
+
+void ladder_set_runner(int64_t device, Runner* runner) { runners[device] = runner; }
+
+void ladder_enable(void (*to_open_device)(int64_t), Load to_load, bool all) {
+    open_device = to_open_device, load = to_load, takes_all = all;
+    tally.clear();
     Silence silence;
     const c10::WarningUtils::WarningHandlerGuard quiet(&silence);
-    library = new torch::Library(torch::Library::IMPL, "aten", KEY, __FILE__, __LINE__);
-    library->impl("mm", TORCH_FN(multiply<2>)).impl("bmm", TORCH_FN(multiply<3>));
-    library->impl("mm.out", TORCH_FN(multiply_out<2>)).impl("bmm.out", TORCH_FN(multiply_out<3>));
-    library->impl("addmm", TORCH_FN(add<2>)).impl("baddbmm", TORCH_FN(add<3>));
-    library->impl("addmm.out", TORCH_FN(add_out<2>)).impl("baddbmm.out", TORCH_FN(add_out<3>));
-    library->impl("addmm_", TORCH_FN(add_in_place<2>)).impl("baddbmm_", TORCH_FN(add_in_place<3>));
+    overrides = new torch::Library(torch::Library::IMPL, "aten", KEY, __FILE__, __LINE__);
+    overrides->impl("mm", TORCH_FN(multiply<2>)).impl("bmm", TORCH_FN(multiply<3>));
+    overrides->impl("mm.out", TORCH_FN(multiply_out<2>)).impl("bmm.out", TORCH_FN(multiply_out<3>));
+    overrides->impl("addmm", TORCH_FN(add<2>)).impl("baddbmm", TORCH_FN(add<3>));
+    overrides->impl("addmm.out", TORCH_FN(add_out<2>)).impl("baddbmm.out", TORCH_FN(add_out<3>));
+    overrides->impl("addmm_", TORCH_FN(add_in_place<2>)).impl("baddbmm_", TORCH_FN(add_in_place<3>));
 }
 
-void ladder_disable() { delete library, library = nullptr; }
+void ladder_disable() { delete overrides, overrides = nullptr; }
 
-// Tells of every call since the last ladder_enable. The product is null for those that have no entry.
-void ladder_list(void (*tell)(const Product*, Outcome, int64_t calls)) {
-    std::vector<std::tuple<Product, Outcome, int64_t>> entries;
-    {
-        const std::shared_lock lock(mutex);
-        for (const auto& [product, known] : products) entries.emplace_back(product, known.route.outcome, known.calls);
-    }
-    for (const auto& [product, outcome, calls] : entries) tell(&product, outcome, calls);
-    for (int outcome = 0; outcome < INTERRUPTED; outcome++) tell(nullptr, Outcome(outcome), unlisted[outcome]);
-}
+// Tells of every call since the last ladder_enable.
+void ladder_list(void (*tell)(const Call*, Outcome, int64_t calls)) { tally.list(tell); }
 }

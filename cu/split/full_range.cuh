@@ -1,192 +1,227 @@
 // A tile of C with FP32's whole range, for data that FP16 cannot hold: three TF32 products on the tensor cores.
 //
 // TF32 has FP32's exponent, so it needs no scale and no guard, but it runs at half FP16's rate. Every value is first
-// lifted by 2^23, which leaves none subnormal. If that may have made a sum overflow, the tile is computed once more, in
-// plain FP32.
+// lifted, which leaves none subnormal. If that may have made a sum overflow, the tile is computed once more, in plain
+// FP32.
 #pragma once
 #include <float.h>
 
 #include "../include/ptx/mma.cuh"
+#include "../include/ptx/more_wgmma.cuh"
+#include "granule.cuh"
 #include "lift.cuh"
-#include "raw_tile.cuh"
 
-// 128 x COLS sums by eight warps. The tile is cut into squares of 16 x 16, and the warps take them in turns, so that
-// several share the work on even one strip.
-template <int COLS, bool ROWS_ALONG_K, bool COLS_ALONG_K>
-struct FullRangeTile {
-    static constexpr int ROWS = 128, THREADS = 256, DEPTH = 32, STAGES = 3, DOWN = ROWS / 32, ACROSS = COLS / 64;
-    static constexpr int LONGEST_CROSS = 1024 / DEPTH;  // steps
-    using RowTile = RawTile<ROWS, DEPTH, ROWS_ALONG_K, ForPairs>;
-    using ColTile = RawTile<COLS, DEPTH, COLS_ALONG_K, ForPairs>;
-    static constexpr int STAGE_BYTES = RowTile::BYTES + ColTile::BYTES, BYTES = STAGES * STAGE_BYTES + 16;
+// The part of an operand that starts at `first_k`, and has up to `length` elements of each line.
+__device__ __forceinline__ Strided along_k(const Strided& operand, int first_k, int length) {
+    return {operand.address(0, first_k), operand.row_stride, operand.col_stride, operand.rows,
+            min(length, operand.cols - first_k)};
+}
 
-    // In each of its squares, lane (g, t) has rows 2g and 2g + 1 of columns 4t to 4t + 3.
-    using Squares = float[DOWN][ACROSS][2][4];
-    Squares totals;
-    char* memory;      // BYTES of shared memory, aligned to 128
-    unsigned wanted;   // a bit for each 16 rows; the others may be left out
+// One thread's patches of an operand, step after step along K.
+template <bool ALONG_K>
+struct PatchStream : Patch<ALONG_K> {
+    const float* next;
+    int lines_left;
 
-    __device__ FullRangeTile(char* memory, unsigned wanted) : memory(memory), wanted(wanted) {}
+    // Lines past the edge repeat the first ones; their sums are never stored.
+    __device__ __forceinline__ PatchStream(const Strided& operand, int line, int k) {
+        line = line < operand.rows ? line : 0;
+        next = this->start_of(operand, line, k, 0), lines_left = operand.rows - line;
+    }
 
-    __device__ static int first_row() { return threadIdx.x / WARP / 4 * 16; }
-    __device__ static int first_col() { return threadIdx.x / WARP % 4 * 16; }
-    __device__ bool wants(int i) const { return wanted >> (first_row() / 16 + 2 * i) & 1; }
+    __device__ bool has_quads(const Strided& operand) const { return this->is_wide(operand, operand.rows - lines_left); }
 
-    // Two lines by 16 along K, as a high and a low TF32: [8 along K][line][k].
-    struct Halves {
-        uint32_t high[2][2][2], low[2][2][2];
-
-        // A slightly larger lift, cut off after 11 bits, rounds the value and leaves Inf and NaN as they are.
-        template <class Tile>
-        __device__ __forceinline__ void read(const char* tile, unsigned own, int line, int k, uint32_t& largest) {
+    // Reads a patch, of which `k_left` along K lie inside the operand, and moves `depth` on.
+    template <bool IN_QUADS>
+    __device__ __forceinline__ void read(const Strided& operand, int k_left, int depth) {
+        const float* first = next;
 #pragma unroll
-            for (int half = 0; half < 2; half++) {
-                float values[2][2];
-                Tile::read_pairs(values, tile, own, line, k + 8 * half);
+        for (int run = 0; run < 4; run++, first += this->stride(operand)) {
+            if constexpr (IN_QUADS) {
+                this->set(run, __ldg(&quad_at(first)));
+            } else {
+                const int count = run < (ALONG_K ? lines_left : k_left) ? (ALONG_K ? k_left : lines_left) : 0;
 #pragma unroll
-                for (int e = 0; e < 4; e++) {
-                    const float value = values[e / 2][e % 2];
-                    const uint32_t rounded = __float_as_uint(value * (LIFT + LIFT * 0x1p-11f)) & 0xffffe000;
-                    high[half][e / 2][e % 2] = rounded;
-                    low[half][e / 2][e % 2] = __float_as_uint(fmaf(value, LIFT, -__uint_as_float(rounded)));
-#ifndef NO_TRACK
-                    largest = max(largest, finite_rank(value));
-#endif
-                }
+                for (int i = 0; i < 4; i++) this->value(run, i) = i < count ? __ldg(first + i) : 0.0f;
             }
         }
-    };
+        next += ALONG_K ? depth : depth * operand.col_stride;
+    }
+};
+
+// 128 x COLS sums by eight warps, each of which has 16 rows as ptx/wgmma.cuh lays them out. With ROWS_IN_PAIRS, a
+// lane's two rows are neighbours. The halves go through shared memory in the layout of a granule, 32 deep.
+template <int COLS, bool ROWS_ALONG_K, bool COLS_ALONG_K, bool USES_WGMMA, bool ROWS_IN_PAIRS = false>
+struct FullRangeTile {
+    static constexpr int ROWS = 128, THREADS = 256, DEPTH = 32, COUNT = COLS / 2;
+    static constexpr int COLS_OFFSET = ROWS / 8 * GROUP_BYTES, STAGE_BYTES = COLS_OFFSET + COLS / 8 * GROUP_BYTES;
+    static constexpr int BYTES = 2 * STAGE_BYTES + 16;
+
+    char* memory;          // BYTES of shared memory, aligned to 1024
+    const Strided &a, &b;  // the rows, and the columns
+    Place corner;
+    bool is_wanted;  // whether this warpgroup's rows are
+    float totals[COUNT];
 
     // Orders magnitudes with Inf and NaN first: the greatest of these belongs to the largest finite value.
     __device__ static uint32_t finite_rank(float value) { return __float_as_uint(value) * 2 + (1 << 24); }
 
-    // Adds the products with one line of each pair of `b` to every other column of a square.
-    __device__ __forceinline__ static void add_product(float (&sums)[4], const uint32_t (&a)[2][2][2],
-                                                       const uint32_t (&b)[2][2][2], int line) {
-#pragma unroll
-        for (int h = 0; h < 2; h++)
-            mma_tf32(sums, {a[h][0][0], a[h][1][0], a[h][0][1], a[h][1][1]}, b[h][line][0], b[h][line][1]);
+    // What follows from this is worked out again at each step, and holds no registers in between.
+    __device__ static unsigned fresh_thread() {
+        uint32_t thread = threadIdx.x;
+        pin(thread);
+        return thread;
     }
 
-    template <bool ALL_WANTED>
-    __device__ __forceinline__ void multiply_stage(const char* stage, Squares& cross, uint32_t& largest) {
-        const int g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
-        const unsigned own_rows = RowTile::offset_of(first_row() + 2 * g, 2 * t);
-        const unsigned own_cols = ColTile::offset_of(first_col() + 2 * g, 2 * t);
+    // Clears the totals, and walks along K. Each thread takes a patch of each operand to shared memory, a step ahead, by
+    // way of put(four values, their chunk). It does so when multiply(stage, meanwhile) calls `meanwhile`.
+    template <class Sync, class Put, class Multiply>
+    __device__ __forceinline__ void sweep(Sync sync, Put put, Multiply multiply) {
+        const int own_line = threadIdx.x / 8 * 4, own_k = threadIdx.x % 8 * 4;
+        PatchStream<ROWS_ALONG_K> rows(a, corner.row + own_line, own_k);
+        PatchStream<COLS_ALONG_K> cols(b, corner.col + own_line % COLS, own_k);
+        const bool has_quads = rows.has_quads(a) && cols.has_quads(b);
+        const auto load = [&](int step) {  // one branch for both, or a warp would wait for the rows before it went on
+            const int k_left = a.cols - step * DEPTH - fresh_thread() % 8 * 4;
+            if (has_quads && k_left >= 4)
+                rows.template read<true>(a, k_left, DEPTH), cols.template read<true>(b, k_left, DEPTH);
+            else
+                rows.template read<false>(a, k_left, DEPTH), cols.template read<false>(b, k_left, DEPTH);
+        };
+        const auto stage = [&](int step) {
+            if (step * DEPTH >= a.cols) return;
+            const unsigned thread = fresh_thread(), line = thread / 8 * 4;
+            const unsigned row = ROWS_IN_PAIRS ? line / 16 * 16 + line % 16 / 2 : line;
+            const unsigned of_rows = chunk_offset(row, thread % 8), of_cols = chunk_offset(line, thread % 8);
+            char* to = memory + step % 2 * STAGE_BYTES;
 #pragma unroll
-        for (int k = 0; k < DEPTH; k += 16) {
-            Halves a, b[ACROSS];
+            for (int i = 0; i < 4; i++)
+                put(rows.values[i], to + combined(of_rows, chunk_offset(ROWS_IN_PAIRS ? i / 2 + i % 2 * 8 : i, 0)));
 #pragma unroll
-            for (int j = 0; j < ACROSS; j++) b[j].template read<ColTile>(stage + RowTile::BYTES, own_cols, 64 * j, k, largest);
+            for (int i = 0; i < 4 && (COLS == ROWS || line < COLS); i++)
+                put(cols.values[i], to + COLS_OFFSET + combined(of_cols, chunk_offset(i, 0)));
+            if constexpr (USES_WGMMA) fence_for_products();  // which would wait for the loads, if it came after them
+            load(step + 1);
+        };
 #pragma unroll
-            for (int i = 0; i < DOWN; i++) {
-                if (!ALL_WANTED && !wants(i)) continue;
-                a.template read<RowTile>(stage, own_rows, 32 * i, k, largest);
+        for (float& total : totals) total = 0;
+        load(0);
+        sync();  // the memory is free
+        stage(0);
+#pragma unroll 1
+        for (int step = 0; step * DEPTH < a.cols; step++) {
+            sync();  // this step's stage is full, and the other is free
+            if (is_wanted)
+                multiply(memory + step % 2 * STAGE_BYTES, [&] { stage(step + 1); });
+            else
+                stage(step + 1);
+        }
+    }
+
+    // Starts adding one half of the rows times one half of the columns to `sums`, or with !adds, putting it there.
+    __device__ __forceinline__ static void start_product(float (&sums)[COUNT], uint32_t rows, uint32_t cols, bool adds) {
+        const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
+        if constexpr (USES_WGMMA) {
+            const uint64_t of_a = operand_descriptor(same_in_warp(rows + warp / 4 * GRANULE_BYTES), GROUP_BYTES);
+            const uint64_t of_b = operand_descriptor(same_in_warp(cols), GROUP_BYTES);
 #pragma unroll
-                for (int j = 0; j < 2 * ACROSS; j++) {
-                    float high[4] = {};
-                    add_product(cross[i][j / 2][j % 2], a.low, b[j / 2].high, j % 2);
-                    add_product(high, a.high, b[j / 2].high, j % 2);
-                    add_product(cross[i][j / 2][j % 2], a.high, b[j / 2].low, j % 2);
+            for (int k = 0; k < DEPTH / 8; k++) wgmma_tf32(sums, of_a + 2 * k, of_b + 2 * k, adds || k > 0);
+        } else {
 #pragma unroll
-                    for (int e = 0; e < 4; e++) totals[i][j / 2][e / 2][e % 2 * 2 + j % 2] += high[e];
+            for (int i = 0; i < COUNT && !adds; i++) sums[i] = 0;
+#pragma unroll
+            for (int first = 0; first < 8; first += 4) {  // chunks
+                uint32_t of_a[2][4], of_b[4];
+                load_matrices(of_a[0], rows + chunk_offset(warp * 16 + lane % 16, first + lane / 16));
+                load_matrices(of_a[1], rows + chunk_offset(warp * 16 + lane % 16, first + 2 + lane / 16));
+#pragma unroll
+                for (int j = 0; j < COLS / 8; j++) {
+                    load_matrices(of_b, cols + j * GROUP_BYTES + chunk_offset(lane % 8, first + lane / 8));
+                    mma_tf32(sums + 4 * j, of_a[0], of_b[0], of_b[1]), mma_tf32(sums + 4 * j, of_a[1], of_b[2], of_b[3]);
                 }
             }
         }
     }
 
-    // An Inf has made the cross products NaN, but the high ones alone are right then.
-    __device__ __forceinline__ void take_cross(Squares& cross) {
-#pragma unroll
-        for (int s = 0; s < DOWN * ACROSS * 8; s++) {
-            const int i = s / 8 / ACROSS, j = s / 8 % ACROSS, line = s / 4 % 2, e = s % 4;
-            float& total = totals[i][j][e / 2][e % 2 * 2 + line];
-            total += fabsf(total) <= FLT_MAX ? cross[i][j][line][e] : 0.0f;
-            cross[i][j][line][e] = 0;
-        }
+    // Runs start(), and then meanwhile() beside the products that it has started.
+    template <class Start, class Meanwhile>
+    __device__ __forceinline__ static void run_products(float (&sums)[COUNT], Start start, Meanwhile meanwhile) {
+        if constexpr (USES_WGMMA) pin(sums), begin_products();
+        start();
+        if constexpr (USES_WGMMA) commit_products();
+        meanwhile();
+        if constexpr (USES_WGMMA) wait_for_products<0>(), pin(sums);
     }
 
-    __device__ __forceinline__ void multiply_stage_plainly(const char* stage) {
-        const int row = first_row() + threadIdx.x % WARP / 4 * 2, col = first_col() + threadIdx.x % 4 * 4;
-#pragma unroll 1
-        for (int k = 0; k < DEPTH; k += 2) {
-            float a[DOWN][2][2], b[2 * ACROSS][2][2];
-#pragma unroll
-            for (int i = 0; i < DOWN; i++) RowTile::read_pairs(a[i], stage, RowTile::offset_of(row, k), 32 * i, 0);
-#pragma unroll
-            for (int j = 0; j < 2 * ACROSS; j++)
-                ColTile::read_pairs(b[j], stage + RowTile::BYTES, ColTile::offset_of(col + j % 2 * 2, k), j / 2 * 64, 0);
-            for_each_total([&](float& total, int i, int j, int r, int c) {
-                total += a[i][r][0] * b[2 * j + c / 2][c % 2][0];
-                total += a[i][r][1] * b[2 * j + c / 2][c % 2][1];
-            });
-        }
-    }
-
-    template <class Visit>
-    __device__ __forceinline__ void for_each_total(Visit visit) {
-#pragma unroll
-        for (int s = 0; s < DOWN * ACROSS * 8; s++) {
-            const int i = s / 8 / ACROSS, j = s / 8 % ACROSS, r = s / 4 % 2, c = s % 4;
-            visit(totals[i][j][r][c], i, j, r, c);
-        }
-    }
-
-    // Clears the totals, and calls multiply(stage, step) for each step along K. `sync` is a barrier for the warps.
-    template <class Sync, class Multiply>
-    __device__ __forceinline__ void sweep(const Strided& a, const Strided& b, Place corner, Sync sync, Multiply multiply) {
-        for_each_total([](float& total, int, int, int, int) { total = 0; });
-        typename RowTile::template Copier<THREADS> rows(a, corner.row, 0);
-        typename ColTile::template Copier<THREADS> cols(b, corner.col, 0);
-        const int steps = ceil_div(a.cols, DEPTH);
-#pragma unroll 1
-        for (int next = 0, step = 1 - STAGES; step < steps; next++, step++) {
-            wait_for_copies<STAGES - 2>();
-            sync();  // this step's stage is full, and the one before it is free
-            if (next < steps) {
-                const uint32_t stage = shared_address(memory) + next % STAGES * STAGE_BYTES;
-                rows.start_next(stage), cols.start_next(stage + RowTile::BYTES);
-            }
-            commit_copies();
-            if (step >= 0) multiply(memory + step % STAGES * STAGE_BYTES, step);
-        }
-    }
-
-    // `a` holds the rows and `b` the columns. Every thread gets past `sync` before the first use of `memory`.
+    // Returns the finite_rank of the largest value that this thread has split.
     template <class Sync>
-    __device__ __forceinline__ void compute(const Strided& a, const Strided& b, Place corner, Sync sync) {
-        int& overflowed = *(int*)(memory + STAGES * STAGE_BYTES);
-        Squares cross = {};
+    __device__ __forceinline__ uint32_t multiply_halves(Sync sync) {
         uint32_t largest = 0;
-        sweep(a, b, corner, sync, [&](const char* stage, int step) {
-            if (step == 0 && threadIdx.x == 0) overflowed = 0;
-            if (wanted == (1 << ROWS / 16) - 1)
-                multiply_stage<true>(stage, cross, largest);
-            else if (wanted >> first_row() / 16 & 0x55)
-                multiply_stage<false>(stage, cross, largest);
-            if (step % LONGEST_CROSS == LONGEST_CROSS - 1) take_cross(cross);
+        const auto split = [&](const float (&values)[4], char* chunk) {
+            float high[4], low[4];
+#pragma unroll
+            for (int i = 0; i < 4; i++) {  // a slightly larger lift, cut off, rounds the value and leaves an Inf as it is
+                high[i] = __uint_as_float(__float_as_uint(values[i] * (LIFT + LIFT * 0x1p-11f)) & 0xffffe000);
+                low[i] = fmaf(values[i], LIFT, -high[i]);
+                largest = max(largest, finite_rank(values[i]));
+            }
+            quad_at((float*)chunk) = {high[0], high[1], high[2], high[3]};
+            quad_at((float*)(chunk + LOW_OFFSET)) = {low[0], low[1], low[2], low[3]};
+        };
+        float sums[COUNT] = {};
+        sweep(sync, split, [&](const char* stage, auto meanwhile) {
+            const uint32_t rows = shared_address(stage), cols = rows + COLS_OFFSET;
+            const auto cross = [&] {  // tensor cores truncate, so the small terms go first
+                start_product(sums, rows + LOW_OFFSET, cols, false), start_product(sums, rows, cols + LOW_OFFSET, true);
+            };
+            run_products(sums, cross, meanwhile);
+#pragma unroll
+            for (float& sum : sums) sum = isnan(sum) ? 0.0f : sum;  // an Inf's low half is NaN, and its high one suffices
+            run_products(sums, [&] { start_product(sums, rows, cols, true); }, [] {});
+#pragma unroll
+            for (int i = 0; i < COUNT; i++) totals[i] += sums[i];
         });
-        take_cross(cross);
-        bool is_finite = true;
-        for_each_total([&](float& total, int, int, int, int) {
-            is_finite &= fabsf(total) <= FLT_MAX;
-            total *= 1 / LIFT / LIFT;
-        });
-        sync();
-        const bool has_large = __any_sync(~0u, largest >= finite_rank(SAFE_TO_LIFT));
-        if (has_large && !is_finite) atomicOr(&overflowed, 1);
-        sync();
-        if (overflowed) sweep(a, b, corner, sync, [&](const char* stage, int) { multiply_stage_plainly(stage); });
+        return largest;
     }
 
-    // Calls put_quad(row, col, sums) for the wanted rows. Places are within the tile.
-    template <class Put>
-    __device__ __forceinline__ void hand_out(Put put_quad) const {
-        const int row = first_row() + threadIdx.x % WARP / 4 * 2, col = first_col() + threadIdx.x % 4 * 4;
+    template <class Sync>
+    __device__ __forceinline__ void multiply_plainly(Sync sync) {
+        const auto copy = [](const float (&values)[4], char* chunk) {
+            quad_at((float*)chunk) = {values[0], values[1], values[2], values[3]};
+        };
+        sweep(sync, copy, [&](const char* stage, auto meanwhile) {
+            meanwhile();
+            const int row = threadIdx.x / WARP * 16 + threadIdx.x % WARP / 4, col = threadIdx.x % 4 * 2;
+#pragma unroll 1
+            for (int chunk = 0; chunk < 8; chunk++) {
+                float of_a[2][4], of_b[4];
 #pragma unroll
-        for (int s = 0; s < DOWN * ACROSS * 2; s++) {
-            const int i = s / 2 / ACROSS, j = s / 2 % ACROSS;
-            if (wants(i)) put_quad(row + 32 * i + s % 2, col + 64 * j, totals[i][j][s % 2]);
-        }
+                for (int r = 0; r < 2; r++) read_quads<4>(of_a[r], (const float*)(stage + chunk_offset(row + 8 * r, chunk)));
+#pragma unroll
+                for (int j = 0; j < COLS / 4; j++) {
+                    const int offset = COLS_OFFSET + j / 2 * GROUP_BYTES + chunk_offset(col + j % 2, chunk);
+                    read_quads<4>(of_b, (const float*)(stage + offset));
+#pragma unroll
+                    for (int e = 0; e < 8; e++) totals[j / 2 * 4 + e / 4 * 2 + j % 2] += of_a[e / 4][e % 4] * of_b[e % 4];
+                }
+            }
+        });
+    }
+
+    // `sync` is a barrier for the eight warps.
+    template <class Sync>
+    __device__ __forceinline__ void compute(Sync sync) {
+        constexpr int HAS_LARGE = 1, HAS_NON_FINITE = 2;
+        const uint32_t largest = multiply_halves(sync);
+        int found = largest >= finite_rank(SAFE_TO_LIFT) ? HAS_LARGE : 0;
+#pragma unroll
+        for (float& total : totals) found |= fabsf(total) <= FLT_MAX ? 0 : HAS_NON_FINITE, total *= 1 / LIFT / LIFT;
+
+        int& of_all = *(int*)(memory + 2 * STAGE_BYTES);
+        if (threadIdx.x == 0) of_all = 0;
+        sync();
+        if (found) atomicOr(&of_all, found);
+        sync();
+        if (of_all == (HAS_LARGE | HAS_NON_FINITE)) multiply_plainly(sync);
     }
 };

@@ -14,8 +14,8 @@ struct Original {
 
     __device__ int tiles_across() const { return ceil_div(c.cols, REPAIR_TILE); }
     __device__ int& tiles_given_up() const { return counters[0]; }
-    __device__ int& strips_of(int tile) const { return counters[1 + 2 * tile]; }  // a strip_bit for each
-    __device__ int& slices_done(int tile) const { return counters[2 + 2 * tile]; }
+    __device__ int& strips_of(int tile) const { return counters[1 + 3 * tile]; }  // a strip_bit for each
+    __device__ int& slices_done(int tile, int half) const { return counters[2 + 3 * tile + half]; }
 
     __device__ static int strip_bit(int row, int col) {
         return 1 << (row % REPAIR_TILE / STRIP_ROWS + col % REPAIR_TILE / STRIP_COLS * (REPAIR_TILE / STRIP_ROWS));

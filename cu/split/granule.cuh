@@ -18,6 +18,12 @@ __device__ __forceinline__ int chunk_offset(int line, int chunk) {
     return line / 8 * GROUP_BYTES + line % 8 * 128 + (chunk ^ line % 8) * 16;
 }
 
+// The offset of a sum of two places that share no bit, from their own offsets, under any swizzle of chunks within 128
+// bytes. Only the swizzled bits need an instruction; with a constant `further`, the others go into the access itself.
+__device__ __forceinline__ unsigned combined(unsigned own, unsigned further) {
+    return (own ^ (further & 0x70)) + (further & ~0x70);
+}
+
 // A band is 64 lines, and has `steps` granules. Each line has a new scale every `run_steps` of them.
 struct Packed {
     char* granules;

@@ -7,7 +7,7 @@
 #include "halves.cuh"
 
 #ifndef LINES
-#define LINES 16  // per block. 4 spread a small operand over more SMs, but read half sectors of one stored across K
+#define LINES 16  // per block. Fewer spread a small operand over more SMs, but read shorter stretches across K
 #endif
 
 constexpr int CHUNKS = LONGEST_RUN * GRANULE / 8, THREADS = LINES / 4 * CHUNKS;

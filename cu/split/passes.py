@@ -14,11 +14,13 @@ def around(
 ) -> Plan:
     """`starts_early` is for a product that calls wait_for_earlier_kernels()."""
     lines, layout = operands(problem)
-    pack, repair = entry("pack", HERE / "pack.cu"), entry("repair", HERE / "repair.cu", **layout)
+    repair = entry("repair", HERE / ("repair_wgmma.cu" if product.source.needs == "sm_90a" else "repair.cu"), **layout)
     steps = ceil_div(problem.k if problem.alpha else 0, GRANULE)
     runs, bands_of_a, bands_of_b = ceil_div(steps, RUN_STEPS), ceil_div(problem.m, GRANULE), ceil_div(problem.n, GRANULE)
     bands, tiles = bands_of_a + bands_of_b, repair.tiles(problem.m, problem.n)
-    counters = 1 + 2 * tiles
+    is_small = bands * GRANULE * runs < 4 * 16 * device.processors  # a few rounds of the usual blocks
+    pack = entry("pack", HERE / "pack.cu", LINES=8) if is_small else entry("pack", HERE / "pack.cu")
+    counters = 1 + 3 * tiles
     scratch = {
         "granules": bands * steps * GRANULE_BYTES,
         "runs": 4 * bands * GRANULE * runs,

@@ -9,60 +9,71 @@
 #include "full_range.cuh"
 #include "given_up.cuh"
 
-using Tile = FullRangeTile<REPAIR_TILE, A_IS_ALONG_K, B_IS_ALONG_K>;
-constexpr int TILE_FLOATS = REPAIR_TILE * REPAIR_TILE;
+#ifndef ON_WGMMA
+#define ON_WGMMA 0
+#endif
+
+constexpr int COLS = ON_WGMMA ? 128 : 64;  // at a time. Older cards have less shared memory
+using Tile = FullRangeTile<COLS, A_IS_ALONG_K, B_IS_ALONG_K, ON_WGMMA>;
+constexpr int PARTS = REPAIR_TILE / COLS, ALIGNMENT = 1024;
 constexpr int SHORTEST_SLICE = 128, MOST_SLICES = 16;
 
-// Whether this block is the last to have written its slice of a tile. It then sees all the others.
-__device__ __forceinline__ bool is_last_slice(const Original& original, int tile, int slices) {
+// Leaves this block's sums in its slot. The last block of a tile's `slices` gets them all back, added in a fixed order.
+// Returns whether this is that block.
+__device__ __forceinline__ bool add_slices(float (&totals)[Tile::COUNT], bool is_wanted, float* slots, int slice,
+                                           int slices, int& slices_done) {
+    const auto quad = [&](int slice, int i) -> float4& {
+        return quad_at(slots + (slice * Tile::COUNT + i) * Tile::THREADS + 4 * threadIdx.x);
+    };
+#pragma unroll
+    for (int i = 0; i < Tile::COUNT && is_wanted; i += 4)
+        quad(slice, i) = {totals[i], totals[i + 1], totals[i + 2], totals[i + 3]};
     __threadfence();
     __syncthreads();
-    const bool is_last = __syncthreads_or(threadIdx.x == 0 && atomicAdd(&original.slices_done(tile), 1) == slices - 1);
+    if (!__syncthreads_or(threadIdx.x == 0 && atomicAdd(&slices_done, 1) == slices - 1)) return false;
     __threadfence();
-    return is_last;
+#pragma unroll
+    for (float& total : totals) total = 0;
+#pragma unroll 2
+    for (int each = 0; each < slices && is_wanted; each++)
+#pragma unroll
+        for (int i = 0; i < Tile::COUNT; i += 4) {
+            const float4 part = __ldcg(&quad(each, i));
+            totals[i] += part.x, totals[i + 1] += part.y, totals[i + 2] += part.z, totals[i + 3] += part.w;
+        }
+    return true;
 }
 
-// `slots` has room for `slot_count` tiles. The slices are added in a fixed order, so the bits do not depend on which
-// block computes what.
+// `slots` has room for `slot_count` tiles. Every tile gets the same slices, so the order of the list does not change
+// the bits.
 extern "C" __global__ void __launch_bounds__(Tile::THREADS, 1) repair(Original original, float* slots, int slot_count) {
-    extern __shared__ __align__(128) char memory[];
+    extern __shared__ __align__(16) char shared[];
+    char* const memory = shared + -shared_address(shared) % ALIGNMENT;
     wait_for_earlier_kernels();
-    const int tiles = original.tiles_given_up(), K = original.a.cols;
-    if (tiles == 0) return;
-    const int most_slices = max(min(min(int(gridDim.x), slot_count) / tiles, MOST_SLICES), 1);
+    const int parts = PARTS * original.tiles_given_up(), K = original.a.cols, warp = threadIdx.x / WARP;
+    if (parts == 0) return;
+    const int most_slices = max(min(min(int(gridDim.x), PARTS * slot_count) / parts, MOST_SLICES), 1);
     const int length = ceil_div(K, most_slices * SHORTEST_SLICE) * SHORTEST_SLICE, slices = ceil_div(K, length);
 
-    for (int item = blockIdx.x; item < tiles * slices; item += gridDim.x) {
-        const int number = original.given_up[item / slices], strips = original.strips_of(number);
+    for (int item = blockIdx.x; item < parts * slices; item += gridDim.x) {
+        const int slice = item % slices, part = item / slices % PARTS, number = original.given_up[item / slices / PARTS];
         const Place corner = {number / original.tiles_across() * REPAIR_TILE,
-                              number % original.tiles_across() * REPAIR_TILE};
-        const auto put_quad = [&](int row, int col, const float* sums) {
-            if (strips & Original::strip_bit(row, col)) original.c.put_quad(corner.row + row, corner.col + col, sums);
-        };
-        const int first_k = item % slices * length;
-        Tile tile(memory, (strips | strips >> 8) & 0xff);
-        tile.compute(along_k(original.a, first_k, length), along_k(original.b, first_k, length), corner,
-                     [] { __syncthreads(); });
-        if (slices == 1) {
-            tile.hand_out(put_quad);
+                              number % original.tiles_across() * REPAIR_TILE + part * COLS};
+        const int strips = original.strips_of(number) >> 8 * part & (COLS == 64 ? 0xff : 0xffff);
+        if (strips == 0) continue;
+        const Strided a = along_k(original.a, slice * length, length), b = along_k(original.b, slice * length, length);
+        Tile tile{memory, a, b, corner, (same_in_warp(strips >> warp / 4 * 4) & 0x0f0f) != 0};
+        tile.compute([] { __syncthreads(); });
+        if (slices > 1 && !add_slices(tile.totals, strips >> warp & 0x0101, slots + (item - slice) * Tile::ROWS * COLS,
+                                      slice, slices, original.slices_done(number, part)))
             continue;
-        }
-        tile.hand_out([&](int row, int col, const float* sums) {
-            quad_at(slots + item * TILE_FLOATS + row * REPAIR_TILE + col) = {sums[0], sums[1], sums[2], sums[3]};
-        });
-        if (!is_last_slice(original, number, slices)) continue;
-        for (int at = 4 * threadIdx.x; at < TILE_FLOATS; at += 4 * Tile::THREADS) {
-            if (!(strips & Original::strip_bit(at / REPAIR_TILE, at))) continue;
-            const float* first = slots + item / slices * slices * TILE_FLOATS + at;
-            float4 quads[MOST_SLICES];
-            float total[4] = {};
+        __syncthreads();  // the stages are free for other use
 #pragma unroll
-            for (int s = 0; s < MOST_SLICES; s++) quads[s] = s < slices ? __ldcg(&quad_at(first + s * TILE_FLOATS)) : float4{};
-#pragma unroll
-            for (const float4& quad : quads) total[0] += quad.x, total[1] += quad.y, total[2] += quad.z, total[3] += quad.w;
-            put_quad(at / REPAIR_TILE, at % REPAIR_TILE, total);
-        }
+        for (int s = 0; s < COLS / STRIP_COLS; s++)
+            if (strips & Original::strip_bit(warp * STRIP_ROWS, s * STRIP_COLS))
+                store_strip(tile.totals + s * STRIP_SUMS, {corner.row + warp * STRIP_ROWS, corner.col + s * STRIP_COLS},
+                            original.c, (float*)(memory + warp * STRIP_BYTES));
     }
 }
 
-LAUNCH(repair, Launch().block(Tile::THREADS).tile(REPAIR_TILE, REPAIR_TILE).shared(Tile::BYTES));
+LAUNCH(repair, Launch().block(Tile::THREADS).tile(REPAIR_TILE, REPAIR_TILE).shared(ALIGNMENT + Tile::BYTES));

@@ -59,16 +59,16 @@ def candidates() -> tuple[Candidate, ...]:
 
 
 def native_problem(problem: Problem) -> NativeProblem:
-    a, b, c = problem.operands.values()
+    of_a, of_b, of_c = (each.batch_stride if problem.batch > 1 else 0 for each in problem.operands.values())
     return NativeProblem(
         problem.batch,
         problem.m,
         problem.n,
         problem.k,
-        (a.layout.row_stride, a.layout.col_stride, a.batch_stride),
-        (b.layout.col_stride, b.layout.row_stride, b.batch_stride),
-        c.layout.row_stride,
-        c.batch_stride,
+        (problem.a.row_stride, problem.a.col_stride, of_a),
+        (problem.b.col_stride, problem.b.row_stride, of_b),
+        problem.c.row_stride,
+        of_c,
         problem.bias,
         problem.alpha,
         problem.beta,

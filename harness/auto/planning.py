@@ -9,9 +9,9 @@ import numpy as np
 
 from harness.auto.chooser import Candidate, Chooser, native_card, native_problem
 from harness.auto.costs import published_fit
-from harness.auto.structs import BUFFERS, NativeKernel, NativePass, ReceivePlan, library
+from harness.auto.structs import NativeKernel, NativePass, ReceivePlan, library
 from harness.model.device import Device
-from harness.model.plan import Argument, EntryFinder, Macros, Pass, Plan, Pointer
+from harness.model.plan import BUFFERS, Argument, EntryFinder, Macros, Pass, Plan, Pointer
 from harness.model.problem import Problem
 from harness.system.paths import CU
 

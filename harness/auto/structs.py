@@ -12,7 +12,6 @@ from harness.toolchain.cache import cached_file
 from harness.toolchain.cxx import find_cxx
 
 NATIVE = Path(__file__).with_name("native")
-BUFFERS = ("A", "B", "C", "bias")  # enum Buffer. A plan's scratch buffers follow them
 
 Fields = list[tuple[str, type]]
 

@@ -1,6 +1,8 @@
 """`harness.gemm` and `harness.gemv`: a rung, run on the caller's arrays in the caller's process."""
 
 import numbers
+import sys
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
@@ -8,6 +10,7 @@ import numpy as np
 from harness.errors import BadInput
 from harness.library.arrays import Family, family_of
 from harness.library.product import Product, rung_named
+from harness.library.shortcut import through_shortcut
 from harness.library.view import View
 from harness.model.problem import LARGEST_FLOAT32
 
@@ -32,14 +35,17 @@ def gemm(
 
     Raises BadInput, before c is touched, for a wrong dtype, shape or device, or a c that overlaps an input.
     """
-    return _multiply("abc", a, b, c, bias, alpha, beta, kernel)
+    is_auto = isinstance(kernel, str) and kernel == "auto"
+    if is_auto and (result := through_shortcut(a, b, c, bias, alpha, beta)) is not None:
+        return result
+    return _untraced()("abc", a, b, c, bias, alpha, beta, kernel)
 
 
 def gemv(
     a: Array, x: Array, y: Array | None = None, *, alpha: float = 1.0, beta: float = 0.0, kernel: str = "auto"
 ) -> Array:
     """Computes y = alpha * a @ x + beta * y for vectors x and y, and returns y. In all else it is like `gemm`."""
-    return _multiply("axy", a, x, y, None, alpha, beta, kernel)
+    return _untraced()("axy", a, x, y, None, alpha, beta, kernel)
 
 
 def _scalar(name: str, value: object) -> float:
@@ -134,3 +140,13 @@ def _multiply(names: str, a: Any, b: Any, c: Any, bias: Any, alpha: float, beta:
     views.insert(2, of_c)
     family.multiply(Product.on(kernel, alpha, beta, views), (a, b, c) if bias is None else (a, b, c, bias), views)
     return c
+
+
+_hidden_from_dynamo: list[Callable[..., Any]] = []
+
+
+def _untraced() -> Callable[..., Any]:
+    """torch.compile would trace the checks and the plans, and turn their NumPy scalars into arrays."""
+    if not _hidden_from_dynamo and "torch._dynamo" in sys.modules:
+        _hidden_from_dynamo.append(sys.modules["torch"].compiler.disable(_multiply))
+    return _hidden_from_dynamo[0] if _hidden_from_dynamo else _multiply

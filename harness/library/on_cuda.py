@@ -4,18 +4,20 @@ import functools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from cuda.bindings import driver
 
-from harness.backends.cuda.ceilings import ceilings_for_plans
-from harness.backends.cuda.context import Context
+from harness.auto.running import Runner
+from harness.auto.structs import NativeCall, NativeKernel
+from harness.backends.cuda.context import Context, compiler_for_card
 from harness.backends.cuda.status import checked
 from harness.backends.cuda.stream import Stream
 from harness.errors import BadInput
-from harness.library.product import BUFFERS, PLANS_KEPT, Product, scratch_in_one
+from harness.library.product import PLANS_KEPT, Product, scratch_in_one
 from harness.library.view import View
-from harness.model.plan import Pointer
+from harness.toolchain.compilers import Compiler
+from harness.model.plan import BUFFERS, Pointer
 
 THREAD_STREAM = 2  # CU_STREAM_PER_THREAD
 
@@ -50,7 +52,35 @@ class Launches:
         self.program.start([scratch, *[view.address for view in views]], stream)
 
 
-prepared = functools.lru_cache(PLANS_KEPT)(Launches)
+class CudaRunner(Runner):
+    def load(self, kernel: NativeKernel, launch_address: int) -> None:
+        with beside_any_capture():
+            super().load(kernel, launch_address)
+
+
+runner_for = functools.cache(CudaRunner)
+_launches = functools.lru_cache(PLANS_KEPT)(Launches)
+
+
+class AutoLaunches(NamedTuple):
+    """The same for a product that `auto` plans in compiled code."""
+
+    runner: Runner
+    call: NativeCall
+    scratch_bytes: int
+
+    def start(self, views: Sequence[View], scratch: int, stream: int) -> None:
+        bias = views[3].address if len(views) > 3 else 0
+        if status := self.runner.queue(self.call, (*(view.address for view in views[:3]), bias, scratch), stream):
+            checked((driver.CUresult(status),))
+
+
+def prepared(context: Context, product: Product) -> Launches | AutoLaunches:
+    if (call := product.native_call()) is not None:
+        runner = runner_for(context)
+        if (scratch_bytes := runner.prepare(call)) is not None:
+            return AutoLaunches(runner, call, scratch_bytes)
+    return _launches(context, product)
 
 
 def device_of(address: int) -> int:
@@ -59,26 +89,29 @@ def device_of(address: int) -> int:
     )
 
 
-def _measured(handle: Any) -> Context:
+@functools.cache
+def compiler_for(ordinal: int) -> Compiler:
+    """Finds one for that GPU without making a context on it."""
+    checked(driver.cuInit(0))
+    return compiler_for_card(checked(driver.cuDeviceGet(ordinal)))
+
+
+def _opened(handle: Any) -> Context:
     with beside_any_capture():
-        context = Context(handle)
-        stream = Stream(context, int(context.own_stream))
-        with context:
-            context.device = replace(context.device, ceilings=ceilings_for_plans(stream, stream.stopwatch))
-            context.give_back_memory()
-    return context
+        return Context(handle)
 
 
 @functools.cache
 def primary_context(ordinal: int) -> Context:
     """The one that PyTorch and CuPy use."""
-    return _measured(checked(driver.cuDevicePrimaryCtxRetain(checked(driver.cuDeviceGet(ordinal)))))
+    checked(driver.cuInit(0))
+    return _opened(checked(driver.cuDevicePrimaryCtxRetain(checked(driver.cuDeviceGet(ordinal)))))
 
 
 @functools.lru_cache(64)
 def _context_with(handle: int, identity: int) -> Context:
     """A new context may get the handle of one that was destroyed, but never its identity."""
-    return _measured(driver.CUcontext(handle))
+    return _opened(driver.CUcontext(handle))
 
 
 def current_context() -> Context:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from harness.auto.structs import NativeCall
 from harness.errors import BadInput
 from harness.kernels.catalog import LADDERS, resolve, rungs
 from harness.kernels.kernel import Kernel
@@ -20,7 +21,6 @@ from harness.model.repack import COPY_KERNEL, renamed, through_copies
 from harness.model.source import Source
 
 PLANS_KEPT = 1024
-BUFFERS = ("A", "B", "C", "bias")  # in the order in which a call gives its arrays
 
 
 @functools.cache
@@ -84,6 +84,14 @@ class Product(NamedTuple):
     @property
     def members(self) -> int:
         return math.prod(axis.size for axis in self.batch)
+
+    def native_call(self) -> NativeCall | None:
+        """Describes it for `auto`'s compiled planner, if that takes such products."""
+        if (self.kernel, self.dtype) != ("auto", "float32") or len(self.batch) > 1 or self.bias_stride not in (None, 1):
+            return None
+        (members, (of_a, of_b, of_c)), a, b, c = self.batch[0] if self.batch else (1, (0, 0, 0)), self.a, self.b, self.c
+        strides = (of_a, a.row_stride, a.col_stride), (of_b, b.row_stride, b.col_stride), (of_c, c.row_stride, c.col_stride)
+        return NativeCall(members, c.rows, c.cols, a.cols, strides, self.bias_stride is not None, self.alpha, self.beta)
 
     def _flipped(self) -> "Product":
         """C' = B' * A'."""

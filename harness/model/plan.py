@@ -14,6 +14,7 @@ from harness.model.device import Device
 from harness.model.problem import Layout, Problem
 from harness.model.source import Source
 
+BUFFERS = ("A", "B", "C", "bias")  # in the order in which a library call gives its arrays
 LARGEST_GRID = (2**31 - 1, 65535, 65535)
 
 
@@ -216,6 +217,8 @@ def one_block_a_tile(kernel: Entry, problem: Problem) -> Plan:
 def scalar(argument: int | float | np.generic) -> np.generic:
     if isinstance(argument, np.generic):
         return argument
+    if not isinstance(argument, int | float):  # an array of no dimensions, say, would become a float unnoticed
+        raise TypeError(f"a kernel's argument cannot be a {type(argument).__name__}")
     return np.int32(argument) if isinstance(argument, int) else np.float32(argument)
 
 

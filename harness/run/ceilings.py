@@ -1,6 +1,6 @@
 """Measures what no kernel can pass on this card."""
 
-from harness.backends.cuda.ceilings import ANY_CARD, PROBES, WORD
+from harness.backends.cuda.probes import ANY_CARD, PROBES, WORD
 from harness.backends.protocol import Backend
 from harness.model.plan import Pass, Plan
 from harness.run import timing

@@ -11,6 +11,7 @@ from harness.system.packages import require_modules
 from harness.system.paths import cache_folder
 from harness.toolchain import nvcc
 from harness.toolchain.addr2line import find_addr2line
+from harness.toolchain.compilers import with_nvcc, with_nvrtc
 from harness.toolchain.cxx import find_cxx
 
 
@@ -54,7 +55,8 @@ _PROBES: list[tuple[str, str, Callable[[], str]]] = [
     ("Python", "everything", platform.python_version),
     ("C++ compiler", "the emulator, --cpu", lambda: find_cxx().version),
     ("addr2line", "the emulator's line numbers", _addr2line),
-    ("nvcc", "launchers, PTX, the GPU", lambda: nvcc.find_nvcc().version),
+    ("nvcc", "launchers, PTX, the GPU", lambda: with_nvcc().proven().version),
+    ("NVRTC", "harness.torch, if no nvcc", lambda: with_nvrtc().proven().version),
     ("GPU packages", "the GPU", lambda: _packages("cuda", "pycuda", "skcuda", "cuda", "pynvml")),
     ("NVIDIA GPU", "speed", lambda: _devices("cuda")),
     ("OpenCL device", "speed of k0 to k4", lambda: _devices("opencl")),

@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -29,12 +29,16 @@ EMULATED_ARCH = 90
 _MODES = {"release": [], "profile": ["-lineinfo"], "debug": ["-G"]}
 
 
-def find_tool(name: str) -> str | None:
-    """A program of the CUDA toolkit: on PATH, in the toolkit's usual places, or in NVIDIA's wheels."""
+def _tools(name: str) -> Iterator[str]:
+    """Finds each such program of the CUDA toolkit: on PATH, in the toolkit's usual places, and in NVIDIA's wheels."""
     homes = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
-    folders = [Path(home) / "bin" for home in homes if home]
+    folders = [*map(Path, os.get_exec_path()), *(Path(home) / "bin" for home in homes if home)]
     folders += [folder for site in sys.path for folder in Path(site).glob("nvidia/*/bin")]
-    return shutil.which(name) or shutil.which(name, path=os.pathsep.join(map(str, folders)))
+    return filter(None, (shutil.which(name, path=folder) for folder in folders))
+
+
+def find_tool(name: str) -> str | None:
+    return next(_tools(name), None)
 
 
 @dataclass(frozen=True)
@@ -45,14 +49,15 @@ class Nvcc:
 
 @functools.cache
 def find_nvcc() -> Nvcc:
-    program = find_tool("nvcc")
-    if program is None:
-        raise Unavailable(f"nvcc was not found: {HOW_TO_GET}")
-    banner = subprocess.run([program, "--version"], capture_output=True, text=True, errors="replace").stdout
-    version = re.search(r"\bV(([0-9]+)\.[0-9.]+)", banner)
-    if version is None or int(version[2]) < 12:
-        raise Unavailable(f"this nvcc is {version[1] if version else 'broken'}: {HOW_TO_GET}")
-    return Nvcc(program, version[1])
+    """Takes the first of version 12 or later. Distributions put older ones on PATH."""
+    unfit = []
+    for program in _tools("nvcc"):
+        banner = subprocess.run([program, "--version"], capture_output=True, text=True, errors="replace").stdout
+        version = re.search(r"\bV(([0-9]+)\.[0-9.]+)", banner)
+        if version and int(version[2]) >= 12:
+            return Nvcc(program, version[1])
+        unfit.append(f"this nvcc is {version[1] if version else 'broken'}")
+    raise Unavailable(f"{unfit[0] if unfit else 'nvcc was not found'}: {HOW_TO_GET}")
 
 
 def flags(options: CompilerOptions) -> list[str]:
@@ -196,21 +201,6 @@ def compile_recorder(options: CompilerOptions) -> Path:
         find_cxx(options.ccbin).run(["-rdynamic", code, "-ldl", "-o", program])
 
     return cached_file("launcher", "recorder", build, find_nvcc().version, *(path.read_bytes() for path in files))
-
-
-def compile_native_launcher() -> Path:
-    """The library that starts every launch. nvcc knows where the toolkit's headers are, and which compiler to call."""
-    files = (CU / "native" / "launches.cpp", SUPPORT / "tensor_map.h")
-    options = ["-std=c++17", "-O2", "--shared", "--cudart=none", "--cudadevrt=none", "--no-device-link"]
-    options += [] if os.name == "nt" else ["-Xcompiler=-fPIC"]
-
-    def build(library: Path) -> None:
-        done = subprocess.run([find_nvcc().program, *options, files[0], "-o", library], capture_output=True)
-        if done.returncode != 0:
-            errors = first_errors((done.stdout + done.stderr).decode(errors="replace"), 3)
-            raise Unavailable(f"the code that launches kernels does not compile here: {errors}")
-
-    return cached_file("native", "launches.so", build, find_nvcc().version, *(path.read_bytes() for path in files))
 
 
 def optimised_ptx(source: Source, options: CompilerOptions) -> Path:

@@ -20,9 +20,13 @@ def accelerate(*, force: bool = False, backend: str = "cuda") -> Acceleration:
     return Acceleration(force, backend)
 
 
-def enable() -> Acceleration:
-    """The same, until `disable()`. A second call changes nothing."""
-    return _for_good if _for_good.is_enabled else _for_good.enable()
+def enable(*, force: bool = False, backend: str = "cuda") -> Acceleration:
+    """The same, until `disable()`. A second call with the same arguments changes nothing."""
+    global _for_good
+    wanted = Acceleration(force, backend)
+    if not (_for_good.is_enabled and _for_good.has_arguments_of(wanted)):
+        _for_good = wanted.enable()
+    return _for_good
 
 
 def disable() -> None:

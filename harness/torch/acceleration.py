@@ -10,10 +10,9 @@ import torch
 
 from harness.errors import BadInput, Unavailable
 from harness.library.arrays.on_gpu import cuda
-from harness.toolchain.nvcc import find_nvcc
-from harness.torch.native import operators
+from harness.library.torch_extension import extension
 from harness.torch.report import Calls, listed, report_text
-from harness.torch.routing import decider
+from harness.torch.routing import callbacks
 
 _lock = threading.RLock()
 _holders: list["Acceleration"] = []  # once for each time that it is enabled
@@ -31,11 +30,14 @@ class Acceleration:
 
     @property
     def _operators(self) -> ctypes.CDLL:
-        return operators(self.backend == "emulator")
+        return extension(self.backend == "emulator")
 
     @property
     def is_enabled(self) -> bool:
         return self in _holders
+
+    def has_arguments_of(self, other: "Acceleration") -> bool:
+        return (self.force, self.backend) == (other.force, other.backend)
 
     def enable(self) -> "Acceleration":
         """Without a GPU it warns, and changes nothing."""
@@ -43,11 +45,12 @@ class Acceleration:
             if not torch.cuda.is_available() or torch.version.cuda is None:
                 warnings.warn("gemm-ladder accelerates nothing: PyTorch sees no NVIDIA GPU", stacklevel=2)
                 return self
-            cuda(), find_nvcc()  # either may be missing, which is better said now than at every product
+            # There may be no compiler for this card, which is better said now than at a product.
+            cuda().compiler_for(torch.cuda.current_device() if torch.cuda.is_initialized() else 0)
         with _lock:
             if not _holders:
-                self._operators.ladder_enable(decider(self.backend == "emulator", bool(self.force)), bool(self.force))
-            elif (_holders[0].force, _holders[0].backend) != (self.force, self.backend):
+                self._operators.ladder_enable(*callbacks(self.backend == "emulator"), bool(self.force))
+            elif not self.has_arguments_of(_holders[0]):
                 raise Unavailable("acceleration is on already, with other arguments")
             _holders.append(self)
         return self

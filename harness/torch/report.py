@@ -3,13 +3,11 @@
 import ctypes
 from typing import Any, NamedTuple
 
+from harness.library.torch_extension import Outcome, Tell
 from harness.output.table import Column, table
-from harness.torch.native import Outcome, Tell
-from harness.torch.routing import product_of
 
 _WHY_NOT = {
     Outcome.SLOWER: "cuBLAS is predicted to be as fast",
-    Outcome.RARE: "too little work to plan, among so many shapes",
     Outcome.FAILED: "no kernel could be prepared; a warning said why",
     Outcome.OTHER_TYPE: "not float32, as under autocast",
     Outcome.TF32: "TF32 is turned on",
@@ -18,7 +16,7 @@ _WHY_NOT = {
 
 
 class Calls(NamedTuple):
-    """The calls of one product. Its sizes are None where it was passed on before they were looked at."""
+    """The calls of one product. Its sizes are None for those that were passed on unseen, or came after the first 1,024."""
 
     sizes: tuple[int, int, int, int] | None  # batch, M, N and K
     layout: str
@@ -38,15 +36,17 @@ def listed(operators: ctypes.CDLL) -> list[Calls]:
     def tell(native: Any, outcome: int, calls: int) -> None:
         sizes, layout = None, ""
         if native:
-            one, product = native[0], product_of(native[0])
+            one = native[0]
             sizes = (one.members, one.m, one.n, one.k)
-            layout = "".join("N" if each.col_stride == 1 else "T" for each in (product.a, product.b))
+            layout = "".join(
+                "N" if cols == 1 or strides[2] == 1 else "T" for cols, strides in zip((one.k, one.n), one.strides, strict=False)
+            )
             layout += " + bias" if one.has_bias else ""
         found.append(Calls(sizes, layout, calls, _WHY_NOT.get(Outcome(outcome), "")))
 
     operators.ladder_list(Tell(tell))
     return sorted(
-        (each for each in found if each.calls), key=lambda each: (-each.multiply_adds, each.layout, each.why_not)
+        found, key=lambda each: (-each.multiply_adds, each.layout, each.why_not)
     )
 
 

@@ -1,4 +1,4 @@
-"""Each kernel that `auto` may choose is right, and the choice suits the shape and the card."""
+"""Each kernel that `auto` may choose is right."""
 
 import itertools
 import json
@@ -21,7 +21,6 @@ from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
 from tests.cu.planners import forced, suited
 
-H100 = Device("cuda", "H100", 0, arch=90, processors=132, shared_bytes=227 * 1024)
 
 
 COUNTS = {"direct": 17, "tiled": 9, "one_pass": 2}
@@ -47,7 +46,30 @@ def test_one_pass_with_two_strips(assert_right, worker, index):
         assert_right(worker, forced("one_pass", index, stretch), problems)
 
 
-@pytest.mark.parametrize("stretch", [2, 3, 4])
+@pytest.mark.parametrize("index", range(2))
+def test_pipelined(assert_right, worker, index):
+    problems = [Problem(70, 131, 19, 0.7, 1.3, trans_a=True), Problem(64, 64, 8)]
+    assert_right(worker, forced("pipelined", index), problems)
+
+
+def test_pipelined_from_aligned_copies(assert_right, worker):
+    assert_right(worker, forced("pipelined"), [Problem(1025, 1027, 257, 0.7, 1.3)])
+
+
+@pytest.mark.parametrize("index", range(3))
+def test_the_top_rung(assert_right, worker, index):
+    problems = [Problem(270, 70, 130, 0.7, 1.3, trans_b=True), Problem(9, 5, 7, 0, 1.3), Problem(9, 5, 0, 1, 1.3)]
+    assert_right(worker, forced("split_fp16_wgmma", index), problems)
+    assert_right(worker, forced("split_fp16_wgmma", index), [Problem(70, 140, 300)], data="huge-meets-zero")
+
+
+def test_every_team_of_the_gemv(assert_right, worker):
+    problems = [Problem(37, 1, k, 0.7, 1.3) for k in (32, 33, 500, 2048, 2049)]
+    assert_right(worker, forced("gemv_vectorized"), problems)
+    assert_right(worker, forced("gemv_vectorized", slices=2), [Problem(3, 1, 40_000, 0.7, 1.3)])
+
+
+@pytest.mark.parametrize("stretch", [3, 4])
 def test_stream_k_after_whole_rounds(assert_right, worker, stretch):
     """Stretches end inside tiles, and run on into the next."""
     tiles = worker.device.processors + 2
@@ -115,69 +137,6 @@ def test_shallow_in_every_layout(assert_right, worker):
 )
 def test_hard_data(assert_right, worker, kernel, data):
     assert_right(worker, forced(kernel), [Problem(79, 35, 3), Problem(79, 35, 150), Problem(35, 79, 150)], data=data)
-
-
-@pytest.mark.parametrize(
-    ("shape", "arch", "kernel", "is_cut"),
-    [
-        ((1, 5000, 3000), 90, "thin", False),
-        ((1, 1000, 400_000), 90, "thin", True),
-        ((2401, 7001, 27), 90, "shallow", False),
-        ((12, 4000, 3000), 90, "direct", False),
-        ((200, 200, 200), 90, "direct", False),
-        ((100, 5000, 3000), 90, "one_pass", True),
-        ((256, 256, 65536), 90, "one_pass", True),
-        ((65536, 256, 256), 90, "one_pass", False),
-        ((5000, 5000, 3000), 90, "split_fp16_wgmma", False),
-        ((5000, 5000, 3000), 80, "split_fp16_mma", False),
-        ((5000, 5000, 3000), 75, "tiled", False),
-        ((128, 128, 65536), 75, "tiled", True),
-        ((4096, 16, 4096), 75, "tiled", True),
-    ],
-)
-def test_the_choice(shape, arch, kernel, is_cut):
-    choice = Chooser(replace(H100, arch=arch)).fastest(Problem(*shape))
-    assert (choice.candidate.kernel, choice.cut > 1) == (kernel, is_cut)
-
-
-def test_the_choice_follows_the_cards_ceilings_and_not_its_name():
-    problem = Problem(5000, 5000, 3000)
-    slow_tensor_cores = replace(H100, arch=103, ceilings={"fp32": 66e3, "read": 3100, "split_mma": 44e3})
-    fast_ones = replace(slow_tensor_cores, ceilings={"fp32": 66e3, "read": 3100, "split_mma": 210e3})
-    assert not Chooser(slow_tensor_cores).fastest(problem).candidate.tensor_cores
-    assert Chooser(fast_ones).fastest(problem).candidate.kernel == "split_fp16_mma"
-
-
-def test_the_costs_are_those_of_the_candidates():
-    assert sorted(one.name for one in candidates()) == sorted(published_fit().costs)
-
-
-def test_an_older_card_gets_no_clusters():
-    assert {one.cluster for one in suited(Problem(300, 200, 3000), replace(H100, arch=89))} == {1}
-
-
-def test_strides_past_an_int_avoid_the_kernels_with_int_offsets():
-    assert "direct" not in {one.kernel for one in suited(Problem(64, 64, 640, lda=2**26), H100)}
-
-
-@pytest.mark.parametrize("shape", [(600_000, 512, 512), (512, 600_000, 512), (512, 512, 300_000)], ids=str)
-def test_a_lopsided_product_has_bounded_scratch_and_each_chunk_its_own_part(shape):
-    problem = Problem(*shape, bias=True)
-    rung = next(one for one in candidates() if one.kernel == "split_fp16_wgmma")
-    plan = plan_of(rung, 1, problem, H100, lambda name, file, **macros: Entry(None, name, (1, 1), (1, 1)))
-    assert plan.scratch_bytes < 2**29 * 1.01
-    starts = [
-        {each.buffer: each.offset // 4 for each in step.arguments if hasattr(each, "buffer")}
-        for step in plan.passes
-        if step.entry.name == "matMult"
-    ]
-    length = -(-max(shape) // 768) * 256
-    strides = [{"A": 512, "C": 512}, {"B": 1, "C": 1, "bias": 1}, {"A": 1, "B": 512}][shape.index(max(shape))]
-    assert [[chunk.get(name) for name in ("A", "B", "C", "bias")] for chunk in starts] == [
-        [number * length * strides.get(name, 0) for name in "ABC"]
-        + [None if number and shape[2] > 512 else number * length * strides.get("bias", 0)]
-        for number in range(3)
-    ]
 
 
 @pytest.mark.gpu

@@ -13,7 +13,7 @@ from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
 from harness.run.jobs import benchmark
-from results.values import BEYOND_FP16, KINDS, WITHIN_FP16, drawn
+from results.values import KINDS, WITHIN_FP16, drawn
 from tests.cu.planners import WithoutRepair, forced
 
 MMA, WGMMA = resolve(["split_fp16_mma", "split_fp16_wgmma"])
@@ -89,12 +89,9 @@ def test_infinities_keep_their_signs_and_meet_zeros_and_subnormals(run, name):
     assert run(kernel, a, b).status == "pass"
 
 
-@pytest.mark.parametrize("name", ["split_fp16_wgmma", "one_pass, two strips and cut"])
-@pytest.mark.parametrize("kind", BEYOND_FP16)
-def test_the_checker_finds_no_race_or_overrun_in_a_repair(tmp_path, name, kind):
+@pytest.mark.parametrize("name", ["split_fp16_mma", "split_fp16_wgmma", "one_pass, two strips and cut"])
+def test_the_checker_finds_no_race_or_overrun_in_a_repair(name):
     kernel, m, n = KERNELS[name]
-    a, b = drawn(kind, m, n, 520)
-    np.savez(tmp_path / "inputs.npz", a=a, b=b)
-    settings = RunSettings(inputs=tmp_path / "inputs.npz")
-    watch = in_emulator(CompilerOptions(), kernel, [Probe(Problem(m, n, 520))], settings, False, Event())
+    probes = [Probe(Problem(m, n, 520), data) for data in ("huge-meets-zero", "non-finite")]
+    watch = in_emulator(CompilerOptions(), kernel, probes, RunSettings(), False, Event())
     assert watch.is_clean, watch

@@ -262,3 +262,9 @@ def test_the_plan_that_a_gpus_batches_get(names):
     assert len(plan.steps) == 1 if names[0] == "even" else len(plan.steps) <= 5  # not one for each of the six
     c[:] = old_c
     assert (wholes[2] == random(4, 6, 8, 8, seed=2)).all()
+
+
+def test_no_memory_for_the_result_is_unavailable():
+    column = np.broadcast_to(np.float32(1), (2**29, 1))
+    with pytest.raises(harness.Unavailable, match="out of memory"):
+        harness.gemm(column, column.T)

@@ -57,7 +57,6 @@ def build(folder):
         "PATH": f"{folder}:{os.environ['PATH']}",
         "LD_LIBRARY_PATH": f"{folder}:{toolkit()}/lib64:{toolkit()}/lib",
         "LADDER_CACHE": str(folder / "cache"),  # its cubins are of no use to a real card
-        "LADDER_CEILINGS": "1000,48,3200",  # an H100's, for two SMs
     }
 
 

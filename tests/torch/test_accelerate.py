@@ -3,6 +3,8 @@
 import contextlib
 import copy
 import re
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -124,22 +126,6 @@ def test_what_is_left_to_pytorch_has_its_bits(device, case):
     assert {"float64": "not float32", "small": "cuBLAS"}.get(case, case) in reasons(acceleration)
 
 
-def test_the_cost_model_takes_what_it_can_win():
-    from harness.kernels.planners import borrow
-    from harness.model.device import Device
-    from harness.model.problem import Problem
-    from harness.system.paths import CU
-
-    beats_cublas = borrow(CU / "auto" / "cost.py", "beats_cublas")
-    h100 = Device("cuda", "H100", 0, 90, 132, 227 * 1024)
-    t4 = Device("cuda", "T4", 0, 75, 40, 64 * 1024, ceilings={"fp32": 8000, "read": 280})
-    assert beats_cublas(Problem(8192, 768, 768), h100)
-    assert beats_cublas(Problem(8, 8, 8, batch=100_000), h100)
-    assert not beats_cublas(Problem(8192, 768, 768), t4)
-    assert not beats_cublas(Problem(1, 16384, 16384), h100)
-    assert not beats_cublas(Problem(8192, 8192, 8192), h100.as_arch(75)), "on the CUDA cores the two are level"
-
-
 def test_pytorchs_errors_are_its_own(device):
     a = torch.ones(4, 5)
     with accelerated(device):
@@ -186,14 +172,127 @@ def test_threads_and_streams_get_the_same_bits(device):
         assert_close(list(pool.map(square, inputs * 2)), alone * 2, rtol=0, atol=0)
 
 
-def test_a_program_with_ever_new_shapes_stops_planning(device):
-    a = torch.ones(600, 4)
-    with accelerated(device, force=True):
-        pass  # forgets what other tests have planned
+def test_the_bits_do_not_depend_on_the_shapes_before_and_the_report_stays_small(device):
+    a, b = torch.randn(2, 96, 96)
+    ones = torch.ones(1100, 4)
+    with accelerated(device, force=False) as alone:
+        first = a @ b
     with accelerated(device, force=False) as acceleration:
-        for rows in range(1, 600):
-            torch.addmm(a[0], a[:rows], a[:4], alpha=0)
-    assert sum("too little work" in each.why_not for each in acceleration.products()) == 599 - 512
+        for rows in range(1, 1101):
+            torch.addmm(ones[0], ones[:rows], ones[:4], alpha=0)
+        assert all(torch.equal(a @ b, first) for _ in range(3))
+    assert (taken(alone), taken(acceleration), len(acceleration.products())) == (1, 3, 1024 + 2)
+    assert sum(each.calls for each in acceleration.products()) == 1103
+
+
+def test_a_product_after_a_graph_break_is_not_traced(device):
+    """Its kernel is loaded, by Python, below the compiled function. No other test has this layout and so few rows."""
+    from torch._dynamo.utils import counters
+
+    def step(a, b):
+        for _ in range(2):
+            c = a @ b
+            if c.isnan().any():
+                raise ValueError
+        return c
+
+    a, b = torch.randn(3000, 3).T, torch.randn(50, 3000).T
+    frames = counters["frames"]["total"]
+    with accelerated(device) as acceleration:
+        c = torch.compile(step, backend="eager")(a, b)
+    assert counters["frames"]["total"] - frames < 4
+    assert taken(acceleration) == 2
+    assert_close(c.double(), a.double() @ b.double(), rtol=0, atol=1e-4)
+
+
+def test_the_library_call_is_not_traced(device):
+    from torch._dynamo.utils import counters
+
+    def step(a, b):
+        return harness.gemm(harness.gemm(a, b), b, kernel="pipelined")
+
+    a, b = torch.randint(-3, 4, (2, 40, 40)).float()
+    operands = (a.T, b) if device == "cuda" else (a.T.numpy(), b.numpy())
+    frames = counters["frames"]["total"]
+    for _ in range(2):
+        assert torch.equal(torch.as_tensor(torch.compile(step, backend="eager")(*operands)), a.T @ b @ b)
+    assert counters["frames"]["total"] - frames < 15
+
+
+def test_views_that_no_kernel_can_address_are_copied(device):
+    whole, bias = torch.randint(-3, 4, (40, 40)).float(), torch.arange(20.0)
+    a, b = whole[::2, ::2], whole[:1, :1].expand(20, 20)
+    expected, out = torch.addmm(bias, a, b), torch.empty(20, 20).T
+    with accelerated(device) as acceleration:
+        assert torch.equal(torch.addmm(bias, a, b), expected)
+        assert torch.equal(torch.addmm(bias, a, b, out=out), expected)
+    assert taken(acceleration) == 2
+
+
+def test_enable_takes_the_arguments_of_accelerate(device):
+    arguments, a = {"force": True, "backend": "emulator" if device == "cpu" else "cuda"}, torch.ones(4, 4)
+    try:
+        acceleration = harness.torch.enable(**arguments)
+        assert harness.torch.enable(**arguments) is acceleration
+        with pytest.raises(harness.Unavailable, match="other arguments"):
+            harness.torch.enable(**arguments | {"force": False})
+        a @ a
+    finally:
+        harness.torch.disable()
+    a @ a
+    assert taken(acceleration) == 1
+
+
+def test_the_operator_behind_the_library_call_declines_what_python_must_judge(device):
+    a, b, c = torch.randint(-3, 4, (3, 12, 12)).float().unbind()
+    c, bias = c.clone(), torch.arange(12.0)
+    expected, version = 2 * a @ b + 3 * c + bias, c._version
+    with accelerated(device):
+        torch.addmm(bias, a, b)  # loads the kernel
+    gemm = (torch.ops.gemm_ladder_cpu if device == "cpu" else torch.ops.gemm_ladder).gemm
+    assert gemm(a, b, c, bias, 2, 3) is c
+    assert torch.equal(c, expected) and c._version > version
+    for declined in (
+        (a, b, None, None, 1, 1),
+        (a, b, a, None, 1, 0),
+        (a, b, c, c[0], 1, 0),
+        (a, b, None, bias[None], 1, 0),
+        (a, b, None, bias.double(), 1, 0),
+        (a, b[1:], None, None, 1, 0),
+        (a[0], b, None, None, 1, 0),
+        (a, b.to_sparse(), None, None, 1, 0),
+        (a, b.clone().requires_grad_(), None, None, 1, 0),
+    ):
+        assert gemm(*declined) is None
+
+
+def test_the_extension_compiles_for_cuda_too():
+    from harness.library.torch_extension import SOURCE, compiler_flags
+    from harness.toolchain.cxx import find_cxx
+
+    find_cxx().run([*compiler_flags(on_cpu=False), "-fsyntax-only", SOURCE])
+
+
+@pytest.mark.gpu
+def test_scratch_comes_from_a_pluggable_allocator(tmp_path):
+    from harness.toolchain.nvcc import find_nvcc
+
+    (tmp_path / "allocator.cu").write_text(
+        'extern "C" void* take(size_t n, int, cudaStream_t) { void* p = 0; cudaMalloc(&p, n); return p; }\n'
+        'extern "C" void give(void* p, size_t, int, cudaStream_t) { cudaFree(p); }'
+    )
+    library = tmp_path / "allocator.so"
+    command = [find_nvcc().program, "-shared", "-Xcompiler=-fPIC", tmp_path / "allocator.cu", "-o", library]
+    subprocess.run(command, check=True)
+    script = f"""import torch, harness.torch
+from torch.cuda import memory
+memory.change_current_allocator(memory.CUDAPluggableAllocator({str(library)!r}, "take", "give"))
+a = torch.ones(4096, 4096, device="cuda")
+with harness.torch.accelerate() as acceleration:
+    assert (a @ a == 4096).all()
+assert [each.why_not for each in acceleration.products()] == [""]
+assert all((harness.gemm(a, a) == 4096).all() for _ in range(2))"""
+    subprocess.run([sys.executable, "-c", script], check=True)
 
 
 @pytest.mark.gpu

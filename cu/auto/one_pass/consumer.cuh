@@ -82,8 +82,8 @@ struct PackedColumns {
     int first_line, run, run_ends = 0;
     Run next[WarpSums::OWN_COLS];
 
-    __device__ __forceinline__ PackedColumns(const Packed& packed, const Product& batch, Piece piece)
-        : packed(packed), first_line(Part(batch, piece).lines.col), run(piece.first_step / packed.run_steps) {
+    __device__ __forceinline__ PackedColumns(const Packed& packed, const Piece& piece)
+        : packed(packed), first_line(LARGE_IS_A ? piece.tile.corner.col : piece.tile.corner.row), run(piece.first_step / packed.run_steps) {
         if (piece.steps > 0) fetch();
     }
 
@@ -110,7 +110,7 @@ struct PackedColumns {
 struct StreamedColumns {
     uint32_t scales = 0;  // a byte per line
 
-    __device__ StreamedColumns(const Packed&, const Product&, Piece) {}
+    __device__ StreamedColumns(const Packed&, const Piece&) {}
 
     __device__ static Run own(const Run* of_stage, int c) {
         const uint2 pair = *(const uint2*)(of_stage + min(WarpSums::PerLine::own_column(c / 2 * 2), SMALL - 2));
@@ -147,12 +147,11 @@ __device__ __forceinline__ void release_stage(Stages& ring) {
 }
 
 // Multiplies a piece, and leaves its sums at their true size.
-__device__ __forceinline__ void multiply_piece(WarpSums& sums, Shared& shared, Stages& ring, const Product& batch,
-                                               const Packed& packed, Piece piece) {
+__device__ __forceinline__ void multiply_piece(WarpSums& sums, Shared& shared, Stages& ring, const Packed& packed, Piece piece) {
 #if SMALL_IS_PACKED
-    PackedColumns columns(packed, batch, piece);
+    PackedColumns columns(packed, piece);
 #else
-    StreamedColumns columns(packed, batch, piece);
+    StreamedColumns columns(packed, piece);
 #endif
     if (piece.steps == 0) return;
     RisingScales rows;

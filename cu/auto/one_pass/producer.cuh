@@ -25,7 +25,7 @@ struct SmallSplitter {
 #pragma unroll
         for (int i = 0; i < 16; i += WIDTH) {
             const auto at = [&](int line) {
-                return tile + SmallTile::combined(own, SmallTile::offset_of(line, i / 8 * 32 + i % 8));
+                return tile + combined(own, SmallTile::offset_of(line, i / 8 * 32 + i % 8));
             };
             if constexpr (SMALL_ALONG_K) {
                 read_quads<4>(&values[0][i], (const float*)at(0)), read_quads<4>(&values[1][i], (const float*)at(1));
@@ -47,7 +47,7 @@ struct SmallSplitter {
 #pragma unroll
         for (int i = 0; i < 4; i++) {
             const float* eight = &values[i / 2][i % 2 * 8];
-            char* chunk = granule + SmallTile::combined(own, chunk_offset(i / 2, i % 2 * 4));
+            char* chunk = granule + combined(own, chunk_offset(i / 2, i % 2 * 4));
             Scaling(pair.scales[i / 2]).store_chunk(eight, eight + 4, chunk);
         }
         uint2 both = {Run::of(pair.scales[0]).bits, Run::of(pair.scales[1]).bits};
@@ -85,33 +85,59 @@ struct SmallSplitter {
     }
 };
 
+// Starts the copies of one piece, step after step.
+struct PieceCopier {
+    static constexpr int SMALL_COPIERS = WARPGROUP / OWN_STRIPS;  // threads per granule
+    static constexpr int PACKED_BYTES = STRIP_LINES / 8 * GROUP_BYTES;
+    LargeTile::Copier<WARPGROUP> large;
+    SmallTile::Copier<SMALL_COPIERS> small;
+    const char* granule;
+    int steps_left = 0;
+
+    __device__ static int strip() { return cluster_rank() + threadIdx.x % WARPGROUP / SMALL_COPIERS; }
+
+    __device__ __forceinline__ void begin(const Product& batch, const Packed& packed, const Piece& piece) {
+        const Part part(batch, piece);
+        const int small_line = part.lines.col + strip() * GRANULE;
+        large = {part.large, part.lines.row}, small = {part.small, small_line};
+        granule = packed.granule(small_line / GRANULE, piece.first_step), steps_left = piece.steps;
+    }
+
+    __device__ __forceinline__ void start_next(const Shared& shared, const Stages& ring) {
+        const uint32_t of_small = ring.stage() + strip() * GRANULE_BYTES;
+        if constexpr (!SMALL_IS_PACKED) {
+            small.start_next(of_small);
+        } else if (threadIdx.x % SMALL_COPIERS == 0) {
+            barrier_expect(shared.ready(ring), PACKED_BYTES);
+            bulk_copy(of_small, granule, PACKED_BYTES, shared.ready(ring));
+        }
+        large.start_next(ring.stage() + STRIPS * GRANULE_BYTES);
+        arrive_after_copies(ring.full());
+        granule += GRANULE_BYTES, steps_left--;
+    }
+};
+
+// The copies run up to STAGES - 1 steps ahead of the splitting.
 __device__ __forceinline__ void produce(Shared& shared, Stages ring, const Product& batch, const Packed& packed,
                                         const Schedule& schedule) {
-    constexpr int SMALL_COPIERS = WARPGROUP / OWN_STRIPS;  // threads per granule
-    constexpr int PACKED_BYTES = STRIP_LINES / 8 * GROUP_BYTES;
-    const int strip = cluster_rank() + threadIdx.x % WARPGROUP / SMALL_COPIERS;
     SmallSplitter splitter{ring, {shared_address(&shared.producers_met)}};
-    int unsplit = 0;  // stages
-    schedule.for_each_piece<CLUSTER>([&](Piece piece) {
-        const Part part(batch, piece);
-        const int small_line = part.lines.col + strip * GRANULE;
-        LargeTile::Copier<WARPGROUP> large(part.large, part.lines.row, 0);
-        SmallTile::Copier<SMALL_COPIERS> small(part.small, small_line, 0);
-        const char* granule = packed.granule(small_line / GRANULE, piece.first_step);
-        for (int left = piece.steps; left > 0; left--, granule += GRANULE_BYTES, ring.advance()) {
-            if (unsplit == STAGES - 1) splitter.split_next(shared), unsplit--;
-            ring.wait_until_empty();
-            if constexpr (!SMALL_IS_PACKED) {
-                small.start_next(ring.stage() + strip * GRANULE_BYTES), unsplit++;
-                splitter.last_steps |= (left == 1) << ring.index;
-            } else if (threadIdx.x % SMALL_COPIERS == 0) {
-                barrier_expect(shared.ready(ring), PACKED_BYTES);
-                bulk_copy(ring.stage() + strip * GRANULE_BYTES, granule, PACKED_BYTES, shared.ready(ring));
-            }
-            large.start_next(ring.stage() + STRIPS * GRANULE_BYTES);
-            arrive_after_copies(ring.full());
+    PieceCopier copier;
+    int turn = 0, unsplit = 0;
+    const auto begin_piece = [&] {
+        if (Piece piece; schedule.find<BM, BN, CLUSTER>(piece, turn++, batch)) copier.begin(batch, packed, piece);
+    };
+    begin_piece();
+    wait_for_earlier_kernels();
+    while (copier.steps_left > 0 || unsplit > 0) {
+        if (!SMALL_IS_PACKED && (unsplit == STAGES - 1 || copier.steps_left == 0)) {
+            splitter.split_next(shared), unsplit--;
+            continue;
         }
-    });
-    for (; unsplit > 0; unsplit--) splitter.split_next(shared);
+        ring.wait_until_empty();
+        copier.start_next(shared, ring);
+        if (!SMALL_IS_PACKED) splitter.last_steps |= (copier.steps_left == 0) << ring.index, unsplit++;
+        ring.advance();
+        if (copier.steps_left == 0) begin_piece();
+    }
     commit_copies(), wait_for_copies<0>();
 }

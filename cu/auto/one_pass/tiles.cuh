@@ -1,12 +1,13 @@
 // The sizes of `one_pass`, and its shared memory.
 #pragma once
-#include "../../include/ptx/narrow_wgmma.cuh"
+#include "../../include/ptx/more_wgmma.cuh"
 #include "../../include/ring.cuh"
 #include "../../split/granule.cuh"
-#include "../../split/raw_tile.cuh"
+#include "../../split/full_range.cuh"
 #include "../../split/strip.cuh"
 #include "../cluster.cuh"
 #include "../stream_k.cuh"
+#include "raw_tile.cuh"
 
 #ifndef SMALL
 #define SMALL 128  // lines of the small operand per tile: 64 or 128; or 32 or 48, if it has no more than that
@@ -31,8 +32,8 @@ constexpr bool LARGE_ALONG_K = LARGE_IS_A ? A_IS_ALONG_K : B_IS_ALONG_K,
 struct ForChunks {
     __device__ static unsigned of(unsigned row) { return SMALL_ALONG_K ? row / 4 % 2 * 4 : row / 8 % 4 * 8; }
 };
-using LargeTile = RawTile<LARGE, GRANULE, LARGE_ALONG_K, ForPairs>;
-using SmallTile = RawTile<GRANULE, GRANULE, SMALL_ALONG_K, ForChunks>;
+using LargeTile = RawTile<LARGE, LARGE_ALONG_K, ForPairs>;
+using SmallTile = RawTile<GRANULE, SMALL_ALONG_K, ForChunks>;
 
 constexpr int STAGE_BYTES = STRIPS * GRANULE_BYTES + LargeTile::BYTES, STAGES = 192 * 1024 / STAGE_BYTES;
 using Stages = Ring<STAGES, STAGE_BYTES>;  // a stage is `full` once its raw tiles have landed
@@ -41,7 +42,9 @@ struct Shared {
     float staging[CONSUMER_WARPS][STRIP_BYTES / sizeof(float)];
     Run runs[STAGES][STRIPS * GRANULE];  // of the small operand's lines, if the producers split those
     uint64_t halves_ready[STAGES], producers_met, consumers_met;  // mbarriers
-    int has_given_up[CONSUMER_WARPS];
+    // What each consumer warp has no registers for: its present piece, and how many it has given up.
+    Piece pieces[CONSUMER_WARPS];
+    int given_up[CONSUMER_WARPS];
     char ring[Stages::BYTES];
 
     __device__ char* stage(const Stages& at) { return ring + (at.stage() - shared_address(ring)); }
@@ -55,8 +58,9 @@ struct Part {
     Place in_c;   // the tile's top left element
     Place lines;  // the first of the large operand, and of the small one
 
-    __device__ __forceinline__ Part(Product product, Piece piece) {
-        in_c = select_tile<BM, BN>(product, piece.tile), c = product.c;
+    __device__ __forceinline__ Part(Product product, const Piece& piece) {
+        product.select(piece.tile.member);
+        in_c = piece.tile.corner, c = product.c;
         const int first_k = piece.first_step * GRANULE, length = piece.steps * GRANULE;
         large = along_k(LARGE_IS_A ? product.a : product.b, first_k, length);
         small = along_k(LARGE_IS_A ? product.b : product.a, first_k, length);

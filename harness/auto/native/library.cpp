@@ -45,7 +45,9 @@ double ladder_cublas_microseconds(const Card* card, const Problem* problem, cons
 
 // It is never freed, so no other runner gets its address, and its plans.
 Runner* ladder_new_runner(const Chooser* chooser, Runner::Start start, const Driver* driver, void* context) {
-    return new Runner{*chooser, start, driver, context};
+    Cost* costs = new Cost[candidates().size()];
+    std::copy_n(chooser->costs, candidates().size(), costs);
+    return new Runner{{chooser->card, chooser->cublas, costs}, start, driver, context};
 }
 
 Readiness ladder_prepare(Runner* runner, const Call* call, bool only_if_faster, Load load, int64_t* scratch_bytes) {

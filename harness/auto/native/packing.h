@@ -30,6 +30,7 @@ struct Packed {
 // Its arguments are still to come.
 inline Pass& launch_pack(Plan& plan, const Card& card, const Packed& all) {
     const int64_t runs = all.bands * GRANULE * all.runs_per_line();
-    if (runs / 16 < card.processors) return plan.launch({"split/pack.cu", "pack", "LINES=4"}, runs / 4);
+    if (runs / 16 < card.processors / 2) return plan.launch({"split/pack.cu", "pack", "LINES=4"}, runs / 4);
+    if (runs / 16 < 4 * card.processors) return plan.launch({"split/pack.cu", "pack", "LINES=8"}, runs / 8);
     return plan.launch({"split/pack.cu", "pack", ""}, runs / 16);
 }

@@ -46,8 +46,8 @@ struct Regular {
         if (is_flipped) std::swap(a, b), a = a.transposed(), b = b.transposed(), c = c.transposed(), fold();
 
         const int64_t c_span = (c.rows - 1) * c.row_stride + c.cols;
-        if (members == 1) a.batch_stride = b.batch_stride = c.batch_stride = c_span;
-        if (!a.is_regular() || !b.is_regular() || !c.is_row_major() || c.batch_stride < c_span) return {};
+        if (members == 1) a.batch_stride = b.batch_stride = c.batch_stride = 0;
+        if (!a.is_regular() || !b.is_regular() || !c.is_row_major() || (members > 1 && c.batch_stride < c_span)) return {};
         const Lines rows = {a.row_stride, a.col_stride, a.batch_stride}, cols = {b.col_stride, b.row_stride, b.batch_stride};
         return Regular{{members, c.rows, c.cols, a.cols, rows, cols, c.row_stride, c.batch_stride, call.has_bias,
                         call.alpha, call.beta},

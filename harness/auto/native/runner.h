@@ -26,6 +26,7 @@ struct Runner {
             const std::shared_lock lock(mutex);
             if (const auto found = kernels.find(key); found != kernels.end()) return launch = found->second, true;
         }
+        launch = {};
         if (!load || !load(this, &kernel, &launch)) return false;
         const std::unique_lock lock(mutex);
         return kernels[key] = launch, true;

@@ -1,5 +1,6 @@
-"""The one place that loads and launches CUDA kernels. It needs nvcc and cuda-bindings, and no PyCUDA."""
+"""The one place that loads and launches CUDA kernels. It needs a compiler and cuda-bindings, and no PyCUDA."""
 
+import ctypes
 import functools
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,13 +11,15 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver
 
-from harness.backends.cuda.launches import Locate, Program
+from harness.backends.cuda.launches import Locate, Program, driver_functions, native_start
+from harness.backends.cuda.ceilings import ceilings_for_plans
 from harness.backends.cuda.status import checked, looked_up
 from harness.kernels.wrapped import declaration_bytes, declared_entry
 from harness.model.device import Device
 from harness.model.plan import Entry, Pass
 from harness.model.source import CompilerOptions, Source
-from harness.toolchain.nvcc import compile_offline, symbol_in
+from harness.toolchain.compilers import Compiler, suitable_compiler
+from harness.toolchain.nvcc import symbol_in
 
 PROGRAMS_KEPT = 64
 POOL_KEEPS = 2**30  # bytes of free scratch memory that are not given back to the driver
@@ -27,14 +30,21 @@ def _describe(card: Any) -> Device:
         which = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return int(checked(driver.cuDeviceGetAttribute(which, card)))
 
+    name = checked(driver.cuDeviceGetName(256, card)).partition(b"\0")[0].decode()
+    arch = 10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR")
     return Device(
         "cuda",
-        checked(driver.cuDeviceGetName(256, card)).partition(b"\0")[0].decode(),
+        name,
         checked(driver.cuDeviceTotalMem(card)),
-        arch=10 * attribute("COMPUTE_CAPABILITY_MAJOR") + attribute("COMPUTE_CAPABILITY_MINOR"),
+        arch=arch,
         processors=attribute("MULTIPROCESSOR_COUNT"),
         shared_bytes=attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"),
+        ceilings=ceilings_for_plans(name, arch, attribute),
     )
+
+
+def compiler_for_card(card: Any) -> Compiler:
+    return suitable_compiler(_describe(card).arch or 0, checked(driver.cuDriverGetVersion()) // 1000)
 
 
 def _require_cluster(function: Any, sizes: tuple[int, int, int]) -> None:
@@ -45,16 +55,12 @@ def _require_cluster(function: Any, sizes: tuple[int, int, int]) -> None:
             checked(driver.cuFuncSetAttribute(function, attribute, size))
 
 
-def compiled_by_nvcc(source: Source, arch: int) -> Path:
-    return compile_offline(source, CompilerOptions(), arch)[0]
-
-
 class Context:
     """Holds one context's modules. `with` makes it the calling thread's current one."""
 
-    def __init__(self, handle: Any, compiler: Callable[[Source, int], Path] = compiled_by_nvcc) -> None:
-        """`compiler` gives a source's cubin for an architecture."""
-        self._handle, self._compiler = handle, compiler
+    def __init__(self, handle: Any, compiler: Compiler | None = None) -> None:
+        """Without a `compiler`, it takes one that suits the card, its driver and this process."""
+        self._handle = handle
         self._loading = threading.Lock()
         self._modules: dict[Source, tuple[Any, Path]] = {}  # each with its cubin
         self._entries: dict[tuple[Source, str], Entry] = {}
@@ -65,6 +71,7 @@ class Context:
             card = checked(driver.cuCtxGetDevice())
             self.ordinal, self.device = int(card), _describe(card)
             self.own_stream = checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value))
+        self.compiler = compiler or compiler_for_card(card)
 
     def __enter__(self) -> None:
         checked(driver.cuCtxPushCurrent(self._handle))
@@ -75,7 +82,7 @@ class Context:
     def load(self, source: Source, name: str) -> Entry:
         if (source, name) in self._entries:
             return self._entries[source, name]
-        cubin = self._compiler(source, self.device.arch or 0)  # threads may do this side by side
+        cubin = self.compiler.cubin(source, self.device.arch or 0)  # threads may do this side by side
         with self._loading, self:
             if source not in self._modules:
                 self._modules[source] = checked(driver.cuModuleLoadData(cubin.read_bytes())), cubin
@@ -107,11 +114,20 @@ class Context:
                 _require_cluster(function, entry.cluster)
         return function
 
+    def function(self, entry: Entry) -> int:
+        """Returns its CUfunction."""
+        if entry not in self._functions:
+            self._functions[entry] = self._function(entry)
+        return int(self._functions[entry])
+
+    def starter(self) -> tuple[int, int, int]:
+        """Returns the addresses of ladder_start, and of the driver's functions and the context for a struct Program."""
+        start = ctypes.cast(native_start(self.compiler.launcher), ctypes.c_void_p).value or 0
+        return start, ctypes.addressof(driver_functions()), int(self._handle)
+
     def program(self, passes: Sequence[Pass], locate: Locate) -> Program:
-        for step in passes:
-            if step.entry not in self._functions:
-                self._functions[step.entry] = self._function(step.entry)
-        return Program(int(self._handle), [(step, int(self._functions[step.entry])) for step in passes], locate)
+        launches = [(step, self.function(step.entry)) for step in passes]
+        return Program(native_start(self.compiler.launcher), int(self._handle), launches, locate)
 
     def start(self, passes: Sequence[Pass], addresses: Mapping[str, int], stream: int) -> None:
         """Queues them, and does not wait. A benchmark starts the same passes on many sets of buffers."""
@@ -135,11 +151,6 @@ class Context:
         threshold = driver.CUmemPool_attribute.CU_MEMPOOL_ATTR_RELEASE_THRESHOLD
         checked(driver.cuMemPoolSetAttribute(pool, threshold, driver.cuuint64_t(POOL_KEEPS)))
         return pool
-
-    def give_back_memory(self) -> None:
-        """What work on its own stream has left in the pool. The context must be current."""
-        checked(driver.cuStreamSynchronize(self.own_stream))
-        checked(driver.cuMemPoolTrimTo(self._pool, 0))
 
     @contextmanager
     def memory(self, nbytes: int, stream: int) -> Iterator[int]:

@@ -11,7 +11,6 @@ import pycuda.driver as cuda
 from cuda.bindings import driver
 
 from harness.backends.cuda import functions, replays, streams
-from harness.backends.cuda.ceilings import ceilings_for_plans
 from harness.backends.cuda.context import Context, start_download, start_upload
 from harness.backends.cuda.cublas import MATH_MODES, BrokenCublas, Cublas
 from harness.backends.cuda.sensors import Sensors
@@ -27,6 +26,7 @@ from harness.kernels.function import ROUTINE, Function
 from harness.model.plan import Entry, Pass, Plan, Pointer
 from harness.model.source import Source
 from harness.model.target import Target
+from harness.toolchain.compilers import with_nvcc
 from harness.toolchain.nvcc import find_nvcc
 
 
@@ -47,7 +47,7 @@ class Gpu(Stream, Backend):
         except cuda.Error as error:
             self.close()
             raise Unavailable(f"GPU {target.device} cannot be opened: {error}") from None
-        compiler = functools.partial(compiled_by_pycuda, self._primary, target.options)
+        compiler = replace(with_nvcc(), cubin=functools.partial(compiled_by_pycuda, self._primary, target.options))
         super().__init__(Context(driver.CUcontext(self._primary.handle), compiler), self._streams[0].handle)
         self._staging, self._sensors = Staging(self.pinned, self.finish), Sensors(self._card.pci_bus_id())
         self._timed_eagerly = False
@@ -68,7 +68,6 @@ class Gpu(Stream, Backend):
             routines=(*MATH_MODES, ROUTINE),
             broken_routines=tuple(MATH_MODES) if broken else (),
             versions=versions,
-            ceilings=ceilings_for_plans(self, self.stopwatch),
         )
 
     @functools.cached_property

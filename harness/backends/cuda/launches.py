@@ -4,6 +4,7 @@ import ctypes
 import functools
 from collections.abc import Callable, Iterable, Sequence
 from ctypes import c_int64, c_uint32, c_uint64, c_void_p
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from cuda.bindings import driver
 from harness.backends.cuda.status import checked
 from harness.model import tensor_map
 from harness.model.plan import Pass, Pointer, argument_offsets, lay_out
-from harness.toolchain.nvcc import compile_native_launcher
+from harness.model.launches import NativeLaunch, NativeList, NativeProgram
 
 _DRIVER = ("cuCtxGetCurrent", "cuCtxPushCurrent", "cuCtxPopCurrent", "cuTensorMapEncodeTiled", "cuLaunchKernelEx")
 _DRIVER_VERSION = 12000  # whose signatures these have
@@ -21,35 +22,16 @@ _DRIVER_VERSION = 12000  # whose signatures these have
 Locate = Callable[[Pointer], tuple[int, int]]
 
 
-class _List(ctypes.Structure):
-    _fields_ = (("items", c_void_p), ("count", c_uint64))
-
-
-class _Launch(ctypes.Structure):
-    _fields_ = (
-        ("function", c_void_p),
-        ("grid", c_uint32 * 3),
-        ("block", c_uint32 * 3),
-        ("shared_bytes", c_uint32),
-        ("starts_early", c_uint32),
-        *((name, _List) for name in ("arguments", "patches", "tensor_maps", "parameters")),
-    )
-
-
-class _Program(ctypes.Structure):
-    _fields_ = (("driver", c_void_p), ("context", c_void_p), ("launches", _List))
-
-
 @functools.cache
-def native_start() -> Any:
+def native_start(launcher: Callable[[], Path]) -> Any:
     """ladder_start(program, buffers, stream)."""
-    start = ctypes.CDLL(str(compile_native_launcher())).ladder_start
+    start = ctypes.CDLL(str(launcher())).ladder_start
     start.argtypes = (c_void_p, c_void_p, c_void_p)
     return start
 
 
 @functools.cache
-def _driver_functions() -> ctypes.Array:
+def driver_functions() -> ctypes.Array:
     found = (checked(driver.cuGetProcAddress(name.encode(), _DRIVER_VERSION, 0)) for name in _DRIVER)
     return (c_void_p * len(_DRIVER))(*map(int, found))
 
@@ -57,24 +39,24 @@ def _driver_functions() -> ctypes.Array:
 class Program:
     """struct Program, and all that it points to."""
 
-    def __init__(self, context: int, launches: Iterable[tuple[Pass, int]], locate: Locate) -> None:
-        """Each launch is a pass and its CUfunction."""
+    def __init__(self, start: Any, context: int, launches: Iterable[tuple[Pass, int]], locate: Locate) -> None:
+        """`start` is from native_start. Each launch is a pass and its CUfunction."""
         self._kept: list[ctypes.Array] = []
-        packed = self._list(_Launch, [self._packed(step, function, locate) for step, function in launches])
-        self._program = _Program(ctypes.addressof(_driver_functions()), context, packed)
-        self.address, self._start = ctypes.addressof(self._program), native_start()
+        packed = self._list(NativeLaunch, [self._packed(step, function, locate) for step, function in launches])
+        self._program = NativeProgram(ctypes.addressof(driver_functions()), context, packed)
+        self.address, self._start = ctypes.addressof(self._program), start
 
-    def _list(self, item: Any, values: Sequence[Any]) -> _List:
+    def _list(self, item: Any, values: Sequence[Any]) -> NativeList:
         self._kept.append((item * len(values))(*values))
-        return _List(ctypes.addressof(self._kept[-1]), len(values))
+        return NativeList(ctypes.addressof(self._kept[-1]), len(values))
 
-    def _packed(self, step: Pass, function: int, locate: Locate) -> _Launch:
+    def _packed(self, step: Pass, function: int, locate: Locate) -> NativeLaunch:
         arguments, pointers = lay_out(step.arguments)
         words = np.frombuffer(arguments, np.uint64, len(arguments) // 8)
         maps = (8 * np.flatnonzero(words == tensor_map.MARK)).tolist()
         # A tensor map is aligned within the card's constant bank, so the driver must place the parameters around it.
         parameters = step.entry.parameter_offsets or (argument_offsets(step.arguments) if maps else ())
-        return _Launch(
+        return NativeLaunch(
             function,
             step.grid3,
             step.entry.block3,

@@ -69,18 +69,6 @@ class Stream:
     def finish(self) -> None:
         checked(driver.cuStreamSynchronize(self.handle))
 
-    def stopwatch(self, plan: Plan, buffers: Buffers) -> float:
-        """Milliseconds of a run that follows another, so that the launch's own delay is hidden."""
-        start, end = (checked(driver.cuEventCreate(0)) for _ in range(2))
-        try:
-            for event in (start, end):
-                self.launch(plan, buffers)
-                checked(driver.cuEventRecord(event, self.handle))
-            checked(driver.cuEventSynchronize(end))
-            return float(checked(driver.cuEventElapsedTime(start, end)))
-        finally:
-            driver.cuEventDestroy(start), driver.cuEventDestroy(end)
-
     def upload(self, array: np.ndarray, address: int) -> None:
         start_upload(array, address, self.handle)
 

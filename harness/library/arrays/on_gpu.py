@@ -5,7 +5,8 @@ Scratch memory comes from an allocator that orders its reuse by stream, so it ma
 
 import functools
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from types import ModuleType
 from typing import Any
 
@@ -14,6 +15,7 @@ import numpy as np
 from harness.backends.cuda.presence import require_driver
 from harness.errors import BadInput, Unavailable
 from harness.library.product import Product
+from harness.library.shortcut import open_shortcut
 from harness.library.view import View
 
 DTYPES = ("float32", "float16", "bfloat16")
@@ -28,6 +30,14 @@ def cuda() -> ModuleType:
     except ImportError:
         raise Unavailable("the library call needs cuda-bindings on a GPU: `pip install cuda-bindings`") from None
     return on_cuda
+
+
+@contextmanager
+def as_unavailable(memory_error: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except memory_error as error:
+        raise Unavailable(f"out of memory: {error}") from None
 
 
 def wrong_type(name: str, dtype: object, conversion: str = ".astype(np.float32)") -> BadInput:
@@ -99,6 +109,8 @@ class PyTorch:
         launches.start(views, scratch.data_ptr(), stream)
         if not c.is_inference():  # so that autograd notices, if it has saved the old values
             torch.autograd.graph.increment_version(c)
+        if isinstance(launches, cuda().AutoLaunches):
+            open_shortcut(views[2].device, launches.runner.address)
 
 
 class CuPy:
@@ -131,7 +143,8 @@ class PyCUDA:
         return _aligned(name, View(address, array.shape, array.strides, current, array.dtype.itemsize, dtype))
 
     def empty(self, like: Any, shape: tuple[int, ...]) -> Any:
-        return sys.modules["pycuda.gpuarray"].empty(shape, like.dtype, like.allocator)
+        with as_unavailable(sys.modules["pycuda.driver"].MemoryError):
+            return sys.modules["pycuda.gpuarray"].empty(shape, like.dtype, like.allocator)
 
     def multiply(self, product: Product, arrays: Sequence[Any], views: Sequence[View]) -> None:
         context = cuda().current_context()

@@ -12,10 +12,10 @@ from harness.backends.cuda.presence import require_driver
 from harness.backends.emulator.backend import Emulator
 from harness.backends.protocol import Launcher
 from harness.errors import BadInput, Unavailable
-from harness.library.arrays.on_gpu import cuda, type_name
-from harness.library.product import BUFFERS, PLANS_KEPT, Product
+from harness.library.arrays.on_gpu import as_unavailable, cuda, type_name
+from harness.library.product import PLANS_KEPT, Product
 from harness.library.view import View
-from harness.model.plan import Plan
+from harness.model.plan import BUFFERS, Plan
 from harness.model.source import CompilerOptions
 from harness.run.buffers import Slot, bare_buffers, upload
 from harness.run.worker import time_limit
@@ -64,7 +64,7 @@ def _why_no_gpu() -> str:
     except Unavailable as reason:
         return str(reason)
     try:
-        cuda(), find_nvcc()
+        cuda().compiler_for(0)
     except Unavailable as reason:
         warnings.warn(f"there is a GPU, but the emulator runs in its place: {reason}", stacklevel=5)
         return str(reason)
@@ -94,9 +94,11 @@ class NumPy:
             raise BadInput(f"{name} is read-only")
         return _view(array)
 
+    @as_unavailable(MemoryError)
     def empty(self, like: Any, shape: tuple[int, ...]) -> Any:
         return np.empty(shape, like.dtype)
 
+    @as_unavailable(MemoryError)
     def multiply(self, product: Product, arrays: Sequence[Any], views: Sequence[View]) -> None:
         if _why_no_gpu():
             _require_emulatable(product)

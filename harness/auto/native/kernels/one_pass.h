@@ -53,7 +53,8 @@ struct OnePass : Candidate {
         int64_t clusters() const { return max(min(tiles - cut_tiles, at_once), cut_clusters()); }
 
         Pass& append_to(Pass& pass) const {
-            return pass.int32(tiles).int32(tiles - cut_tiles).int32(steps).int32(units).int32(unit_steps).int32(stretch);
+            pass.int32(tiles).int32(tiles - cut_tiles).int32(rounds());
+            return pass.int32(steps).int32(units).int32(unit_steps).int32(stretch);
         }
     };
 
@@ -105,10 +106,10 @@ struct OnePass : Candidate {
         const int64_t blocks = s.clusters() * shape.cluster, area = shape.rows * shape.cols;
         const Pointer slots = plan.allocate("slots", s.cut_tiles ? 4 * area * (s.cut_tiles + s.cut_clusters()) : 0);
         const int64_t most_pieces = s.rounds() + (s.cut_tiles ? ceil_div(s.stretch, s.units) + 1 : 0);
-        const Pointer verdicts = plan.allocate("verdicts", most_pieces * blocks * CONSUMER_WARPS);
+        const Pointer given_up = plan.allocate("given up", 4 * most_pieces * blocks * CONSUMER_WARPS);
 
         const Kernel product = Kernel{"auto/one_pass.cu", "one_pass", macros.c_str()}.for_layout_of(problem);
-        s.append_to(packed.append_to(plan.launch(product, blocks).product(problem))).pointer(slots).pointer(verdicts);
+        s.append_to(packed.append_to(plan.launch(product, blocks).product(problem))).pointer(slots).pointer(given_up);
         if (!s.cut_tiles) return;
         const char* sum = s.units > FEW_PIECES * s.stretch ? "sum_many_pieces" : "sum_few_pieces";
         Pass& second = plan.launch({"auto/sum_pieces.cu", sum, of_tile.c_str()}, s.cut_tiles * area / SUMMED_PER_BLOCK);

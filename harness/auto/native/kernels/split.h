@@ -26,17 +26,18 @@ struct SplitRung : Candidate {
         const auto both = [&](Pass& pass) -> Pass& {
             return all.part(bands_of_a, bands_of_b).append_to(all.part(0, bands_of_a).append_to(pass));
         };
-        const int64_t tiles = ceil_div(problem.m, REPAIR_TILE) * ceil_div(problem.n, REPAIR_TILE), words = 1 + 2 * tiles;
+        const int64_t tiles = ceil_div(problem.m, REPAIR_TILE) * ceil_div(problem.n, REPAIR_TILE), words = 1 + 3 * tiles;
         const Pointer counters = plan.allocate("counters", 4 * words), given_up = plan.allocate("given up", 4 * tiles);
         const auto original = [&](Pass& pass) -> Pass& {
             return pass.rows_and_columns(problem, at).epilogue(problem, at).pointer(counters).pointer(given_up);
         };
         const int64_t slots = min(all.bands * steps * GRANULE_BYTES / (4 * REPAIR_TILE * REPAIR_TILE), card.processors);
+        const char* repair = card.is_hopper() ? "split/repair_wgmma.cu" : "split/repair.cu";
 
         if (steps) both(launch_pack(plan, card, all).rows_and_columns(problem, at)).pointer(counters).int32(words);
         original(both(launch_product(problem, card, plan)));
         if (steps)
-            original(plan.launch(Kernel{"split/repair.cu", "repair", ""}.for_layout_of(problem), card.processors))
+            original(plan.launch(Kernel{repair, "repair", ""}.for_layout_of(problem), card.processors))
                 .pointer(all.granules)
                 .int32(slots);
     }

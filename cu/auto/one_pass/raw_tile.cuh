@@ -1,37 +1,26 @@
-// A tile of an operand in shared memory as FP32, in the matrix's own order: LINES lines by DEPTH along K.
+// A tile of an operand in shared memory as FP32, in the matrix's own order: LINES lines by one granule along K.
 //
 // cp.async fills it, with zeros past the edges. SWIZZLE::of(row) is what a stored row's columns are XORed with, so
 // that the tile's reader meets no bank conflict. It keeps quads whole.
 #pragma once
-#include "../include/ptx/async_copy.cuh"
-#include "../include/strided.cuh"
-
-// The part of an operand that starts at `first_k`, and has up to `length` elements of each line.
-__device__ __forceinline__ Strided along_k(const Strided& operand, int first_k, int length) {
-    return {operand.address(0, first_k), operand.row_stride, operand.col_stride, operand.rows,
-            min(length, operand.cols - first_k)};
-}
+#include "../../include/ptx/async_copy.cuh"
+#include "../../include/strided.cuh"
+#include "../../split/granule.cuh"
 
 // The swizzle for read_pairs, where lane (g, t) of ptx/mma.cuh reads from line 2g and k = 2t.
 struct ForPairs {
     __device__ static unsigned of(unsigned row) { return row / 2 % 4 * 8; }
 };
 
-template <int LINES, int DEPTH, bool ALONG_K, class SWIZZLE>
+template <int LINES, bool ALONG_K, class SWIZZLE>
 struct RawTile {
-    static constexpr int ROWS = ALONG_K ? LINES : DEPTH, COLS = ALONG_K ? DEPTH : LINES;
+    static constexpr int ROWS = ALONG_K ? LINES : GRANULE, COLS = ALONG_K ? GRANULE : LINES;
     static constexpr int BYTES = ROWS * COLS * sizeof(float);
 
     __device__ static unsigned offset(unsigned row, unsigned col) {
         return (row * COLS + (col ^ SWIZZLE::of(row))) * sizeof(float);
     }
     __device__ static unsigned offset_of(int line, int k) { return ALONG_K ? offset(line, k) : offset(k, line); }
-
-    // The offset of a sum of two places that share no bit, from their own offsets. Only the swizzled bits need an
-    // instruction; with a constant `further`, the others go into the access itself.
-    __device__ static unsigned combined(unsigned own, unsigned further) {
-        return (own ^ (further & 0x70)) + (further & ~0x70);
-    }
 
     // Reads two neighbouring lines by two along K, which are pairs in either layout. They start `line` and `k` past the
     // place whose offset is `own`.
@@ -53,12 +42,15 @@ struct RawTile {
         unsigned own;
         bool is_wide;
 
-        __device__ __forceinline__ Copier(const Strided& operand, int line, int k) {
+        Copier() = default;
+
+        __device__ __forceinline__ Copier(const Strided& operand, int line) {
             stride = ALONG_K ? operand.row_stride : operand.col_stride;
             is_wide = stride % 4 == 0 && is_aligned(operand.data, 16);
             const unsigned thread = threadIdx.x % THREADS;
             const int row = is_wide ? thread / 8 : thread / WARP, col = is_wide ? thread % 8 * 4 : thread % WARP;
-            line += ALONG_K ? row : col, k += ALONG_K ? col : row;
+            const int k = ALONG_K ? col : row;
+            line += ALONG_K ? row : col;
             next = operand.data + (ALONG_K ? line * stride + k : k * stride + line);
             lines_left = operand.rows - line, k_left = operand.cols - k, own = offset(row, col);
         }
@@ -71,7 +63,7 @@ struct RawTile {
                 start_copies<4, true>(tile + own, rows, cols);
             else
                 start_copies<4, false>(tile + own, rows, cols);
-            next += ALONG_K ? DEPTH : DEPTH * stride, k_left -= DEPTH;
+            next += ALONG_K ? GRANULE : GRANULE * stride, k_left -= GRANULE;
         }
 
         // WIDTH floats a copy.

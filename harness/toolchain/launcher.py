@@ -1,0 +1,42 @@
+"""Builds cu/native/launches.cpp, the library that starts every launch. It needs cuda.h, and links to nothing."""
+
+import os
+import subprocess
+from pathlib import Path
+
+from harness.errors import Unavailable
+from harness.system.paths import CU, SUPPORT
+from harness.toolchain.cache import cached_file
+from harness.toolchain.cxx import find_cxx
+from harness.toolchain.failures import first_errors
+from harness.toolchain.nvcc import find_nvcc
+
+SOURCE = CU / "native" / "launches.cpp"
+_FLAGS = ["-std=c++17", "-O2", "--shared"]
+
+
+def _texts() -> list[bytes]:
+    return [path.read_bytes() for path in (SOURCE, SOURCE.with_suffix(".h"), SUPPORT / "tensor_map.h")]
+
+
+def launcher_by_nvcc() -> Path:
+    """nvcc knows where the toolkit's headers are, and which compiler to call."""
+    flags = [*_FLAGS, "--cudart=none", "--cudadevrt=none", "--no-device-link"]
+    flags += [] if os.name == "nt" else ["-Xcompiler=-fPIC"]
+
+    def build(library: Path) -> None:
+        done = subprocess.run([find_nvcc().program, *flags, SOURCE, "-o", library], capture_output=True)
+        if done.returncode != 0:
+            errors = first_errors((done.stdout + done.stderr).decode(errors="replace"), 3)
+            raise Unavailable(f"the code that launches kernels does not compile here: {errors}")
+
+    return cached_file("native", "launches.so", build, find_nvcc().version, *_texts())
+
+
+def launcher_by_cxx(cuda_headers: Path) -> Path:
+    cxx = find_cxx()
+
+    def build(library: Path) -> None:
+        cxx.run([*_FLAGS, "-fPIC", f"-I{cuda_headers}", SOURCE, "-o", library])
+
+    return cached_file("native", "launches.so", build, cxx.version, str(cuda_headers), *_texts())
