@@ -112,7 +112,11 @@ def lint(session: nox.Session) -> None:
     """Check style, types and the order of imports. `-- --fix` reformats instead."""
     install(session, "lint", "report", *COMPILER)  # .ci/run builds in this environment too
     fix = "--fix" in session.posargs
-    sources = [str(path) for path in sorted(Path("cu").rglob("*")) if path.suffix in (".cu", ".cuh", ".h", ".cpp")]
+    sources = [
+        str(path)
+        for path in sorted([*Path("cu").rglob("*"), *Path("harness").rglob("*")])
+        if path.suffix in (".cu", ".cuh", ".h", ".cpp")
+    ]
     session.run("clang-format", *(["-i"] if fix else ["--dry-run", "--Werror"]), *sources, log=False)
     session.run("ruff", "format", *([] if fix else ["--check"]))
     session.run("ruff", "check", *session.posargs)

@@ -3,37 +3,34 @@
 import functools
 import itertools
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from harness.auto.chooser import Choice, Chooser
+from harness.auto.planning import plan_of
 from harness.backends.cuda.gpu import Gpu
 from harness.backends.cuda.stream import DeviceBuffer
 from harness.kernels.catalog import CUBLAS, resolve
-from harness.kernels.planners import borrow
 from harness.model.device import Device
 from harness.model.plan import Plan
 from harness.model.problem import Problem
 from harness.run import timing
-from harness.system.paths import CU
 from harness.system.threads import in_parallel
 
 (AUTO,) = resolve(["auto"])
-works = borrow(CU / "auto" / "cost.py", "works")
-plan_of = borrow(CU / "gemm" / "auto.py", "plan_of")
 
 POOL_BYTES, MOST_BYTES, MOST_MULTIPLY_ADDS = 2**32, 2**29, 2**35
 TRIAL_US = 200  # a trial has as many launches as fit, up to the usual number
 WORTH_TIMING = 2.2  # times the best prediction among the candidates that a card has
 
-Choice = tuple[Any, int, Any]  # a candidate, its cut, and its Work
-
 
 def drawn_shapes(seed: int) -> Iterator[Problem]:
-    """In turn: any shape, two of a layer's with few rows or columns, one with aligned rows, and a batch."""
+    """In turn: any shape, two of a layer's with few rows or columns, one with aligned rows, batches, and one
+    whose rows or whose K are as many as a large graph has edges."""
     draw = random.Random(seed)
 
     def side(low: float, high: float, multiple: int = 1) -> int:
@@ -46,9 +43,12 @@ def drawn_shapes(seed: int) -> Iterator[Problem]:
             ([side(4, 10, 16), side(7, 16, 32), side(6, 16, 32)], 1),
             ([side(3, 13, 8), side(6, 13, 8), side(3, 13, 8)], 1),
             ([side(2, 10, 4), side(2, 10, 4), side(2, 10, 4)], side(1, 12)),
-            ([side(1, 4.5), side(1, 4.5), side(1, 6)], side(8, 17))
-            if draw.random() < 0.3
+            ([side(0, 4.5), side(0, 6), side(0, 6)], side(8, 17))
+            if draw.random() < 0.4
             else ([side(5, 12), side(7, 13), side(4, 13)], 1),
+            ([side(0, 8), side(13, 19), side(0, 8)], 1)
+            if draw.random() < 0.5
+            else ([side(0, 8), side(3, 10, 8), side(13, 19)], 1),
         ):
             m, n = draw.sample(sizes[:2], 2)
             problem = Problem(m, n, sizes[2], trans_a=draw.random() < 0.3, trans_b=draw.random() < 0.5, batch=batch)
@@ -56,13 +56,13 @@ def drawn_shapes(seed: int) -> Iterator[Problem]:
                 yield problem
 
 
-def choices_worth_timing(problem: Problem, device: Device, predict: Callable[[Any, Any], float]) -> list[Choice]:
-    """For this card and for the older ones, whose kernels it runs too."""
-    chosen: dict[tuple[str, int], Choice] = {}
-    for card in (device, *(replace(device, arch=arch) for arch in (80, 75) if arch < (device.arch or 0))):
-        listed = [(predict(candidate, work), (candidate, cut, work)) for candidate, cut, work in works(problem, card)]
-        best = min(time for time, _ in listed)
-        chosen |= {(choice[0].name, choice[1]): choice for time, choice in listed if time <= WORTH_TIMING * best}
+def choices_worth_timing(problem: Problem, choosers: Sequence[Chooser]) -> list[Choice]:
+    chosen: dict[tuple[int, int], Choice] = {}
+    for chooser in choosers:
+        longest = WORTH_TIMING * chooser.fastest(problem).microseconds
+        chosen |= {
+            (each.candidate.index, each.cut): each for each in chooser.choices(problem) if each.microseconds <= longest
+        }
     return list(chosen.values())
 
 
@@ -101,16 +101,16 @@ def timer_on(gpu: Gpu) -> Iterator[Timer]:
 
 def planned(gpu: Gpu, problem: Problem, choice: Choice) -> Plan:
     def planner(one: Problem, device: Device, entry: Any) -> Plan:
-        return plan_of(*choice[:2], one, device, entry)
+        return plan_of(choice.candidate, choice.cut, one, device, entry)
 
     return replace(AUTO, planner=planner).plan(problem, gpu.device, gpu.load)  # type: ignore[arg-type]
 
 
-def timings(gpu: Gpu, problems: Sequence[Problem], predict: Callable[[Any, Any], float]) -> list[dict[str, Any]]:
-    """For each problem: its sizes, cuBLAS's microseconds, and those of each candidate and cut."""
-    listed = [choices_worth_timing(problem, gpu.device, predict) for problem in problems]
+def timings(gpu: Gpu, problems: Sequence[Problem], choosers: Sequence[Chooser]) -> list[dict[str, Any]]:
+    """For each problem: its sizes, cuBLAS's microseconds, and those of each choice that a chooser ranks high."""
+    listed = [choices_worth_timing(problem, choosers) for problem in problems]
     kernels = {
-        (choice[0].name, problem.trans_a, problem.trans_b): (problem, choice)
+        (choice.candidate.name, problem.trans_a, problem.trans_b): (problem, choice)
         for problem, choices in zip(problems, listed, strict=True)
         for choice in choices
     }
@@ -120,8 +120,8 @@ def timings(gpu: Gpu, problems: Sequence[Problem], predict: Callable[[Any, Any],
         for problem, choices in zip(problems, listed, strict=True):
             time = functools.partial(timer.microseconds, problem)
             times = [
-                (candidate.name, cut, time(planned(gpu, problem, (candidate, cut, work)), predict(candidate, work)))
-                for candidate, cut, work in choices
+                (each.candidate.name, each.cut, time(planned(gpu, problem, each), each.microseconds))
+                for each in choices
             ]
             baseline = CUBLAS.plan(problem, gpu.device, gpu.load)
             shape = {name: getattr(problem, name) for name in ("m", "n", "k", "trans_a", "trans_b", "batch")}

@@ -1,6 +1,6 @@
 """Measures `harness.gemm` on PyTorch tensors: its speed beside torch.mm, its host time, and its memory.
 
-python -m results.measure_library --out results/h100-library.json
+python -m results.measure_library --out results/h200-library.json
 """
 
 import argparse
@@ -18,10 +18,11 @@ import psutil
 import torch
 
 import harness
+from harness.auto.structs import NativeCall
 from harness.backends.cuda.sensors import Sensors
 from harness.kernels.catalog import CUBLAS
 from harness.kernels.kernel import Kernel
-from harness.library.on_cuda import primary_context
+from harness.library.on_cuda import primary_context, runner_for
 from harness.library.product import rung_named
 from harness.model.details import Details, LibraryDetails
 from harness.model.fault import Fault, FaultKind
@@ -34,7 +35,6 @@ from harness.run import timing
 from harness.run.benchmark import Run
 from harness.run.environment import make_record
 from harness.system.threads import in_parallel
-from harness.toolchain.nvcc import find_nvcc
 from harness.verify.case import case_for
 from harness.verify.inputs import Inputs
 
@@ -91,16 +91,16 @@ def measure(kernel: Kernel, multiply: Multiply, problem: Problem, sensors: Senso
     verdict = case.verdict(outputs[0].cpu().numpy())
     if not all(torch.equal(output, outputs[0]) for output in outputs):
         verdict = replace(verdict, fault=Fault(FaultKind.WRONG_VALUE, "the same input gave different bits"))
-    if verdict.sampled and not verdict.fault:  # the projection's alpha is 2
-        doubled = 2 * multiply(*tensors(case.projection.inputs)).cpu().numpy()
-        verdict = replace(verdict, fault=case.projection.verdict(doubled).fault)
+    if verdict.sampled and not verdict.fault:
+        of_integers = multiply(*tensors(case.projection.inputs)).cpu().numpy()
+        verdict = replace(verdict, fault=case.projection.verdict(of_integers).fault)
     return Run(verdict, figures=speed).result(kernel, problem, SETTINGS, torch.cuda.get_device_name())
 
 
 def memory_rounds(multiply: Multiply) -> list[dict[str, float]]:
     """Memory in use after each round of calls on random shapes, half of them with a transposed A.
 
-    The first round loads the kernels and fills the cache of plans. It starts on every core, as it may compile.
+    The first round loads the kernels. It starts on every core, as it may compile.
     """
     rng, whole = np.random.default_rng(SETTINGS.seed), torch.rand(2048, 2048, device="cuda") * 2 - 1
 
@@ -131,6 +131,23 @@ def memory_rounds(multiply: Multiply) -> list[dict[str, float]]:
     return rounds
 
 
+def planning_microseconds() -> dict[str, float]:
+    """Times the planner on shapes that it has not seen, once their kernels are loaded. Python's call is included."""
+    runner, rng = runner_for(primary_context(0)), np.random.default_rng(SETTINGS.seed)
+    shapes = (2 ** rng.uniform(0, 13, (CALLS // 5, 3))).astype(int).tolist()
+
+    def calls(alpha: float) -> list[NativeCall]:
+        return [NativeCall(1, m, n, k, ((0, k, 1), (0, n, 1), (0, n, 1)), False, alpha, 0) for m, n, k in shapes]
+
+    in_parallel(runner.prepare, calls(1))
+    samples = []
+    for call in calls(2):
+        start = time.perf_counter()
+        runner.prepare(call)
+        samples.append(1e6 * (time.perf_counter() - start))
+    return {"median": statistics.median(samples), "99th percentile": float(np.percentile(samples, 99))}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
@@ -148,12 +165,17 @@ def main() -> None:
         share = theirs.median_ms / mine.median_ms if theirs.median_ms and mine.median_ms else None
         results += [replace(mine, vs_cublas=share), theirs]
 
-    versions = {"driver": sensors.driver_version, "toolkit": find_nvcc().version, "torch": torch.__version__}
+    versions = {
+        "driver": sensors.driver_version,
+        "toolkit": primary_context(0).compiler.version,
+        "torch": torch.__version__,
+    }
     device = replace(primary_context(0).device, versions=versions)
     command = f"python -m results.measure_library --kernel {arguments.kernel}"
-    record = make_record(results, device, CompilerOptions(), SETTINGS.seed, command=command, memory_rounds=rounds)
+    found = {"memory_rounds": rounds, "planning_us": planning_microseconds()}
+    record = make_record(results, device, CompilerOptions(), SETTINGS.seed, command=command, **found)
     record.save(arguments.out)
-    print(bench_text(record), *(f"{r.kernel} at {r.m}: {r.details}" for r in results), *rounds, sep="\n")
+    print(bench_text(record), *(f"{r.kernel} at {r.m}: {r.details}" for r in results), found, sep="\n")
     raise SystemExit(any(result.status != "pass" for result in results))
 
 

@@ -1,6 +1,6 @@
 """Measures `harness.torch.accelerate` on whole models, in wall time a step, beside PyTorch in FP32 and in TF32.
 
-python -m results.measure_models --out results/h200-models.json
+python -m results.measure_models --out results/h200-models.json [--models FOLDER]
 """
 
 import argparse
@@ -14,16 +14,16 @@ from pathlib import Path
 from typing import Any
 
 import torch
+import transformers
 
 import harness.torch
 from harness.library.on_cuda import primary_context
 from harness.model.source import CompilerOptions
 from harness.run.environment import make_record
-from harness.toolchain.nvcc import find_nvcc
 from results.model_tables import models_text
-from results.models import BATCHES, WORKLOADS, Workload, gpt2
+from results.models import BATCHES, Hub, Workload, workloads
 
-SEED, ROUNDS, ROUND_SECONDS, TRAINING_STEPS = 1, 5, 0.05, 200
+SEED, ROUNDS, ROUND_SECONDS, LEAST_STEPS, TRAINING_STEPS = 1, 5, 0.05, 2, 200
 
 
 @contextmanager
@@ -57,25 +57,27 @@ def relative_error(got: list[Any], exact: list[Any]) -> float:
     return (error / sum(float(each.square().sum()) for each in exact)) ** 0.5
 
 
-def compared(name: str, step: Callable[[], list[Any]], exact: list[Any]) -> dict[str, Any]:
-    """`step` gives the output, and then any gradients. The ways take turns, so that a drift of the clocks hits all."""
+def compared(name: str, step: Callable[[], Any], checked: Callable[[], list[Any]], exact: list[Any]) -> dict[str, Any]:
+    """Times `step`. `checked` gives an output and then any gradients, for which `exact` are the right ones.
+
+    The ways take turns, so that a drift of the clocks hits all.
+    """
     row: dict[str, Any] = {"name": name}
     for way, setting in WAYS.items():
         start = time.perf_counter()
         with setting() as acceleration:
             seconds(step)
-            first = time.perf_counter() - start
+            row[way] = {"first_step_s": time.perf_counter() - start}
             torch.cuda.reset_peak_memory_stats()
-            held = sum(each.nbytes for each in exact)
-            got = step()
-            row[way] = {"first_step_s": first, "peak_bytes": torch.cuda.max_memory_allocated() - held}
+            got = checked()
+            row[way]["peak_bytes"] = torch.cuda.max_memory_allocated() - sum(each.nbytes for each in exact)
         row[way]["output_error"] = relative_error(got[:1], exact[:1])
         row[way]["gradient_error"] = relative_error(got[1:], exact[1:]) if exact[1:] else None
         del got
         if way == "ours":
             work = [(each.multiply_adds, not each.why_not) for each in acceleration.products()]
             row["share_taken"] = sum(count for count, taken in work if taken) / sum(count for count, _ in work)
-    count, samples = max(1, round(ROUND_SECONDS / seconds(step))), dict[str, list[float]]()
+    count, samples = max(LEAST_STEPS, round(ROUND_SECONDS / seconds(step))), dict[str, list[float]]()
     for _ in range(ROUNDS):
         for way, setting in WAYS.items():
             with setting():
@@ -85,37 +87,57 @@ def compared(name: str, step: Callable[[], list[Any]], exact: list[Any]) -> dict
     return row
 
 
+def _in_float64(batch: Any) -> Any:
+    if isinstance(batch, dict):
+        return {name: each.double() if each.is_floating_point() else each for name, each in batch.items()}
+    return batch.double()
+
+
 def of_model(workload: Workload) -> dict[str, Any]:
-    with torch.device("cuda"):
-        model, x = workload.build().eval(), workload.inputs()  # no dropout, so that the runs can be compared
-    with torch.no_grad():
-        weights = torch.randn_like(workload.output(model, x))
+    """It is timed with dropout on. Errors are taken with it off, since its masks differ between types."""
+    model, first = workload.model.cuda(), next(workload.batches)
 
-    def step(model: Any = model, x: Any = x) -> list[Any]:
+    def run(model: Any, batch: Any, has_dropout: bool) -> list[Any]:
+        if model.training != has_dropout:
+            model.train(has_dropout)
         with torch.set_grad_enabled(workload.trains):
-            output = workload.output(model, x)
-        gradients = (
-            torch.autograd.grad(output, list(model.parameters()), weights.to(output.dtype)) if workload.trains else ()
-        )
-        return [output.detach(), *gradients]
+            output, loss = workload.outputs(model, batch)
+        gradients = torch.autograd.grad(loss, list(model.parameters()), allow_unused=True) if workload.trains else ()
+        return [output.detach(), *(each for each in gradients if each is not None)]
 
-    exact = step(copy.deepcopy(model).double(), x.double() if x.is_floating_point() else x)
-    return compared(workload.name, step, exact)
+    exact = run(copy.deepcopy(model).double(), _in_float64(first), False)
+    return compared(
+        workload.name,
+        lambda: run(model, next(workload.batches), workload.trains),
+        lambda: run(model, first, False),
+        exact,
+    )
+
+
+def _on_the_gpu(made: Iterator[Workload]) -> Iterator[Workload]:
+    """Makes each with the GPU as the default device. That slows every call, so it is off again while they are timed."""
+    while True:
+        with torch.device("cuda"):
+            workload = next(made, None)
+        if workload is None:
+            return
+        yield workload
 
 
 def of_batch(batch: int, m: int, n: int, k: int) -> dict[str, Any]:
     a, b = torch.randn(batch, m, k, device="cuda"), torch.randn(batch, k, n, device="cuda")
-    return compared(f"torch.bmm, {batch}x{m}x{n}x{k}", lambda: [torch.bmm(a, b)], [torch.bmm(a.double(), b.double())])
+
+    def step() -> list[Any]:
+        return [torch.bmm(a, b)]
+
+    return compared(f"torch.bmm, {batch}x{m}x{n}x{k}", step, step, [torch.bmm(a.double(), b.double())])
 
 
 def loss_curves() -> dict[str, list[float]]:
     """A small GPT-2 learns to continue sequences that count up in steps of 1, 2 or 3."""
-    first, curves = (
-        gpt2(n_layer=2, n_embd=512, n_head=8, vocab_size=1024, n_positions=256, bos_token_id=0, eos_token_id=0)
-        .cuda()
-        .eval(),
-        {},
-    )
+    sizes = {"n_layer": 2, "n_embd": 512, "n_head": 8, "vocab_size": 1024, "n_positions": 256}
+    config = transformers.GPT2Config(use_cache=False, bos_token_id=0, eos_token_id=0, **sizes)
+    first, curves = transformers.GPT2LMHeadModel(config).cuda().eval(), {}
     batches = (
         torch.randint(1024, (TRAINING_STEPS, 16, 1)) + torch.randint(1, 4, (TRAINING_STEPS, 16, 1)) * torch.arange(256)
     ) % 1024
@@ -156,14 +178,16 @@ def host_microseconds() -> dict[str, float]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True)
-    out = parser.parse_args().out
+    parser.add_argument("--models", type=Path, metavar="FOLDER", help="load them from its subfolders, not by name")
+    options = parser.parse_args()
     torch.manual_seed(SEED)
     torch.backends.cudnn.allow_tf32 = False  # ViT starts with a convolution
-    rows = [*map(of_model, WORKLOADS), *(of_batch(*sizes) for sizes in BATCHES)]
+    rows = [*map(of_model, _on_the_gpu(workloads(Hub(options.models)))), *(of_batch(*sizes) for sizes in BATCHES)]
     found = {"models": rows, "loss_curves": loss_curves(), "host_us": host_microseconds()}
-    device = replace(primary_context(0).device, versions={"toolkit": find_nvcc().version, "torch": torch.__version__})
+    context = primary_context(0)
+    device = replace(context.device, versions={"toolkit": context.compiler.version, "torch": torch.__version__})
     record = make_record([], device, CompilerOptions(), SEED, command="python -m results.measure_models", **found)
-    record.save(out)
+    record.save(options.out)
     print(models_text(record))
 
 

@@ -66,6 +66,7 @@ SUITES = (
         "auto on DeepBench's shapes, and as older cards would plan it",
         f"python -m results.measure_shapes {SHAPES}",
     ),
+    Suite("values", "values", "auto on values that are hard for the split", "python -m results.measure_values"),
     Suite(
         "half",
         "half",
@@ -84,7 +85,7 @@ SUITES = (
     Suite(
         "models",
         "library",
-        "harness.torch on whole models; needs PyTorch and transformers",
+        "harness.torch on trained models; needs transformers and scikit-image",
         "python -m results.measure_models",
     ),
     Suite(

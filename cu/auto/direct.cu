@@ -67,8 +67,8 @@ __device__ __forceinline__ void multiply(float (&sums)[TM][TN], const Halves<TM>
 }
 
 // Computes a warp's sums again in plain FP32. Each lane fetches its factors from the lanes whose panels hold them.
-__device__ __forceinline__ void multiply_plainly(float (&sums)[TM][TN], const Strided& a, const Strided& b, Place corner,
-                                                 Turns<STEP, SHARES> turns) {
+__device__ __forceinline__ void multiply_plainly(float (&sums)[TM][TN], const Strided& a, const Strided& b,
+                                                 Place corner, Turns<STEP, SHARES> turns) {
     const int g = threadIdx.x % WARP / 4, t = threadIdx.x % 4;
     ReaderA a_reader(a, corner.row, turns.first);
     ReaderB b_reader(b, corner.col, turns.first);

@@ -5,7 +5,8 @@
 // landed. In a cluster, two blocks split half of it each, and swap. If many tiles share it, it comes packed instead,
 // and the producers only copy.
 //
-// There is no repair pass either. When a block has been through its pieces, it goes back to those that the guard gave up.
+// There is no repair pass either. When a block has been through its pieces, it goes back to those that the guard gave
+// up.
 //
 // ladder: needs sm_90a
 #include "../split/guard.cuh"
@@ -13,12 +14,12 @@
 #include "one_pass/producer.cuh"
 #include "one_pass/staged_strip.cuh"
 
-// Scratch memory with a list for each consumer warp.
+// Scratch memory with a list for each consumer warp. An entry is twice a turn, plus 1 if its piece has an Inf.
 struct GivenUp {
-    int* turns;
+    int* entries;
 
-    __device__ int& turn(int warp, int number) const {
-        return turns[((size_t)number * gridDim.x + blockIdx.x) * CONSUMER_WARPS + warp];
+    __device__ int& entry(int warp, int number) const {
+        return entries[((size_t)number * gridDim.x + blockIdx.x) * CONSUMER_WARPS + warp];
     }
 };
 
@@ -38,7 +39,8 @@ __device__ __forceinline__ void store(const float* sums, Shared& shared, const P
         const int small = s * GRANULE;
         if (part.lines.col + small >= part.small.rows) continue;
         strip.take<COUNT>(sums + s * COUNT);
-        strip.store(c, LARGE_IS_A ? Place{tile.row + line, tile.col + small} : Place{tile.row + small, tile.col + line});
+        strip.store(c,
+                    LARGE_IS_A ? Place{tile.row + line, tile.col + small} : Place{tile.row + small, tile.col + line});
     }
 }
 
@@ -60,10 +62,11 @@ __device__ __forceinline__ void consume(Shared& shared, Stages ring, const Produ
         const Part part(batch, piece);
         const Place lines = {part.lines.row + warp * STRIP_ROWS, part.lines.col};
         if (lines.row >= part.large.rows) continue;
-        if (Guard<STRIP_ROWS, SMALL, true>{part.large, part.small, lines}.settle(sums))
+        const Verdict verdict = Guard<STRIP_ROWS, SMALL, true>{part.large, part.small, lines}.settle(sums);
+        if (verdict == Verdict::TRUSTED)
             store<WarpSums::COUNT / STRIPS>(sums.totals, shared, part, piece.slot, slots);
         else if (lane == 0)
-            given_up.turn(warp, shared.given_up[warp]++) = turn;
+            given_up.entry(warp, shared.given_up[warp]++) = 2 * turn + (verdict == Verdict::HAS_INFINITY);
     }
 }
 
@@ -75,17 +78,18 @@ __device__ __forceinline__ void repair(Shared& shared, GroupBarrier& barrier, co
     constexpr int NONE = INT32_MAX;
     const int warp = same_in_warp(threadIdx.x / WARP), lane = threadIdx.x % WARP;
     for (int done = 0;;) {  // lane w walks the list of warp w
-        const int next = lane < CONSUMER_WARPS && done < shared.given_up[lane] ? given_up.turn(lane, done) : NONE;
-        const int turn = __reduce_min_sync(~0u, next);
-        if (turn == NONE) return;
-        const unsigned warps = __ballot_sync(~0u, next == turn);
-        done += next == turn;
+        const int next = lane < CONSUMER_WARPS && done < shared.given_up[lane] ? given_up.entry(lane, done) : NONE;
+        const int turn = __reduce_min_sync(~0u, next) / 2;
+        if (turn == NONE / 2) return;
+        const unsigned warps = __ballot_sync(~0u, next / 2 == turn);
+        done += next / 2 == turn;
 
         Piece piece;
         schedule.find<BM, BN, CLUSTER>(piece, turn, batch);
         const Part part(batch, piece);
-        WideTile tile{shared.stage(Stages(shared.ring)), part.large, part.small, part.lines, (warps >> warp / 4 * 4 & 0xf) != 0};
-        tile.compute([&] { barrier.sync(); });
+        WideTile tile{shared.stage(Stages(shared.ring)), part.large, part.small, part.lines,
+                      (warps >> warp / 4 * 4 & 0xf) != 0};
+        tile.compute(__any_sync(~0u, next == 2 * turn + 1), [&] { barrier.sync(); });
         if (warps >> warp & 1) store<STRIP_SUMS>(tile.totals, shared, part, piece.slot, slots);
     }
 }

@@ -16,7 +16,8 @@ struct Tile {
         const unsigned down = (product.c.rows + ROWS - 1u) / ROWS, across = (product.c.cols + COLS - 1u) / COLS;
         unsigned member = 0;
         if (product.members > 1) member = number / (down * across), number -= member * down * across;
-        if (down == 1 || across == 1) return {int(member), {int(down == 1 ? 0 : number * ROWS), int(down == 1 ? number * COLS : 0)}};
+        if (down == 1 || across == 1)
+            return {int(member), {int(down == 1 ? 0 : number * ROWS), int(down == 1 ? number * COLS : 0)}};
         const Place place = tile_in_stripes(number, down, across, STRIPE);
         return {int(member), {place.row * ROWS, place.col * COLS}};
     }
@@ -36,8 +37,8 @@ struct Schedule {
     int unit_steps;
     int stretch;  // units
 
-    // Finds the piece that this block takes at its given turn, and returns whether there is one. The BLOCKS of a cluster
-    // count as one, and get the same pieces. If any tile is cut, the whole ones fill their `rounds`.
+    // Finds the piece that this block takes at its given turn, and returns whether there is one. The BLOCKS of a
+    // cluster count as one, and get the same pieces. If any tile is cut, the whole ones fill their `rounds`.
     template <int ROWS, int COLS, int BLOCKS>
     __device__ __forceinline__ bool find(Piece& piece, int turn, const Product& product) const {
         const unsigned block = blockIdx.x / BLOCKS;

@@ -141,7 +141,7 @@ __device__ __forceinline__ void compute_tile(const Strided& a, const Strided& b,
 
 constexpr Launch TILE_LAUNCH = Launch().block(THREADS).tile(BM, BN).shared(STAGES * STAGE_FLOATS * sizeof(float));
 
-#if defined(A_IS_ALONG_K) && !defined(ONLY_COMPUTE_TILE)
+#ifdef A_IS_ALONG_K
 // For any layout, which the two macros give, and with a bias.
 extern "C" __global__ void __launch_bounds__(THREADS, 1) matMultStrided(Strided a, Strided b, Epilogue c) {
     wait_for_earlier_kernels();
@@ -151,7 +151,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1) matMultStrided(Strided 
 }
 
 LAUNCH(matMultStrided, TILE_LAUNCH);
-#elif !defined(ONLY_COMPUTE_TILE)  // the split rungs' repair pass has a kernel of its own around it
+#else
 extern "C" __global__ void __launch_bounds__(THREADS, 1)
     matMult(const float* A, const float* B, float* C, float alpha, float beta, int M, int N, int K) {
     const int depth = alpha == 0 ? 0 : K;  // A and B must not be read

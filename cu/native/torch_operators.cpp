@@ -80,13 +80,15 @@ struct Product {
 
     // Whether it is one contiguous row, as long as those of the result.
     bool is_row(const Tensor& tensor) const {
-        return tensor.dim() > 0 && tensor.size(-1) == b.size(-1) && tensor.numel() == b.size(-1) && tensor.is_contiguous();
+        return tensor.dim() > 0 && tensor.size(-1) == b.size(-1) && tensor.numel() == b.size(-1) &&
+               tensor.is_contiguous();
     }
 
     // An undefined tensor stands for a contiguous one.
     Call described(const Tensor& of_a, const Tensor& of_b, const Tensor& out) const {
         const int64_t m = a.size(-2), n = b.size(-1), k = a.size(-1);
-        Call call = {rank == 3 ? a.size(0) : 1, m, n, k, {{m * k, k, 1}, {k * n, n, 1}, {m * n, n, 1}}, bias != nullptr};
+        Call call = {
+            rank == 3 ? a.size(0) : 1, m, n, k, {{m * k, k, 1}, {k * n, n, 1}, {m * n, n, 1}}, bias != nullptr};
         call.alpha = alpha.toDouble(), call.beta = beta.toDouble();
         const Tensor* tensors[] = {&of_a, &of_b, &out};
         for (int i = 0; i < 3; i++)
@@ -129,7 +131,8 @@ struct Product {
         if (readiness != Readiness::READY)
             return readiness == Readiness::SLOWER ? SLOWER : readiness == Readiness::IRREGULAR ? UNUSUAL : FAILED;
         Tensor result;
-        start(call, scratch_bytes, copies_a ? a.contiguous() : a, copies_b ? b.contiguous() : b, copies_out ? result : out);
+        start(call, scratch_bytes, copies_a ? a.contiguous() : a, copies_b ? b.contiguous() : b,
+              copies_out ? result : out);
         if (copies_out) out.copy_(result);
         return TAKEN;
     }
@@ -137,8 +140,8 @@ struct Product {
     // Returns whether it has queued the product in PyTorch's place.
     bool run(Tensor& out) {
         Outcome outcome = obstacle(out);
-        if (outcome != OTHER_TYPE && at::globalContext().float32Precision(at::Float32Backend::CUDA, at::Float32Op::MATMUL) ==
-                                         at::Float32Precision::TF32)
+        if (outcome != OTHER_TYPE && at::globalContext().float32Precision(
+                                         at::Float32Backend::CUDA, at::Float32Op::MATMUL) == at::Float32Precision::TF32)
             outcome = TF32;
         if (outcome != TAKEN) return tally.count(outcome), false;
         if (addend && beta.toDouble() == 1 && is_row(*addend) && !out.is_same(*addend)) bias = addend, beta = 0;
@@ -167,7 +170,8 @@ std::optional<Tensor> gemm(const Tensor& a, const Tensor& b, const std::optional
     int64_t scratch_bytes;
     if (prepare(runner_of(a), &call, false, nullptr, &scratch_bytes) != Readiness::READY) return {};
     product.start(call, scratch_bytes, a, b, out);
-    if (c && !out.is_inference()) out.unsafeGetTensorImpl()->bump_version();  // in case autograd has saved the old values
+    if (c && !out.is_inference())
+        out.unsafeGetTensorImpl()->bump_version();  // in case autograd has saved the old values
     return out;
 }
 

@@ -23,7 +23,7 @@ class Tally {
     std::unordered_map<Call, Counts, Hash> listed;
     Counts others = {};
 
-   public:
+  public:
     void count(Outcome outcome) { others[outcome]++; }
 
     void count(Outcome outcome, const Call& call) {

@@ -10,6 +10,7 @@
 #include "../include/ptx/more_wgmma.cuh"
 #include "granule.cuh"
 #include "lift.cuh"
+#include "patch_queue.cuh"
 
 // The part of an operand that starts at `first_k`, and has up to `length` elements of each line.
 __device__ __forceinline__ Strided along_k(const Strided& operand, int first_k, int length) {
@@ -17,45 +18,17 @@ __device__ __forceinline__ Strided along_k(const Strided& operand, int first_k, 
             min(length, operand.cols - first_k)};
 }
 
-// One thread's patches of an operand, step after step along K.
-template <bool ALONG_K>
-struct PatchStream : Patch<ALONG_K> {
-    const float* next;
-    int lines_left;
-
-    // Lines past the edge repeat the first ones; their sums are never stored.
-    __device__ __forceinline__ PatchStream(const Strided& operand, int line, int k) {
-        line = line < operand.rows ? line : 0;
-        next = this->start_of(operand, line, k, 0), lines_left = operand.rows - line;
-    }
-
-    __device__ bool has_quads(const Strided& operand) const { return this->is_wide(operand, operand.rows - lines_left); }
-
-    // Reads a patch, of which `k_left` along K lie inside the operand, and moves `depth` on.
-    template <bool IN_QUADS>
-    __device__ __forceinline__ void read(const Strided& operand, int k_left, int depth) {
-        const float* first = next;
-#pragma unroll
-        for (int run = 0; run < 4; run++, first += this->stride(operand)) {
-            if constexpr (IN_QUADS) {
-                this->set(run, __ldg(&quad_at(first)));
-            } else {
-                const int count = run < (ALONG_K ? lines_left : k_left) ? (ALONG_K ? k_left : lines_left) : 0;
-#pragma unroll
-                for (int i = 0; i < 4; i++) this->value(run, i) = i < count ? __ldg(first + i) : 0.0f;
-            }
-        }
-        next += ALONG_K ? depth : depth * operand.col_stride;
-    }
-};
-
 // 128 x COLS sums by eight warps, each of which has 16 rows as ptx/wgmma.cuh lays them out. With ROWS_IN_PAIRS, a
 // lane's two rows are neighbours. The halves go through shared memory in the layout of a granule, 32 deep.
 template <int COLS, bool ROWS_ALONG_K, bool COLS_ALONG_K, bool USES_WGMMA, bool ROWS_IN_PAIRS = false>
 struct FullRangeTile {
     static constexpr int ROWS = 128, THREADS = 256, DEPTH = 32, COUNT = COLS / 2;
     static constexpr int COLS_OFFSET = ROWS / 8 * GROUP_BYTES, STAGE_BYTES = COLS_OFFSET + COLS / 8 * GROUP_BYTES;
-    static constexpr int BYTES = 2 * STAGE_BYTES + 16;
+    static constexpr int STAGES = USES_WGMMA ? 2 : 1;  // only wgmma leaves a warp free to fill the next
+    using RowQueue = PatchQueue<ROWS_ALONG_K, 2 * ROWS, DEPTH>;
+    using ColQueue = PatchQueue<COLS_ALONG_K, 2 * COLS, DEPTH>;
+    static constexpr int ROW_QUEUE = STAGES * STAGE_BYTES, COL_QUEUE = ROW_QUEUE + RowQueue::BYTES;
+    static constexpr int BYTES = COL_QUEUE + ColQueue::BYTES;
 
     char* memory;          // BYTES of shared memory, aligned to 1024
     const Strided &a, &b;  // the rows, and the columns
@@ -73,53 +46,60 @@ struct FullRangeTile {
         return thread;
     }
 
-    // Clears the totals, and walks along K. Each thread takes a patch of each operand to shared memory, a step ahead, by
-    // way of put(four values, their chunk). It does so when multiply(stage, meanwhile) calls `meanwhile`.
+    // Clears the totals, and walks along K. Each thread takes a patch of each operand to shared memory, a step ahead,
+    // by way of put(four values, their chunk). It does so when multiply(stage, meanwhile) calls `meanwhile`.
     template <class Sync, class Put, class Multiply>
     __device__ __forceinline__ void sweep(Sync sync, Put put, Multiply multiply) {
-        const int own_line = threadIdx.x / 8 * 4, own_k = threadIdx.x % 8 * 4;
-        PatchStream<ROWS_ALONG_K> rows(a, corner.row + own_line, own_k);
-        PatchStream<COLS_ALONG_K> cols(b, corner.col + own_line % COLS, own_k);
-        const bool has_quads = rows.has_quads(a) && cols.has_quads(b);
-        const auto load = [&](int step) {  // one branch for both, or a warp would wait for the rows before it went on
-            const int k_left = a.cols - step * DEPTH - fresh_thread() % 8 * 4;
-            if (has_quads && k_left >= 4)
-                rows.template read<true>(a, k_left, DEPTH), cols.template read<true>(b, k_left, DEPTH);
-            else
-                rows.template read<false>(a, k_left, DEPTH), cols.template read<false>(b, k_left, DEPTH);
+        const int steps = ceil_div(a.cols, DEPTH), own_line = threadIdx.x / 8 * 4, own_k = threadIdx.x % 8 * 4;
+        const bool has_cols = COLS == ROWS || own_line < COLS;
+        RowQueue rows(a, corner.row + own_line, own_k);
+        ColQueue cols(b, corner.col + own_line, own_k);
+        const auto ask = [&](int step) {
+            if (step < steps) rows.ask(a, memory + ROW_QUEUE, step);
+            if (step < steps && has_cols) cols.ask(b, memory + COL_QUEUE, step);
+            commit_copies();
         };
         const auto stage = [&](int step) {
-            if (step * DEPTH >= a.cols) return;
+            if (step >= steps) return;
             const unsigned thread = fresh_thread(), line = thread / 8 * 4;
             const unsigned row = ROWS_IN_PAIRS ? line / 16 * 16 + line % 16 / 2 : line;
             const unsigned of_rows = chunk_offset(row, thread % 8), of_cols = chunk_offset(line, thread % 8);
-            char* to = memory + step % 2 * STAGE_BYTES;
+            char* to = memory + step % STAGES * STAGE_BYTES;
+            wait_for_copies<RowQueue::AHEAD - 1>();
+            const auto of_a = rows.take(memory + ROW_QUEUE, step);
 #pragma unroll
             for (int i = 0; i < 4; i++)
-                put(rows.values[i], to + combined(of_rows, chunk_offset(ROWS_IN_PAIRS ? i / 2 + i % 2 * 8 : i, 0)));
+                put(of_a.values[i], to + combined(of_rows, chunk_offset(ROWS_IN_PAIRS ? i / 2 + i % 2 * 8 : i, 0)));
+            if (has_cols) {
+                const auto of_b = cols.take(memory + COL_QUEUE, step);
 #pragma unroll
-            for (int i = 0; i < 4 && (COLS == ROWS || line < COLS); i++)
-                put(cols.values[i], to + COLS_OFFSET + combined(of_cols, chunk_offset(i, 0)));
-            if constexpr (USES_WGMMA) fence_for_products();  // which would wait for the loads, if it came after them
-            load(step + 1);
+                for (int i = 0; i < 4; i++)
+                    put(of_b.values[i], to + COLS_OFFSET + combined(of_cols, chunk_offset(i, 0)));
+            }
+            if constexpr (USES_WGMMA) fence_for_products();
+            ask(step + RowQueue::AHEAD);
         };
 #pragma unroll
         for (float& total : totals) total = 0;
-        load(0);
         sync();  // the memory is free
+        for (int step = 0; step < RowQueue::AHEAD; step++) ask(step);
         stage(0);
 #pragma unroll 1
-        for (int step = 0; step * DEPTH < a.cols; step++) {
-            sync();  // this step's stage is full, and the other is free
-            if (is_wanted)
-                multiply(memory + step % 2 * STAGE_BYTES, [&] { stage(step + 1); });
-            else
-                stage(step + 1);
+        for (int step = 0; step < steps; step++) {
+            sync();  // this step's stage is full, and any other is free
+            if (STAGES > 1 && is_wanted) {
+                multiply(memory + step % STAGES * STAGE_BYTES, [&] { stage(step + 1); });
+                continue;
+            }
+            if (is_wanted) multiply(memory, [] {});
+            if (STAGES == 1) sync();
+            stage(step + 1);
         }
     }
 
     // Starts adding one half of the rows times one half of the columns to `sums`, or with !adds, putting it there.
-    __device__ __forceinline__ static void start_product(float (&sums)[COUNT], uint32_t rows, uint32_t cols, bool adds) {
+    __device__ __forceinline__ static void start_product(float (&sums)[COUNT], uint32_t rows, uint32_t cols,
+                                                         bool adds) {
         const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
         if constexpr (USES_WGMMA) {
             const uint64_t of_a = operand_descriptor(same_in_warp(rows + warp / 4 * GRANULE_BYTES), GROUP_BYTES);
@@ -137,7 +117,8 @@ struct FullRangeTile {
 #pragma unroll
                 for (int j = 0; j < COLS / 8; j++) {
                     load_matrices(of_b, cols + j * GROUP_BYTES + chunk_offset(lane % 8, first + lane / 8));
-                    mma_tf32(sums + 4 * j, of_a[0], of_b[0], of_b[1]), mma_tf32(sums + 4 * j, of_a[1], of_b[2], of_b[3]);
+                    mma_tf32(sums + 4 * j, of_a[0], of_b[0], of_b[1]),
+                        mma_tf32(sums + 4 * j, of_a[1], of_b[2], of_b[3]);
                 }
             }
         }
@@ -153,17 +134,19 @@ struct FullRangeTile {
         if constexpr (USES_WGMMA) wait_for_products<0>(), pin(sums);
     }
 
-    // Returns the finite_rank of the largest value that this thread has split.
-    template <class Sync>
-    __device__ __forceinline__ uint32_t multiply_halves(Sync sync) {
+    // Returns whether this thread doubts the totals. At first it doubts any that is not finite. A CAREFUL sweep, which
+    // is slower, gets those right that come from an Inf or a NaN, and doubts only if lifted values may have overflowed.
+    template <bool CAREFUL, class Sync>
+    __device__ __forceinline__ bool multiply_halves(Sync sync) {
         uint32_t largest = 0;
         const auto split = [&](const float (&values)[4], char* chunk) {
             float high[4], low[4];
 #pragma unroll
-            for (int i = 0; i < 4; i++) {  // a slightly larger lift, cut off, rounds the value and leaves an Inf as it is
+            for (int i = 0; i < 4; i++) {
+                // A slightly larger lift, cut off, rounds the value and leaves an Inf as it is.
                 high[i] = __uint_as_float(__float_as_uint(values[i] * (LIFT + LIFT * 0x1p-11f)) & 0xffffe000);
                 low[i] = fmaf(values[i], LIFT, -high[i]);
-                largest = max(largest, finite_rank(values[i]));
+                if (CAREFUL) largest = max(largest, finite_rank(values[i]));
             }
             quad_at((float*)chunk) = {high[0], high[1], high[2], high[3]};
             quad_at((float*)(chunk + LOW_OFFSET)) = {low[0], low[1], low[2], low[3]};
@@ -174,14 +157,23 @@ struct FullRangeTile {
             const auto cross = [&] {  // tensor cores truncate, so the small terms go first
                 start_product(sums, rows + LOW_OFFSET, cols, false), start_product(sums, rows, cols + LOW_OFFSET, true);
             };
-            run_products(sums, cross, meanwhile);
+            const auto high = [&] { start_product(sums, rows, cols, true); };
+            if constexpr (CAREFUL) {
+                run_products(sums, cross, meanwhile);
+                // An Inf's low half is NaN. Any number will do in its place, since the high product outweighs it.
 #pragma unroll
-            for (float& sum : sums) sum = isnan(sum) ? 0.0f : sum;  // an Inf's low half is NaN, and its high one suffices
-            run_products(sums, [&] { start_product(sums, rows, cols, true); }, [] {});
+                for (float& sum : sums) sum = fmaxf(sum, -FLT_MAX);
+                run_products(sums, high, [] {});
+            } else {
+                run_products(sums, [&] { cross(), high(); }, meanwhile);
+            }
 #pragma unroll
             for (int i = 0; i < COUNT; i++) totals[i] += sums[i];
         });
-        return largest;
+        bool is_finite = true;
+#pragma unroll
+        for (float& total : totals) is_finite &= fabsf(total) <= FLT_MAX, total *= 1 / LIFT / LIFT;
+        return CAREFUL ? largest >= finite_rank(SAFE_TO_LIFT) : !is_finite;
     }
 
     template <class Sync>
@@ -196,32 +188,35 @@ struct FullRangeTile {
             for (int chunk = 0; chunk < 8; chunk++) {
                 float of_a[2][4], of_b[4];
 #pragma unroll
-                for (int r = 0; r < 2; r++) read_quads<4>(of_a[r], (const float*)(stage + chunk_offset(row + 8 * r, chunk)));
+                for (int r = 0; r < 2; r++)
+                    read_quads<4>(of_a[r], (const float*)(stage + chunk_offset(row + 8 * r, chunk)));
 #pragma unroll
                 for (int j = 0; j < COLS / 4; j++) {
                     const int offset = COLS_OFFSET + j / 2 * GROUP_BYTES + chunk_offset(col + j % 2, chunk);
                     read_quads<4>(of_b, (const float*)(stage + offset));
 #pragma unroll
-                    for (int e = 0; e < 8; e++) totals[j / 2 * 4 + e / 4 * 2 + j % 2] += of_a[e / 4][e % 4] * of_b[e % 4];
+                    for (int e = 0; e < 8; e++)
+                        totals[j / 2 * 4 + e / 4 * 2 + j % 2] += of_a[e / 4][e % 4] * of_b[e % 4];
                 }
             }
         });
     }
 
-    // `sync` is a barrier for the eight warps.
+    // Comes after a sweep, when the queues are empty.
     template <class Sync>
-    __device__ __forceinline__ void compute(Sync sync) {
-        constexpr int HAS_LARGE = 1, HAS_NON_FINITE = 2;
-        const uint32_t largest = multiply_halves(sync);
-        int found = largest >= finite_rank(SAFE_TO_LIFT) ? HAS_LARGE : 0;
-#pragma unroll
-        for (float& total : totals) found |= fabsf(total) <= FLT_MAX ? 0 : HAS_NON_FINITE, total *= 1 / LIFT / LIFT;
-
-        int& of_all = *(int*)(memory + 2 * STAGE_BYTES);
+    __device__ __forceinline__ bool any_doubts(bool doubts, Sync sync) {
+        int& of_all = *(int*)(memory + ROW_QUEUE);
         if (threadIdx.x == 0) of_all = 0;
         sync();
-        if (found) atomicOr(&of_all, found);
+        if (doubts) atomicOr(&of_all, 1);
         sync();
-        if (of_all == (HAS_LARGE | HAS_NON_FINITE)) multiply_plainly(sync);
+        return of_all;
+    }
+
+    // `sync` is a barrier for the eight warps. If an Inf is known to come, the first sweep is spared.
+    template <class Sync>
+    __device__ __forceinline__ void compute(bool has_infinity, Sync sync) {
+        if (!has_infinity && !any_doubts(multiply_halves<false>(sync), sync)) return;
+        if (any_doubts(multiply_halves<true>(sync), sync)) multiply_plainly(sync);
     }
 };

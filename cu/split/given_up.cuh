@@ -17,14 +17,15 @@ struct Original {
     __device__ int& strips_of(int tile) const { return counters[1 + 3 * tile]; }  // a strip_bit for each
     __device__ int& slices_done(int tile, int half) const { return counters[2 + 3 * tile + half]; }
 
+    static constexpr int INFINITY_BIT = 1 << 16;  // beside those
     __device__ static int strip_bit(int row, int col) {
         return 1 << (row % REPAIR_TILE / STRIP_ROWS + col % REPAIR_TILE / STRIP_COLS * (REPAIR_TILE / STRIP_ROWS));
     }
 
-    __device__ __forceinline__ void give_up(Place strip) const {
+    __device__ __forceinline__ void give_up(Place strip, Verdict verdict) const {
         const int tile = strip.row / REPAIR_TILE * tiles_across() + strip.col / REPAIR_TILE;
-        if (atomicOr(&strips_of(tile), strip_bit(strip.row, strip.col)) == 0)
-            given_up[atomicAdd(&tiles_given_up(), 1)] = tile;
+        const int bits = strip_bit(strip.row, strip.col) | (verdict == Verdict::HAS_INFINITY ? INFINITY_BIT : 0);
+        if (atomicOr(&strips_of(tile), bits) == 0) given_up[atomicAdd(&tiles_given_up(), 1)] = tile;
     }
 };
 
@@ -33,15 +34,15 @@ template <int ROWS, int COLS>
 __device__ __forceinline__ void store_or_give_up(Sums<ROWS, COLS>& sums, Place corner, const Original& original,
                                                  float* staging) {
     sums.finish();
-    const bool trusted = Guard<ROWS, COLS>{original.a, original.b, corner}.settle(sums);
+    const Verdict verdict = Guard<ROWS, COLS>{original.a, original.b, corner}.settle(sums);
     constexpr int ACROSS = COLS / STRIP_COLS;
 #pragma unroll
     for (int s = 0; s < ROWS / STRIP_ROWS * ACROSS; s++) {
         const Place strip = {corner.row + s / ACROSS * STRIP_ROWS, corner.col + s % ACROSS * STRIP_COLS};
         if (strip.row >= original.c.rows || strip.col >= original.c.cols) continue;
-        if (trusted)
+        if (verdict == Verdict::TRUSTED)
             store_strip(sums.totals + s * STRIP_SUMS, strip, original.c, staging);
         else if (threadIdx.x % WARP == 0)
-            original.give_up(strip);
+            original.give_up(strip, verdict);
     }
 }

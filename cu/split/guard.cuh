@@ -1,8 +1,8 @@
 // What makes the split rungs SGEMM: a sum is stored only if the split cannot have spoiled it.
 //
 // A value far below its line's largest loses bits, and is then off by up to 2^-35 of the line's scale. So a lossy row
-// can have changed a sum by that much times sum |b| over the column, and a lossy column likewise. That is harmless if it
-// is under 2^-21 of the sum, since |sum| <= sum |a||b|, by which FP32's own error is measured.
+// can have changed a sum by that much times sum |b| over the column, and a lossy column likewise. That is harmless if
+// it is under 2^-21 of the sum, since |sum| <= sum |a||b|, by which FP32's own error is measured.
 #pragma once
 #include "../include/strided.cuh"
 #include "sums.cuh"
@@ -18,6 +18,8 @@ __device__ __forceinline__ float plain_sum(const Strided& a, const Strided& b, P
     return sum;
 }
 
+enum class Verdict { TRUSTED, LOSSY, HAS_INFINITY };
+
 // Judges a warp's finished sums. `a` holds their rows and `b` their columns, from `corner` on. A lane's rows lie eight
 // apart, as an mma deals them out, or with ROWS_IN_PAIRS next to each other.
 template <int ROWS, int COLS, bool ROWS_IN_PAIRS = false>
@@ -30,21 +32,21 @@ struct Guard {
         return corner.row + (ROWS_IN_PAIRS ? lane / 4 * 2 + r : lane / 4 + 8 * r);
     }
 
-    // Returns whether all can be trusted, once a few doubtful ones have been computed again. A line with a NaN is
+    // A few doubtful sums are computed again, and then trusted. A line with a NaN is
     // trusted, since all its sums are rightly NaN. One with an Inf is not: its low half has made them NaN too.
-    __device__ __forceinline__ bool settle(WarpSums& sums) const {
+    __device__ __forceinline__ Verdict settle(WarpSums& sums) const {
         bool is_lossy = false, has_infinity = false;
 #pragma unroll
         for (const Line& line : sums.rows) is_lossy |= line.is_lossy(), has_infinity |= line.norm == INFINITY;
 #pragma unroll
         for (const Line& line : sums.cols) is_lossy |= line.is_lossy(), has_infinity |= line.norm == INFINITY;
-        if (!__any_sync(~0u, is_lossy || has_infinity)) return true;
-        if (__any_sync(~0u, has_infinity)) return false;
+        if (!__any_sync(~0u, is_lossy || has_infinity)) return Verdict::TRUSTED;
+        if (__any_sync(~0u, has_infinity)) return Verdict::HAS_INFINITY;
 
         const uint64_t doubtful = doubts(sums);
-        if (__reduce_add_sync(~0u, __popcll(doubtful)) > MOST_MENDED) return false;
+        if (__reduce_add_sync(~0u, __popcll(doubtful)) > MOST_MENDED) return Verdict::LOSSY;
         mend(sums, doubtful);
-        return true;
+        return Verdict::TRUSTED;
     }
 
     // Returns a bit for each of this lane's sums.

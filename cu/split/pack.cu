@@ -61,7 +61,8 @@ __device__ __forceinline__ void pack_run(const Strided& operand, const Packed& p
 // `a` holds the rows of A and `b` the columns of B. It also clears `words` counters for the passes that follow.
 extern "C" __global__ void __launch_bounds__(THREADS, 1024 / THREADS)
     pack(Strided a, Strided b, Packed packed_a, Packed packed_b, int* counters, int words) {
-    const int runs = ceil_div(packed_a.steps, packed_a.run_steps), blocks_of_a = packed_a.bands * (GRANULE / LINES) * runs;
+    const int runs = ceil_div(packed_a.steps, packed_a.run_steps),
+              blocks_of_a = packed_a.bands * (GRANULE / LINES) * runs;
     const bool is_a = blockIdx.x < blocks_of_a;
     const Strided operand = is_a ? a : b;
     const Packed packed = is_a ? packed_a : packed_b;

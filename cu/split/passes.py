@@ -16,7 +16,11 @@ def around(
     lines, layout = operands(problem)
     repair = entry("repair", HERE / ("repair_wgmma.cu" if product.source.needs == "sm_90a" else "repair.cu"), **layout)
     steps = ceil_div(problem.k if problem.alpha else 0, GRANULE)
-    runs, bands_of_a, bands_of_b = ceil_div(steps, RUN_STEPS), ceil_div(problem.m, GRANULE), ceil_div(problem.n, GRANULE)
+    runs, bands_of_a, bands_of_b = (
+        ceil_div(steps, RUN_STEPS),
+        ceil_div(problem.m, GRANULE),
+        ceil_div(problem.n, GRANULE),
+    )
     bands, tiles = bands_of_a + bands_of_b, repair.tiles(problem.m, problem.n)
     is_small = bands * GRANULE * runs < 4 * 16 * device.processors  # a few rounds of the usual blocks
     pack = entry("pack", HERE / "pack.cu", LINES=8) if is_small else entry("pack", HERE / "pack.cu")

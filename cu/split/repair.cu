@@ -56,14 +56,15 @@ extern "C" __global__ void __launch_bounds__(Tile::THREADS, 1) repair(Original o
     const int length = ceil_div(K, most_slices * SHORTEST_SLICE) * SHORTEST_SLICE, slices = ceil_div(K, length);
 
     for (int item = blockIdx.x; item < parts * slices; item += gridDim.x) {
-        const int slice = item % slices, part = item / slices % PARTS, number = original.given_up[item / slices / PARTS];
+        const int slice = item % slices, part = item / slices % PARTS,
+                  number = original.given_up[item / slices / PARTS];
         const Place corner = {number / original.tiles_across() * REPAIR_TILE,
                               number % original.tiles_across() * REPAIR_TILE + part * COLS};
         const int strips = original.strips_of(number) >> 8 * part & (COLS == 64 ? 0xff : 0xffff);
         if (strips == 0) continue;
         const Strided a = along_k(original.a, slice * length, length), b = along_k(original.b, slice * length, length);
         Tile tile{memory, a, b, corner, (same_in_warp(strips >> warp / 4 * 4) & 0x0f0f) != 0};
-        tile.compute([] { __syncthreads(); });
+        tile.compute(original.strips_of(number) & Original::INFINITY_BIT, [] { __syncthreads(); });
         if (slices > 1 && !add_slices(tile.totals, strips >> warp & 0x0101, slots + (item - slice) * Tile::ROWS * COLS,
                                       slice, slices, original.slices_done(number, part)))
             continue;

@@ -7,8 +7,9 @@ struct Runs {
     using WarpSums = Sums<ROWS, COLS>;
     const Packed &a, &b;
     Place corner;
-    Run of_rows[WarpSums::OWN_ROWS], of_cols[WarpSums::OWN_COLS];  // fetched a run ahead, so that nothing waits for them
-    int done = 0;                                                  // steps
+    Run of_rows[WarpSums::OWN_ROWS],
+        of_cols[WarpSums::OWN_COLS];  // fetched a run ahead, so that nothing waits for them
+    int done = 0;                     // steps
 
     __device__ __forceinline__ Runs(const Packed& a, const Packed& b, Place corner) : a(a), b(b), corner(corner) {
         if (any_left()) fetch();

@@ -99,7 +99,7 @@ class Chooser:
 
     def __init__(self, device: Device, fit: Fit | None = None) -> None:
         fit = fit or published_fit()
-        costs = (NativeCost * len(candidates()))(*(tuple(fit.costs[each.name]) for each in candidates()))
+        costs = (NativeCost * len(candidates()))(*(NativeCost(*fit.costs[each.name]) for each in candidates()))
         self.native = NativeChooser(native_card(device, fit), tuple(fit.cublas), costs)
 
     def choices(self, problem: Problem) -> list[Choice]:

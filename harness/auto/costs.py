@@ -23,7 +23,7 @@ class Work(NamedTuple):
     written: float  # the same for C
     packed: float  # for what a pack pass reads
     parts: float  # for the partial sums
-    is_cut: float  # 1 if there are any
+    is_cut: float  # 1 if there are any, and more if there are very many
 
 
 class Cost(NamedTuple):

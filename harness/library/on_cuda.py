@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 from cuda.bindings import driver
@@ -16,8 +15,8 @@ from harness.backends.cuda.stream import Stream
 from harness.errors import BadInput
 from harness.library.product import PLANS_KEPT, Product, scratch_in_one
 from harness.library.view import View
-from harness.toolchain.compilers import Compiler
 from harness.model.plan import BUFFERS, Pointer
+from harness.toolchain.compilers import Compiler
 
 THREAD_STREAM = 2  # CU_STREAM_PER_THREAD
 

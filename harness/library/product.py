@@ -90,7 +90,11 @@ class Product(NamedTuple):
         if (self.kernel, self.dtype) != ("auto", "float32") or len(self.batch) > 1 or self.bias_stride not in (None, 1):
             return None
         (members, (of_a, of_b, of_c)), a, b, c = self.batch[0] if self.batch else (1, (0, 0, 0)), self.a, self.b, self.c
-        strides = (of_a, a.row_stride, a.col_stride), (of_b, b.row_stride, b.col_stride), (of_c, c.row_stride, c.col_stride)
+        strides = (
+            (of_a, a.row_stride, a.col_stride),
+            (of_b, b.row_stride, b.col_stride),
+            (of_c, c.row_stride, c.col_stride),
+        )
         return NativeCall(members, c.rows, c.cols, a.cols, strides, self.bias_stride is not None, self.alpha, self.beta)
 
     def _flipped(self) -> "Product":

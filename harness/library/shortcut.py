@@ -1,4 +1,4 @@
-"""`harness.gemm` on float32 tensors in one call into PyTorch's dispatcher, where Python's checks would take too long."""
+"""`harness.gemm` on float32 tensors in one call into PyTorch's dispatcher, since Python's checks take too long."""
 
 import functools
 import sys

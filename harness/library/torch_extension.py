@@ -70,7 +70,10 @@ def built(on_cpu: bool) -> Path:
         except CompileError as error:
             raise Unavailable(f"the extension for PyTorch {torch.__version__} {error}") from None
 
-    headers = [*sorted(SOURCE.parent.glob("torch_*.h")), *(NATIVE / name for name in ("calls.h", "regular.h", "problem.h"))]
+    headers = [
+        *sorted(SOURCE.parent.glob("torch_*.h")),
+        *(NATIVE / name for name in ("calls.h", "regular.h", "problem.h")),
+    ]
     versions = (cxx.version, str(torch.__version__), str(torch.version.git_version))
     return cached_file("torch", "operators.so", build, *versions, *flags, *map(Path.read_bytes, [SOURCE, *headers]))
 

@@ -16,7 +16,7 @@ _WHY_NOT = {
 
 
 class Calls(NamedTuple):
-    """The calls of one product. Its sizes are None for those that were passed on unseen, or came after the first 1,024."""
+    """The calls of one product. Its sizes are None if it was passed on unseen, or came after the first 1,024."""
 
     sizes: tuple[int, int, int, int] | None  # batch, M, N and K
     layout: str
@@ -39,15 +39,14 @@ def listed(operators: ctypes.CDLL) -> list[Calls]:
             one = native[0]
             sizes = (one.members, one.m, one.n, one.k)
             layout = "".join(
-                "N" if cols == 1 or strides[2] == 1 else "T" for cols, strides in zip((one.k, one.n), one.strides, strict=False)
+                "N" if cols == 1 or strides[2] == 1 else "T"
+                for cols, strides in zip((one.k, one.n), one.strides, strict=False)
             )
             layout += " + bias" if one.has_bias else ""
         found.append(Calls(sizes, layout, calls, _WHY_NOT.get(Outcome(outcome), "")))
 
     operators.ladder_list(Tell(tell))
-    return sorted(
-        found, key=lambda each: (-each.multiply_adds, each.layout, each.why_not)
-    )
+    return sorted(found, key=lambda each: (-each.multiply_adds, each.layout, each.why_not))
 
 
 def report_text(products: list[Calls]) -> str:

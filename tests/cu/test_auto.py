@@ -2,26 +2,16 @@
 
 import itertools
 import json
-from dataclasses import dataclass, replace
 from threading import Event
 
 import pytest
 
-from harness.auto.chooser import Chooser, candidates
-from harness.auto.costs import published_fit
-from harness.auto.planning import plan_of
 from harness.checks.probes import Probe
 from harness.checks.sanitizers import in_emulator
-from harness.kernels.catalog import resolve
-from harness.kernels.planners import Planner
-from harness.model.device import Device
-from harness.model.plan import Entry
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
-from tests.cu.planners import forced, suited
-
-
+from tests.cu.planners import forced
 
 COUNTS = {"direct": 17, "tiled": 9, "one_pass": 2}
 

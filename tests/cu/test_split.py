@@ -1,12 +1,11 @@
 """The split rungs are SGEMM on any data, and ordinary data does not need their repair pass."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from harness.kernels.catalog import CUBLAS, resolve
-from harness.kernels.planners import Planner
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.run.jobs import benchmark

@@ -37,7 +37,9 @@ def run(worker, tmp_path):
         if not worker.device.supports(kernel.needs):
             pytest.skip(f"needs {kernel.needs}")
         c = np.random.default_rng(0).uniform(-1, 1, (len(a), b.shape[1]))
-        np.savez(tmp_path / "inputs.npz", **{name: x.astype(np.float32) for name, x in zip("abc", (a, b, c), strict=True)})
+        np.savez(
+            tmp_path / "inputs.npz", **{name: x.astype(np.float32) for name, x in zip("abc", (a, b, c), strict=True)}
+        )
         problem = Problem(len(a), b.shape[1], len(b), **scalars)
         return benchmark(worker, kernel, problem, RunSettings(time=False, inputs=tmp_path / "inputs.npz"))
 
@@ -95,3 +97,15 @@ def test_the_checker_finds_no_race_or_overrun_in_a_repair(name):
     probes = [Probe(Problem(m, n, 520), data) for data in ("huge-meets-zero", "non-finite")]
     watch = in_emulator(CompilerOptions(), kernel, probes, RunSettings(), False, Event())
     assert watch.is_clean, watch
+
+
+@pytest.mark.parametrize("name", KERNELS)
+@pytest.mark.parametrize("change", ["a NaN", "sums that overflow once lifted"])
+def test_a_repair_that_needs_more_than_one_sweep(run, name, change):
+    kernel, m, n = KERNELS[name]
+    a, b = drawn("two banded Gaussians", m, n, 300)
+    if change == "a NaN":
+        a[m // 2, 7] = np.nan
+    else:
+        a, b = 1e15 * a, 1e15 * b
+    assert run(kernel, a, b).status == "pass"

@@ -17,7 +17,10 @@ from harness.toolchain.nvrtc import find_nvrtc
 
 pytestmark = pytest.mark.skipif(find_tool("nvcc") is None, reason="needs nvcc")
 COPIES = [CU / "support" / f"{name}.cu" for name in ("add_bias", "align", "copy_array", "copy_matrix")]
-KERNELS = [*(path for folder in ("gemm", "half", "gemv", "portable", "split", "auto") for path in (CU / folder).glob("*.cu")), *COPIES]
+KERNELS = [
+    *(path for folder in ("gemm", "half", "gemv", "portable", "split", "auto") for path in (CU / folder).glob("*.cu")),
+    *COPIES,
+]
 
 
 @pytest.fixture(scope="module")

@@ -83,7 +83,9 @@ struct PackedColumns {
     Run next[WarpSums::OWN_COLS];
 
     __device__ __forceinline__ PackedColumns(const Packed& packed, const Piece& piece)
-        : packed(packed), first_line(LARGE_IS_A ? piece.tile.corner.col : piece.tile.corner.row), run(piece.first_step / packed.run_steps) {
+        : packed(packed),
+          first_line(LARGE_IS_A ? piece.tile.corner.col : piece.tile.corner.row),
+          run(piece.first_step / packed.run_steps) {
         if (piece.steps > 0) fetch();
     }
 
@@ -147,7 +149,8 @@ __device__ __forceinline__ void release_stage(Stages& ring) {
 }
 
 // Multiplies a piece, and leaves its sums at their true size.
-__device__ __forceinline__ void multiply_piece(WarpSums& sums, Shared& shared, Stages& ring, const Packed& packed, Piece piece) {
+__device__ __forceinline__ void multiply_piece(WarpSums& sums, Shared& shared, Stages& ring, const Packed& packed,
+                                               Piece piece) {
 #if SMALL_IS_PACKED
     PackedColumns columns(packed, piece);
 #else

@@ -60,8 +60,8 @@ struct SmallSplitter {
 #pragma unroll
         for (int s = 0; s < OWN_STRIPS; s++) {
             const int strip = cluster_rank() + s;
-            split_granule(shared.stage(ring) + strip * GRANULE_BYTES, shared.runs[ring.index] + strip * GRANULE, lines[s],
-                          last_steps >> ring.index & 1);
+            split_granule(shared.stage(ring) + strip * GRANULE_BYTES, shared.runs[ring.index] + strip * GRANULE,
+                          lines[s], last_steps >> ring.index & 1);
         }
         last_steps &= ~(1u << ring.index);
         fence_for_products();

@@ -24,10 +24,12 @@ struct RawTile {
 
     // Reads two neighbouring lines by two along K, which are pairs in either layout. They start `line` and `k` past the
     // place whose offset is `own`.
-    __device__ __forceinline__ static void read_pairs(float (&values)[2][2], const char* tile, unsigned own, int line, int k) {
+    __device__ __forceinline__ static void read_pairs(float (&values)[2][2], const char* tile, unsigned own, int line,
+                                                      int k) {
 #pragma unroll
         for (int i = 0; i < 2; i++) {
-            const float2 pair = *(const float2*)(tile + combined(own, ALONG_K ? offset(line + i, k) : offset(k + i, line)));
+            const float2 pair =
+                *(const float2*)(tile + combined(own, ALONG_K ? offset(line + i, k) : offset(k + i, line)));
             (ALONG_K ? values[i][0] : values[0][i]) = pair.x, (ALONG_K ? values[i][1] : values[1][i]) = pair.y;
         }
     }

@@ -24,7 +24,8 @@ constexpr int CONSUMERS = 2, GROUP_WARPS = WARPGROUP / WARP, CONSUMER_WARPS = CO
 constexpr int THREADS = (CONSUMERS + 1) * WARPGROUP;
 constexpr int LARGE = CONSUMERS * GRANULE, STRIPS = ceil_div(SMALL, GRANULE), OWN_STRIPS = STRIPS / CLUSTER;
 constexpr int STRIP_LINES = SMALL / STRIPS;  // of a granule, that are multiplied
-constexpr int BM = LARGE_IS_A ? CLUSTER * LARGE : STRIPS * GRANULE, BN = LARGE_IS_A ? STRIPS * GRANULE : CLUSTER * LARGE;
+constexpr int BM = LARGE_IS_A ? CLUSTER * LARGE : STRIPS * GRANULE,
+              BN = LARGE_IS_A ? STRIPS * GRANULE : CLUSTER * LARGE;
 constexpr bool LARGE_ALONG_K = LARGE_IS_A ? A_IS_ALONG_K : B_IS_ALONG_K,
                SMALL_ALONG_K = LARGE_IS_A ? B_IS_ALONG_K : A_IS_ALONG_K;
 

@@ -63,6 +63,7 @@ struct Candidate {
         const auto share_of_lines = [&](bool of_a, bool of_b) {
             return double(of_a * shape.rows + of_b * shape.cols) / (shape.rows + shape.cols);
         };
+        constexpr double SLICES_PER_WAIT = 128;  // that the second pass adds up in the time of its launch
         Work work = {};
         work.blocks = blocks;
         work.waits = double(ceil_div(blocks, shape.blocks_per_sm)) / blocks;
@@ -74,7 +75,7 @@ struct Candidate {
         work.read = card.read_microseconds * (problem.a_elements() + problem.b_elements());
         work.written = card.read_microseconds * problem.c_elements();
         work.parts = parts * work.written;
-        work.is_cut = parts > 0;
+        work.is_cut = parts > 0 ? 1 + parts / SLICES_PER_WAIT : 0;
         return work;
     }
 };

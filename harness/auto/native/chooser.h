@@ -18,7 +18,8 @@ const Candidates* listed() {
 }
 
 inline const Candidates& candidates() {
-    static const auto* all = listed<Gemv, Thin, Shallow, Tiny, Tiled, Pipelined, Direct, OnePass, SplitMma, SplitWgmma>();
+    static const auto* all =
+        listed<Gemv, Thin, Shallow, Tiny, Tiled, Pipelined, Direct, OnePass, SplitMma, SplitWgmma>();
     return *all;
 }
 

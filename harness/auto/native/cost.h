@@ -15,7 +15,8 @@ struct Cost {
 
 inline double microseconds(const Work& work, const Cost& cost) {
     const double ends = cost.setup + work.filled * (cost.store + cost.unaligned_out * work.unaligned_out);
-    const double loop = work.turns * cost.turn * (1 + cost.unaligned_in * work.unaligned_in + cost.across * work.across);
+    const double loop =
+        work.turns * cost.turn * (1 + cost.unaligned_in * work.unaligned_in + cost.across * work.across);
     const double busiest = work.blocks * (1 + cost.idle * work.waits) * (ends + loop);
     const double memory = cost.read * work.read + cost.written * work.written;
     const double other_passes = cost.packed * work.packed + cost.parts * work.parts + cost.second_pass * work.is_cut;

@@ -21,7 +21,9 @@ int64_t ladder_choices(const Chooser* chooser, const Problem* problem, Choice* c
     return count;
 }
 
-void ladder_fastest(const Chooser* chooser, const Problem* problem, Choice* choice) { *choice = chooser->fastest(*problem); }
+void ladder_fastest(const Chooser* chooser, const Problem* problem, Choice* choice) {
+    *choice = chooser->fastest(*problem);
+}
 
 bool ladder_beats_cublas(const Chooser* chooser, const Problem* problem) {
     return beats_cublas(chooser->fastest(*problem).microseconds, *problem, chooser->card, chooser->cublas);

@@ -11,7 +11,8 @@ struct Packed {
 
     static Packed allocated(Plan& plan, int64_t bands, int64_t steps, int64_t run_steps) {
         const Pointer granules = plan.allocate("granules", bands * steps * GRANULE_BYTES);
-        return {granules, plan.allocate("runs", 4 * bands * GRANULE * ceil_div(steps, run_steps)), bands, steps, run_steps};
+        return {granules, plan.allocate("runs", 4 * bands * GRANULE * ceil_div(steps, run_steps)), bands, steps,
+                run_steps};
     }
 
     int64_t runs_per_line() const { return ceil_div(steps, run_steps); }

@@ -57,7 +57,11 @@ struct Pass {
 
     // struct Strided in strided.cuh. A single line gets a stride of 0, which counts as aligned.
     Pass& strided(Pointer first, const Lines& lines, int64_t count, int64_t length) {
-        return pointer(first).number(count == 1 ? 0 : lines.line_stride).number(lines.k_stride).int32(count).int32(length);
+        return pointer(first)
+            .number(count == 1 ? 0 : lines.line_stride)
+            .number(lines.k_stride)
+            .int32(count)
+            .int32(length);
     }
 
     Pass& rows_and_columns(const Problem& problem, const Operands& at) {

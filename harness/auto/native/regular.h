@@ -1,5 +1,5 @@
-// From a call with any strides to the problem that a kernel gets. harness/library/product.py does the same for the other
-// rungs and types, and makes the copies where there is no such problem.
+// From a call with any strides to the problem that a kernel gets. harness/library/product.py does the same for the
+// other rungs and types, and makes the copies where there is no such problem.
 #pragma once
 #include <optional>
 
@@ -36,7 +36,8 @@ struct Regular {
         const auto fold = [&] {
             const auto row_stride = [](const Matrices& x) { return x.rows == 1 ? x.batch_stride : x.row_stride; };
             const auto follows_on = [&](const Matrices& x) { return x.batch_stride == x.rows * row_stride(x); };
-            if (members == 1 || b.batch_stride || !follows_on(a) || !follows_on(c) || members * c.rows > LARGEST_DIMENSION)
+            if (members == 1 || b.batch_stride || !follows_on(a) || !follows_on(c) ||
+                members * c.rows > LARGEST_DIMENSION)
                 return;
             for (Matrices* x : {&a, &c}) x->row_stride = row_stride(*x), x->rows *= members;
             members = 1;
@@ -47,8 +48,10 @@ struct Regular {
 
         const int64_t c_span = (c.rows - 1) * c.row_stride + c.cols;
         if (members == 1) a.batch_stride = b.batch_stride = c.batch_stride = 0;
-        if (!a.is_regular() || !b.is_regular() || !c.is_row_major() || (members > 1 && c.batch_stride < c_span)) return {};
-        const Lines rows = {a.row_stride, a.col_stride, a.batch_stride}, cols = {b.col_stride, b.row_stride, b.batch_stride};
+        if (!a.is_regular() || !b.is_regular() || !c.is_row_major() || (members > 1 && c.batch_stride < c_span))
+            return {};
+        const Lines rows = {a.row_stride, a.col_stride, a.batch_stride},
+                    cols = {b.col_stride, b.row_stride, b.batch_stride};
         return Regular{{members, c.rows, c.cols, a.cols, rows, cols, c.row_stride, c.batch_stride, call.has_bias,
                         call.alpha, call.beta},
                        is_flipped};

@@ -47,7 +47,8 @@ struct Prepared {
         const Chooser& chooser = runner.chooser;
         const Choice choice = chooser.fastest(regular->problem);
         is_flipped = regular->is_flipped;
-        is_faster = call.alpha != 0 && beats_cublas(choice.microseconds, regular->problem, chooser.card, chooser.cublas);
+        is_faster =
+            call.alpha != 0 && beats_cublas(choice.microseconds, regular->problem, chooser.card, chooser.cublas);
         plan.passes.reserve(3);
         candidates()[choice.candidate]->plan(regular->problem, chooser.card, choice.cut, plan);
     }

@@ -45,7 +45,8 @@ struct BlockPerTile : Candidate {
         Cuts cuts = Cuts().add(1);
         if (problem.c_elements() > MOST_SLICED) return cuts;
         const int64_t per_slice = blocks(problem), most = problem.k / shape.depth;
-        for (const int64_t each : blocks_per_sm) cuts.add(max<int64_t>(1, min(each * card.processors / per_slice, most)));
+        for (const int64_t each : blocks_per_sm)
+            cuts.add(max<int64_t>(1, min(each * card.processors / per_slice, most)));
         return cuts;
     }
 };

@@ -3,7 +3,7 @@
 import ctypes
 import functools
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,13 @@ from typing import Any
 import numpy as np
 from cuda.bindings import driver
 
-from harness.backends.cuda.launches import Locate, Program, driver_functions, native_start
 from harness.backends.cuda.ceilings import ceilings_for_plans
+from harness.backends.cuda.launches import Locate, Program, driver_functions, native_start
 from harness.backends.cuda.status import checked, looked_up
 from harness.kernels.wrapped import declaration_bytes, declared_entry
 from harness.model.device import Device
 from harness.model.plan import Entry, Pass
-from harness.model.source import CompilerOptions, Source
+from harness.model.source import Source
 from harness.toolchain.compilers import Compiler, suitable_compiler
 from harness.toolchain.nvcc import symbol_in
 

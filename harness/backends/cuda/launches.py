@@ -3,7 +3,7 @@
 import ctypes
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from ctypes import c_int64, c_uint32, c_uint64, c_void_p
+from ctypes import c_int64, c_uint64, c_void_p
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,8 @@ from cuda.bindings import driver
 
 from harness.backends.cuda.status import checked
 from harness.model import tensor_map
-from harness.model.plan import Pass, Pointer, argument_offsets, lay_out
 from harness.model.launches import NativeLaunch, NativeList, NativeProgram
+from harness.model.plan import Pass, Pointer, argument_offsets, lay_out
 
 _DRIVER = ("cuCtxGetCurrent", "cuCtxPushCurrent", "cuCtxPopCurrent", "cuTensorMapEncodeTiled", "cuLaunchKernelEx")
 _DRIVER_VERSION = 12000  # whose signatures these have

@@ -19,7 +19,6 @@ from harness.model.plan import BUFFERS, Plan
 from harness.model.source import CompilerOptions
 from harness.run.buffers import Slot, bare_buffers, upload
 from harness.run.worker import time_limit
-from harness.toolchain.nvcc import find_nvcc
 
 
 def _view(array: np.ndarray) -> View:

@@ -4,8 +4,8 @@
 
 struct Gemv : Candidate {
     static constexpr int64_t THREADS = 256, FLOATS_PER_THREAD = 16;  // what one round of loads covers
-    static constexpr int64_t LEAST_SLICE = 16384;                    // a shorter row is done before a second pass starts
-    const int64_t team;                                              // threads per row
+    static constexpr int64_t LEAST_SLICE = 16384;  // a shorter row is done before a second pass starts
+    const int64_t team;                            // threads per row
 
     explicit Gemv(int64_t team)
         : Candidate("gemv_vectorized", macros_of({{"TEAM", team}}),

@@ -18,12 +18,11 @@ struct OnePass : Candidate {
     }
 
     OnePass(int64_t small, bool large_is_a, bool is_packed, int64_t cluster = 1)
-        : Candidate("one_pass",
-                    macros_of({{"SMALL", small},
-                               {"LARGE_IS_A", large_is_a},
-                               {"SMALL_IS_PACKED", is_packed},
-                               {"CLUSTER", cluster}}),
-                    shape_of(small, large_is_a, cluster)),
+        : Candidate(
+              "one_pass",
+              macros_of(
+                  {{"SMALL", small}, {"LARGE_IS_A", large_is_a}, {"SMALL_IS_PACKED", is_packed}, {"CLUSTER", cluster}}),
+              shape_of(small, large_is_a, cluster)),
           small(small),
           large_is_a(large_is_a),
           is_packed(is_packed) {}
@@ -39,7 +38,8 @@ struct OnePass : Candidate {
 
     bool suits(const Problem& problem, const Card& card) const override {
         const int64_t side = problem.shorter_side();
-        if (!card.is_hopper() || large_is_a != (problem.m >= problem.n) || (is_packed && problem.batch > 1)) return false;
+        if (!card.is_hopper() || large_is_a != (problem.m >= problem.n) || (is_packed && problem.batch > 1))
+            return false;
         if (shape.cluster > 1) return side > 64 && problem.longer_side() > LARGE && card.processors >= shape.cluster;
         return min<int64_t>(small, 64) == (side <= 32 ? 32 : side <= 48 ? 48 : 64) && (small < 128 || side > 64);
     }
@@ -69,7 +69,8 @@ struct OnePass : Candidate {
 
     // No cut; the shortest that the card has enough blocks for; and one that gives each tile the same blocks.
     Cuts cuts(const Problem& problem, const Card& card) const override {
-        const int64_t at_once = card.processors / shape.cluster, left = tiles(problem) % at_once, steps = turns(problem);
+        const int64_t at_once = card.processors / shape.cluster, left = tiles(problem) % at_once,
+                      steps = turns(problem);
         Cuts cuts = Cuts().add(0);
         if (left == 0 || steps == 0) return cuts;
         for (int64_t cut : {ceil_div(left * steps, at_once), ceil_div(steps, at_once / left)}) {

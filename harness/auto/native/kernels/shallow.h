@@ -4,7 +4,8 @@
 
 struct Shallow : BlockPerTile {
     Shallow(int64_t rows, int64_t cols, int64_t staged_k, int64_t blocks_per_sm)
-        : BlockPerTile("shallow", macros_of({{"BM", rows}, {"BN", cols}, {"BK", staged_k}, {"MIN_BLOCKS", blocks_per_sm}}),
+        : BlockPerTile("shallow",
+                       macros_of({{"BM", rows}, {"BN", cols}, {"BK", staged_k}, {"MIN_BLOCKS", blocks_per_sm}}),
                        {rows, cols, 4, blocks_per_sm}) {}
 
     static void list(Candidates& all) {

@@ -14,7 +14,8 @@ struct SplitRung : Candidate {
     virtual Pass& launch_product(const Problem& problem, const Card& card, Plan& plan) const = 0;
 
     Work work(const Problem& problem, const Card& card, int64_t) const override {
-        Work work = work_of(problem, card, ceil_div(tiles(problem), card.processors / shape.cluster), turns(problem), 0);
+        Work work =
+            work_of(problem, card, ceil_div(tiles(problem), card.processors / shape.cluster), turns(problem), 0);
         work.packed = work.read;
         return work;
     }
@@ -26,7 +27,8 @@ struct SplitRung : Candidate {
         const auto both = [&](Pass& pass) -> Pass& {
             return all.part(bands_of_a, bands_of_b).append_to(all.part(0, bands_of_a).append_to(pass));
         };
-        const int64_t tiles = ceil_div(problem.m, REPAIR_TILE) * ceil_div(problem.n, REPAIR_TILE), words = 1 + 3 * tiles;
+        const int64_t tiles = ceil_div(problem.m, REPAIR_TILE) * ceil_div(problem.n, REPAIR_TILE),
+                      words = 1 + 3 * tiles;
         const Pointer counters = plan.allocate("counters", 4 * words), given_up = plan.allocate("given up", 4 * tiles);
         const auto original = [&](Pass& pass) -> Pass& {
             return pass.rows_and_columns(problem, at).epilogue(problem, at).pointer(counters).pointer(given_up);
@@ -56,7 +58,8 @@ struct SplitRung : Candidate {
             const int64_t size = min(length, longest - start);
             if (longest == problem.m) {
                 chunk.m = size;
-                at.a = at.a.floats_on(start * problem.a.line_stride), at.c = at.c.floats_on(start * problem.c_row_stride);
+                at.a = at.a.floats_on(start * problem.a.line_stride),
+                at.c = at.c.floats_on(start * problem.c_row_stride);
             } else if (longest == problem.n) {
                 chunk.n = size;
                 at.b = at.b.floats_on(start * problem.b.line_stride);
@@ -88,7 +91,8 @@ struct SplitMma : SplitRung {
     }
 
     Pass& launch_product(const Problem& problem, const Card& card, Plan& plan) const override {
-        return plan.launch({"gemm/split_fp16_mma.cu", "matMult", with_stages[stages(card) > 2].c_str()}, tiles(problem));
+        return plan.launch({"gemm/split_fp16_mma.cu", "matMult", with_stages[stages(card) > 2].c_str()},
+                           tiles(problem));
     }
 };
 
