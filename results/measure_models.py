@@ -78,7 +78,7 @@ def compared(name: str, step: Callable[[], Any], checked: Callable[[], list[Any]
             work = [(each.multiply_adds, not each.why_not) for each in acceleration.products()]
             row["share_taken"] = sum(count for count, taken in work if taken) / sum(count for count, _ in work)
     count, samples = max(LEAST_STEPS, round(ROUND_SECONDS / seconds(step))), dict[str, list[float]]()
-    for _ in range(ROUNDS):
+    for _ in range(ROUNDS if count == LEAST_STEPS else 3 * ROUNDS):  # a short step is at the mercy of the host
         for way, setting in WAYS.items():
             with setting():
                 samples.setdefault(way, []).append(seconds(step, count))

@@ -43,6 +43,22 @@ struct Sums {
         for (int i = 0; i < COUNT; i++) totals[i] += UNIT / LOW_SCALE * cross[i], cross[i] = 0;
     }
 
+    // Truncation always shrinks a sum, by 2^-24 on average, and through the layers of a network that adds up. So the
+    // last rounding leans the other way, by just too little to move a sum that is exact.
+    __device__ __forceinline__ void take_last_cross() {
+        bool has_fallen = false;  // so far that a total would overflow in the units of the cross products
+#pragma unroll
+        for (const Line& line : rows) has_fallen |= line.largest_scale - line.scale > 30;
+#pragma unroll
+        for (const Line& line : cols) has_fallen |= line.largest_scale - line.scale > 30;
+        const float lean = __any_sync(~0u, has_fallen) ? 0.0f : 0x1.fcp-26f * LOW_SCALE / UNIT;
+#pragma unroll
+        for (int i = 0; i < COUNT; i++) {
+            const float total = fmaf(UNIT / LOW_SCALE, cross[i], totals[i]);
+            totals[i] = fmaf(UNIT / LOW_SCALE, fmaf(lean, total, cross[i]), totals[i]);
+        }
+    }
+
     __device__ __forceinline__ void rescale(const PerLine& factors) {
 #pragma unroll
         for (int j = 0; j < COLS / 4; j++) {
@@ -66,7 +82,7 @@ struct Sums {
     // Ends the last run, and brings the totals to their true size. Scales so far from 1 that two of them might overflow
     // or underflow together come off in several rounds.
     __device__ __forceinline__ void finish() {
-        take_cross();
+        take_last_cross();
         const auto exponent_of = [](const Line& line) { return line.is_zero() ? 0 : line.scale - BIAS + SPARE_BITS; };
         bool is_left = true;
 #pragma unroll 1

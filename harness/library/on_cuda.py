@@ -16,6 +16,7 @@ from harness.errors import BadInput
 from harness.library.product import PLANS_KEPT, Product, scratch_in_one
 from harness.library.view import View
 from harness.model.plan import BUFFERS, Pointer
+from harness.system.threads import made_once
 from harness.toolchain.compilers import Compiler
 
 THREAD_STREAM = 2  # CU_STREAM_PER_THREAD
@@ -57,8 +58,7 @@ class CudaRunner(Runner):
             super().load(kernel, launch_address)
 
 
-runner_for = functools.cache(CudaRunner)
-_launches = functools.lru_cache(PLANS_KEPT)(Launches)
+runner_for = made_once(CudaRunner)
 
 
 class AutoLaunches(NamedTuple):
@@ -74,12 +74,13 @@ class AutoLaunches(NamedTuple):
             checked((driver.CUresult(status),))
 
 
+@functools.lru_cache(PLANS_KEPT)
 def prepared(context: Context, product: Product) -> Launches | AutoLaunches:
     if (call := product.native_call()) is not None:
         runner = runner_for(context)
         if (scratch_bytes := runner.prepare(call)) is not None:
             return AutoLaunches(runner, call, scratch_bytes)
-    return _launches(context, product)
+    return Launches(context, product)
 
 
 def device_of(address: int) -> int:
@@ -100,7 +101,7 @@ def _opened(handle: Any) -> Context:
         return Context(handle)
 
 
-@functools.cache
+@made_once
 def primary_context(ordinal: int) -> Context:
     """The one that PyTorch and CuPy use."""
     checked(driver.cuInit(0))

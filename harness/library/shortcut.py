@@ -33,7 +33,7 @@ def open_shortcut(device: int, runner_address: int) -> None:
     if torch.__version__ < OLDEST_TORCH:
         return
     try:
-        extension(on_cpu=False).ladder_set_runner(device, runner_address)
+        extension(False).ladder_set_runner(device, runner_address)
     except Unavailable as error:
         warnings.warn(f"harness.gemm will take more host time per call: {error}", stacklevel=1)
     else:

@@ -5,9 +5,7 @@ It is loaded with ctypes and has no Python binding, so its build needs neither P
 
 import ctypes
 import enum
-import functools
 import sys
-import threading
 from ctypes import CFUNCTYPE, POINTER, c_bool, c_int64, c_void_p
 from pathlib import Path
 
@@ -17,13 +15,12 @@ from harness.auto.running import entry_points
 from harness.auto.structs import NATIVE, Load, NativeCall
 from harness.errors import CompileError, Unavailable
 from harness.system.paths import CU, cache_folder
+from harness.system.threads import made_once
 from harness.toolchain.cache import cached_file
 from harness.toolchain.cxx import find_cxx
 
 SOURCE = CU / "native" / "torch_operators.cpp"
 OLDEST_TORCH = "2.10"
-
-_loading = threading.Lock()
 
 
 class Outcome(enum.IntEnum):
@@ -78,16 +75,11 @@ def built(on_cpu: bool) -> Path:
     return cached_file("torch", "operators.so", build, *versions, *flags, *map(Path.read_bytes, [SOURCE, *headers]))
 
 
-@functools.cache
-def _loaded(on_cpu: bool) -> ctypes.CDLL:
+@made_once
+def extension(on_cpu: bool) -> ctypes.CDLL:
+    """With `on_cpu`, the one for the emulator."""
     loaded = ctypes.CDLL(str(built(on_cpu)))
     loaded.ladder_set_runner.argtypes = (c_int64, c_void_p)
     loaded.ladder_enable.argtypes, loaded.ladder_list.argtypes = (OpenDevice, Load, c_bool), (Tell,)
     loaded.ladder_connect(*entry_points())
     return loaded
-
-
-def extension(on_cpu: bool) -> ctypes.CDLL:
-    """With `on_cpu`, the one for the emulator. It registers an operator, so only one thread may load it."""
-    with _loading:
-        return _loaded(on_cpu)

@@ -42,3 +42,19 @@ def chunks(count: int, size: int) -> list[slice]:
 def row_chunks(matrix: np.ndarray) -> list[slice]:
     """Pieces of about a million elements."""
     return chunks(matrix.shape[0], 2**20 // max(matrix.shape[1], 1))
+
+
+def made_once(make: Callable[[Item], Outcome]) -> Callable[[Item], Outcome]:
+    """Like functools.cache, but threads that ask at the same time get one and the same result."""
+    made: dict[Item, Outcome] = {}
+    lock = threading.Lock()
+
+    @functools.wraps(make, updated=())
+    def get(key: Item) -> Outcome:
+        if key not in made:
+            with lock:
+                if key not in made:
+                    made[key] = make(key)
+        return made[key]
+
+    return get

@@ -6,6 +6,7 @@ from threading import Event
 import numpy as np
 import pytest
 
+import harness
 from harness.checks.probes import Probe
 from harness.checks.sanitizers import in_emulator
 from harness.kernels.catalog import resolve
@@ -109,3 +110,15 @@ def test_a_repair_that_needs_more_than_one_sweep(run, name, change):
     else:
         a, b = 1e15 * a, 1e15 * b
     assert run(kernel, a, b).status == "pass"
+
+
+@pytest.mark.parametrize("kernel", ["split_fp16_mma", "split_fp16_wgmma"])
+def test_sums_do_not_all_shrink_and_exact_ones_stay_exact(kernel):
+    """Left to truncation they would shrink by 5.5e-8."""
+    a, b = drawn("normal", 128, 128, 256)
+    exact = a.astype(float) @ b
+    assert abs(((harness.gemm(a, b, kernel=kernel) - exact) * exact).sum() / (exact**2).sum()) < 3.5e-8
+    differences = np.eye(64, dtype=np.float32) - np.eye(64, k=1, dtype=np.float32)
+    rng = np.random.default_rng(1)
+    integers = (rng.integers(2**21, size=500) + rng.integers(9, size=(64, 500))).astype(np.float32)
+    assert np.array_equal(harness.gemm(differences, integers, kernel=kernel), differences @ integers)

@@ -3,14 +3,14 @@
 #include "../slices.h"
 
 struct Tiny : BlockPerTile {
-    static constexpr int64_t THREADS = 256, LONGEST_SIDE = 24;
+    static constexpr int64_t THREADS = 256, LARGEST_C = 24 * 24;
 
     Tiny() : BlockPerTile("tiny", "", {4, 1, 4, 1024, 1, false, 2e4}) {}
 
     static void list(Candidates& all) { all.push_back(std::make_unique<Tiny>()); }
 
     bool suits(const Problem& problem, const Card&) const override {
-        return problem.batch > 1 && problem.longer_side() <= LONGEST_SIDE && problem.k <= 128 &&
+        return problem.batch > 1 && problem.m * problem.n <= LARGEST_C && problem.k <= 128 &&
                tiles(problem) <= INT32_MAX;
     }
 
