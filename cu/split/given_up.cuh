@@ -33,7 +33,7 @@ struct Original {
 template <int ROWS, int COLS>
 __device__ __forceinline__ void store_or_give_up(Sums<ROWS, COLS>& sums, Place corner, const Original& original,
                                                  float* staging) {
-    sums.finish();
+    sums.finish(ceil_div(original.a.cols, GRANULE));
     const Verdict verdict = Guard<ROWS, COLS>{original.a, original.b, corner}.settle(sums);
     constexpr int ACROSS = COLS / STRIP_COLS;
 #pragma unroll

@@ -9,13 +9,33 @@
 
 constexpr int MOST_MENDED = 4;  // doubtful sums that a warp computes again itself
 
-// One element in plain FP32, by a whole warp.
-__device__ __forceinline__ float plain_sum(const Strided& a, const Strided& b, Place place) {
-    float sum = 0;
-#pragma unroll 16
-    for (int k = threadIdx.x % WARP; k < a.cols; k += WARP) sum += *a.address(place.row, k) * *b.address(place.col, k);
-    for (int step = WARP / 2; step > 0; step /= 2) sum += __shfl_xor_sync(~0u, sum, step);
-    return sum;
+__device__ __forceinline__ float sum_of_lanes(float value) {
+    for (int step = WARP / 2; step > 0; step /= 2) value += __shfl_xor_sync(~0u, value, step);
+    return value;
+}
+
+// Computes one element in plain FP32, by a whole warp, and returns true. But most doubtful sums are small only because
+// large terms have cancelled, and then FP32 errs as much. So it stops, with false, once sum |a||b| has passed `enough`.
+__device__ __forceinline__ bool plain_sum(float& sum, const Strided& a, const Strided& b, Place place, float enough) {
+    constexpr int AT_ONCE = 8;
+    float own = 0, magnitude = 0;
+#pragma unroll 1
+    for (int first = 0; first < a.cols; first += AT_ONCE * WARP) {
+        float of_a[AT_ONCE], of_b[AT_ONCE];
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++) {  // past the end, the last is read again, which needs no branch
+            const int k = min(first + i * WARP + int(threadIdx.x % WARP), a.cols - 1);
+            of_a[i] = __ldg(a.address(place.row, k)), of_b[i] = __ldg(b.address(place.col, k));
+        }
+#pragma unroll
+        for (int i = 0; i < AT_ONCE; i++) {
+            if (first + i * WARP + threadIdx.x % WARP >= a.cols) continue;
+            own = fmaf(of_a[i], of_b[i], own), magnitude += fabsf(of_a[i] * of_b[i]);
+        }
+        if (sum_of_lanes(magnitude) > enough) return false;
+    }
+    sum = sum_of_lanes(own);
+    return true;
 }
 
 enum class Verdict { TRUSTED, LOSSY, HAS_INFINITY };
@@ -27,6 +47,11 @@ struct Guard {
     using WarpSums = Sums<ROWS, COLS>;
     const Strided &a, &b;
     Place corner;
+
+    struct Doubts {
+        uint64_t sums = 0;  // a bit for each of this lane's
+        float enough = 0;   // a size at which all of those would be trusted
+    };
 
     __device__ int row_of(int lane, int r) const {
         return corner.row + (ROWS_IN_PAIRS ? lane / 4 * 2 + r : lane / 4 + 8 * r);
@@ -43,14 +68,13 @@ struct Guard {
         if (!__any_sync(~0u, is_lossy || has_infinity)) return Verdict::TRUSTED;
         if (__any_sync(~0u, has_infinity)) return Verdict::HAS_INFINITY;
 
-        const uint64_t doubtful = doubts(sums);
-        if (__reduce_add_sync(~0u, __popcll(doubtful)) > MOST_MENDED) return Verdict::LOSSY;
-        mend(sums, doubtful);
+        const Doubts found = doubts(sums);
+        if (__reduce_add_sync(~0u, __popcll(found.sums)) > MOST_MENDED) return Verdict::LOSSY;
+        mend(sums, found);
         return Verdict::TRUSTED;
     }
 
-    // Returns a bit for each of this lane's sums.
-    __device__ __forceinline__ uint64_t doubts(const WarpSums& sums) const {
+    __device__ __forceinline__ Doubts doubts(const WarpSums& sums) const {
         // NORM_UNIT is 2^-35 / 2^-21, so a loss times a norm is the least sum that can be trusted.
         typename WarpSums::PerLine losses, norms;
         const auto measure = [&](const Line& line, bool is_inside, float& loss, float& norm) {
@@ -65,27 +89,29 @@ struct Guard {
             measure(sums.cols[c], corner.col + losses.own_column(c) < b.rows, losses.cols[c], norms.cols[c]);
 
         const float underflow = a.cols * 0x1p-128f;  // FP32 itself may lose 2^-149 per term
-        uint64_t doubtful = 0;
+        Doubts found;
 #pragma unroll
         for (int j = 0; j < COLS / 4; j++) {
             const float loss = losses.of_column(j), norm = norms.of_column(j);
 #pragma unroll
             for (int r = 0; r < WarpSums::OWN_ROWS; r++) {
                 const float least_trusted = losses.rows[r] * norm + (norms.rows[r] * loss - underflow);
-                if (fabsf(sums.totals[sums.index(r, j)]) < least_trusted) doubtful |= 1ull << sums.index(r, j);
+                if (fabsf(sums.totals[sums.index(r, j)]) < least_trusted)
+                    found.sums |= 1ull << sums.index(r, j), found.enough = fmaxf(found.enough, least_trusted);
             }
         }
-        return doubtful;
+        return found;
     }
 
-    __device__ __forceinline__ void mend(WarpSums& sums, uint64_t doubtful) const {
-        while (const unsigned lanes = __ballot_sync(~0u, doubtful != 0)) {
-            const int owner = __ffs(lanes) - 1, which = __shfl_sync(~0u, __ffsll(doubtful) - 1, owner);
+    __device__ __forceinline__ void mend(WarpSums& sums, Doubts left) const {
+        while (const unsigned lanes = __ballot_sync(~0u, left.sums != 0)) {
+            const int owner = __ffs(lanes) - 1, which = __shfl_sync(~0u, __ffsll(left.sums) - 1, owner);
             const int row = row_of(owner, which / (COLS / 2) * 2 + which / 2 % 2);
             const int col = corner.col + which % (COLS / 2) / 4 * 8 + owner % 4 * 2 + which % 2;
-            const float sum = plain_sum(a, b, {row, col});
-            if (threadIdx.x % WARP != owner) continue;
-            doubtful &= doubtful - 1;
+            const bool is_owner = threadIdx.x % WARP == owner;
+            if (is_owner) left.sums &= left.sums - 1;
+            float sum;
+            if (!plain_sum(sum, a, b, {row, col}, __shfl_sync(~0u, left.enough, owner)) || !is_owner) continue;
 #pragma unroll
             for (int i = 0; i < WarpSums::COUNT; i++) sums.totals[i] = i == which ? sum : sums.totals[i];
         }

@@ -81,8 +81,8 @@ struct Sums {
 
     // Ends the last run, and brings the totals to their true size. Scales so far from 1 that two of them might overflow
     // or underflow together come off in several rounds.
-    __device__ __forceinline__ void finish() {
-        take_last_cross();
+    __device__ __forceinline__ void finish(int steps) {
+        steps > 1 ? take_last_cross() : take_cross();  // on a single step, leaning would be much of the work
         const auto exponent_of = [](const Line& line) { return line.is_zero() ? 0 : line.scale - BIAS + SPARE_BITS; };
         bool is_left = true;
 #pragma unroll 1

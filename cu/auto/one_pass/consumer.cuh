@@ -171,5 +171,5 @@ __device__ __forceinline__ void multiply_piece(WarpSums& sums, Shared& shared, S
     release_stage(ring);
 #pragma unroll
     for (int r = 0; r < 2; r++) sums.rows[r].take(rows.whole_line(r));
-    sums.finish();
+    sums.finish(piece.steps);
 }
