@@ -32,7 +32,8 @@ __device__ __forceinline__ bool plain_sum(float& sum, const Strided& a, const St
             if (first + i * WARP + threadIdx.x % WARP >= a.cols) continue;
             own = fmaf(of_a[i], of_b[i], own), magnitude += fabsf(of_a[i] * of_b[i]);
         }
-        if (sum_of_lanes(magnitude) > enough) return false;
+        // The lanes agree, but without the vote the compiler cannot know, and the whole kernel needs more registers.
+        if (__all_sync(~0u, sum_of_lanes(magnitude) > enough)) return false;
     }
     sum = sum_of_lanes(own);
     return true;

@@ -70,7 +70,7 @@ struct Line {
     static constexpr int WHOLE_BELOW_SCALE = 13;  // powers of two. Further down, a low half runs out of bits
 
     float norm;
-    uint32_t scale : 8, largest_scale : 8, smallest : 8;
+    uint32_t scale : 8, largest_scale : 8, smallest : 16;  // no bit is left over, to be kept in a register for nothing
 
     __device__ Line() : norm(0), scale(LEAST_SCALE), largest_scale(LEAST_SCALE), smallest(Run::ALL_ZERO) {}
 
