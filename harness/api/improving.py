@@ -54,10 +54,10 @@ def _closing_words(tuning: Tuning, seconds: float, limits: SearchLimits) -> str:
 def _shared_by(kernels: Sequence[Kernel], problems: Sequence[Problem], settings: RunSettings) -> list[Problem]:
     """In the types and layout of the first kernel. Another layout costs the others copies, which are timed."""
     for kernel in kernels[1:]:
-        ours, theirs = (each.adopted(problems[0], settings) for each in (kernels[0], kernel))
+        ours, theirs = (each.in_native_layout(problems[0], settings) for each in (kernels[0], kernel))
         if (ours.dtype, ours.c_dtype) != (theirs.dtype, theirs.c_dtype):
             raise BadInput(f"{kernels[0].name} and {kernel.name} take different types: run them separately")
-    return [kernels[0].adopted(problem, settings) for problem in problems]
+    return [kernels[0].in_native_layout(problem, settings) for problem in problems]
 
 
 def run_tune(
@@ -130,7 +130,7 @@ def run_optimize(
         raise BadInput("name the original and at least one other file: ladder optimize my.cu my_v1.cu")
     if library := [kernel.name for kernel in kernels if kernel.path is None]:
         raise BadInput(f"{library[0]} has no source to compare; `ladder bench` times a kernel beside it")
-    if not what.algebra.is_ordinary:
+    if not what.algebra.is_fp32_plus_times:
         raise BadInput("optimize takes a file's types from its signature; `ladder tune` takes --dtype and --semiring")
     report = report or CASUAL_OUTPUT / f"optimize-{re.sub(r'[^A-Za-z0-9_-]', '_', kernels[0].name)}.md"
     if report.suffix.lower() != ".md":

@@ -31,7 +31,7 @@ def _winners(
 ) -> list[Kernel]:
     require_feasible(problem, worker.device, settings)
     winners = [
-        tuned(kernel, worker.target.options, worker.device, kernel.adopted(problem, settings), settings)
+        tuned(kernel, worker.target.options, worker.device, kernel.in_native_layout(problem, settings), settings)
         for kernel in kernels
     ]
     untuned = [kernel.name for kernel, winner in zip(kernels, winners, strict=True) if kernel.path and not winner]
@@ -84,7 +84,7 @@ def run_profile(
     verify: bool = True,
 ) -> Finished:
     kernels, options = chosen_kernels(which, listener, *what.files, command="profile"), which.compiler("profile")
-    if not which.names and not what.algebra.is_ordinary:
+    if not which.names and not what.algebra.is_fp32_plus_times:
         kernels = which.with_macros(rungs(default_ladder(what.algebra)))
     op, settings = operation_of(kernels), replace(where.settings(), inputs=what.inputs, verify=verify)
     problems = what.problems(op, default=lambda: DEFAULT_SIZES[op])

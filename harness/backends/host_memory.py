@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.backends.protocol import Backend, Buffer, Buffers
-from harness.model.element import as_bytes
+from harness.model.dtypes import as_bytes
 from harness.model.plan import Call, Plan
 
 FENCE_BYTES = 64 << 20

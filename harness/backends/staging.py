@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from harness.model.element import as_bytes
+from harness.model.dtypes import as_bytes
 
 PIECE = 2**26  # bytes
 THREADS = 8

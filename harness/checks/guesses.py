@@ -15,7 +15,7 @@ from harness.run.worker import Worker
 def is_right(worker: Worker, kernel: Kernel, probes: Iterable[Probe], settings: RunSettings) -> bool:
     with suppress(KernelError, Unavailable):
         outcomes = (worker.call(run_probe, kernel, probe.exact, settings) for probe in probes)
-        return not any(outcome.wrong or outcome.trespass for outcome in outcomes)
+        return not any(outcome.wrong or outcome.out_of_bounds_write for outcome in outcomes)
     return False
 
 

@@ -83,8 +83,8 @@ class ProbeRunner:
                 )
             return Outcome(Fault.of(crash))
         self.runs += 1
-        if outcome.trespass:
-            self.blame(outcome.trespass.breaks, probe, outcome.trespass)
+        if outcome.out_of_bounds_write:
+            self.blame(outcome.out_of_bounds_write.breaks, probe, outcome.out_of_bounds_write)
         return outcome
 
     def require_steady(self) -> None:

@@ -78,7 +78,7 @@ KINDS = DISTRIBUTIONS | {
 @dataclass(frozen=True)
 class Outcome:
     wrong: Fault | None = None  # in C's values, or a crash
-    trespass: Fault | None = None  # in other memory
+    out_of_bounds_write: Fault | None = None  # in other memory
     cause: str = ""
     picture: tuple[str, ...] = ()
     error_ratio: float | None = None
@@ -133,7 +133,7 @@ def tile_of(backend: Backend, kernel: Kernel) -> tuple[int, int]:
 def run_probe(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSettings) -> Outcome:
     case = case_of(probe, settings)
     run = run_case(backend, kernel, case, replace(settings, time=False, verify=True, misalign=probe.misalign))
-    return replace(_studied(case, run.verdict, run.output), trespass=run.trespass)
+    return replace(_studied(case, run.verdict, run.output), out_of_bounds_write=run.out_of_bounds_write)
 
 
 def call_count(probe: Probe) -> int:

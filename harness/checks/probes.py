@@ -6,7 +6,7 @@ import random
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
-from harness.model.element import ELEMENT_TYPES
+from harness.model.dtypes import ELEMENT_TYPES
 from harness.model.plan import LARGEST_GRID, ceil_div
 from harness.model.problem import Operation, Problem
 from harness.model.supported import SupportedProblems
@@ -90,7 +90,7 @@ class Probes:
         problems = (
             Problem(m, 1 if self.op == "gemv" else n, k, alpha, beta, op=self.op) for m, n, k in self.sizes or shapes
         )
-        taken = (self.supported.adopted(self.supported.nearest(problem)) for problem in problems)
+        taken = (self.supported.in_native_layout(self.supported.nearest(problem)) for problem in problems)
         return [Probe(problem, **how) for problem in dict.fromkeys(taken)]  # type: ignore[arg-type]
 
     @property

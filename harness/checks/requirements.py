@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from harness.errors import BadInput
 from harness.kernels.kernel import Kernel
 from harness.model.details import PropertyVerdict
+from harness.model.dtypes import FLOATING_TYPES
 from harness.model.problem import Precision
 
-TYPES = ("float32", "float64", "float16", "bfloat16")
 REQUIREMENTS = {
     "gemm": "multiply two matrices",
     "gemv": "multiply a matrix by a vector",
@@ -18,7 +18,7 @@ REQUIREMENTS = {
     "row-major": "take row-major matrices",
     "fp32": "sum in full precision",
     "own-launch": "have a launch of its own that can be checked",
-    **{name: f"take an A and a B of {name}" for name in TYPES},
+    **{name: f"take an A and a B of {name}" for name in FLOATING_TYPES},
 }
 
 

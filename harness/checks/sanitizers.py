@@ -100,7 +100,7 @@ def _emulate(
             emulator,
             kernel,
             probe,
-            replace(lenient(kernel, kernel.adapted(settings)), timeout=_seconds(settings, probe)),
+            replace(lenient(kernel, kernel.run_settings(settings)), timeout=_seconds(settings, probe)),
         )
     except Crash:
         if not any(fault.is_certain for fault in emulator.faults.values()):
@@ -144,7 +144,7 @@ def in_emulator(
 
 def _launch_apart(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSettings) -> Fault | None:
     """A buffer is set only if it may be read, so that the tools see any other read."""
-    problem, case = probe.problem, case_of(probe, lenient(kernel, kernel.adapted(settings)))
+    problem, case = probe.problem, case_of(probe, lenient(kernel, kernel.run_settings(settings)))
     plan = kernel.plan(problem, backend.device.starting_at(probe.misalign * problem.element_bytes), backend.load)
     with bare_buffers(backend, slots_for(problem, plan, probe.misalign)) as buffers:
         upload(buffers, case.inputs.storage)

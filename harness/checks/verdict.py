@@ -174,7 +174,7 @@ def check(
     right_long = set() if right_long is None else right_long
     device, problem = worker.device, kernel.usual_problem
     command = [*command_for(kernel, worker, settings), "--seed", str(settings.seed)]
-    settings = kernel.adapted(settings)
+    settings = kernel.run_settings(settings)
     progress(0, 1, f"{kernel.name}: compiling")
     try:
         _require_affordable(kernel, device)
@@ -215,7 +215,7 @@ def check(
         judged[REQUIRED] = judge_requirements(scope.required, kernel, precision, declines)
     faults = {name: found for name, found in judged.items() if found.state == "fail"}
     if size := next((found.size for found in faults.values() if found.size), None):
-        problem = kernel.supported.adopted(*parse_sizes(size, kernel.op))
+        problem = kernel.supported.in_native_layout(*parse_sizes(size, kernel.op))
     status, reason = summary(judged, ()) if _is_values_alone(worker, kernel) else summary(judged)
     if status not in ("fail", "error") and values.declined and not values.runs:
         status, reason = "skipped", "its launcher takes none of the problems: --size gives others"

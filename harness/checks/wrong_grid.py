@@ -78,6 +78,6 @@ def wrong_grid(
                     return None
                 except KernelError:
                     continue
-                if not (outcome.wrong or outcome.trespass):
+                if not (outcome.wrong or outcome.out_of_bounds_write):
                     return step.place, f"{mistake}. It is {step.grid3} here, and with {grid} C is right"
     return None

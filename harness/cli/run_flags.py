@@ -17,7 +17,7 @@ from harness.api.run_options import (
 )
 from harness.errors import BadInput
 from harness.model.algebra import SEMIRINGS
-from harness.model.element import ELEMENT_TYPES
+from harness.model.dtypes import ELEMENT_TYPES
 from harness.verify.distributions import DISTRIBUTIONS
 
 

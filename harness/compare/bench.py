@@ -82,7 +82,9 @@ def bench(
     """A user's kernel runs in its own types and layout, so kernels that differ in those get a table each."""
     groups: dict[tuple[Problem, ...], list[Kernel]] = {}
     for kernel in kernels:
-        groups.setdefault(tuple(kernel.adopted(problem, all_settings[0]) for problem in problems), []).append(kernel)
+        groups.setdefault(tuple(kernel.in_native_layout(problem, all_settings[0]) for problem in problems), []).append(
+            kernel
+        )
     return [
         result
         for own, alike in groups.items()

@@ -57,7 +57,7 @@ def _compared_on(original: Kernel, scope: Scope, timed: Problem) -> Problem:
         else Probes(original.op, (1, 1), original.supported).scalars
     )
     problem = Problem(m, 1 if original.op == "gemv" else n, k, alpha, beta, op=original.op)
-    return original.supported.adopted(original.supported.nearest(problem))
+    return original.supported.in_native_layout(original.supported.nearest(problem))
 
 
 def _narrower(kernel: Kernel, original: Kernel) -> list[str]:

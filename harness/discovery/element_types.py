@@ -6,12 +6,10 @@ from collections.abc import Mapping
 from harness.discovery.program import Program
 from harness.discovery.roles import Binding
 from harness.errors import BadInput
-from harness.model.element import ELEMENT_TYPES
+from harness.model.dtypes import ELEMENT_TYPES, FLOATING_TYPES
 from harness.toolchain.cpp_text import WORD, split_arguments
 
-_TYPES = {"float": "float32", "double": "float64", "kFloat32": "float32", "kFloat": "float32", "kDouble": "float64"}
-_TYPES |= dict.fromkeys(("half", "__half", "nv_half", "half_t", "Half", "kHalf", "kFloat16"), "float16")
-_TYPES |= dict.fromkeys(("nv_bfloat16", "__nv_bfloat16", "bfloat16_t", "BFloat16", "kBFloat16"), "bfloat16")
+_TYPES = {spelling: name for name in FLOATING_TYPES for spelling in ELEMENT_TYPES[name].cpp_names}
 _OTHER_TYPE = re.compile(r"u?int\w*|long|short|char|unsigned|\w*fp8\w*|\w*[cC]omplex\w*|(float|double|half)[234]")
 
 
@@ -49,7 +47,7 @@ def element_types(program: Program, binding: Binding, arguments: str) -> tuple[s
     }
     found = _of_tensors(program, binding) if binding.takes_tensors else _declared(binding, program.aliases | template)
     a, b, c = (each or "float32" for each in found)
-    if a != b or a not in _TYPES.values() or c not in (a, ELEMENT_TYPES[a].sums_in):
+    if a != b or a not in _TYPES.values() or c not in (a, ELEMENT_TYPES[a].accumulator_dtype):
         raise BadInput(
             f"{function.name} multiplies {a} by {b} into {c}. A and B must both be float, double, half or bfloat16, "
             "and C the same, or float for the last two"

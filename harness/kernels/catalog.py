@@ -15,7 +15,7 @@ from harness.kernels.function import function_in
 from harness.kernels.kernel import Kernel
 from harness.kernels.planners import OnePass, PlanFile, Routine
 from harness.model.algebra import Algebra
-from harness.model.element import ELEMENT_TYPES
+from harness.model.dtypes import ELEMENT_TYPES, FLOATING_TYPES
 from harness.model.problem import Operation
 from harness.model.supported import SupportedProblems
 from harness.system.files import read_text
@@ -37,12 +37,7 @@ def _routine(name: str, summary: str, ceiling: str = "", **facts: Any) -> Kernel
     )
 
 
-CUBLAS = _routine(
-    BASELINE,
-    "NVIDIA's library in plain FP32: the baseline.",
-    "fp32",
-    dtypes=("float32", "float64", "float16", "bfloat16"),
-)
+CUBLAS = _routine(BASELINE, "NVIDIA's library in plain FP32: the baseline.", "fp32", dtypes=FLOATING_TYPES)
 LIBRARIES = (
     CUBLAS,
     _routine(
@@ -95,9 +90,9 @@ def ladder_of(name: str) -> str:
 
 def default_ladder(algebra: Algebra, for_fp32: str = "gemm") -> str:
     """The folder of cu/ that runs when no kernel is named."""
-    if algebra.is_ordinary:
+    if algebra.is_fp32_plus_times:
         return for_fp32
-    is_half = algebra.is_arithmetic and ELEMENT_TYPES[algebra.dtype].is_half
+    is_half = algebra.is_plus_times and ELEMENT_TYPES[algebra.dtype].is_half
     return "half" if is_half and for_fp32 == "gemm" else "portable"
 
 

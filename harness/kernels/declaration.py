@@ -10,6 +10,7 @@ from pathlib import Path
 
 from harness.errors import BadInput
 from harness.kernels.flags import LaunchFlags, parse_flags
+from harness.model.dtypes import SUMMED_IN_FP32
 from harness.model.problem import Operation
 from harness.system.files import read_text
 from harness.toolchain.cpp_text import without_comments
@@ -19,7 +20,7 @@ _FORMS = {
     "needs": r"sm_[0-9]+a?",
     "tune": r"[A-Za-z_]\w*(\s+\S+)+",
     "takes": "strides|a bias|batches",
-    "types": r"b?float(16|32)( b?float(16|32))*",
+    "types": "({0})( ({0}))*".format("|".join(SUMMED_IN_FP32)),
     "uses": "tensor cores",
     "ceiling": r"\w+",
     "sums": "in C",

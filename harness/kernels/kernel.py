@@ -11,7 +11,7 @@ from harness.kernels.flags import LaunchFlags, command_words
 from harness.kernels.planners import Entries, Planner
 from harness.model.algebra import Algebra
 from harness.model.device import Device
-from harness.model.element import ELEMENT_TYPES
+from harness.model.dtypes import ELEMENT_TYPES
 from harness.model.plan import Entry, Plan
 from harness.model.problem import Operation, Problem
 from harness.model.repack import for_each_member, with_bias_in_c, with_packed_copies
@@ -62,7 +62,7 @@ class Kernel:
 
     @property
     def usual_problem(self) -> Problem:
-        return self.supported.adopted(
+        return self.supported.in_native_layout(
             self.supported.nearest(Problem(128, 1 if self.op == "gemv" else 128, 128, op=self.op))
         )
 
@@ -97,18 +97,18 @@ class Kernel:
         words = command_words(name, self.argument, self.flags, self.params, options)
         return [*words, "--dtype", self.chosen_dtype] if self.chosen_dtype else words
 
-    def adapted(self, settings: RunSettings) -> RunSettings:
+    def run_settings(self, settings: RunSettings) -> RunSettings:
         if self.planner.runs_host_code:
             settings = replace(settings, timeout=settings.timeout or HOST_CODE_TIMEOUT)
         return settings if self.supported.precision == "fp32" else replace(settings, precision=self.supported.precision)
 
-    def adopted(self, problem: Problem, settings: RunSettings) -> Problem:
+    def in_native_layout(self, problem: Problem, settings: RunSettings) -> Problem:
         """In its own types and layout. --streams copies rows, so there the layout stays."""
-        own = self.supported.adopted(problem)
+        own = self.supported.in_native_layout(problem)
         return replace(problem, dtype=own.dtype, c_dtype=own.c_dtype) if settings.streams else own
 
     def computes(self, algebra: Algebra) -> bool:
-        return algebra.dtype in self.dtypes and (self.any_semiring or algebra.is_arithmetic)
+        return algebra.dtype in self.dtypes and (self.any_semiring or algebra.is_plus_times)
 
     def require_supported(self, problem: Problem) -> None:
         if not self.supported.covers(problem):
@@ -136,15 +136,15 @@ class Kernel:
             inputs, output = self.supported.dtypes or (problem.dtype, problem.dtype)
             if problem.c_element.name != (own_c := problem.dtype if output == inputs else output):
                 raise Unavailable(f"its C is {own_c}, not {problem.c_element.name}")
-        if problem.dtype == "bfloat16" and self.tensor_cores and not device.supports("sm_80"):
-            raise Unavailable(f"bfloat16 on tensor cores needs sm_80, and {device.name} is sm_{device.arch}")
+        if self.tensor_cores and not device.supports(needs := ELEMENT_TYPES[problem.dtype].tensor_cores_need):
+            raise Unavailable(f"{problem.dtype} on tensor cores needs {needs}, and {device.name} is sm_{device.arch}")
         self.require_supported(problem)
 
     def _plan_of_any(self, problem: Problem, device: Device, load: Callable[[Source, str], Entry]) -> Plan:
         """Whatever the kernel does not take itself is done around it: a batch, a bias, a layout."""
         entries, needs_wide_c = self.entries(problem, load), self.sums_in_c and problem.c_element != problem.accumulator
         takes_layout = self.takes_strides and not needs_wide_c and not (problem.trans_c and self.path)
-        takes_extras = takes_layout and (self.path is None or problem.algebra.is_ordinary)
+        takes_extras = takes_layout and (self.path is None or problem.algebra.is_fp32_plus_times)
 
         def planned(one: Problem) -> Plan:
             return self.planner(one, device, self.entries(one, load))
@@ -177,7 +177,7 @@ class Kernel:
         return replace(plan, steps=steps)
 
     def result(self, problem: Problem, settings: RunSettings, device: str, status: Status, **fields: Any) -> Result:
-        ceiling = self.ceiling if problem.algebra.is_ordinary or "float32" not in self.dtypes else ""
+        ceiling = self.ceiling if problem.algebra.is_fp32_plus_times or "float32" not in self.dtypes else ""
         return Result(
             self.name,
             problem.m,

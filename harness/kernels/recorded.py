@@ -39,7 +39,6 @@ from harness.toolchain.sources import own_texts
 BYTES_KERNELS = SUPPORT / "bytes.cu"
 DEFAULT_SHARED_BYTES = 48 * 1024  # the most that a launch gets without cudaFuncSetAttribute
 UPLOAD_BYTES = 1024  # as in bytes.cu
-_ELEMENTS = ("float32", "float64", "float16", "bfloat16")  # as in value.h
 
 
 def _value(role: Role, problem: Problem) -> Value:
@@ -52,7 +51,7 @@ def _value(role: Role, problem: Problem) -> Value:
     layout, is_vector = operand.layout, problem.op == "gemv" and role != "A"
     return Value(
         address_of("ABC".index(role)),
-        element=_ELEMENTS.index(operand.element.name),
+        element=operand.element.torch_type,
         sizes=(layout.rows, -1 if is_vector else layout.cols),
         strides=(layout.row_stride, layout.col_stride),
     )

@@ -13,7 +13,7 @@ from harness.kernels.flags import Geometry
 from harness.kernels.grid import grid_for
 from harness.kernels.planners import Entries, Origin, Planner, Role, role_values
 from harness.model.device import Device
-from harness.model.element import ELEMENT_TYPES
+from harness.model.dtypes import ELEMENT_TYPES
 from harness.model.plan import Argument, Entry, Pass, Plan, Pointer, ceil_div
 from harness.model.problem import Problem
 from harness.model.source import WRAPPED, Source

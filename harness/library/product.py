@@ -14,7 +14,7 @@ from harness.kernels.kernel import Kernel
 from harness.library.batch import Axis, merged, packing, single_stride
 from harness.library.view import View
 from harness.model.device import Device
-from harness.model.element import ELEMENT_TYPES
+from harness.model.dtypes import ELEMENT_TYPES
 from harness.model.plan import Entry, Plan
 from harness.model.problem import LARGEST_DIMENSION, Layout, Problem
 from harness.model.repack import COPY_KERNEL, renamed, through_copies

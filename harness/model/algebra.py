@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from harness.errors import BadInput
-from harness.model.element import ELEMENT_TYPES, ElementType
+from harness.model.dtypes import ELEMENT_TYPES, ElementType
 
 
 @dataclass(frozen=True)
@@ -42,22 +42,22 @@ class Algebra:
                 raise BadInput(f"no {what} is named '{name}'; there are {', '.join(known)}")
 
     @property
-    def is_ordinary(self) -> bool:
+    def is_fp32_plus_times(self) -> bool:
         """FP32 plus-times, which every kernel computes."""
-        return self.dtype == "float32" and self.is_arithmetic
+        return self.dtype == "float32" and self.is_plus_times
 
     @property
-    def is_arithmetic(self) -> bool:
+    def is_plus_times(self) -> bool:
         return self.semiring == "plus-times"
 
     @property
-    def is_whole(self) -> bool:
+    def is_integer(self) -> bool:
         return ELEMENT_TYPES[self.dtype].is_integer
 
     @property
     def is_exact(self) -> bool:
         """Whether the order of the terms cannot change the result."""
-        return self.is_whole or not self.is_arithmetic
+        return self.is_integer or not self.is_plus_times
 
     @property
     def operations(self) -> Semiring:
@@ -67,7 +67,7 @@ class Algebra:
     def identity(self) -> np.generic:
         """As an element. Integers have no infinity, so their largest and least values stand for it."""
         value = self.operations.identity
-        if self.is_whole and math.isinf(value):
+        if self.is_integer and math.isinf(value):
             value = np.iinfo(self.dtype).max if value > 0 else np.iinfo(self.dtype).min
         return self.element(value)
 
@@ -76,17 +76,17 @@ class Algebra:
         return ELEMENT_TYPES[self.dtype].accumulator.dtype.type(value)
 
     def require_scalars(self, alpha: float, beta: float) -> None:
-        if not self.is_arithmetic and (alpha != 1 or beta not in (0, 1)):
+        if not self.is_plus_times and (alpha != 1 or beta not in (0, 1)):
             raise BadInput(f"{self.semiring} scales nothing: alpha must be 1, and beta 0, or 1 to add the product to C")
-        if self.is_whole and not all(float(value).is_integer() and abs(value) < 2**31 for value in (alpha, beta)):
+        if self.is_integer and not all(float(value).is_integer() and abs(value) < 2**31 for value in (alpha, beta)):
             raise BadInput(f"with {self.dtype}, alpha and beta must be whole numbers that fit it, not {alpha}, {beta}")
 
     def macros(self) -> dict[str, str]:
         """What portable.cuh reads. Its own defaults are the ordinary ones."""
-        if self.is_ordinary:
+        if self.is_fp32_plus_times:
             return {}
-        multiply, c_type = self.operations.multiply, ELEMENT_TYPES[self.dtype].c_accumulator
-        if self.is_whole and math.isinf(self.operations.identity):
+        multiply, c_type = self.operations.multiply, ELEMENT_TYPES[self.dtype].accumulator.cpp_names[0]
+        if self.is_integer and math.isinf(self.operations.identity):
             multiply = f"a == IDENTITY || b == IDENTITY ? IDENTITY : {multiply}"
         return {
             "ELEMENT": c_type,

@@ -9,7 +9,7 @@ import numpy as np
 
 from harness.errors import BadInput
 from harness.model.algebra import Algebra
-from harness.model.element import ELEMENT_TYPES, ElementType
+from harness.model.dtypes import ELEMENT_TYPES, ElementType
 
 Operation = Literal["gemm", "gemv"]
 Precision = Literal[
@@ -217,7 +217,7 @@ class Problem:
     def __str__(self) -> str:
         layout = f" {'NT'[self.trans_a]}{'NT'[self.trans_b]}" if self.trans_a or self.trans_b else ""
         layout += ", C transposed" if self.trans_c else ""
-        algebra = "" if self.algebra.is_ordinary else f" {self.algebra}"
+        algebra = "" if self.algebra.is_fp32_plus_times else f" {self.algebra}"
         output = f" into {self.c_dtype}" if self.c_dtype else ""
         return self.size + layout + algebra + output
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from harness.model.device import Device
-from harness.model.element import ElementType
+from harness.model.dtypes import ElementType
 from harness.model.plan import Entry, EntryFinder, Macros, Pass, Plan, Pointer, strided
 from harness.model.problem import Layout, Operand, Problem
 from harness.model.tensor_map import ALIGNMENT, has_aligned_rows, has_whole_chunks

@@ -38,9 +38,9 @@ class SupportedProblems:
         )
         return replace(problem, trans_a=trans_a, trans_b=trans_b, trans_c=trans_c, lda=lda, ldb=ldb, ldc=ldc)
 
-    def adopted(self, problem: Problem) -> Problem:
+    def in_native_layout(self, problem: Problem) -> Problem:
         """In the kernel's own types and layout, where the problem asks for no others."""
-        if self.dtypes and problem.dtype in ("float32", self.dtypes[0]) and problem.algebra.is_arithmetic:
+        if self.dtypes and problem.dtype in ("float32", self.dtypes[0]) and problem.algebra.is_plus_times:
             inputs, output = self.dtypes
             problem = replace(problem, dtype=inputs, c_dtype=None if output == inputs else output)
         return self.stored(problem) if problem == problem.packed() else problem

@@ -8,7 +8,6 @@ from harness.model.problem import Layout, Operand
 MARK = 0x70616D2D726F736E  # as in tensor_map.h
 ALIGNMENT = 16  # bytes, of the matrix and of each stored row
 
-_DATA_TYPES = {"int32": 3, "float16": 6, "float32": 7, "float64": 8, "bfloat16": 9}  # CUtensorMapDataType
 _SWIZZLES = {32: 1, 64: 2, 128: 3}  # CUtensorMapSwizzle, by the bytes of a box's row
 _L2_PROMOTION_128_BYTES = 2
 
@@ -32,7 +31,7 @@ def tensor_map(buffer: str, operand: Operand, box_rows: int, box_cols: int) -> A
     Tensor maps must be a kernel's first parameters.
     """
     layout, element = _as_stored(operand.layout), operand.element
-    facts = (_DATA_TYPES[element.name], element.itemsize, 2, 0, _SWIZZLES[box_cols * element.itemsize])
+    facts = (element.tensor_map_type, element.itemsize, 2, 0, _SWIZZLES[box_cols * element.itemsize])
     return (
         np.uint64(MARK),
         Pointer(buffer),

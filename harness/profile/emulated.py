@@ -81,7 +81,7 @@ def count(
     progress: Progress = silent,
 ) -> list[Result]:
     """A wrong kernel gets no counts."""
-    jobs = [(kernel, kernel.adopted(problem, settings)) for problem in problems for kernel in kernels]
+    jobs = [(kernel, kernel.in_native_layout(problem, settings)) for problem in problems for kernel in kernels]
     progress(0, len(jobs), "compiling")
     verified = [(kernel, _verifiable(kernel, problem, worker.device)) for kernel, problem in jobs if settings.verify]
     compile_both(worker, jobs, verified)

@@ -188,7 +188,7 @@ def profile(
     require_profilable(worker.device, kernels, problems, replace(settings, streams=options.streams))
     if not worker.device.timed:
         return count(worker, kernels, problems, settings, progress)
-    jobs = [(kernel, kernel.adopted(problem, settings)) for problem in problems for kernel in kernels]
+    jobs = [(kernel, kernel.in_native_layout(problem, settings)) for problem in problems for kernel in kernels]
     progress(0, len(jobs), "compiling")
     compile_ahead(worker, kernels, problems)
     timed = []

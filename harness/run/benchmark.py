@@ -44,14 +44,14 @@ class Run:
     """What came of a kernel's launches on one case."""
 
     verdict: Verdict = field(default_factory=Verdict)
-    trespass: Fault | None = None  # in memory other than C's elements
+    out_of_bounds_write: Fault | None = None  # in memory other than C's elements
     output: np.ndarray | None = None  # C's storage, as it was judged
     figures: Mapping[str, Any] = field(default_factory=dict)  # of a Result: its speed
     scratch_bytes: int | None = None
 
     @property
     def fault(self) -> Fault | None:
-        return self.trespass or self.verdict.fault
+        return self.out_of_bounds_write or self.verdict.fault
 
     def result(self, kernel: Kernel, problem: Problem, settings: RunSettings, device: str) -> Result:
         """A kernel that is wrong gets no speed."""
@@ -78,7 +78,11 @@ def with_projection(case: Case, settings: RunSettings, run: Callable[[Examiner, 
         return first
     first = replace(first, output=None)  # two may not fit the memory
     second = run(case.projection, replace(settings, time=False))
-    return replace(first, verdict=replace(first.verdict, fault=second.verdict.fault), trespass=second.trespass)
+    return replace(
+        first,
+        verdict=replace(first.verdict, fault=second.verdict.fault),
+        out_of_bounds_write=second.out_of_bounds_write,
+    )
 
 
 def launch_once(backend: Launcher, plan: Plan, buffers: Buffers, seconds: float) -> None:
@@ -150,7 +154,7 @@ def _judged(space: Workspace, examiner: Examiner) -> Run:
     """The first wrong C of the launches, or else the least accurate."""
     worst_run = None
     for storage in space.distinct_outputs():
-        run = Run(examine(examiner, storage), space.trespass(storage), storage)
+        run = Run(examine(examiner, storage), space.out_of_bounds_write(storage), storage)
         if run.fault:
             return run
         if worst_run is None or (run.verdict.error_ratio or 0) > (worst_run.verdict.error_ratio or 0):
@@ -184,9 +188,9 @@ def run_case(backend: Backend, kernel: Kernel, case: Case, settings: RunSettings
 def run_benchmark(backend: Backend, kernel: Kernel, problem: Problem, settings: RunSettings) -> Result:
     """Raises KernelError or Unavailable where there is nothing to judge; jobs.benchmark makes those results too."""
     kernel.plan(problem, backend.device, backend.load)  # before any inputs are drawn, since it may refuse
-    strict = kernel.adapted(settings)
+    strict = kernel.run_settings(settings)
     for settings in (strict, *_concessions(kernel, problem, strict)):
         run = run_case(backend, kernel, case_for(problem, settings), settings)
-        if run.trespass or not run.fault:
+        if run.out_of_bounds_write or not run.fault:
             break
     return run.result(kernel, problem, settings, backend.device.name)

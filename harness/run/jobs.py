@@ -33,7 +33,8 @@ def compile_ahead(worker: Worker, kernels: Sequence[Kernel], problems: Sequence[
             kernel.require_supported(problem)
     with contextlib.suppress(KernelError):
         worker.call(
-            _plan_all, [(kernel, kernel.supported.adopted(problem)) for problem in problems for kernel in kernels]
+            _plan_all,
+            [(kernel, kernel.supported.in_native_layout(problem)) for problem in problems for kernel in kernels],
         )
 
 

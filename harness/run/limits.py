@@ -28,7 +28,7 @@ def _require_room(problem: Problem, needed: int, free: int, where: str) -> None:
 
 def require_feasible(problem: Problem, device: Device, settings: RunSettings) -> None:
     data_for(problem.algebra, settings.data)
-    if settings.verify and not problem.algebra.is_arithmetic and problem.multiply_adds > LARGEST_SEMIRING_SIDE**3:
+    if settings.verify and not problem.algebra.is_plus_times and problem.multiply_adds > LARGEST_SEMIRING_SIDE**3:
         raise BadInput(
             f"{problem} is too large to verify; the limit for {problem.semiring} is the work of "
             f"{LARGEST_SEMIRING_SIDE} cubed (`ladder bench --no-verify` only times it)"

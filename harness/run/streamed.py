@@ -12,7 +12,7 @@ from harness.backends.overlap import Stages
 from harness.backends.protocol import Backend, Buffer, Slice
 from harness.kernels.kernel import Kernel
 from harness.model.details import Details, StageTimes
-from harness.model.element import as_bytes
+from harness.model.dtypes import as_bytes
 from harness.model.plan import Plan, ceil_div
 from harness.model.problem import Problem
 from harness.model.result import Result
@@ -95,6 +95,6 @@ def _run(backend: Backend, kernel: Kernel, examiner: Examiner, settings: RunSett
 
 def run_streamed(backend: Backend, kernel: Kernel, problem: Problem, settings: RunSettings) -> Result:
     """Verified as run_benchmark verifies, on the C that arrives on the host."""
-    settings = kernel.adapted(settings)
+    settings = kernel.run_settings(settings)
     run = with_projection(case_for(problem, settings), settings, functools.partial(_run, backend, kernel))
     return run.result(kernel, problem, settings, backend.device.name)

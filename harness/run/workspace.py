@@ -62,7 +62,7 @@ class Workspace:
             if copy == 0 or not self._same("C", copy, 0):
                 yield download(self._arena.buffer("C", copy), self._c.element.dtype)
 
-    def trespass(self, c_storage: np.ndarray) -> Fault | None:
+    def out_of_bounds_write(self, c_storage: np.ndarray) -> Fault | None:
         """What was written that should not have been."""
         if overrun := self._arena.overrun():
             return overrun

@@ -8,6 +8,7 @@ import numpy as np
 
 from harness.errors import BadInput
 from harness.model.algebra import Algebra
+from harness.model.dtypes import ELEMENT_TYPES
 
 # Draws whole rows of a matrix, in float64 or float32.
 Draw = Callable[[np.random.Generator, tuple[int, int]], np.ndarray]
@@ -120,11 +121,11 @@ def _for_exact(algebra: Algebra, rng: np.random.Generator, shape: tuple[int, int
     its own offset.
     """
     values, (lines, length) = uniform(rng, shape), shape
-    if algebra.is_arithmetic:
+    if algebra.is_plus_times:
         return np.copysign(np.ceil(3 * np.abs(values)), values)
     values += rng.uniform(-3, 3, (lines, 1))
     share = float(max(length, 1)) ** rng.uniform(-1, 0, (lines, 1))
-    return np.where(rng.random(shape) > share, algebra.identity, 1000 * values if algebra.is_whole else values)
+    return np.where(rng.random(shape) > share, algebra.identity, 1000 * values if algebra.is_integer else values)
 
 
 def data_for(algebra: Algebra, name: str) -> Distribution:
@@ -135,6 +136,6 @@ def data_for(algebra: Algebra, name: str) -> Distribution:
             raise BadInput(f"--data is for floating-point plus-times, not {algebra}")
         draw = functools.partial(_for_exact, algebra)
         return Distribution("every term shows", draw, draw, b_by_columns=True)
-    if data.past_float16 and algebra.dtype == "float16":
-        raise BadInput(f"{name} data does not fit the range of float16: try bfloat16")
+    if data.past_float16 and ELEMENT_TYPES[algebra.dtype].has_narrow_range:
+        raise BadInput(f"{name} data does not fit the range of {algebra.dtype}: try bfloat16")
     return data

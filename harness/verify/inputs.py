@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from harness.model.element import as_bytes
+from harness.model.dtypes import as_bytes
 from harness.model.fault import Fault, FaultKind, Mismatch
 from harness.model.problem import Operand, Problem
 from harness.system.threads import chunks, in_parallel
@@ -78,7 +78,7 @@ class Inputs:
             unwritten = not self.problem.beta and value.tobytes() == self.matrix("C")[row, col].tobytes()
         else:
             unwritten = bool(is_poison(value).all())
-        digits = 17 if value.itemsize == 8 or self.problem.algebra.is_whole else 9
+        digits = 17 if value.itemsize == 8 or self.problem.algebra.is_integer else 9
         found = Mismatch(
             int(row),
             int(col),

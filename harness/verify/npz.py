@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from harness.errors import BadInput
-from harness.model.element import ELEMENT_TYPES
+from harness.model.dtypes import ELEMENT_TYPES
 from harness.model.problem import Operation, Problem
 from harness.verify.inputs import Inputs
 
@@ -26,11 +26,12 @@ def read_arrays(path: Path, op: Operation, dtype: str = "float32") -> dict[str, 
         raise BadInput(f"{path} is not an .npz file of numbers, as np.savez(path, a=a, b=b) writes: {error}") from None
     if not {"a", "b"} <= set(arrays):
         raise BadInput(f"{path} must hold arrays named a and b; it has {', '.join(found) or 'none'}")
+    element = ELEMENT_TYPES[dtype]
     for name, array in arrays.items():
-        if dtype == "bfloat16" and getattr(array, "dtype", None) == "V2":  # the format has no name for it
-            arrays[name] = array = array.view(ELEMENT_TYPES[dtype].dtype)
-        if not isinstance(array, np.ndarray) or array.dtype.newbyteorder("=") != dtype:
-            kind, module = getattr(array, "dtype", "no array"), "ml_dtypes" if dtype == "bfloat16" else "np"
+        if element.numpy_module != "numpy" and getattr(array, "dtype", None) == f"V{element.itemsize}":
+            arrays[name] = array = array.view(element.dtype)  # the .npz format has no name for such a type
+        if not isinstance(array, np.ndarray) or array.dtype.newbyteorder("=") != element.dtype:
+            kind, module = getattr(array, "dtype", "no array"), element.numpy_module.replace("numpy", "np")
             raise BadInput(f"{name} in {path} is {kind}; save it as {dtype}, with .astype({module}.{dtype})")
         if op == "gemv" and name != "a" and array.ndim == 1:
             arrays[name] = array = array[:, None]

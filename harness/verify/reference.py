@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
-from harness.model.element import ELEMENT_TYPES, ElementType
+from harness.model.dtypes import ELEMENT_TYPES, ElementType
 from harness.model.problem import Precision, Problem
 from harness.system.threads import CORES, chunks, in_parallel
 from harness.verify.exact import exact_product

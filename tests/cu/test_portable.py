@@ -7,7 +7,7 @@ import pytest
 
 from harness.kernels.catalog import rungs
 from harness.model.algebra import SEMIRINGS, Algebra
-from harness.model.element import ELEMENT_TYPES
+from harness.model.dtypes import ELEMENT_TYPES
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.run.jobs import benchmark, compile_ahead
@@ -28,8 +28,8 @@ on_the_cpu = pytest.mark.parametrize("backend", ["emulator", "opencl"])
 
 def problems(algebra):
     scalars = [(1, 0), (1, 1)]
-    if algebra.is_arithmetic:
-        scalars += [(0, 2), (-3, 2) if algebra.is_whole else (0.7, 1.3)]
+    if algebra.is_plus_times:
+        scalars += [(0, 2), (-3, 2) if algebra.is_integer else (0.7, 1.3)]
     kind = {"dtype": algebra.dtype, "semiring": algebra.semiring}
     return [Problem(*shape, *pair, **kind) for shape in ODD_SHAPES for pair in scalars]
 

@@ -144,7 +144,7 @@ def test_alpha_may_be_a_pointer_to_a_16_bit_number(emulator, launched, tmp_path,
         }"""
     (tmp_path / "mine.cu").write_text(text.replace("T* ", f"{element}* ").replace("T alpha", f"{element} alpha"))
     kernel = launched(tmp_path / "mine.cu")
-    result = benchmark(emulator, kernel, kernel.supported.adopted(Problem(35, 79, 19, 0.75)), UNTIMED)
+    result = benchmark(emulator, kernel, kernel.supported.in_native_layout(Problem(35, 79, 19, 0.75)), UNTIMED)
     assert (result.status, kernel.planner.origin().words) == ("pass", "its launcher, run"), result.reason
 
 
@@ -176,7 +176,7 @@ def test_tensor_cores_and_tensor_maps(worker, launched, name, multiples):
     if name == "wgmma" and not worker.device.supports("sm_90a"):
         pytest.skip("needs sm_90a")
     kernel = launched(SAMPLES / f"{name}.cu")
-    problem = kernel.supported.adopted(kernel.supported.nearest(Problem(70, 130, 150)))
+    problem = kernel.supported.in_native_layout(kernel.supported.nearest(Problem(70, 130, 150)))
     result = benchmark(worker, kernel, problem, UNTIMED)
     assert (result.status, result.reason, kernel.supported.multiple_of) == ("pass", "", multiples)
 

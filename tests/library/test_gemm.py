@@ -12,7 +12,7 @@ from harness.backends.emulator.backend import Emulator
 from harness.backends.host_memory import HostBuffer
 from harness.library.arrays import on_host
 from harness.library.arrays.on_host import product_on
-from harness.model.element import as_bytes
+from harness.model.dtypes import as_bytes
 from harness.model.source import CompilerOptions
 
 KERNELS = ["coalesced", "auto"]  # one that takes no strides, and one that does

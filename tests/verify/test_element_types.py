@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from harness.errors import BadInput
-from harness.model.element import ELEMENT_TYPES
+from harness.model.dtypes import ELEMENT_TYPES
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.verify import reference

@@ -11,7 +11,7 @@ from harness.errors import BadInput, Unavailable
 from harness.kernels.catalog import resolve
 from harness.model.algebra import SEMIRINGS, Semiring
 from harness.model.device import Device
-from harness.model.element import ELEMENT_TYPES
+from harness.model.dtypes import ELEMENT_TYPES
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.model.target import Target

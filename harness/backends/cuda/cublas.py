@@ -15,6 +15,7 @@ from cuda.pathfinder import load_nvidia_dynamic_lib
 
 from harness.backends.cuda.status import checked
 from harness.errors import Unavailable
+from harness.model.dtypes import ELEMENT_TYPES
 from harness.model.plan import Call
 from harness.model.problem import Problem
 
@@ -22,7 +23,6 @@ from harness.model.problem import Problem
 MATH_MODES = {"cublas": 0, "cublas_tf32": 3}
 
 FP32_REDUCTIONS = 16  # added to a mode, it keeps cuBLAS from adding up slices of K in C's 16 bits
-DATA_TYPES = {"float32": 0, "float64": 1, "float16": 2, "bfloat16": 14}  # cudaDataType
 COMPUTE_32F, COMPUTE_64F, DEFAULT_ALGORITHM = 68, 70, -1
 WORKSPACE_BYTES = 2**25  # what NVIDIA recommends for Hopper; earlier cards ask for less
 
@@ -79,7 +79,7 @@ class Cublas:
         alpha, beta = (ctypes.byref(number(scalar)) for scalar in (problem.alpha, problem.beta))
 
         def matrix(dtype: str, address: int, leading: int, stride: int) -> tuple[Any, ...]:
-            described = (ctypes.c_void_p(address), DATA_TYPES[dtype], leading)
+            described = (ctypes.c_void_p(address), ELEMENT_TYPES[dtype].cublas_type, leading)
             return described if problem.batch == 1 else (*described, ctypes.c_longlong(stride))
 
         shape = (int(problem.trans_b), int(problem.trans_a), problem.n, problem.m, problem.k)

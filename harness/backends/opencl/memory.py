@@ -9,7 +9,7 @@ import pyopencl as cl
 
 from harness.backends.opencl.calls import opencl_errors
 from harness.errors import Unavailable
-from harness.model.element import as_bytes
+from harness.model.dtypes import as_bytes
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,7 @@ from harness.errors import BadInput, Unavailable
 from harness.library.product import Product
 from harness.library.shortcut import open_shortcut
 from harness.library.view import View
-
-DTYPES = ("float32", "float16", "bfloat16")
+from harness.model.dtypes import SUMMED_IN_FP32
 
 
 @functools.cache
@@ -41,12 +40,13 @@ def as_unavailable(memory_error: type[Exception]) -> Iterator[None]:
 
 
 def wrong_type(name: str, dtype: object, conversion: str = ".astype(np.float32)") -> BadInput:
-    return BadInput(f"{name} is {dtype}, and must be float32, float16 or bfloat16: convert it with {conversion}")
+    *others, last = SUMMED_IN_FP32
+    return BadInput(f"{name} is {dtype}, and must be {', '.join(others)} or {last}: convert it with {conversion}")
 
 
 @functools.cache
 def _name_of(dtype: np.dtype) -> str | None:
-    return dtype.name if dtype.isnative and dtype.name in DTYPES else None
+    return dtype.name if dtype.isnative and dtype.name in SUMMED_IN_FP32 else None
 
 
 def type_name(name: str, dtype: np.dtype) -> str:
@@ -67,7 +67,7 @@ def _aligned(name: str, view: View) -> View:
 class PyTorch:
     def __init__(self) -> None:
         self._torch = sys.modules["torch"]
-        self._dtypes = {getattr(self._torch, name): name for name in DTYPES}
+        self._dtypes = {getattr(self._torch, name): name for name in SUMMED_IN_FP32}
 
     def _stored(self, name: str, array: Any, dtype: str) -> View:
         """A wrapper such as DTensor, or a tensor whose storage was freed, has a shape but no elements."""

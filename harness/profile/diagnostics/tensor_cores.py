@@ -11,7 +11,7 @@ def no_tensor_cores(evidence: Evidence) -> Diagnosis | None:
     techniques, result = [each.technique for each in evidence.profile.passes], evidence.result
     if None in techniques or any(each and each.tensor_cores for each in techniques):
         return None
-    if min(result.m, result.n, result.k) < SMALLEST_SIDE or not result.problem.algebra.is_arithmetic:
+    if min(result.m, result.n, result.k) < SMALLEST_SIDE or not result.problem.algebra.is_plus_times:
         return None
     return Diagnosis(
         CUDA_CORE_LOSS,

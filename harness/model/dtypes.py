@@ -1,0 +1,82 @@
+"""The one table of element types, with the name of each in NumPy, C++, PyTorch, cuBLAS and a tensor map."""
+
+import functools
+import importlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class ElementType:
+    name: str  # in NumPy, in PyTorch, in records and after --dtype
+    itemsize: int
+    accumulator_dtype: str  # the type of its products and their sums
+    cpp_names: tuple[str, ...]  # in CUDA, CUTLASS and PyTorch's C++; the harness writes the first
+    torch_type: int  # enum ScalarType, in the stand-in for torch/extension.h that launchers are recorded with
+    cublas_type: int  # cudaDataType
+    tensor_map_type: int  # CUtensorMapDataType
+    is_integer: bool = False
+    tensor_cores_need: str = ""  # the least architecture, if some cards' tensor cores lack the type
+    numpy_module: str = "numpy"  # imported on first use, since ml_dtypes can take a second in each process
+
+    @functools.cached_property
+    def dtype(self) -> np.dtype:
+        return np.dtype(getattr(importlib.import_module(self.numpy_module), self.name))
+
+    @property
+    def _limits(self) -> Any:
+        module = importlib.import_module(self.numpy_module)
+        return (module.iinfo if self.is_integer else module.finfo)(self.dtype)
+
+    @property
+    def accumulator(self) -> "ElementType":
+        return ELEMENT_TYPES[self.accumulator_dtype]
+
+    @property
+    def is_half(self) -> bool:
+        return self.itemsize == 2
+
+    @property
+    def has_narrow_range(self) -> bool:
+        """Whether it overflows long before float32 does, as float16 does."""
+        return not self.is_integer and self.largest < 2.0**127
+
+    @property
+    def largest(self) -> float:
+        return float(self._limits.max)
+
+    @property
+    def epsilon(self) -> float:
+        """The gap between 1 and the next value."""
+        return float(self._limits.eps)
+
+    @property
+    def smallest(self) -> float:
+        """The smallest subnormal."""
+        return float(self._limits.smallest_subnormal)
+
+    def spacing(self, values: np.ndarray) -> np.ndarray:
+        """Return this type's ulp at each value: the gap between its two neighbours there."""
+        _, exponents = np.frexp(np.clip(np.abs(values), self.smallest, self.largest))
+        return np.maximum(np.ldexp(self.epsilon, exponents - 1), self.smallest)
+
+
+_FP16_NAMES = ("__half", "half", "nv_half", "half_t", "Half", "kHalf", "kFloat16")
+_BF16_NAMES = ("__nv_bfloat16", "nv_bfloat16", "bfloat16_t", "BFloat16", "kBFloat16")
+_ROWS = (
+    ElementType("float32", 4, "float32", ("float", "kFloat", "kFloat32"), 0, 0, 7),
+    ElementType("float64", 8, "float64", ("double", "kDouble", "kFloat64"), 1, 1, 8),
+    ElementType("int32", 4, "int32", ("int", "int32_t", "kInt", "kInt32"), 4, 10, 3, is_integer=True),
+    ElementType("float16", 2, "float32", _FP16_NAMES, 2, 2, 6),
+    ElementType("bfloat16", 2, "float32", _BF16_NAMES, 3, 14, 9, tensor_cores_need="sm_80", numpy_module="ml_dtypes"),
+)
+ELEMENT_TYPES = {element.name: element for element in _ROWS}
+FLOATING_TYPES = tuple(element.name for element in _ROWS if not element.is_integer)
+SUMMED_IN_FP32 = tuple(element.name for element in _ROWS if element.accumulator_dtype == "float32")
+
+
+def as_bytes(array: np.ndarray) -> np.ndarray:
+    """Return a flat view of a contiguous array's bytes."""
+    return array.reshape(-1).view(np.uint8)
