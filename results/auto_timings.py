@@ -14,7 +14,8 @@ from harness.auto.chooser import Choice, Chooser
 from harness.auto.planning import plan_of
 from harness.backends.cuda.gpu import Gpu
 from harness.backends.cuda.stream import DeviceBuffer
-from harness.kernels.catalog import CUBLAS, resolve
+from harness.frontends.dispatch import resolve
+from harness.kernels.catalog import CUBLAS
 from harness.model.device import Device
 from harness.model.plan import Plan
 from harness.model.problem import Problem

@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 
 from harness.compare.bench import bench, ceilings_for
-from harness.kernels.catalog import resolve
+from harness.frontends.dispatch import resolve
 from harness.model.result import exit_status
 from harness.model.settings import RunSettings
 from harness.model.target import Target

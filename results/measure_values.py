@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from harness.compare.bench import bench
-from harness.kernels.catalog import resolve
+from harness.frontends.dispatch import resolve
 from harness.model.problem import Problem
 from harness.model.result import exit_status
 from harness.model.settings import RunSettings

@@ -1,5 +1,5 @@
 // Comes before a file that declares no launch. Every name here starts with "ladder", so that it meets none of the
-// file's. harness/kernels/wrapped.py writes the text that follows the file.
+// file's. harness/frontends/discovery/wrapped.py writes the text that follows the file.
 #pragma once
 #include <stddef.h>
 #include <stdint.h>

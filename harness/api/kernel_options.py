@@ -10,12 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from harness.api.values import as_text, listed
-from harness.discovery.user_file import with_launch
 from harness.errors import BadInput
-from harness.kernels.catalog import resolve
+from harness.frontends.dispatch import resolve, with_launch
+from harness.frontends.python.pickled import as_file
 from harness.kernels.flags import FOR_ANY_KERNEL, LaunchFlags
 from harness.kernels.kernel import Kernel
-from harness.kernels.pickled import as_file
 from harness.model.source import CompilerOptions, Mode
 from harness.toolchain.include_folders import project_folders
 

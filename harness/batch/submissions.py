@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.api.kernel_options import KernelOptions
 from harness.errors import BadInput
-from harness.kernels.catalog import resolve
+from harness.frontends.dispatch import resolve
 from harness.records.record import Record, load_record
 from harness.system.paths import CASUAL_OUTPUT
 from harness.toolchain.cache import digest_of

@@ -14,10 +14,10 @@ from harness.checks.probe_runs import tile_of
 from harness.checks.probes import DEPTH, LARGEST_TILE, Probe, Probes
 from harness.checks.scope import BY_SIZE, Scope
 from harness.checks.verdict import WATCHED, check, command_for, summary
-from harness.discovery.roles import SIZES, parse_bind, spelled_bind
-from harness.discovery.trial import Transposed, right_layout
-from harness.discovery.user_file import with_launch
 from harness.errors import BadInput, KernelError, Unavailable
+from harness.frontends.discovery.roles import SIZES, parse_bind, spelled_bind
+from harness.frontends.discovery.trial import Transposed, right_layout
+from harness.frontends.dispatch import with_launch
 from harness.kernels.flags import LaunchFlags
 from harness.kernels.kernel import Kernel
 from harness.model.details import NarrowerClaim, PropertyVerdict

@@ -1,1 +1,1 @@
-"""From a name, a file or a function to a kernel that can plan a launch."""
+"""What a kernel is, how it plans a launch, and the catalog of our own."""

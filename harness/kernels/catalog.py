@@ -1,17 +1,15 @@
-"""Finds kernels by name, glob or path. The folders under cu/ are the only list of rungs."""
+"""Our own kernels, by name or glob. The folders under cu/ are the only list of rungs."""
 
 import difflib
 import fnmatch
 import functools
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from harness.errors import BadInput
 from harness.kernels.declaration import read_declaration
-from harness.kernels.function import function_in
 from harness.kernels.kernel import Kernel
 from harness.kernels.planners import OnePass, PlanFile, Routine
 from harness.model.algebra import Algebra
@@ -100,41 +98,12 @@ def every_kernel() -> list[Kernel]:
     return [*(kernel for ladder in LADDERS for kernel in rungs(ladder)), *LIBRARIES]
 
 
-def _find(name: str, known: Sequence[Kernel]) -> list[Kernel]:
-    if matches := [kernel for kernel in known if fnmatch.fnmatchcase(kernel.name, name)]:
+def kernels_named(pattern: str, known: Sequence[Kernel]) -> list[Kernel]:
+    """Return the kernels that a name or a glob matches. If there is none, the error proposes the nearest name."""
+    if matches := [kernel for kernel in known if fnmatch.fnmatchcase(kernel.name, pattern)]:
         return matches
-    file, _, function = name.rpartition(":")
-    path = Path(file if file.endswith(".py") else name)
-    try:
-        if path.suffix == ".py" and path.is_file():
-            planner = function_in(path, function if file.endswith(".py") else "")
-            return [Kernel(f"{path.stem}:{function}", planner, path.resolve(), ceiling="")]
-        if path.is_file():
-            return [kernel_from_file(path)]
-    except OSError as error:
-        raise BadInput(f"cannot read {name}: {error.strerror}") from None
-    if path.suffix or len(path.parts) > 1:
-        raise BadInput(f"{name} is a folder; name a file in it" if path.is_dir() else f"there is no file {path}")
-    nearest = difflib.get_close_matches(name.lower(), [kernel.name for kernel in known], n=1, cutoff=0)
-    raise BadInput(f"no kernel is named '{name}'. Did you mean '{nearest[0]}'? `ladder list` shows them all")
-
-
-def resolve(names: Sequence[str]) -> list[Kernel]:
-    """No names means the GEMM ladder. Different files with one name are told apart by their paths."""
-    if not names:
-        return [kernel for kernel in rungs("gemm") if kernel.place is not None]
-    known = every_kernel()
-    found: dict[object, Kernel] = {}
-    for name in names:
-        for kernel in _find(name, known):
-            clashes = any(
-                other.name == kernel.name and other.path != kernel.path for other in (*found.values(), *known)
-            )
-            label = kernel.name
-            if clashes and kernel.path:
-                label = "/".join(kernel.path.parts[-2:]) + kernel.name.removeprefix(kernel.path.stem)
-            found.setdefault((kernel.path, kernel.name), replace(kernel, name=label))
-    return list(found.values())
+    nearest = difflib.get_close_matches(pattern.lower(), [kernel.name for kernel in known], n=1, cutoff=0)
+    raise BadInput(f"no kernel is named '{pattern}'. Did you mean '{nearest[0]}'? `ladder list` shows them all")
 
 
 def operation_of(kernels: Sequence[Kernel]) -> Operation:

@@ -1,10 +1,9 @@
 """A Python function as a kernel: `my.py:function`, called as function(a, b, c, alpha, beta) on GPU arrays."""
 
-import ast
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from harness.errors import BadInput, Unavailable
+from harness.errors import Unavailable
 from harness.kernels.planners import Entries, Origin, Planner
 from harness.model.device import Device
 from harness.model.plan import Call, Plan
@@ -37,17 +36,3 @@ class Function(Planner):
 class FunctionCall(Call):
     function: Function = field(kw_only=True)
     runs_host_code = True
-
-
-def function_in(path: Path, name: str) -> Function:
-    """Reads the file without running it."""
-    try:
-        tree = ast.parse(path.read_bytes(), path.name)
-    except (SyntaxError, ValueError):
-        return Function(path.resolve(), name)  # as with a .cu file, its run reports that it does not compile
-    defined = [node.name for node in ast.walk(tree) if isinstance(node, ast.FunctionDef)]
-    assigned = [node.id for node in ast.walk(tree) if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)]
-    imported = [node.asname or node.name for node in ast.walk(tree) if isinstance(node, ast.alias)]
-    if not name or (name not in (*defined, *assigned, *imported) and "*" not in imported):
-        raise BadInput(f"name one of its functions, as {path}:FUNCTION; it has {', '.join(defined) or 'none'}")
-    return Function(path.resolve(), name)

@@ -44,7 +44,7 @@ class Kernel:
     space: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # macro -> values worth trying
     params: Mapping[str, str] = field(default_factory=dict)  # macros set for this run
     supported: SupportedProblems = field(default_factory=SupportedProblems)
-    declares_launch: bool = True  # else harness.discovery finds it
+    declares_launch: bool = True  # else its front end finds it
     flags: LaunchFlags = field(default_factory=LaunchFlags)  # that make this kernel of its file
     tile: tuple[int, int] | None = None  # where only a user's launch code shows it
     dtypes: tuple[str, ...] = ("float32",)

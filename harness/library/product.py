@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from harness.auto.structs import NativeCall
 from harness.errors import BadInput
-from harness.kernels.catalog import LADDERS, resolve, rungs
+from harness.kernels.catalog import LADDERS, every_kernel, kernels_named, rungs
 from harness.kernels.kernel import Kernel
 from harness.library.batch import Axis, merged, packing, single_stride
 from harness.library.view import View
@@ -27,7 +27,7 @@ PLANS_KEPT = 1024
 def rung_named(name: str) -> Kernel:
     known = {kernel.name: kernel for ladder in LADDERS for kernel in rungs(ladder)}
     if name not in known:
-        resolve([name])  # for a misspelling, raises with the nearest name
+        kernels_named(name, every_kernel())  # for a misspelling, raises with the nearest name
         raise BadInput(f"kernel takes the name of one rung, and '{name}' is not one; `ladder list` shows them")
     return known[name]
 

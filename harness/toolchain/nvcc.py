@@ -16,10 +16,9 @@ from harness.model.details import Resources
 from harness.model.source import WRAPPED, CompilerOptions, Source
 from harness.system.files import read_text
 from harness.system.packages import install_command
-from harness.system.paths import CU, SUPPORT
 from harness.toolchain.cache import cached_file
 from harness.toolchain.cxx import find_cxx
-from harness.toolchain.failures import compile_failure, first_errors
+from harness.toolchain.failures import compile_failure
 from harness.toolchain.ptx import with_own_lines
 from harness.toolchain.sources import STAND_INS, fallback_headers, files_of, own_texts, unit_text
 
@@ -183,24 +182,6 @@ def compile_launcher(source: Source, options: CompilerOptions, arch: int) -> Pat
             find_cxx(options.ccbin).run(["-shared", "-Wl,-z,lazy", Path(steps, "host.o"), "-o", library])
 
     return cached_file("launcher", "launcher.so", build, *cache_key(source, options, arch))
-
-
-def compile_recorder(options: CompilerOptions) -> Path:
-    """The program that runs such a library. nvcc knows where the toolkit's headers are."""
-    files = (CU / "launcher" / "recorder.cpp", CU / "launcher" / "value.h", SUPPORT / "tensor_map.h")
-
-    def build(program: Path) -> None:
-        ccbin, code = ["-ccbin", options.ccbin] if options.ccbin else [], program.with_suffix(".o")
-        done = subprocess.run(
-            [find_nvcc().program, *ccbin, "-std=c++17", "-w", "--compile", files[0], "-o", code], capture_output=True
-        )
-        if done.returncode != 0:
-            raise Unavailable(
-                f"the recorder does not compile here: {first_errors(done.stderr.decode(errors='replace'), 3)}"
-            )
-        find_cxx(options.ccbin).run(["-rdynamic", code, "-ldl", "-o", program])
-
-    return cached_file("launcher", "recorder", build, find_nvcc().version, *(path.read_bytes() for path in files))
 
 
 def optimised_ptx(source: Source, options: CompilerOptions) -> Path:

@@ -26,7 +26,7 @@ def is_template_parameter(name: str, code: str) -> bool:
 
 
 _LIBRARIES = ("cute/", "cutlass/", "cub/", "thrust/", "cuda/", "torch/", "ATen/", "c10/", "pybind11/")
-STAND_INS = CU / "launcher" / "include"
+STAND_INS = Path(__file__).parent / "stand_ins"  # for the headers of cuBLAS and PyTorch
 MISSING_HEADER = "this header was not found:"
 
 # What a header holds that is found nowhere else. Those not named here hold only a warning.

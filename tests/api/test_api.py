@@ -3,8 +3,8 @@ import pytest
 
 import harness
 from harness.api.kernel_options import KernelOptions
-from harness.kernels.catalog import resolve
-from harness.kernels.pickled import as_file
+from harness.frontends.dispatch import resolve
+from harness.frontends.python.pickled import as_file
 from harness.records.record import load_record
 
 LAUNCH = {"block": (16, 16), "tile": "TILE,TILE", "row_axis": "x", "backend": "emulator"}

@@ -8,7 +8,7 @@ import pytest
 from harness.checks.scope import scope_of
 from harness.checks.verdict import check
 from harness.errors import BadInput
-from harness.kernels.catalog import resolve
+from harness.frontends.dispatch import resolve
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.run.jobs import benchmark

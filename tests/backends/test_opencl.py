@@ -5,7 +5,8 @@ import json
 import numpy as np
 import pytest
 
-from harness.kernels.catalog import kernel_from_file, resolve
+from harness.frontends.dispatch import resolve
+from harness.kernels.catalog import kernel_from_file
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.run.jobs import benchmark

@@ -10,7 +10,7 @@ import pytest
 from harness.checks.sanitize import sanitize
 from harness.checks.scope import Scope, scope_of
 from harness.checks.verdict import check
-from harness.kernels.catalog import resolve
+from harness.frontends.dispatch import resolve
 from harness.model.problem import Problem
 from harness.model.properties import PROPERTIES
 from harness.model.settings import RunSettings

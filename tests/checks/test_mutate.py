@@ -6,7 +6,7 @@ from harness.checks.mutants import mutants_of, written_arguments
 from harness.checks.mutate import mutate
 from harness.checks.scope import scope_of
 from harness.errors import BadInput
-from harness.kernels.catalog import resolve
+from harness.frontends.dispatch import resolve
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
 

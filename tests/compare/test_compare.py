@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.compare.records import compare, comparison, has_alarm
-from harness.kernels.catalog import resolve
+from harness.frontends.dispatch import resolve
 from harness.model.problem import Problem
 from harness.model.result import Result
 from harness.model.settings import RunSettings

@@ -6,7 +6,7 @@ import pytest
 
 from harness.compare.optimize import diagnostic_states, rank, verdict_of
 from harness.compare.outputs import KINDS, likeness, output_of
-from harness.kernels.catalog import resolve
+from harness.frontends.dispatch import resolve
 from harness.model.problem import Problem
 from harness.model.profile import Profile
 from harness.model.properties import PROPERTIES

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from harness.auto.chooser import Chooser, candidates
 from harness.auto.planning import plan_of
-from harness.kernels.catalog import resolve
+from harness.frontends.dispatch import resolve
 from harness.kernels.planners import Planner
 
 (AUTO,) = resolve(["auto"])

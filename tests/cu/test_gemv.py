@@ -4,7 +4,8 @@ import itertools
 
 import pytest
 
-from harness.kernels.catalog import resolve, rungs
+from harness.frontends.dispatch import resolve
+from harness.kernels.catalog import rungs
 from harness.model.problem import Problem
 
 each_rung = pytest.mark.parametrize("kernel", rungs("gemv") + resolve(["auto"]), ids=lambda kernel: kernel.name)

@@ -7,7 +7,8 @@ import pytest
 
 from harness.checks.probes import Probe
 from harness.checks.sanitizers import in_emulator
-from harness.kernels.catalog import CUBLAS, resolve, rungs
+from harness.frontends.dispatch import resolve
+from harness.kernels.catalog import CUBLAS, rungs
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions

@@ -5,7 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from harness.kernels.catalog import CUBLAS, resolve
+from harness.frontends.dispatch import resolve
+from harness.kernels.catalog import CUBLAS
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.run.jobs import benchmark

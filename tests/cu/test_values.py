@@ -9,7 +9,7 @@ import pytest
 import harness
 from harness.checks.probes import Probe
 from harness.checks.sanitizers import in_emulator
-from harness.kernels.catalog import resolve
+from harness.frontends.dispatch import resolve
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions

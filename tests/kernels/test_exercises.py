@@ -4,7 +4,8 @@ import shlex
 import pytest
 
 from harness.errors import BadInput
-from harness.kernels.catalog import kernel_from_file, resolve, rungs
+from harness.frontends.dispatch import resolve
+from harness.kernels.catalog import kernel_from_file, rungs
 from harness.kernels.exercises import exercise_text, exercises
 from harness.model.problem import Problem
 from harness.model.profile import total

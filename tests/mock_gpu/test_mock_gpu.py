@@ -18,7 +18,7 @@ GPU_TESTS = {
     "run/test_benchmark.py": "timed_launches or (wrong_kernel and (end or overwrites))",
     "run/test_streamed.py": "take_any_m and 131",
     "run/test_operands.py": "cublas or (any_layout and k2) or (test_a_batch and coalesced)",
-    "discovery/test_launchers.py": "scratch or cluster or wgmma",
+    "frontends/cuda/test_launchers.py": "scratch or cluster or wgmma",
     "library/test_gemm.py": "pycuda and (blas_rules or (coalesced and stepped))",
 }
 BENCH = ["bench", "coalesced", "--size", "35x79x19", "--backend", "cuda", "--debug"]  # --debug measures no ceilings

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.kernels.catalog import resolve
+from harness.frontends.dispatch import resolve
 from harness.model.plan import Call, Plan
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings

@@ -5,7 +5,8 @@ from dataclasses import replace
 import pytest
 
 from harness.backends.opening import open_backend
-from harness.kernels.catalog import kernel_from_file, resolve
+from harness.frontends.dispatch import resolve
+from harness.kernels.catalog import kernel_from_file
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.model.target import Target

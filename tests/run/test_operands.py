@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from harness.kernels.catalog import CUBLAS, kernel_from_file, resolve
+from harness.frontends.dispatch import resolve
+from harness.kernels.catalog import CUBLAS, kernel_from_file
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.run.jobs import benchmark

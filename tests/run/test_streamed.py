@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.backends.overlap import covered
-from harness.kernels.catalog import kernel_from_file, resolve
+from harness.frontends.dispatch import resolve
+from harness.kernels.catalog import kernel_from_file
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.run.jobs import benchmark

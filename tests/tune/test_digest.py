@@ -2,7 +2,7 @@ import hashlib
 import zipfile
 from dataclasses import replace
 
-from harness.kernels.catalog import resolve
+from harness.frontends.dispatch import resolve
 from harness.model.device import Device
 from harness.model.problem import Problem
 from harness.model.source import CompilerOptions

@@ -1,7 +1,8 @@
 import pytest
 
 from harness.errors import BadInput
-from harness.kernels.catalog import every_kernel, kernel_from_file, resolve
+from harness.frontends.dispatch import resolve
+from harness.kernels.catalog import every_kernel, kernel_from_file
 from harness.model.source import CompilerOptions
 from harness.tune.space import parse_axes, spaces
 

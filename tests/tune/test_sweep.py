@@ -7,7 +7,8 @@ from dataclasses import replace
 import pytest
 
 from harness.errors import CompileError, Hang, Unavailable
-from harness.kernels.catalog import kernel_from_file, resolve
+from harness.frontends.dispatch import resolve
+from harness.kernels.catalog import kernel_from_file
 from harness.model.device import Device
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings

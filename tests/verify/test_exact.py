@@ -8,7 +8,7 @@ import pytest
 
 from harness.backends.opening import open_backend
 from harness.errors import BadInput, Unavailable
-from harness.kernels.catalog import resolve
+from harness.frontends.dispatch import resolve
 from harness.model.algebra import SEMIRINGS, Semiring
 from harness.model.device import Device
 from harness.model.dtypes import ELEMENT_TYPES

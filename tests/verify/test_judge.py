@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from harness.kernels.catalog import resolve
+from harness.frontends.dispatch import resolve
 from harness.model.fault import Fault, FaultKind
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings

@@ -14,7 +14,7 @@ from cuda.bindings import driver
 from harness.backends.cuda.ceilings import ceilings_for_plans
 from harness.backends.cuda.launches import Locate, Program, driver_functions, native_start
 from harness.backends.cuda.status import checked, looked_up
-from harness.kernels.wrapped import declaration_bytes, declared_entry
+from harness.kernels.wrapped_entry import declaration_bytes, declared_entry
 from harness.model.device import Device
 from harness.model.plan import Entry, Pass
 from harness.model.source import Source

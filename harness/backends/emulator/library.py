@@ -14,7 +14,7 @@ from harness.backends.emulator.ptx.program import GlobalVariables, Program, plai
 from harness.backends.emulator.unsupported import require_known_builtins
 from harness.backends.host_memory import HostBuffer
 from harness.errors import CompileError, Crash, Misaligned, SourceLine, Unavailable
-from harness.kernels.wrapped import declaration_bytes, declared_entry
+from harness.kernels.wrapped_entry import declaration_bytes, declared_entry
 from harness.model.plan import Entry, Pass, pack_arguments
 from harness.model.source import Source
 from harness.toolchain.addr2line import source_lines

@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from harness.backends.emulator.counter import spread_order
-from harness.kernels.catalog import resolve
+from harness.frontends.dispatch import resolve
 from harness.model.problem import Problem
 from harness.model.profile import BULK, Traffic
 from harness.model.settings import RunSettings

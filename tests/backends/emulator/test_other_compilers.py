@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from harness.checks.sanitize import sanitize
-from harness.kernels.catalog import resolve
+from harness.frontends.dispatch import resolve
 from harness.model.problem import Problem
 from harness.model.profile import total
 from harness.model.settings import RunSettings

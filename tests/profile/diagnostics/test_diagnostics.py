@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness.kernels.catalog import resolve
+from harness.frontends.dispatch import resolve
 from harness.model.device import Device
 from harness.model.problem import Problem
 from harness.model.profile import PassProfile, Profile

@@ -1,0 +1,50 @@
+"""Functions that a launcher calls, which its headers declare and another source of the project defines."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from harness.errors import BadInput
+from harness.frontends.cuda.program import Program
+from harness.frontends.discovery.signature import Signature, signatures
+from harness.system.files import read_text
+from harness.toolchain.cpp_text import WORD, declarations, without_directives
+from harness.toolchain.sources import as_companion
+
+_UNIT_SUFFIXES = (".cu", ".cpp", ".cc")
+_MOST_SOURCES = 200  # files that are read in search of a definition
+
+
+def _undefined(program: Program, launcher: Signature) -> set[str]:
+    prototypes = (
+        each.head for each in declarations(program.code, 0, len(program.code)) if each.is_function and not each.body
+    )
+    declared = {name for head in prototypes for name in re.findall(r"(\w+)\s*\(", head)[:1]}
+    called = {word for function in program.reached(launcher) for word in WORD.findall(function.body)}
+    return (declared & called) - {function.plain_name for function in program.functions}
+
+
+def _definers(program: Program, names: set[str]) -> Iterator[tuple[str, Path]]:
+    """Among the sources that lie beside the file, or beside one of its headers."""
+    folders = dict.fromkeys(path.parent for path in program.texts)
+    sources = [path for folder in folders for path in sorted(folder.iterdir()) if path.suffix in _UNIT_SUFFIXES]
+    for path in sources[:_MOST_SOURCES]:
+        with suppress(BadInput, OSError):
+            if names & set(WORD.findall(text := read_text(path))):
+                defined = {function.plain_name for function in signatures(without_directives(text))}
+                yield from ((name, path) for name in names & defined)
+
+
+def companions(program: Program, launcher: Signature) -> dict[Path, str]:
+    """Each such source, with as much of its text as is needed.
+
+    A function that several define is taken from none: they may be a class's submissions.
+    """
+    names = _undefined(program, launcher)
+    found = list(_definers(program, names)) if names else []
+    needed: dict[Path, list[str]] = {}
+    for name, path in sorted(found):
+        if sum(other == name for other, _ in found) == 1:
+            needed.setdefault(path, []).append(name)
+    return {path: as_companion(path, roots, program.texts, program.options) for path, roots in needed.items()}

@@ -1,0 +1,55 @@
+"""The types of a user's matrices, from the text of the function that takes them."""
+
+import re
+from collections.abc import Mapping
+
+from harness.errors import BadInput
+from harness.frontends.cuda.program import Program
+from harness.frontends.discovery.roles import Binding
+from harness.model.dtypes import ELEMENT_TYPES, FLOATING_TYPES
+from harness.toolchain.cpp_text import WORD, split_arguments
+
+_TYPES = {spelling: name for name in FLOATING_TYPES for spelling in ELEMENT_TYPES[name].cpp_names}
+_OTHER_TYPE = re.compile(r"u?int\w*|long|short|char|unsigned|\w*fp8\w*|\w*[cC]omplex\w*|(float|double|half)[234]")
+
+
+def _type_in(text: str, aliases: Mapping[str, str]) -> str | None:
+    """One of ours by its name here, and any other as it is written."""
+    for word in WORD.findall(text):
+        if word in aliases and (found := _type_in(aliases[word], {k: v for k, v in aliases.items() if k != word})):
+            return found
+        if word in _TYPES or _OTHER_TYPE.fullmatch(word):
+            return _TYPES.get(word, word)
+    return None
+
+
+def _declared(binding: Binding, aliases: Mapping[str, str]) -> list[str | None]:
+    types = {role: parameter.type for role, parameter in zip(binding.roles, binding.function.parameters, strict=True)}
+    return [_type_in(types.get(name, ""), aliases) for name in "ABC"]
+
+
+def _of_tensors(program: Program, binding: Binding) -> list[str | None]:
+    """Those of the first function that it hands them to; or else the first type that it names for a tensor."""
+    reached = program.reached(binding.function)
+    for other in (Binding.of(function, {}) for function in reached[1:]):
+        if other.has_matrices and None not in other.named and all(found := _declared(other, program.aliases)):
+            return found
+    host_code = " ".join(function.body for function in reached if function.is_host)
+    named = re.findall(r"\bk(?:Half|B?Float\d*|Double)\b|data_ptr\s*<[^>]*>|_cast\s*<[^>]*\*\s*>", host_code)
+    return [_type_in(" ".join(named), program.aliases)] * 3
+
+
+def element_types(program: Program, binding: Binding, arguments: str) -> tuple[str, str]:
+    """Of A and B, and of C. `arguments` are the template's. Where the text does not say, the compiler's check will."""
+    function, given = binding.function, split_arguments(arguments[1:-1])
+    template = {
+        each.name: given[i] if i < len(given) else each.default for i, each in enumerate(function.template or ())
+    }
+    found = _of_tensors(program, binding) if binding.takes_tensors else _declared(binding, program.aliases | template)
+    a, b, c = (each or "float32" for each in found)
+    if a != b or a not in _TYPES.values() or c not in (a, ELEMENT_TYPES[a].accumulator_dtype):
+        raise BadInput(
+            f"{function.name} multiplies {a} by {b} into {c}. A and B must both be float, double, half or bfloat16, "
+            "and C the same, or float for the last two"
+        )
+    return a, c

@@ -1,0 +1,221 @@
+"""Makes a kernel of a candidate: by recording its launcher, by lifting its launch, from flags, or by trial."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from harness.errors import BadInput, CompileError, Hang, MissingHeader, Unavailable
+from harness.frontends.cuda.candidates import Candidate
+from harness.frontends.cuda.companions import companions
+from harness.frontends.cuda.element_types import element_types
+from harness.frontends.cuda.lifted import Lifted, evaluated
+from harness.frontends.cuda.lifting import (
+    LaunchSite,
+    Unliftable,
+    launch_sites,
+    lifted_program,
+    local_names,
+    size_variables,
+)
+from harness.frontends.cuda.program import Program
+from harness.frontends.cuda.ptx_file import parameter_kind
+from harness.frontends.cuda.recorded import Recorded
+from harness.frontends.cuda.survey import surveyed
+from harness.frontends.discovery.roles import SIZES, Binding
+from harness.frontends.discovery.trial import SIDE, find_launch, right_layout
+from harness.frontends.discovery.wrapped import FromPtx, Wrapped
+from harness.kernels.flags import Geometry, LaunchFlags
+from harness.kernels.kernel import Kernel
+from harness.kernels.planners import Planner, Refused, Role
+from harness.model.supported import SupportedProblems, parse_layout
+from harness.model.target import Target
+from harness.run.worker import Worker
+from harness.toolchain.cpp_text import WORD
+
+FLAGS_EXPLAINED = (
+    "--block is the threads in a block; --tile is the part of C that one block computes; --row-axis is the\n"
+    "grid axis that walks its rows (default y). Values may use the file's macros and global constants."
+)
+
+
+class NeedsInstance(BadInput):
+    """A template that nothing in its file instantiates."""
+
+
+class NeedsFlags(BadInput):
+    """The message is to be followed by the commands that give these."""
+
+    def __init__(self, message: str, *choices: LaunchFlags) -> None:
+        super().__init__(message)
+        self.choices = choices
+
+
+@dataclass(frozen=True)
+class Launches:
+    program: Program
+    file: Kernel  # as the catalog gives it, with its flags and macros
+
+    def _kernel(self, binding: Binding, arguments: str, planner: Planner) -> Kernel:
+        roles, layout = binding.roles, self.file.flags.layout
+        dtypes = element_types(self.program, binding, arguments)
+        supported = SupportedProblems(
+            square=len(binding.sizes) == 1,
+            has_alpha="alpha" in roles,
+            has_beta="beta" in roles,
+            dtypes=dtypes,
+            transposed=parse_layout(layout) if layout else (False, False, False),
+            leading="".join(name for name in "ABC" if f"ld{name.lower()}" in roles),
+        )
+        uses_tensor_cores = self.program.uses_tensor_cores(binding.function)
+        return replace(
+            self.file,
+            planner=planner,
+            op=binding.op,
+            takes_strides=False,
+            supported=supported,
+            dtypes=dtypes[:1],
+            any_semiring=False,
+            tensor_cores=self.file.tensor_cores or uses_tensor_cores,
+            ceiling="" if uses_tensor_cores and not self.file.tensor_cores else self.file.ceiling,
+        )
+
+    def _wrapped(self, binding: Binding, arguments: str, geometry: Geometry, unchecked: str = "") -> Wrapped:
+        geometry = replace(geometry, entry=binding.function.instance(arguments))
+        about = (binding.function.plain_name, binding.roles, geometry, binding.names)
+        if self.program.is_ptx:
+            return FromPtx(*about, kinds="".join(parameter_kind(each.type) for each in binding.function.parameters))
+        return Wrapped(*about, unchecked=unchecked)
+
+    def _recorded(self, launcher: Candidate) -> Kernel:
+        binding, options = launcher.binding, self.program.options
+        is_overloaded = sum(each.name == launcher.function.name for each in self.program.functions) > 1
+        name = launcher.function.instance(launcher.arguments)
+        others = tuple(companions(self.program, launcher.function).items())
+        planner = Recorded(name, binding.roles, binding.names, options, is_overloaded, others)
+        kernel = self._kernel(binding, launcher.arguments, planner)
+        try:
+            return surveyed(kernel)
+        except (CompileError, Unavailable, Hang) as error:
+            is_our_gap = isinstance(error, Unavailable | MissingHeader) or binding.takes_tensors
+            if is_our_gap and (other := self._in_place_of(launcher, str(error).partition("\n")[0])):
+                return other
+            return replace(kernel, planner=Refused(error))
+
+    def _in_place_of(self, launcher: Candidate, why: str) -> Kernel | None:
+        """For a launcher that cannot be called here, and starts one kernel."""
+        reached = self.program.reached(launcher.function)
+        kernels = [each for each in reached if each.is_kernel]
+        sites = [site for site in launch_sites(self.program) if site.function.name == launcher.function.name]
+        if len(kernels) != 1 or len(sites) != 1:
+            return None
+        binding = Binding.of(kernels[0], {})
+        own = dict(zip(launcher.binding.names, launcher.binding.named, strict=True))
+        passed = [*(own.get(argument.strip()) for argument in sites[0].arguments), *[None] * len(binding.named)]
+        binding = replace(binding, named=tuple(new or old for new, old in zip(passed, binding.named, strict=False)))
+        with suppress(BadInput):
+            if binding.is_complete:
+                sizes = {name: role for name, role in own.items() if role in SIZES and binding.op == "gemm"}
+                unchecked = f"the file's own launch was not checked: {why}"
+                return self._lifted(binding, sites[0], sizes) or self._by_trial(binding, "", unchecked)
+        return None
+
+    def _lifted(self, binding: Binding, site: LaunchSite, known: Mapping[str, Role]) -> Kernel | None:
+        """`known` gives the sizes that the function itself takes."""
+        local, ccbin = local_names(site), self.program.options.ccbin
+        constants = [each for each in site.template_arguments if local & set(WORD.findall(each))]
+        try:
+            variables = {**size_variables(site, binding), **known}
+            text, depends_on = lifted_program(self.program, site, variables, constants)
+            values = dict(
+                zip(constants, evaluated(text, self.file.params, self.file.usual_problem, ccbin)[7:], strict=True)
+            )
+        except (Unliftable, CompileError, Unavailable):
+            return None
+        is_square = len(set(variables.values())) < (2 if binding.op == "gemv" else 3)
+        if not (depends_on if is_square else depends_on >= ({"M"} if binding.op == "gemv" else {"M", "N"})):
+            return None  # its grid is for one size alone
+        written = [str(values.get(each, each)) for each in site.template_arguments]
+        written += ["float" for each in binding.function.open_parameters[len(written) :] if each.is_type]
+        arguments = f"<{','.join(written)}>" if written else ""
+        planner = Lifted(self._wrapped(binding, arguments, Geometry()), text, site.function.name, site.place, ccbin)
+        kernel = self._kernel(binding, arguments, planner)
+        kernel = surveyed(replace(kernel, supported=replace(kernel.supported, square=is_square)))
+        return kernel if self._stands_alone(site) or self._is_right(kernel) else None
+
+    def _stands_alone(self, site: LaunchSite) -> bool:
+        """If not, another kernel or a constant may prepare what this one needs."""
+        others = {each.kernel for each in launch_sites(self.program) if each.function == site.function} - {site.kernel}
+        helpers = [
+            each for each in self.program.kernels if each.plain_name in others and not Binding.of(each, {}).is_complete
+        ]
+        return not helpers and "cudaMemcpyToSymbol" not in site.function.body
+
+    def _is_right(self, kernel: Kernel) -> bool:
+        with suppress(CompileError, Unavailable), Worker(Target("emulator", options=self.program.options)) as worker:
+            return right_layout(worker, kernel, SIDE) is not None
+        return False
+
+    def _by_trial(self, binding: Binding, arguments: str, unchecked: str) -> Kernel:
+        function, flags = binding.function, self.file.flags
+        if function.open_parameters and not arguments:
+            instances = self.program.instances(function)
+            if len(instances) > 1:
+                choices = (replace(flags, entry=function.name + each) for each in instances)
+                raise NeedsFlags(f"{function.name} is a template with several instances", *choices)
+            if not instances:
+                names = ",".join(each.name for each in function.open_parameters)
+                raise NeedsInstance(
+                    f"{function.name} is a template, and needs --entry '{function.name}<{names}>' with values"
+                )
+            (arguments,) = instances
+        wrapped = self._wrapped(binding, arguments, flags.geometry, unchecked)
+        kernel = self._kernel(binding, arguments, wrapped)
+        if flags.block and (flags.tile or flags.grid):
+            block = re.sub(r"^([^,]*,[^,]*),\s*1\s*$", r"\1", flags.block)  # as in dim3(16, 16, 1)
+            return replace(kernel, planner=replace(wrapped, geometry=replace(wrapped.geometry, block=block)))
+        try:
+            found = find_launch(
+                kernel,
+                wrapped,
+                " ".join(each.head + each.body for each in self.program.reached(function)),
+                self.program.options,
+            )
+        except CompileError as error:
+            return replace(kernel, planner=Refused(error))
+        except Unavailable as reason:
+            return replace(kernel, planner=Refused(Unavailable(f"its launch cannot be found by trial: {reason}")))
+        if found is None:
+            raise BadInput(
+                f"no launch of {function.name} was found: it is right with none of the usual ones. "
+                f"Give its launch with --block, and --tile or --grid.\n{FLAGS_EXPLAINED}"
+            )
+        if not found.is_clean:
+            message = f"{function.name} has a fault with every launch that was tried. If this is its own, run"
+            raise NeedsFlags(
+                message, replace(flags, **replace(found.geometry, entry=function.name + arguments).given())
+            )
+        return replace(kernel, planner=replace(wrapped, geometry=found.geometry, is_found=True))
+
+    def of(self, candidate: Candidate) -> Kernel:
+        binding, flags, site = candidate.binding, self.file.flags, candidate.site
+        if not binding.is_complete:
+            if binding.guess():
+                raise NeedsFlags(f"{binding.complaint()}. A guess", candidate.chosen_by(flags))
+            raise BadInput(binding.complaint())
+        if flags.tile and binding.op == "gemm" and "," not in flags.tile:
+            raise BadInput(f"--tile takes ROWS,COLS, not '{flags.tile}'")
+        if not candidate.function.is_kernel:
+            return self._recorded(candidate)
+        if site and not flags.replaces_launch and (lifted := self._lifted(binding, site, {})):
+            return lifted
+        is_launched = any(
+            candidate.function in self.program.reached(each) for each in self.program.functions if each.is_host
+        )
+        if flags.replaces_launch:
+            why = "the flags replace it"
+        else:
+            why = "--entry chooses the template's arguments" if candidate.arguments else "it cannot be lifted out"
+        return self._by_trial(
+            binding, candidate.arguments, f"the file's own launch was not checked: {why}" if is_launched else ""
+        )

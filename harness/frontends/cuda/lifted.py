@@ -1,0 +1,75 @@
+"""A launch that was lifted out of a function which cannot be called, such as `main`.
+
+The declarations that it depends on are a small program for the host's compiler, which prints the launch's sizes.
+"""
+
+import functools
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from harness.errors import Declined, SourceLine
+from harness.frontends.cuda.recorder import TIME_LIMIT
+from harness.frontends.discovery.wrapped import Wrapped
+from harness.kernels.planners import Entries, Origin, Planner, Role, role_values
+from harness.model.device import Device
+from harness.model.plan import Pass, Plan
+from harness.model.problem import Problem
+from harness.toolchain.cache import cached_file
+from harness.toolchain.cxx import find_cxx
+from harness.toolchain.sources import without_definitions
+
+PRELUDE = Path(__file__).parent / "native" / "lifted.h"
+
+
+@functools.cache
+def _built(text: str, ccbin: str | None) -> Path:
+    cxx, text = find_cxx(ccbin), PRELUDE.read_text() + text
+
+    def build(program: Path) -> None:
+        cxx.run(["-std=c++17", "-w", "-Wno-narrowing", "-x", "c++", "-", "-o", program], text.encode(errors="replace"))
+
+    return cached_file("launcher", "lifted", build, cxx.version, text)
+
+
+def evaluated(program: str, macros: Mapping[str, str], problem: Problem, ccbin: str | None) -> list[int]:
+    """The grid, the block, the bytes of shared memory, and then whatever else the program prints."""
+    defined = "".join(f"#define {name} {value}\n" for name, value in macros.items())
+    sizes = (str(role_values(problem)[role]) for role in "MNK")
+    built = _built(defined + without_definitions(program, macros), ccbin)
+    done = subprocess.run([built, *sizes], capture_output=True, timeout=TIME_LIMIT)
+    if done.returncode != 0:
+        raise Declined("the declarations before its launch stop the program")
+    return [int(word) for word in done.stdout.splitlines()[-1].split()]
+
+
+@dataclass(frozen=True)
+class Lifted(Planner):
+    kernel: Wrapped
+    program: str
+    function: str  # that the launch stands in
+    place: SourceLine = field(repr=False)
+    ccbin: str | None = field(repr=False)
+
+    def origin(self) -> Origin:
+        return Origin("own code", f"lifted out of {self.function}")
+
+    def expressions(self) -> str:
+        return self.kernel.expressions()
+
+    def binding(self) -> dict[str, Role]:
+        return self.kernel.binding()
+
+    def around(self) -> tuple[str, str]:
+        return self.kernel.around()
+
+    def grids(self, problem: Problem, device: Device, entry: Entries) -> list[tuple[int, ...]]:
+        return [tuple(evaluated(self.program, entry.params, problem, self.ccbin)[:3])]
+
+    def __call__(self, problem: Problem, device: Device, entry: Entries) -> Plan:
+        numbers = evaluated(self.program, entry.params, problem, self.ccbin)
+        grid, (x, y, z, shared_bytes) = tuple(numbers[:3]), numbers[3:7]
+        kernel, arguments = self.kernel.compiled(problem, entry)
+        kernel = replace(kernel, block=(x, y), block_depth=z, shared_bytes=shared_bytes)
+        return Plan((Pass(kernel, grid, arguments, self.place),))

@@ -1,0 +1,84 @@
+// Comes before a file whose launcher is recorded. Every name here starts with "ladder", so that it meets none of the
+// file's. The values are given when it runs, so one build serves every problem and every binding.
+#pragma once
+#include <type_traits>
+#include <utility>
+
+#include "ladder_value.h"
+
+// Half and bfloat16 too. An opaque handle points to an incomplete type, which is not.
+template <class T, class = void>
+constexpr bool ladder_is_real = false;
+template <class T>
+constexpr bool ladder_is_real<T, decltype(void(sizeof(T)))> =
+    !std::is_integral_v<T> && std::is_convertible_v<float, T> && std::is_default_constructible_v<T>;
+
+template <class T>
+T ladder_converted(const LadderValue& value) {
+    if constexpr (std::is_pointer_v<T>) {
+        using Target = std::remove_cv_t<std::remove_pointer_t<T>>;
+        if constexpr (ladder_is_real<Target>)
+            if (value.is_scalar)
+                return new Target(ladder_converted<Target>(value));  // alpha or beta, as BLAS takes them
+        if constexpr (std::is_arithmetic_v<Target>)
+            if (value.integer && (std::is_integral_v<Target> || value.element != (sizeof(Target) == 8)))
+                ladder_unsupported("takes matrices of a type that its text does not show");
+        return reinterpret_cast<T>(value.integer);
+    } else if constexpr (std::is_integral_v<T> || std::is_enum_v<T>) {
+        return static_cast<T>(value.integer);
+    } else if constexpr (std::is_floating_point_v<T>) {
+        return value.real;
+    } else if constexpr (std::is_constructible_v<T, const LadderValue&>) {
+        return T(value);
+    } else if constexpr (std::is_constructible_v<T, float>) {
+        return T(float(value.real));
+    } else {
+        return T();
+    }
+}
+
+// The stand-in for PyTorch has another, for a tensor.
+template <class T>
+void ladder_note_result(const T&) {}
+
+template <class Result, class... Parameters, size_t... NUMBERS>
+void ladder_call_with(Result (*launcher)(Parameters...), const LadderValue* values, std::index_sequence<NUMBERS...>) {
+    const auto call = [&](std::decay_t<Parameters>... arguments) {
+        return launcher(static_cast<Parameters>(arguments)...);
+    };
+    if constexpr (std::is_void_v<Result>)
+        call(ladder_converted<std::decay_t<Parameters>>(values[NUMBERS])...);
+    else
+        ladder_note_result(call(ladder_converted<std::decay_t<Parameters>>(values[NUMBERS])...));
+}
+
+template <class Result, class... Parameters>
+void ladder_call_with(Result (*launcher)(Parameters...), const LadderValue* values) {
+    ladder_call_with(launcher, values, std::index_sequence_for<Parameters...>());
+}
+
+#define LADDER_CALL(...) \
+    extern "C" void ladder_call(const LadderValue* values) { ladder_call_with(&__VA_ARGS__, values); }
+
+// A name that several functions share has no address. The call picks the one that takes so many arguments.
+struct LadderArgument {
+    const LadderValue& value;
+    template <class T>
+    operator T() const {
+        return ladder_converted<T>(value);
+    }
+};
+
+template <class Call, size_t... NUMBERS>
+void ladder_call_overloaded(Call call, const LadderValue* values, std::index_sequence<NUMBERS...>) {
+    if constexpr (std::is_void_v<decltype(call(LadderArgument{values[NUMBERS]}...))>)
+        call(LadderArgument{values[NUMBERS]}...);
+    else
+        ladder_note_result(call(LadderArgument{values[NUMBERS]}...));
+}
+
+#define LADDER_CALL_OVERLOADED(count, ...)                                             \
+    extern "C" void ladder_call(const LadderValue* values) {                           \
+        const auto call = [](auto... arguments) { return __VA_ARGS__(arguments...); }; \
+        ladder_call_overloaded(call, values, std::make_index_sequence<count>());       \
+    }

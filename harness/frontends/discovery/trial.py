@@ -1,0 +1,234 @@
+"""Finds the launch of a kernel that comes without one, in the emulator.
+
+What one block stores shows its tile, and what a second adds shows the axes. A launch is found when the kernel is right
+with it on whole tiles, and the checker sees no fault.
+"""
+
+import functools
+import itertools
+import math
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+import numpy as np
+
+from harness.backends.emulator.checker import CheckedEmulator
+from harness.backends.protocol import Backend
+from harness.errors import Crash, Declined, Hang, LaunchError
+from harness.frontends.discovery.roles import SIZES
+from harness.frontends.discovery.wrapped import Wrapped
+from harness.kernels.flags import Geometry
+from harness.kernels.kernel import Kernel
+from harness.model.problem import Problem
+from harness.model.settings import RunSettings
+from harness.model.source import CompilerOptions
+from harness.model.target import Target
+from harness.run.benchmark import product_of
+from harness.run.worker import Worker
+from harness.toolchain.cache import cached_file
+from harness.toolchain.sources import own_texts
+from harness.verify.inputs import POISON, Inputs
+
+SIDE = 256  # of the cube on which one block is tried; twice that if it fills a whole side
+SETTINGS = RunSettings(time=False, timeout=20)
+_FLAT_BLOCKS = (256, 128, 512, 1024, 64, 32, 384, 192, 96)
+_PLANE_BLOCKS = (
+    (16, 16),
+    (32, 32),
+    (8, 8),
+    (32, 8),
+    (32, 4),
+    (16, 8),
+    (8, 16),
+    (32, 16),
+    (16, 32),
+    (8, 32),
+    (64, 4),
+    (32, 2),
+    (4, 4),
+)
+
+Transposed = tuple[bool, bool, bool]
+
+
+@functools.cache
+def _signs(problem: Problem) -> Inputs:
+    """Sums of these are exact in every type. C starts as -0.0, which no sum is."""
+    rng = np.random.default_rng(0)
+    a, b = (rng.choice([-1.0, 1.0], shape) for shape in ((problem.m, problem.k), (problem.k, problem.n)))
+    return Inputs.of(problem, a, b).with_blank_c()
+
+
+def _cube(kernel: Kernel, side: int, depth: int | None = None) -> Problem:
+    cols = 1 if kernel.op == "gemv" else side
+    return kernel.supported.nearest(replace(kernel.usual_problem, m=side, n=cols, k=depth or side))
+
+
+def _reads_as(problem: Problem, name: str, matrix: np.ndarray, transposed: bool) -> np.ndarray:
+    """The matrix that its storage holds for a kernel that takes it so."""
+    is_stored_so = {"A": problem.trans_a, "B": problem.trans_b, "C": problem.trans_c}[name]
+    storage = matrix.astype(np.float32).ravel("F" if is_stored_so else "C")
+    return storage.reshape(matrix.shape, order="F" if transposed else "C")
+
+
+def _product(backend: Backend, kernel: Kernel, problem: Problem) -> np.ndarray:
+    return product_of(backend, kernel, _signs(problem), SETTINGS)
+
+
+def _layout_of(problem: Problem, got: np.ndarray, where: np.ndarray) -> Transposed | None:
+    """The layout under which those elements of C are right."""
+    either, inputs = (False, True) if problem.op == "gemm" else (False,), _signs(problem)
+    for trans_a, trans_b in itertools.product((False, True), either):
+        product = _reads_as(problem, "A", inputs.matrix("A"), trans_a) @ _reads_as(
+            problem, "B", inputs.matrix("B"), trans_b
+        )
+        for trans_c in either:
+            own, kept = (_reads_as(problem, "C", each, trans_c) for each in (got, where))
+            if np.array_equal(product[kept != 0], own[kept != 0]):
+                return trans_a, trans_b, trans_c
+    return None
+
+
+def right_layout(worker: Worker, kernel: Kernel, side: int, depth: int | None = None) -> Transposed | None:
+    """The layout, if any, under which the kernel is right on a cube, or on a square C with that K."""
+    with suppress(Crash, Hang, LaunchError, Declined):
+        problem = _cube(kernel, side, depth)
+        got = worker.call(_product, kernel, problem)
+        return _layout_of(problem, got, np.ones(got.shape, bool))
+    return None
+
+
+def _is_clean(_: Backend, options: CompilerOptions, kernel: Kernel, side: int) -> bool:
+    emulator = CheckedEmulator(options, POISON)
+    with suppress(Crash):
+        problem = _cube(kernel, side)
+        product_of(emulator, kernel, _signs(problem), replace(SETTINGS, timeout=120))
+        return not any(fault.is_certain for fault in emulator.faults.values())
+    return False
+
+
+@dataclass(frozen=True)
+class Found:
+    geometry: Geometry
+    is_clean: bool  # else the kernel is right with it, and yet the checker finds a fault: the launch's, or its own
+
+
+class _Trial:
+    def __init__(self, worker: Worker, kernel: Kernel, wrapped: Wrapped, code: str) -> None:
+        """`code` is that of the kernel, and of all that it calls."""
+        self.worker, self.kernel, self.wrapped, self.code = worker, kernel, wrapped, code
+
+    def with_geometry(self, geometry: Geometry) -> Kernel:
+        return replace(self.kernel, planner=replace(self.wrapped, geometry=geometry))
+
+    def starts(self) -> Iterator[Geometry]:
+        """Blocks and amounts of shared memory, the likeliest first. A flag that the user gave stays."""
+        given, bounds = self.wrapped.geometry, re.search(r"__launch_bounds__\s*\(\s*(\d+)\s*[,)]", self.code)
+        numbers = sorted({int(number) for number in re.findall(r"\b[1-9]\d{0,3}\b", self.code)})
+        if re.search(r"threadIdx\s*\.\s*y", self.code):
+            blocks = [*_PLANE_BLOCKS, *((side, side) for side in numbers if 2 <= side <= 32)]
+        else:
+            blocks = [(count, 1) for count in (*_FLAT_BLOCKS, *(count for count in numbers if 8 <= count <= 1024))]
+        if bounds:
+            most = int(bounds[1])
+            blocks = sorted(
+                (block for block in blocks if math.prod(block) <= most), key=lambda block: math.prod(block) != most
+            )
+        shared = (
+            [str(48 * 1024), str(99 * 1024)]
+            if re.search(r"\bextern\s+__shared__|__shared__\s+extern", self.code)
+            else [None]
+        )
+        for size in [given.shared] if given.shared else shared:
+            for block in (
+                [given.block] if given.block else dict.fromkeys(f"{x},{y}".removesuffix(",1") for x, y in blocks)
+            ):
+                yield replace(given, block=block, shared=size)
+
+    def stores(self, start: Geometry, grid: str, side: int) -> np.ndarray | None:
+        """Where those blocks write C, by its rows and columns; None unless what they write is right."""
+        problem = _cube(self.kernel, side)
+        got = self.worker.call(_product, self.with_geometry(replace(start, grid=grid, tile=None)), problem)
+        written = (got != 0) | ~np.signbit(got.astype(float))
+        layout = _layout_of(problem, got, written) if written.any() else None
+        return None if layout is None else _reads_as(problem, "C", written, layout[2]) != 0
+
+    def completed(self, start: Geometry) -> Iterator[tuple[Geometry, int]]:
+        """Each with the side of a cube on which it should be right."""
+        side, first = SIDE, self.stores(start, "1", SIDE)
+        if first is not None and SIDE in _extent(first):
+            side, first = 2 * SIDE, self.stores(start, "1", 2 * SIDE)
+        if first is None:
+            return
+        (rows, cols), count, is_gemv = _extent(first), int(first.sum()), self.kernel.op == "gemv"
+        whole = math.lcm(*(extent for extent in (rows, cols) if extent < side), 32)
+        whole = 2 * whole if whole <= SIDE // 2 else whole
+        if start.tile or start.grid:
+            yield start, whole
+        elif not re.search(r"blockIdx\s*\.\s*y", self.code):
+            if count == first.size:  # a grid-stride loop: any grid will do
+                yield replace(start, grid="ceil_div(M,256)" if is_gemv else "ceil_div(M*N,256)"), whole
+            elif is_gemv:
+                yield replace(start, tile=str(rows)), whole
+            else:
+                if rows == 1 or cols == 1:  # a run of elements, which may go on in the next line
+                    yield replace(start, grid=f"ceil_div(M*N,{count})"), 40
+                steps = [f"ceil_div({size},{extent})" for size, extent in (("M", rows), ("N", cols)) if extent < side]
+                yield replace(start, grid="*".join(steps) or "1"), whole
+        elif (both := self.stores(start, "2", side)) is not None and max(rows, cols) < side:
+            axis = "x" if _extent(both)[0] > rows else "y"
+            tile = str(rows) if is_gemv else f"{rows},{cols}"
+            yield (
+                replace(start, tile=tile, row_axis=start.row_axis or (axis if axis == "x" or is_gemv else None)),
+                whole,
+            )
+
+    def run(self) -> Found | None:
+        doubtful = None
+        for start in self.starts():
+            with suppress(Crash, Hang, LaunchError):
+                for geometry, side in self.completed(start):
+                    if side <= 2 * SIDE and right_layout(self.worker, self.with_geometry(geometry), side):
+                        two_blocks = self.with_geometry(replace(geometry, grid="2" if side > 64 else geometry.grid))
+                        if self.worker.call(_is_clean, self.worker.target.options, two_blocks, side):
+                            return Found(geometry, True)
+                        doubtful = doubtful or Found(geometry, False)
+        return doubtful
+
+
+def _extent(written: np.ndarray) -> tuple[int, int]:
+    """Of the rectangle from C's corner that holds them."""
+    rows, cols = np.nonzero(written)
+    return int(rows.max()) + 1, int(cols.max()) + 1
+
+
+def find_launch(kernel: Kernel, wrapped: Wrapped, code: str, options: CompilerOptions) -> Found | None:
+    """Neither the layout nor the order of the sizes matters on a cube, so one search serves them all."""
+
+    def search(path: Path) -> None:
+        with Worker(Target("emulator", options=options)) as worker:
+            path.write_bytes(msgspec.json.encode(_Trial(worker, kernel, wrapped, code).run()))
+
+    roles = ["size" if role in SIZES else role for role in wrapped.roles]
+    facts = (
+        wrapped.geometry,
+        roles,
+        kernel.op,
+        kernel.params,
+        kernel.supported.multiple_of,
+        options.search_path,
+    )
+    stored = cached_file(
+        "trial",
+        "launch.json",
+        search,
+        repr(facts),
+        Path(__file__).read_bytes(),
+        *own_texts(kernel.source().path, options).values(),
+    )
+    found: Found | None = msgspec.json.decode(stored.read_bytes(), type=Found | None)
+    return found

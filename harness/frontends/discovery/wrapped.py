@@ -1,0 +1,147 @@
+"""A file that declares no launch. Generated text around it instantiates its kernel; the launch comes from flags."""
+
+import re
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from harness.errors import BadInput, LaunchError
+from harness.kernels.flags import Geometry
+from harness.kernels.grid import grid_for
+from harness.kernels.planners import Entries, Origin, Planner, Role, role_values
+from harness.kernels.wrapped_entry import WrappedEntry
+from harness.model.device import Device
+from harness.model.dtypes import ELEMENT_TYPES
+from harness.model.plan import Argument, Entry, Pass, Plan, Pointer, ceil_div
+from harness.model.problem import Problem
+from harness.model.source import WRAPPED
+from harness.system.paths import SUPPORT
+
+_INTEGERS: dict[str, Callable[[Any], Argument]] = {
+    "i": np.int32,
+    "u": np.uint32,
+    "l": np.int64,
+    "L": np.uint64,
+    "b": np.bool_,
+}
+_REALS: dict[str, Callable[[Any], Argument]] = {"f": np.float32, "d": np.float64}
+_POINTER_KINDS = {4: "p", 8: "D", 2: "H"}  # by the size of an element
+_WHOLE_NUMBERS = re.compile(r"\s*[1-9][0-9]{0,8}\s*(,\s*[1-9][0-9]{0,8}\s*)?")
+
+
+def _pair(text: str | None) -> tuple[int, int] | None:
+    """Plain numbers need no compiler, so one build serves any of them."""
+    if not (text and _WHOLE_NUMBERS.fullmatch(text)):
+        return None
+    first, second, *_ = (*map(int, text.split(",")), 1)
+    return first, second
+
+
+def _argument(role: Role, kind: str, problem: Problem) -> Argument | None:
+    """None if a parameter of this kind cannot have this role."""
+    if isinstance(role, str) and role in problem.operands:
+        return Pointer(role) if kind == _POINTER_KINDS[problem.operands[role].element.itemsize] else None
+    value = role_values(problem)[role] if isinstance(role, str) else role
+    reals = _REALS | ({"h": ELEMENT_TYPES[problem.dtype].dtype.type} if problem.element_bytes == 2 else {})
+    if role in ("alpha", "beta"):
+        return reals[kind](value) if kind in reals else None
+    if kind in _INTEGERS:
+        return _INTEGERS[kind](np.int64(value))
+    if isinstance(role, str):
+        return None
+    return reals[kind](value) if kind in reals else np.uint64(0) if kind in "pDH*" and value == 0 else None
+
+
+@dataclass(frozen=True)
+class Wrapped(Planner):
+    name: str  # of the function, without namespaces or template arguments
+    roles: tuple[Role, ...]
+    geometry: Geometry
+    parameters: tuple[str, ...] = field(default=(), repr=False)  # their names
+    is_found: bool = field(default=False, repr=False)  # by trial
+    unchecked: str = field(default="", repr=False)  # what keeps the file's own launch from being checked
+
+    def origin(self) -> Origin:
+        if not self.is_found:
+            return Origin("flags", self.unchecked or "from the flags")
+        found = shlex.join(replace(self.geometry, entry=None).words())
+        return Origin("trial", f"found by trial: {found}" + (f"; {self.unchecked}" if self.unchecked else ""))
+
+    def expressions(self) -> str:
+        return " ".join(self.geometry.given().values())
+
+    def binding(self) -> dict[str, Role]:
+        return dict(zip(self.parameters, self.roles, strict=True))
+
+    def around(self) -> tuple[str, str]:
+        """Each value stands on a line named for its flag, so that a compiler's message says which is at fault."""
+        flags = self.geometry
+        block, tile = (text if text and not _pair(text) else "32, 32" for text in (flags.block, flags.tile))
+        return f'#include "{(SUPPORT / "wrapped.cuh").as_posix()}"', (
+            f'#line 1 "--block"\nconstexpr LadderPair ladder_block = ladder_pair({block});\n'
+            f'#line 1 "--tile"\nconstexpr LadderPair ladder_tile = ladder_pair({tile});\n'
+            f'#line 1 "--shared"\nconstexpr int ladder_shared = ({flags.shared or 0});\n'
+            f'#line 1 "--entry"\nLADDER_WRAP({WRAPPED}, {flags.entry})\n'
+        )
+
+    def _loaded(self, entry: Entries) -> WrappedEntry:
+        before, after = self.around()
+        kernel = entry(self.name, before=before, after=after)
+        assert isinstance(kernel, WrappedEntry)
+        return kernel
+
+    def compiled(self, problem: Problem, entry: Entries) -> tuple[Entry, tuple[Argument, ...]]:
+        """The kernel, and its arguments."""
+        kernel = self._loaded(entry)
+        if len(kernel.kinds) != len(self.roles):
+            raise BadInput(
+                f"{self.name} has {len(kernel.kinds)} parameters once compiled, but its text shows {len(self.roles)}"
+            )
+        arguments: list[Argument] = []
+        for role, kind in zip(self.roles, kernel.kinds, strict=True):
+            if (argument := _argument(role, kind, problem)) is None:
+                wanted = {name: f"a pointer to {operand.element.name}" for name, operand in problem.operands.items()}
+                wanted |= dict.fromkeys(("alpha", "beta"), "a float")
+                raise BadInput(
+                    f"parameter {len(arguments) + 1} of {self.name} stands for {role}, "
+                    f"and must be {wanted.get(str(role), 'an integer of 32 or 64 bits')}"
+                )
+            arguments.append(argument)
+        block, tile = _pair(self.geometry.block) or kernel.block, _pair(self.geometry.tile) or kernel.tile
+        return replace(kernel, block=block, tile=tile), tuple(arguments)
+
+    def _grid(self, problem: Problem, tile: tuple[int, int]) -> tuple[int, ...]:
+        gemv = problem.op == "gemv"
+        if self.geometry.grid:
+            return grid_for(self.geometry.grid, {"M": problem.m, "N": problem.k if gemv else problem.n, "K": problem.k})
+        down, across = ceil_div(problem.m, tile[0]), ceil_div(problem.n, tile[1])
+        return (down, across) if (self.geometry.row_axis or ("x" if gemv else "y")) == "x" else (across, down)
+
+    def __call__(self, problem: Problem, device: Device, entry: Entries) -> Plan:
+        kernel, arguments = self.compiled(problem, entry)
+        if min(*kernel.block, *kernel.tile) < 1 or kernel.shared_bytes < 0:
+            raise BadInput("--block and --tile must be at least 1, and --shared at least 0")
+        if kernel.threads > 1024:
+            raise LaunchError(f"--block asks for {kernel.threads:,} threads; a block has at most 1024")
+        return Plan((Pass(kernel, self._grid(problem, kernel.tile), arguments),))
+
+
+@dataclass(frozen=True)
+class FromPtx(Wrapped):
+    """A kernel of a PTX file. No C++ is compiled, so its launch flags are plain numbers."""
+
+    kinds: str = ""
+
+    def around(self) -> tuple[str, str]:
+        return "", ""
+
+    def _loaded(self, entry: Entries) -> WrappedEntry:
+        flags = self.geometry
+        shared = flags.shared or "0"
+        if not (all(_pair(text) for text in (flags.block, flags.tile) if text) and shared.isdecimal()):
+            raise BadInput("for a PTX file, --block, --tile and --shared take plain numbers")
+        kernel = replace(entry(self.name), tile=(32, 32), shared_bytes=int(shared))
+        return WrappedEntry(**vars(kernel), kinds=self.kinds)

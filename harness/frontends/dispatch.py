@@ -1,0 +1,101 @@
+"""From what the user names to kernels: the catalog has our own, and each file goes to its front end."""
+
+import fnmatch
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import cast
+
+from harness.errors import BadInput
+from harness.frontends.cuda.front_end import CUDA
+from harness.frontends.declared.front_end import DECLARED
+from harness.frontends.front_end import FrontEnd
+from harness.frontends.ptx.front_end import PTX
+from harness.frontends.python.front_end import PYTHON
+from harness.kernels.catalog import every_kernel, kernels_named, rungs
+from harness.kernels.flags import FOR_ANY_KERNEL, LaunchFlags, spelled_flag
+from harness.kernels.kernel import Kernel
+from harness.model.problem import Precision
+from harness.model.source import CompilerOptions
+from harness.model.supported import parse_multiples
+
+FRONT_ENDS = (PYTHON, DECLARED, PTX, CUDA)  # the first that accepts a file reads it
+
+
+def _front_end(path: Path) -> FrontEnd:
+    return next(each for each in FRONT_ENDS if each.accepts(path))
+
+
+def _file_and_function(name: str) -> tuple[Path, str]:
+    file, _, function = name.rpartition(":")
+    has_function = any(each.takes_function_name and each.accepts(Path(file)) for each in FRONT_ENDS)
+    return (Path(file), function) if has_function else (Path(name), "")
+
+
+def _find(name: str, known: Sequence[Kernel]) -> list[Kernel]:
+    path, function = _file_and_function(name)
+    if not fnmatch.filter((kernel.name for kernel in known), name):
+        try:
+            if path.is_file():
+                return [_front_end(path).open(path, function)]
+        except OSError as error:
+            raise BadInput(f"cannot read {name}: {error.strerror}") from None
+        if path.suffix or len(path.parts) > 1:
+            raise BadInput(f"{name} is a folder; name a file in it" if path.is_dir() else f"there is no file {path}")
+    return kernels_named(name, known)
+
+
+def resolve(names: Sequence[str]) -> list[Kernel]:
+    """Open each name, glob or path. No names means the GEMM ladder.
+
+    Different files with one name are told apart by their paths.
+    """
+    if not names:
+        return [kernel for kernel in rungs("gemm") if kernel.place is not None]
+    known = every_kernel()
+    found: dict[object, Kernel] = {}
+    for name in names:
+        for kernel in _find(name, known):
+            clashes = any(
+                other.name == kernel.name and other.path != kernel.path for other in (*found.values(), *known)
+            )
+            label = kernel.name
+            if clashes and kernel.path:
+                label = "/".join(kernel.path.parts[-2:]) + kernel.name.removeprefix(kernel.path.stem)
+            found.setdefault((kernel.path, kernel.name), replace(kernel, name=label))
+    return list(found.values())
+
+
+def _with_claims(kernel: Kernel) -> Kernel:
+    """Apply --multiple-of and --precision. The kernel's launcher may have narrowed the sizes already."""
+    flags, supported = kernel.flags, kernel.supported
+    if flags.multiple_of:
+        m, n, k = map(math.lcm, parse_multiples(flags.multiple_of, kernel.op), supported.multiple_of)
+        supported = replace(supported, multiple_of=(m, n, k))
+    return replace(kernel, supported=replace(supported, precision=cast(Precision, flags.precision or "fp32")))
+
+
+def with_launch(
+    files: Sequence[Kernel], flags: LaunchFlags, options: CompilerOptions, command: str = "check"
+) -> list[Kernel]:
+    """Find the kernels of each opened file, and their launches.
+
+    The flags win over a file's own. `command` is the one that a message proposes.
+    """
+    launch_flags = [name for name in flags.given() if name not in FOR_ANY_KERNEL]
+    if launch_flags and all(file.declares_launch for file in files):
+        raise BadInput(f"{spelled_flag(launch_flags[0])} is for a CUDA file with no LAUNCH line, and none was named")
+
+    def kernels_in(file: Kernel) -> list[Kernel]:
+        applicable = replace(flags, **dict.fromkeys(launch_flags)) if file.declares_launch else flags
+        file = replace(file, flags=applicable.over(file.flags))
+        try:
+            return _front_end(file.path).kernels(file, options, command) if file.path else [file]
+        except BadInput as refusal:
+            if len(files) == 1:
+                raise
+            advice = "\nWith --jobs N, such a file costs only its own row." if command in ("check", "bench") else ""
+            raise BadInput(f"{file.argument}: {refusal}{advice}") from None
+
+    return [_with_claims(kernel) for file in files for kernel in kernels_in(file)]

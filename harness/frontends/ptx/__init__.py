@@ -1,0 +1,1 @@
+"""A PTX file. Its launch is given by flags or found by trial."""

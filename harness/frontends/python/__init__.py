@@ -1,0 +1,1 @@
+"""A Python function, named as `FILE.py:FUNCTION`."""

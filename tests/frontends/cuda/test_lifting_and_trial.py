@@ -1,0 +1,68 @@
+"""Launches that stand in `main`, and kernels that have none. Neither needs nvcc."""
+
+from pathlib import Path
+
+import pytest
+
+from harness.checks.scope import scope_of
+from harness.checks.verdict import check
+from harness.errors import BadInput
+from harness.model.settings import RunSettings
+
+SAMPLES = Path(__file__).parents[2] / "samples"
+MAIN = """int main(int count, char** words) {
+    const int rows = atoi(words[1]), cols = 512, depth = 256;
+    float *a, *b, *c;
+    cudaMalloc(&a, rows * depth * 4), cudaMalloc(&b, depth * cols * 4), cudaMalloc(&c, rows * cols * 4);
+    constexpr int SIDE = 16;
+    dim3 block(SIDE, SIDE), grid;
+    grid.x = UP(cols);
+    grid.y = GRID_Y;
+    product<SIDE><<<grid, block>>>(a, b, c, rows, cols, depth);
+}"""
+
+
+@pytest.mark.parametrize(("grid_y", "state", "line"), [("UP(rows)", "pass", None), ("rows / SIDE", "fail", 18)])
+def test_a_launch_is_lifted_out_of_main_and_judged(emulator, launched, program, grid_y, state, line):
+    result = check(
+        emulator, launched(program(MAIN.replace("GRID_Y", grid_y))), RunSettings(seed=1), scope_of([], ["launch"])
+    )
+    launch = result.details.check.properties["launch"]
+    assert (launch.state, launch.line, launch.note) == (state, line, "lifted out of main")
+
+
+def test_flags_replace_it_and_the_verdict_says_so(launched, program):
+    kernel = launched(program(MAIN.replace("GRID_Y", "1")), entry="product<16>", block="16,16", tile="16,16")
+    assert kernel.planner.origin().words == "the file's own launch was not checked: the flags replace it"
+
+
+def test_an_instance_that_main_does_not_launch_is_not_blamed_on_launch_flags(launched, program):
+    kernel = launched(program(MAIN.replace("GRID_Y", "1")), entry="product<8>")
+    assert kernel.planner.origin().words.endswith("not checked: --entry chooses the template's arguments")
+
+
+@pytest.mark.parametrize(
+    ("file", "entry", "flags"),
+    [
+        ("textbook.cu", None, "--block 16,16 --tile 16,16 --row-axis x"),
+        ("honest.cu", "reversed_kahan", "--grid 'ceil_div(M*N,256)'"),
+    ],
+)
+def test_a_launch_is_found_by_trial(launched, file, entry, flags):
+    assert launched(SAMPLES / file, entry=entry).planner.origin().words.endswith(flags)
+
+
+def test_a_guess_never_gives_a_fail(launched, program):
+    path = program("")
+    path.write_text(path.read_text().replace("k < K", "k < K - 1"))
+    with pytest.raises(BadInput, match="Give its launch with --block"):
+        launched(path, entry="product<16>")
+
+
+def test_without_nvcc_a_launchers_launch_is_lifted(ladder, program, lacking):
+    program(
+        "void run(float* A, float* B, float* C, int M, int N, int K) {"
+        "product<16><<<dim3(N / 16, M / 16), dim3(16, 16)>>>(A, B, C, M, N, K); }"
+    )
+    done = ladder("check", "mine.cu", "--only", "launch", "--backend", "emulator", **lacking("nvcc"))
+    assert (done.returncode, "lifted out of run" in done.stdout, "mine.cu:10: " in done.stdout) == (1, True, True)

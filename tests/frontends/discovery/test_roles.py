@@ -1,0 +1,42 @@
+import pytest
+
+from harness.frontends.discovery.roles import Binding
+from harness.frontends.discovery.signature import signatures
+from harness.toolchain.cpp_text import without_directives
+
+
+@pytest.mark.parametrize(
+    ("head", "name", "roles"),
+    [
+        ("__global__ void k(float *dA, float *dB, float *dC, int m, int n, int k)", "k", "A B C M N K"),
+        ('extern "C" __global__ void k(float* matC, float* a_ptr, float B_d[], size_t width)', "k", "C A B N"),
+        ("__global__ void mv(float* A, float* x, float* y, int M, int N)", "mv", "A B C M K"),
+        ("__global__ void k(float* Md, float* Nd, float* Pd, int Width)", "k", "A B C N"),
+        ("__global__ void k(float* C, float* A, float* B, int hA, int wA, int wB)", "k", "C A B M K N"),
+        ("void solve(const float* A, const float* B, float* C, int M, int N, int K)", "solve", "A B C M K N"),
+        (
+            "void solve(const half* A, const half* B, half* C, int M, int N, int K, float alpha, float beta)",
+            "solve",
+            "A B C M N K alpha beta",
+        ),
+        (
+            "void solution(float* input_a, float* input_b, float* output_c, size_t m, size_t n, size_t k)",
+            "solution",
+            "A B C M N K",
+        ),
+        ("void solution(float* input_a, float* input_b, float* output_c, size_t m, size_t k)", "solution", "A B C M K"),
+        ("void run(float* A, float* B, float* C, int n, cudaStream_t s, int stages = 3)", "run", "A B C N 0 3"),
+        (
+            "namespace a { namespace { template <int X, class T = float> static __global__ /* ( */ void\n"
+            "__launch_bounds__((X * X) / (2 * 2), 1) k(int M, int N, int K, const T* __restrict__ A, int lda,\n"
+            "T* B, T* out, // the result\n float alpha = 1.0f)",
+            "a::k",
+            "M N K A lda B C alpha",
+        ),
+    ],
+)
+def test_parameters_are_matched_by_name(head, name, roles):
+    text = f"// __global__ void old(int x) {{\n__global__ void declared(int);\n{head} {{}}" + "}" * head.count("{")
+    (signature,) = signatures(without_directives(text))
+    binding = Binding.of(signature, {})
+    assert (signature.name, " ".join(map(str, binding.roles)), binding.is_complete) == (name, roles, True)
