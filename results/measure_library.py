@@ -122,7 +122,7 @@ def memory_rounds(multiply: Multiply) -> list[dict[str, float]]:
         rounds.append(
             {
                 "calls": CALLS,
-                "us_a_call": 1e6 * seconds / CALLS,
+                "us_per_call": 1e6 * seconds / CALLS,
                 "device_bytes": total - free,
                 "tensor_bytes": torch.cuda.memory_allocated(),
                 "host_bytes": psutil.Process().memory_info().rss,

@@ -60,7 +60,12 @@ SUITES = (
         "auto on random shapes that nothing was fitted to",
         "ladder bench auto --seed 1 --shapes results/random-shapes.csv",
     ),
-    Suite("deepbench", "deepbench", "auto on DeepBench's shapes", f"ladder bench auto --seed 1 --shapes {SHAPES}"),
+    Suite(
+        "deepbench",
+        "deepbench",
+        "auto on DeepBench's shapes",
+        f"ladder bench auto --seed 1 --reps 3 --shapes {SHAPES}",
+    ),
     Suite(
         "older-cards",
         "older-cards",

@@ -45,7 +45,7 @@ def selected(name: str, size: Size = None, kernels: Sequence[str] = ("*",), data
 
 
 def result(name: str, kernel: str, size: Size = None, data: str = "uniform", streams: int | None = None) -> Result:
-    """Of a sweep, the winner."""
+    """Finds one result, which must have passed. In a sweep it is the winner."""
     found = [r for r in selected(name, size, [kernel], data).results if (r.kernel, r.streams) == (kernel, streams)]
     if len({result.setting for result in found}) != 1:
         raise BadInput(f"this names {len(found)} results of {name}: give the size, the data or the streams")

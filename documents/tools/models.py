@@ -3,14 +3,14 @@
 from documents.tools.figures import ceiling, record, stage
 
 
-def shared_bound(wavefronts_an_fma: float) -> float:
+def shared_bound(wavefronts_per_fma: float) -> float:
     """The TFLOP/s that shared memory can feed. It serves one wavefront in the time of four FMAs on the CUDA cores."""
-    return ceiling("ladder", "fp32") / 1000 * 0.25 / wavefronts_an_fma
+    return ceiling("ladder", "fp32") / 1000 * 0.25 / wavefronts_per_fma
 
 
-def bound(wavefronts_an_fma: float) -> float:
+def bound(wavefronts_per_fma: float) -> float:
     """The same for a kernel on the CUDA cores, which cannot pass their ceiling."""
-    return shared_bound(max(wavefronts_an_fma, 0.25))
+    return shared_bound(max(wavefronts_per_fma, 0.25))
 
 
 def half_rounds_ms() -> float:

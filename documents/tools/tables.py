@@ -36,7 +36,7 @@ def noted(table: Table, results: Iterable[Result]) -> str:
 
 
 def bench(name: str, size: Size = None, kernels: Sequence[str] = EVERY, without: Sequence[str] = ()) -> str:
-    """As `ladder bench` prints it, less the columns named in `without`."""
+    """Gives the table that `ladder bench` prints, less the columns named in `without`."""
     chosen, parts = selected(name, size, kernels), []
     groups = terminal.by_setting(chosen.results)
     for group in groups:
@@ -56,7 +56,7 @@ def step(kernel: str, name: str = "ladder", size: Size = None, before: str | Non
 def _crossed(
     results: Sequence[Result], heading: str, row_of: Callable[[Result], str], cell: Callable[[Result], str]
 ) -> Table:
-    """A column a kernel."""
+    """Makes a table with one column per kernel."""
 
     def column(kernel: Result) -> Column[list[Result]]:
         def text(row: list[Result]) -> str:
@@ -104,6 +104,25 @@ def accuracy(name: str = "accuracy") -> str:
     )
 
 
+def hard_values(name: str = "values") -> str:
+    """Tabulates kinds of data by sizes: auto's speed over cuBLAS's, and over its own on uniform data."""
+    shares_of(name, "auto")  # refuses a record with a failure
+    results = [result for result in record(name).results if result.kernel == "auto"]
+
+    def column(size: str, of_size: list[Result]) -> Column[str]:
+        by_data = {result.data: result for result in of_size}
+
+        def cell(data: str) -> str:
+            share = (by_data[data].gflops or 0) / (by_data["uniform"].gflops or 1)
+            return f"{significant(by_data[data].vs_cublas, 3)}x ({share:.0%})"
+
+        return Column(size, cell)
+
+    listed = [Column("data", str, "left"), *(column(*each) for each in grouped(results, size_of).items())]
+    table = Table("", list(dict.fromkeys(result.data for result in results)), listed)
+    return f"Times cuBLAS, and in brackets the share of its own speed on uniform data:\n\n{noted(table, results)}"
+
+
 def held(name: str = "held") -> str:
     results, ceilings = record(name).results, ceilings_of(record(name))
     speed = Speed.for_flops(results)
@@ -120,7 +139,7 @@ def held(name: str = "held") -> str:
 
 
 def shape_classes(name: str, kernel: str) -> str:
-    """By the shorter side of C."""
+    """Sums up many shapes, in classes by the shorter side of C."""
     shares_of(name, kernel)  # refuses a record with a failure
     own = [result for result in record(name).results if result.kernel == kernel]
     bounds = {"up to 16": (0, 16), "17 to 128": (17, 128), "over 128": (129, 2**31), "all": (0, 2**31)}
@@ -156,19 +175,19 @@ def winners(name: str) -> str:
 
 
 def models(which: str) -> str:
-    """`speed` or `costs`, of harness.torch."""
+    """Gives the table `speed` or `costs` of harness.torch."""
     return Table("", record("models").environment["models"], {"speed": SPEED, "costs": COSTS}[which]).markdown()
 
 
 def class_runs() -> str:
-    """Of `ladder check --jobs`. The first run has one job."""
+    """Tabulates the times of `ladder check --jobs`. The first run has one job."""
     runs = record("emulator-batch").environment["runs"]
     one_job = runs[0]["files"] / runs[0]["seconds"]
     listed: list[Column[dict[str, float]]] = [
         Column("files", lambda run: str(run["files"])),
         Column("jobs", lambda run: str(run["jobs"])),
         Column("seconds", lambda run: significant(run["seconds"], 3)),
-        Column("files a second, over one job's", lambda run: significant(run["files"] / run["seconds"] / one_job, 3)),
+        Column("files per second, over one job's", lambda run: significant(run["files"] / run["seconds"] / one_job, 3)),
         Column("main process, MB", lambda run: significant(run["main_process_bytes"] / 1e6, 2)),
     ]
     return Table("", runs, listed).markdown()
