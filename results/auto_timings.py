@@ -30,7 +30,7 @@ WORTH_TIMING = 2.2  # times the best prediction among the candidates that a card
 
 
 def drawn_shapes(seed: int) -> Iterator[Problem]:
-    """In turn: any shape, two of a layer's with few rows or columns, one with aligned rows, batches, and one
+    """Draws in turn any shape, two of a layer's with few rows or columns, one with aligned rows, batches, and one
     whose rows or whose K are as many as a large graph has edges."""
     draw = random.Random(seed)
 
@@ -68,7 +68,7 @@ def choices_worth_timing(problem: Problem, choosers: Sequence[Chooser]) -> list[
 
 
 class Timer:
-    """As `ladder bench` times, cold and in a graph, but with one pool of random numbers and no verdict."""
+    """Times as `ladder bench` does, cold and in a graph, but with one pool of random numbers and no verdict."""
 
     def __init__(self, gpu: Gpu, pool: DeviceBuffer, spare: DeviceBuffer) -> None:
         self.gpu, self._pool, self._spare = gpu, pool, spare
@@ -108,7 +108,7 @@ def planned(gpu: Gpu, problem: Problem, choice: Choice) -> Plan:
 
 
 def timings(gpu: Gpu, problems: Sequence[Problem], choosers: Sequence[Chooser]) -> list[dict[str, Any]]:
-    """For each problem: its sizes, cuBLAS's microseconds, and those of each choice that a chooser ranks high."""
+    """Gives each problem's sizes, and the microseconds of cuBLAS and of each choice that a chooser ranks high."""
     listed = [choices_worth_timing(problem, choosers) for problem in problems]
     kernels = {
         (choice.candidate.name, problem.trans_a, problem.trans_b): (problem, choice)

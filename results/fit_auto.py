@@ -36,9 +36,9 @@ class Sample(NamedTuple):
 
 
 def first_guess(candidate: Candidate) -> Cost:
-    area, together = candidate.rows * candidate.cols / candidate.cluster, candidate.blocks_per_sm
-    turn, idle = area * candidate.depth / candidate.rate, 0.1 if together == 1 else 0.7 * together
-    return Cost(1.5, 0.8 / together, area / 8000, turn, idle, 0.2, area / 16000, 0.03, 1.1, 1.1, 2.0, 2.0, 1.5)
+    area, resident = candidate.rows * candidate.cols / candidate.cluster, candidate.blocks_per_sm
+    turn, idle = area * candidate.depth / candidate.rate, 0.1 if resident == 1 else 0.7 * resident
+    return Cost(1.5, 0.8 / resident, area / 8000, turn, idle, 0.2, area / 16000, 0.03, 1.1, 1.1, 2.0, 2.0, 1.5)
 
 
 def choosers(device: Device, fit: Fit) -> dict[int, Chooser]:

@@ -42,7 +42,7 @@ def shapes_flags(table: Path | None) -> list[str]:
 
 
 def arguments(suite: Suite, out: Path, table: Path | None) -> list[str]:
-    """For Python."""
+    """Turns the suite's command into arguments for the Python interpreter."""
     command = (
         suite.command.replace(SHAPES, shlex.join(shapes_flags(table))) if SHAPES in suite.command else suite.command
     )

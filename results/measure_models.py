@@ -1,4 +1,4 @@
-"""Measures `harness.torch.accelerate` on whole models, in wall time a step, beside PyTorch in FP32 and in TF32.
+"""Measures `harness.torch.accelerate` on whole models, in wall time per step, beside PyTorch in FP32 and in TF32.
 
 python -m results.measure_models --out results/h200-models.json [--models FOLDER]
 """
@@ -94,7 +94,7 @@ def _in_float64(batch: Any) -> Any:
 
 
 def of_model(workload: Workload) -> dict[str, Any]:
-    """It is timed with dropout on. Errors are taken with it off, since its masks differ between types."""
+    """Times the model with dropout on. Errors are taken with it off, since its masks differ between types."""
     model, first = workload.model.cuda(), next(workload.batches)
 
     def run(model: Any, batch: Any, has_dropout: bool) -> list[Any]:
@@ -158,7 +158,7 @@ def loss_curves() -> dict[str, list[float]]:
 
 
 def host_microseconds() -> dict[str, float]:
-    """Of a warm call, in bursts too short to fill the driver's queue. A product with one row is passed on."""
+    """Times warm calls, in bursts too short to fill the driver's queue. A product with one row is passed on."""
     square, row, wide = (torch.randn(shape, device="cuda") for shape in ((1024, 1024), (1, 8192), (8192, 8192)))
     samples: dict[str, list[float]] = {}
     for _ in range(40):

@@ -34,7 +34,7 @@ COSTS: Sequence[Column[Row]] = (
 
 
 def largest_loss_gap(curves: Mapping[str, Sequence[float]], way: str) -> float:
-    """From PyTorch FP32's loss at the same step, as a share of that."""
+    """The largest relative difference from PyTorch FP32's loss at the same step."""
     return max(abs(loss / plain - 1) for loss, plain in zip(curves[way], curves["fp32"], strict=True))
 
 

@@ -57,7 +57,7 @@ def _gpt2(hub: Hub) -> Iterator[Workload]:
 
 
 def _bert(hub: Hub) -> Iterator[Workload]:
-    """It fills in masked words. Each batch is padded to its longest paragraph."""
+    """BERT fills in masked words. Each batch is padded to its longest paragraph."""
     tokenizer, model = hub.load(transformers.AutoTokenizer, BERT), hub.load(transformers.BertForMaskedLM, BERT)
     long_enough, batches = [each for each in PARAGRAPHS if len(each) > 200], []
     for start in range(0, 8 * 64, 64):
@@ -72,7 +72,7 @@ def _bert(hub: Hub) -> Iterator[Workload]:
 
 
 def _vit(hub: Hub) -> Iterator[Workload]:
-    """It learns to tell which of scikit-image's photographs a crop is from."""
+    """ViT learns to tell which of scikit-image's photographs a crop is from."""
     photographs = [torch.tensor(getattr(skimage.data, name)()) for name in ("astronaut", "chelsea", "coffee", "rocket")]
     image_net_classes = torch.tensor([691, 285, 967, 657])  # those that the model leans to
 
@@ -98,7 +98,7 @@ def _layers(width: int, batch: int) -> Workload:
 
 
 def workloads(hub: Hub) -> Iterator[Workload]:
-    """They are made one at a time, with their inputs on the default device."""
+    """Makes the workloads one at a time, with their inputs on the default device."""
     yield from _gpt2(hub)
     yield from _vit(hub)
     yield from _bert(hub)

@@ -12,10 +12,10 @@
 #include "product.cuh"
 
 #ifndef BM
-#define BM 32  // rows of C a block: 16, 32 or 64
+#define BM 32  // rows of C per block: 16, 32 or 64
 #endif
 #ifndef BN
-#define BN 32  // columns of C a block: 16, 32 or 64
+#define BN 32  // columns of C per block: 16, 32 or 64
 #endif
 #ifndef WARPS
 #define WARPS 8

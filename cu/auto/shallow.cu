@@ -1,12 +1,12 @@
 // A product with a short K, whose time is that of writing C: small tiles, so that many blocks overlap, and a
-// column a lane, so that stores coalesce whether or not C's rows are aligned.
+// column per lane, so that stores coalesce whether or not C's rows are aligned.
 #include "product.cuh"
 
 #ifndef BM
-#define BM 32  // rows of C a block: 16, 32 or 64
+#define BM 32  // rows of C per block: 16, 32 or 64
 #endif
 #ifndef BN
-#define BN 128  // columns of C a block: 64 or 128
+#define BN 128  // columns of C per block: 64 or 128
 #endif
 #ifndef BK
 #define BK 16  // along K, a turn

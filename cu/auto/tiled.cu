@@ -3,10 +3,10 @@
 #include "product.cuh"
 
 #ifndef BM
-#define BM 128  // rows of C a block
+#define BM 128  // rows of C per block
 #endif
 #ifndef BN
-#define BN 128  // columns of C a block
+#define BN 128  // columns of C per block
 #endif
 #ifndef BK
 #define BK 16  // depth of one step along K
@@ -144,7 +144,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS) tiled(Product 
         return;
     }
 
-    // Single floats, a quad a lane, would write each sector of C four times. So the lanes first swap their sums.
+    // Single floats, one quad per lane, would write each sector of C four times. So the lanes first swap their sums.
     __shared__ __align__(16) float staging[THREADS / WARP][LANE_ROWS * WN];
 #pragma unroll
     for (int i = 0; i < TM; i++) {

@@ -1,4 +1,4 @@
-"""In float32, plans the kernel that harness/auto/ predicts to be fastest. In 16 bits, the highest rung that can run."""
+"""Plans the float32 kernel that harness/auto/ predicts to be fastest, or the highest 16-bit rung that can run."""
 
 from pathlib import Path
 from typing import Any
@@ -31,7 +31,7 @@ def _plan_of_rung(path: Path, problem: Problem, device: Device, entry: EntryFind
 
 
 def half_rung(device: Device) -> str:
-    """The highest that the card runs. On Hopper its own plan fits the tile to the shape."""
+    """Names the highest 16-bit rung that the card runs. On Hopper its own plan fits the tile to the shape."""
     if device.supports("sm_90a"):
         return "half_persistent"
     return "half_swizzled" if device.supports("sm_80") else "half_wmma"

@@ -23,10 +23,10 @@
 #include "../split/runs.cuh"
 
 #ifndef BM
-#define BM 128  // rows of C a block; split_fp16_mma.py picks what fits the card
+#define BM 128  // rows of C per block; split_fp16_mma.py picks what fits the card
 #endif
 #ifndef BN
-#define BN 128  // columns of C a block
+#define BN 128  // columns of C per block
 #endif
 #ifndef STAGES
 #define STAGES 3

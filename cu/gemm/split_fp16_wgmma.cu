@@ -21,7 +21,7 @@
 #include "../split/runs.cuh"
 
 #ifndef BN
-#define BN 128  // columns of C a block; split_fp16_wgmma.py picks it by the size of the problem
+#define BN 128  // columns of C per block; split_fp16_wgmma.py picks it by the size of the problem
 #endif
 #ifndef CLUSTER
 #define CLUSTER 2  // blocks, one above the other, that share B

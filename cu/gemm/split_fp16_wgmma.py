@@ -1,4 +1,4 @@
-"""Pack, multiply with at most one block an SM, repair."""
+"""Pack, multiply with at most one block per SM, repair."""
 
 from harness.plans import CU, Device, EntryFinder, Macros, Plan, Problem, borrow, ceil_div
 

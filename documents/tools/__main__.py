@@ -30,7 +30,7 @@ def pages(root: Path) -> list[Path]:
 
 
 def refresh(check: bool) -> list[str]:
-    """What is wrong, a line each."""
+    """Rewrites what is stale, unless `check` is set, and returns one line per fault."""
     root, faults = figures.ROOT, []
     wanted: dict[Path, pictures.Picture] = {}
     stale: dict[Path, Callable[[], str | bytes] | None] = {}  # None: to be removed

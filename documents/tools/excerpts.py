@@ -19,7 +19,7 @@ def _source(file: str) -> str:
 
 
 def code(file: str, first: str, last: str | None = None, more: int = 0) -> str:
-    """From the line that holds `first` to the next that holds `last`, and `more` lines on. Pragmas are left out."""
+    """Quotes from the line with `first` to the next with `last`, and `more` lines on. Pragmas are left out."""
     lines = _source(file).splitlines()
 
     def line_with(text: str, start: int) -> int:
@@ -52,7 +52,7 @@ def assumes(kernel: str, **values: int) -> str:
 
 
 def commands(*names: str) -> str:
-    """That made these records, without the --out that would overwrite them."""
+    """Lists the commands that made these records, without the --out that would overwrite them."""
     return fenced("\n".join(re.sub(r" --out \S+", "", record(name).environment["command"]) for name in names), "sh")
 
 

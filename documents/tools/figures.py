@@ -55,7 +55,7 @@ def result(name: str, kernel: str, size: Size = None, data: str = "uniform", str
 
 
 def gain(kernel: str, size: Size = 4096, name: str = "ladder", over: str | None = None) -> float:
-    """How many times as fast as `over`, by default the rung before."""
+    """Gives the kernel's speed-up over `over`, which by default is the rung before."""
     before = over or kernel_before(kernel, record(name).results) or kernel
     return _median(result(name, before, size)) / _median(result(name, kernel, size))
 
@@ -86,7 +86,7 @@ def ceiling(name: str, which: str) -> float:
 
 
 def shares_of(name: str, kernel: str) -> list[float]:
-    """Its speed over cuBLAS's on every shape. A mean that left out a failure would flatter it."""
+    """Lists the kernel's speed over cuBLAS's on every shape. A mean that left out a failure would flatter it."""
     own = [result for result in selected(name, kernels=[kernel]).results if result.kernel == kernel]
     if failed := [result for result in own if result.status != "pass" or not result.vs_cublas]:
         raise BadInput(f"{kernel} has no verified speed at {failed[0].problem} in {name}")

@@ -9,7 +9,7 @@ def shared_bound(wavefronts_per_fma: float) -> float:
 
 
 def bound(wavefronts_per_fma: float) -> float:
-    """The same for a kernel on the CUDA cores, which cannot pass their ceiling."""
+    """The TFLOP/s that a kernel on the CUDA cores can reach, given shared memory and their own ceiling."""
     return shared_bound(max(wavefronts_per_fma, 0.25))
 
 

@@ -76,7 +76,7 @@ def native_problem(problem: Problem) -> NativeProblem:
 
 
 def native_card(device: Device, fit: Fit) -> NativeCard:
-    """Where the device has no ceilings, as in the emulator, its SMs are taken to be the fitted card's."""
+    """Describes the card for the cost model. One with no ceilings, such as the emulator, gets the fitted card's SMs."""
     fitted = {name: rate / fit.processors * device.processors for name, rate in fit.ceilings.items()}
     rates = fitted | dict(device.ceilings)
     return NativeCard(

@@ -10,7 +10,7 @@ COSTS_FILE = Path(__file__).with_name("costs.json")
 
 
 class Work(NamedTuple):
-    """What a candidate has to do on one problem."""
+    """The work that a candidate has to do on one problem."""
 
     blocks: float  # on the busiest SM
     waits: float  # per block: 1 if it runs alone, less if others cover its waits for memory

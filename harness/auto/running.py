@@ -16,7 +16,7 @@ from harness.model.source import Source
 
 
 class Host(Protocol):
-    """What a runner needs of a CUDA context, or of the emulator in its place."""
+    """The calls that a runner needs of a CUDA context, or of the emulator in its place."""
 
     device: Device
 

@@ -17,10 +17,10 @@ struct Shape {
 };
 
 // The few ways in which a candidate may cut K, in the order in which they were added.
-struct Cuts {
+struct SplitKOptions {
     int64_t values[5], count = 0;
 
-    Cuts& add(int64_t cut) {
+    SplitKOptions& add(int64_t cut) {
         if (std::find(begin(), end(), cut) == end()) values[count++] = cut;
         return *this;
     }
@@ -46,7 +46,7 @@ struct Candidate {
     virtual void plan(const Problem& problem, const Card& card, int64_t cut, Plan& plan) const = 0;
 
     // Unless a subclass says otherwise, a cut is a number of slices of K, and there is a block per tile and slice.
-    virtual Cuts cuts(const Problem&, const Card&) const { return Cuts().add(1); }
+    virtual SplitKOptions split_k_options(const Problem&, const Card&) const { return SplitKOptions().add(1); }
 
     virtual Work work(const Problem& problem, const Card& card, int64_t slices) const {
         const int64_t blocks = ceil_div(tiles(problem) * shape.cluster * slices, card.processors);

@@ -40,7 +40,7 @@ struct Chooser {
         const Candidates& all = candidates();
         for (size_t index = 0; index < all.size(); index++) {
             if (!all[index]->suits(problem, card)) continue;
-            for (const int64_t cut : all[index]->cuts(problem, card)) {
+            for (const int64_t cut : all[index]->split_k_options(problem, card)) {
                 const Work work = all[index]->work(problem, card, cut);
                 visit(Choice{int64_t(index), cut, microseconds(work, costs[index]), work});
             }

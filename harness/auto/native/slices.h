@@ -40,13 +40,14 @@ struct BlockPerTile : Candidate {
     }
 
     // The numbers of slices that give each SM so many blocks.
-    Cuts slices_for(const Problem& problem, const Card& card, std::initializer_list<int64_t> blocks_per_sm) const {
+    SplitKOptions slices_for(const Problem& problem, const Card& card,
+                             std::initializer_list<int64_t> blocks_per_sm) const {
         constexpr double MOST_SLICED = 1 << 22;  // elements of C
-        Cuts cuts = Cuts().add(1);
-        if (problem.c_elements() > MOST_SLICED) return cuts;
+        SplitKOptions options = SplitKOptions().add(1);
+        if (problem.c_elements() > MOST_SLICED) return options;
         const int64_t per_slice = blocks(problem), most = problem.k / shape.depth;
         for (const int64_t each : blocks_per_sm)
-            cuts.add(max<int64_t>(1, min(each * card.processors / per_slice, most)));
-        return cuts;
+            options.add(max<int64_t>(1, min(each * card.processors / per_slice, most)));
+        return options;
     }
 };

@@ -31,7 +31,7 @@ struct Direct : BlockPerTile {
                max(problem.a.leading(), problem.b.leading()) < LONGEST_STRIDE;
     }
 
-    Cuts cuts(const Problem& problem, const Card& card) const override {
+    SplitKOptions split_k_options(const Problem& problem, const Card& card) const override {
         return slices_for(problem, card, {1, 2, shape.blocks_per_sm});
     }
 };

@@ -25,9 +25,9 @@ struct Gemv : Candidate {
         return problem.n == 1 && problem.batch == 1 && !problem.has_bias && is_packed && is_enough && is_needed;
     }
 
-    Cuts cuts(const Problem& problem, const Card& card) const override {
+    SplitKOptions split_k_options(const Problem& problem, const Card& card) const override {
         const int64_t to_fill = 2 * shape.blocks_per_sm * card.processors / tiles(problem);
-        return Cuts().add(max<int64_t>(1, min(to_fill, problem.k / LEAST_SLICE)));
+        return SplitKOptions().add(max<int64_t>(1, min(to_fill, problem.k / LEAST_SLICE)));
     }
 
     void plan(const Problem& problem, const Card&, int64_t slices, Plan& plan) const override {

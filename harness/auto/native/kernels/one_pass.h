@@ -68,16 +68,16 @@ struct OnePass : Candidate {
     }
 
     // No cut; the shortest that the card has enough blocks for; and one that gives each tile the same blocks.
-    Cuts cuts(const Problem& problem, const Card& card) const override {
+    SplitKOptions split_k_options(const Problem& problem, const Card& card) const override {
         const int64_t at_once = card.processors / shape.cluster, left = tiles(problem) % at_once,
                       steps = turns(problem);
-        Cuts cuts = Cuts().add(0);
-        if (left == 0 || steps == 0) return cuts;
+        SplitKOptions options = SplitKOptions().add(0);
+        if (left == 0 || steps == 0) return options;
         for (int64_t cut : {ceil_div(left * steps, at_once), ceil_div(steps, at_once / left)}) {
             while (schedule(problem, card, cut).cut_clusters() > at_once) cut += ceil_div(cut, LONGEST_RUN);
-            if (cut < steps) cuts.add(cut);
+            if (cut < steps) options.add(cut);
         }
-        return cuts;
+        return options;
     }
 
     Work work(const Problem& problem, const Card& card, int64_t cut) const override {

@@ -31,7 +31,7 @@ struct Thin : BlockPerTile {
         return groups > 2 || !is_vast;
     }
 
-    Cuts cuts(const Problem& problem, const Card& card) const override {
+    SplitKOptions split_k_options(const Problem& problem, const Card& card) const override {
         return slices_for(problem, card, {1, 2, shape.blocks_per_sm});
     }
 };

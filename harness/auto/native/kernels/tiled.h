@@ -26,7 +26,7 @@ struct Tiled : BlockPerTile {
 
     bool suits(const Problem&, const Card&) const override { return true; }
 
-    Cuts cuts(const Problem& problem, const Card& card) const override {
+    SplitKOptions split_k_options(const Problem& problem, const Card& card) const override {
         return slices_for(problem, card, {1, 2, shape.blocks_per_sm, 2 * shape.blocks_per_sm});
     }
 };
