@@ -7,7 +7,7 @@ from ctypes import CFUNCTYPE, POINTER, c_bool, c_char_p, c_double, c_float, c_in
 from pathlib import Path
 
 from harness.auto.costs import Cost, CublasCost, Work
-from harness.system.paths import CU
+from harness.system.paths import STRUCT_HEADERS
 from harness.toolchain.cache import cached_file
 from harness.toolchain.cxx import find_cxx
 
@@ -108,7 +108,7 @@ _SIGNATURES = {  # the result, and then the parameters
 @functools.cache
 def library() -> ctypes.CDLL:
     """Fused multiply-adds are off, so that a near tie between two candidates falls the same way on every host."""
-    cxx, headers = find_cxx(), CU / "native"
+    cxx, headers = find_cxx(), STRUCT_HEADERS
     flags = ["-std=c++17", "-O2", "-ffp-contract=off", "-fno-math-errno", "-shared", "-fPIC"]
     sources = [*sorted(NATIVE.rglob("*.h")), NATIVE / "library.cpp", headers / "launches.h"]
 

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import os
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,6 @@ from harness.model.device import Device
 from harness.model.plan import Entry, Plan
 from harness.model.problem import Problem
 from harness.model.source import Source
-from harness.system.paths import SUPPORT
 from harness.toolchain.cache import cached_file
 from harness.toolchain.cxx import find_cxx
 
@@ -24,7 +24,7 @@ LARGEST_SCALAR_LOOP = 2**30
 
 @functools.cache
 def _scalar_loop() -> Any:
-    cxx, source = find_cxx(), SUPPORT / "cpu_loop.cpp"
+    cxx, source = find_cxx(), Path(__file__).with_name("cpu_loop.cpp")
     flags = ["-O2", "-fno-tree-vectorize", "-shared", "-fPIC"]
     key: tuple[str | bytes, ...] = (cxx.version, *flags, source.read_bytes())
     path = cached_file("host", "loop.so", lambda out: cxx.run([*flags, source, "-o", out]), *key)

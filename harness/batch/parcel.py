@@ -15,8 +15,8 @@ from harness.system.paths import CU, PACKAGE
 
 @functools.cache
 def code_version() -> str:
-    """Of the harness and its kernels, by their text: the version number is the same for many commits."""
-    trees = {PACKAGE: [path for path in PACKAGE.rglob("*.py") if not path.is_relative_to(CU)], CU: [*CU.rglob("*")]}
+    """Hashes the text of the harness and its kernels, because many commits share one version number."""
+    trees = {PACKAGE: [path for path in PACKAGE.rglob("*") if not path.is_relative_to(CU)], CU: [*CU.rglob("*")]}
     digest = hashlib.sha256()
     for top, paths in trees.items():
         for name in sorted(path.relative_to(top).as_posix() for path in paths if path.is_file()):

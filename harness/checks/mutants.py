@@ -8,7 +8,7 @@ from pathlib import Path
 from harness.kernels.kernel import Kernel
 from harness.model.source import CompilerOptions
 from harness.system.files import read_text
-from harness.system.paths import CU, INCLUDE, SUPPORT
+from harness.system.paths import INCLUDE, SUPPORT
 from harness.toolchain.cpp_text import without_comments
 from harness.toolchain.sources import files_of
 
@@ -70,8 +70,8 @@ class Mutant:
 
 
 def _editable(kernel: Kernel, options: CompilerOptions) -> list[Path]:
-    """Not the PTX wrappers or their twins, which stand for hardware, nor the LAUNCH machinery."""
-    fixed = (INCLUDE / "ptx", INCLUDE / "rung.cuh", CU / "emulator")
+    """Not the PTX wrappers, which stand for hardware, nor the LAUNCH machinery."""
+    fixed = (INCLUDE / "ptx", INCLUDE / "rung.cuh")
     return [
         file
         for file in files_of(kernel.source().path, options, libraries=False)

@@ -1,4 +1,4 @@
-"""Builds cu/native/torch_operators.cpp against the installed PyTorch, and loads it. Importing this needs PyTorch.
+"""Builds native/torch_operators.cpp against the installed PyTorch, and loads it. Importing this needs PyTorch.
 
 It is loaded with ctypes and has no Python binding, so its build needs neither Python's headers nor CUDA's.
 """
@@ -14,12 +14,12 @@ import torch
 from harness.auto.running import entry_points
 from harness.auto.structs import NATIVE, Load, NativeCall
 from harness.errors import CompileError, Unavailable
-from harness.system.paths import CU, cache_folder
+from harness.system.paths import cache_folder
 from harness.system.threads import made_once
 from harness.toolchain.cache import cached_file
 from harness.toolchain.cxx import find_cxx
 
-SOURCE = CU / "native" / "torch_operators.cpp"
+SOURCE = Path(__file__).with_name("native") / "torch_operators.cpp"
 OLDEST_TORCH = "2.10"
 
 

@@ -1,4 +1,4 @@
-"""The structs of cu/native/launches.h."""
+"""The structs of launches.h."""
 
 import ctypes
 from ctypes import c_uint32, c_uint64, c_void_p

@@ -12,6 +12,9 @@ CU = PACKAGE / "cu" if (PACKAGE / "cu").is_dir() else PACKAGE.parent / "cu"
 INCLUDE = CU / "include"
 SUPPORT = CU / "support"
 
+EMULATOR_CPP = PACKAGE / "backends" / "emulator" / "native"
+STRUCT_HEADERS = PACKAGE / "model"  # launches.h and tensor_map.h, each beside the Python that mirrors it
+
 # Relative to the working folder: where a run keeps files that nobody asked for by name.
 CASUAL_OUTPUT = Path(".ladder")
 

@@ -7,16 +7,11 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from harness.errors import SourceLine
-from harness.system.paths import CU
+from harness.system.paths import EMULATOR_CPP
 
 
 def _is_kernel_source(path: Path) -> bool:
-    return (
-        path.is_absolute()
-        and not path.is_relative_to(CU.resolve() / "emulator")
-        and "c++" not in path.parts
-        and path.is_file()
-    )
+    return path.is_absolute() and not path.is_relative_to(EMULATOR_CPP) and "c++" not in path.parts and path.is_file()
 
 
 def find_addr2line() -> str | None:

@@ -1,22 +1,22 @@
-"""Builds cu/native/launches.cpp, the library that starts every launch. It needs cuda.h, and links to nothing."""
+"""Builds launches.cpp, the library that starts every launch on a GPU. It needs cuda.h, and links to nothing."""
 
 import os
 import subprocess
 from pathlib import Path
 
 from harness.errors import Unavailable
-from harness.system.paths import CU, SUPPORT
+from harness.system.paths import PACKAGE, STRUCT_HEADERS
 from harness.toolchain.cache import cached_file
 from harness.toolchain.cxx import find_cxx
 from harness.toolchain.failures import first_errors
 from harness.toolchain.nvcc import find_nvcc
 
-SOURCE = CU / "native" / "launches.cpp"
-_FLAGS = ["-std=c++17", "-O2", "--shared"]
+SOURCE = PACKAGE / "backends" / "cuda" / "launches.cpp"
+_FLAGS = ["-std=c++17", "-O2", "--shared", f"-I{STRUCT_HEADERS}"]
 
 
 def _texts() -> list[bytes]:
-    return [path.read_bytes() for path in (SOURCE, SOURCE.with_suffix(".h"), SUPPORT / "tensor_map.h")]
+    return [path.read_bytes() for path in (SOURCE, STRUCT_HEADERS / "launches.h", STRUCT_HEADERS / "tensor_map.h")]
 
 
 def launcher_by_nvcc() -> Path:

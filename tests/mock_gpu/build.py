@@ -14,7 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from harness.system.paths import CU
+from harness.system.paths import EMULATOR_CPP, STRUCT_HEADERS
 from harness.toolchain.cxx import find_cxx
 from harness.toolchain.nvcc import find_nvcc
 
@@ -32,7 +32,8 @@ def library(folder, name, soname, symbols, *more):
     """Each of `symbols` that the mock does not define is there all the same, and fails."""
     stubs = "".join(f'extern "C" __attribute__((weak)) int {symbol}() {{ return 801; }}\n' for symbol in set(symbols))
     flags = ["-std=c++17", "-O1", "-w", "-shared", "-fPIC", f"-Wl,-soname,{soname}", "-o", folder / soname]
-    sources = [f"-I{toolkit()}/include", f"-I{CU}/emulator", HERE / f"{name}.cpp", *more, "-x", "c++", "-"]
+    folders = [f"-I{folder}" for folder in (toolkit() / "include", EMULATOR_CPP, STRUCT_HEADERS)]
+    sources = [*folders, HERE / f"{name}.cpp", *more, "-x", "c++", "-"]
     find_cxx().run([*flags, *sources], stubs.encode())
     (folder / soname.rpartition(".")[0]).symlink_to(soname)
 

@@ -17,7 +17,7 @@
 #include <string>
 #include <vector>
 
-#include "../support/tensor_map.h"
+#include "tensor_map.h"
 #include "runtime.h"
 
 using Work = std::function<CUresult()>;

@@ -3,7 +3,7 @@
 #include "shared.cuh"
 
 #ifdef LADDER_EMULATOR
-#include "../../emulator/twins/async_copy.h"
+#include <twins/async_copy.h>
 #else
 
 // Starts a copy of 4 or 16 bytes.

@@ -6,7 +6,7 @@
 #include "shared.cuh"
 
 #ifdef LADDER_EMULATOR
-#include "../../emulator/twins/bulk_copy.h"
+#include <twins/bulk_copy.h>
 #else
 
 __device__ __forceinline__ void barrier_init(uint32_t barrier, int arrivals) {

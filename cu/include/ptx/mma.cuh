@@ -6,7 +6,7 @@
 #include "shared.cuh"
 
 #ifdef LADDER_EMULATOR
-#include "../../emulator/twins/mma.h"
+#include <twins/mma.h>
 #else
 
 // Four 8 x 8 matrices of halves. Lane 8i + r gives the address of row r of matrix i, and out[i] gets that matrix's

@@ -19,7 +19,7 @@ __device__ __forceinline__ uint64_t operand_descriptor(uint32_t address, int gro
 __device__ __forceinline__ uint32_t same_in_warp(uint32_t value) { return __shfl_sync(~0u, value, 0); }
 
 #ifdef LADDER_EMULATOR
-#include "../../emulator/twins/wgmma.h"
+#include <twins/wgmma.h>
 #else
 
 #define EIGHT_SUMS(i)                                                                                           \

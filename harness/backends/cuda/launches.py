@@ -1,4 +1,4 @@
-"""Launches, packed once for cu/native/launches.cpp, so that starting them takes one call into compiled code."""
+"""Launches, packed once for launches.cpp, so that starting them takes one call into compiled code."""
 
 import ctypes
 import functools

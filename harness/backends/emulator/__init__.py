@@ -1,1 +1,1 @@
-"""Runs CUDA source on the CPU. The C++ half is in cu/emulator/."""
+"""Runs CUDA source on the CPU. The C++ half is in native/."""

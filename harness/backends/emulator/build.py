@@ -15,15 +15,14 @@ from harness.backends.emulator.rewrite import rewrite
 from harness.backends.emulator.unsupported import EMPTY_HEADERS, require_known_builtins, require_supported
 from harness.errors import CompileError
 from harness.model.source import CompilerOptions, Source
-from harness.system.paths import CU, SUPPORT
+from harness.system.paths import CU, EMULATOR_CPP, STRUCT_HEADERS
 from harness.system.threads import CORES
 from harness.toolchain.cache import cached_file
 from harness.toolchain.cxx import Cxx
 from harness.toolchain.sources import fallback_headers, own_texts, unit_text
 
-RUNTIME = CU / "emulator"
-
-_RUNTIME_SOURCES = [RUNTIME / f"{name}.cpp" for name in ("scheduler", "shared_memory", "mbarrier", "no_observer")]
+_INCLUDE = EMULATOR_CPP / "include"  # stand-ins for CUDA's headers, and the CPU twins of cu/include/ptx/
+_RUNTIME_SOURCES = [EMULATOR_CPP / f"{name}.cpp" for name in ("scheduler", "shared_memory", "mbarrier", "no_observer")]
 _LANGUAGE = (
     "-std=c++17",
     "-fPIC",
@@ -61,12 +60,12 @@ def instrumented(*observer: Path, level: str, flags: tuple[str, ...] = (), keeps
     g++ reports no access for a struct that a call takes or returns by value, so calls are inlined.
     """
     stream = ("-gdwarf-4", "-fsanitize=thread", "-DLADDER_INSTRUMENTED")  # addr2line 2.40 misnames a file in DWARF 5
-    return Tool((*observer, RUNTIME / "access_stream.cpp"), (level, *stream, *flags), True, keeps_unused_loads)
+    return Tool((*observer, EMULATOR_CPP / "access_stream.cpp"), (level, *stream, *flags), True, keeps_unused_loads)
 
 
 def _object(cxx: Cxx, path: Path) -> Path:
-    headers = [header.read_bytes() for header in sorted([*RUNTIME.rglob("*.h"), *SUPPORT.glob("*.h")])]
-    flags = [*_LANGUAGE, "-O2", f"-I{RUNTIME}", f"-I{RUNTIME / 'include'}", "-c"]
+    headers = [header.read_bytes() for header in sorted([*EMULATOR_CPP.rglob("*.h"), STRUCT_HEADERS / "tensor_map.h"])]
+    flags = [*_LANGUAGE, "-O2", f"-I{EMULATOR_CPP}", f"-I{_INCLUDE}", f"-I{STRUCT_HEADERS}", "-c"]
     key: tuple[str | bytes, ...] = (cxx.version, *flags, path.read_bytes(), *headers)
     return cached_file("emulator", "runtime.o", lambda out: cxx.run([*flags, path, "-o", out]), *key)
 
@@ -85,16 +84,16 @@ def _objects(cxx: Cxx, paths: Sequence[Path]) -> list[Path]:
 
 def build_interpreter(cxx: Cxx, tool: Tool) -> Path:
     """The library that runs any PTX, with the tool watching."""
-    objects = _objects(cxx, [*tool.observer, *_RUNTIME_SOURCES, *sorted(RUNTIME.glob("ptx/*.cpp"))])
+    objects = _objects(cxx, [*tool.observer, *_RUNTIME_SOURCES, *sorted(EMULATOR_CPP.glob("ptx/*.cpp"))])
     return cached_file("emulator", "ptx.so", lambda out: cxx.run(["-shared", *objects, "-o", out]), *map(str, objects))
 
 
 def _is_users(file: str) -> bool:
-    """`file` is as a compiler spells it: relative, or by way of `..` or a link. Twins may be in a copy of cu/."""
+    """Tells a user's file from ours. `file` is as a compiler spells it: relative, or by way of `..` or a link."""
     if file.startswith(("<", "--")):  # the generated text
         return True
     path = Path(file).resolve()
-    return not (path.is_relative_to(CU.resolve()) or "/cu/emulator/" in path.as_posix())
+    return not (path.is_relative_to(CU.resolve()) or path.is_relative_to(EMULATOR_CPP))
 
 
 def _empty_headers() -> Path:
@@ -120,19 +119,19 @@ def build_library(cxx: Cxx, source: Source, options: CompilerOptions, tool: Tool
     flags = [*_LANGUAGE, *tool.kernel_flags]
     if tool.observer:
         flags += _accepted(cxx)
-    folders = [f"-I{folder}" for folder in (RUNTIME / "include", *options.search_path)]
+    folders = [f"-I{folder}" for folder in (_INCLUDE, *options.search_path)]
     if is_users := _is_users(str(source.path)):
         folders += [
             f"-I{_empty_headers()}",
             "-idirafter",
             str(fallback_headers(own_texts(source.path, options).values())),
         ]
-    preprocess: list[str | Path] = [*flags, *folders, "-include", RUNTIME / "prelude.h", "-fno-working-directory"]
+    preprocess: list[str | Path] = [*flags, *folders, "-include", EMULATOR_CPP / "prelude.h", "-fno-working-directory"]
     with _gaps_as_unavailable():
         text = cxx.run(
             [*preprocess, "-E", "-x", "c++", "-"], unit_text(source, options).encode(errors="surrogateescape")
         )
-    gap, *objects = _objects(cxx, [RUNTIME / "gap.cpp", *_RUNTIME_SOURCES, *tool.observer])
+    gap, *objects = _objects(cxx, [EMULATOR_CPP / "gap.cpp", *_RUNTIME_SOURCES, *tool.observer])
 
     def compile_to(kernel: Path, inline: bool) -> None:
         code = text.decode(errors="surrogateescape")

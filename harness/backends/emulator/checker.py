@@ -1,20 +1,24 @@
-"""The emulator with its checker watching. The C++ half is in cu/emulator/checker/."""
+"""The emulator with its checker watching. The C++ half is in native/checker/."""
 
 import ctypes
 from collections.abc import Sequence
 from typing import Any
 
 from harness.backends.emulator.backend import Emulator
-from harness.backends.emulator.build import RUNTIME, instrumented
+from harness.backends.emulator.build import instrumented
 from harness.backends.emulator.library import Library
 from harness.backends.protocol import Buffers
 from harness.errors import Misaligned, SourceLine
 from harness.model.fault import Fault, FaultKind
 from harness.model.plan import Plan
 from harness.model.source import CompilerOptions
+from harness.system.paths import EMULATOR_CPP
 
 CHECKER = instrumented(
-    RUNTIME / "checker" / "checker.cpp", level="-O0", flags=("-fsanitize=bounds,alignment",), keeps_unused_loads=True
+    EMULATOR_CPP / "checker" / "checker.cpp",
+    level="-O0",
+    flags=("-fsanitize=bounds,alignment",),
+    keeps_unused_loads=True,
 )
 
 # In the order of enum Fault in findings.h.

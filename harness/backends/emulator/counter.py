@@ -9,7 +9,7 @@ from dataclasses import replace
 from math import prod
 
 from harness.backends.emulator.backend import Emulator
-from harness.backends.emulator.build import RUNTIME, instrumented
+from harness.backends.emulator.build import instrumented
 from harness.backends.emulator.library import Library
 from harness.backends.emulator.requests import Addresses, sectors, wavefronts
 from harness.backends.protocol import Buffers
@@ -17,6 +17,7 @@ from harness.errors import Unavailable
 from harness.model.plan import Pass, Plan, ceil_div
 from harness.model.profile import BULK, LANES, SECTOR_BYTES, PassProfile, Traffic, total
 from harness.model.source import CompilerOptions, Source
+from harness.system.paths import EMULATOR_CPP
 from harness.toolchain.nvcc import find_tool
 from harness.toolchain.source_lines import Access, by_line
 
@@ -29,7 +30,7 @@ _SHARED, _STORE, _BULK = 1, 2, 4
 
 
 class _CountedShape(ctypes.Structure):
-    """CountedShape in cu/emulator/counter/counter.cpp."""
+    """CountedShape in native/counter/counter.cpp."""
 
     _fields_ = (
         ("site", ctypes.c_int64),
@@ -62,7 +63,7 @@ def _one_request(addresses: Addresses, width: int, flags: int) -> Traffic:
 
 class Counter(Emulator):
     def __init__(self, options: CompilerOptions) -> None:
-        tool = instrumented(RUNTIME / "counter" / "counter.cpp", level="-O1", flags=_FLAGS)
+        tool = instrumented(EMULATOR_CPP / "counter" / "counter.cpp", level="-O1", flags=_FLAGS)
         super().__init__(options, tool)
         self.device = replace(self.device, largest_problem=None)
 

@@ -13,7 +13,7 @@ import msgspec
 from harness.errors import Declined, Hang, Unavailable
 from harness.model.device import Device
 from harness.model.source import CompilerOptions
-from harness.system.paths import SUPPORT
+from harness.system.paths import STRUCT_HEADERS
 from harness.toolchain.cache import cached_file
 from harness.toolchain.cxx import find_cxx
 from harness.toolchain.failures import first_errors
@@ -113,7 +113,7 @@ def buffer_at(address: int) -> int | None:
 
 def compile_recorder(options: CompilerOptions) -> Path:
     """Build the program that runs a launcher's library. nvcc knows where the toolkit's headers are."""
-    source, *headers = files = (NATIVE / "recorder.cpp", STAND_INS / "ladder_value.h", SUPPORT / "tensor_map.h")
+    source, *headers = files = (NATIVE / "recorder.cpp", STAND_INS / "ladder_value.h", STRUCT_HEADERS / "tensor_map.h")
 
     def build(program: Path) -> None:
         ccbin, code = ["-ccbin", options.ccbin] if options.ccbin else [], program.with_suffix(".o")

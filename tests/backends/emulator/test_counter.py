@@ -59,10 +59,10 @@ def test_a_sample_scales_up_to_the_counts_of_every_block(emulator):
 
 
 def test_every_pass_is_counted_with_its_bulk_copies(emulator):
-    profile = counted(emulator, "split_fp16_wgmma", Problem(256, 256, 256))
+    profile = counted(emulator, "split_fp16_wgmma", Problem(1024, 1024, 128))  # the product outweighs the packing
     assert len(profile.passes) > 1
     assert profile.main.entry == "matMult"
-    assert sum(line.traffic.nbytes for line in profile.lines() if line.width == BULK) >= 2 * 4 * 256 * 256
+    assert sum(line.traffic.nbytes for line in profile.lines() if line.width == BULK) >= 2 * 4 * 1024 * 128
 
 
 @pytest.mark.parametrize("count", [1, 2, 7, 100])

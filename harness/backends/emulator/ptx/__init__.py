@@ -1,1 +1,1 @@
-"""Decodes PTX for the interpreter in cu/emulator/ptx/. An instruction is one entry in a module's table."""
+"""Decodes PTX for the interpreter in ../native/ptx/. An instruction is one entry in a module's table."""

@@ -1,6 +1,6 @@
 // CPU twins of ptx/bulk_copy.cuh. A copy lands when its barrier is waited for.
 #pragma once
-#include "../mbarrier.h"
+#include "../../mbarrier.h"
 
 inline void barrier_init(uint32_t barrier, int arrivals) {
     emulator::mbarrier::init(emulator::shared_pointer(barrier), arrivals);

@@ -2,7 +2,7 @@
 #pragma once
 #include <type_traits>
 
-#include "../twins/tensor_core.h"
+#include "../include/twins/tensor_core.h"
 #include "machine.h"
 
 namespace emulator::ptx {

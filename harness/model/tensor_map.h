@@ -1,5 +1,5 @@
 // What stands in a CUtensorMap within a plan: the arguments of cuTensorMapEncodeTiled. The emulator
-// reads them as they are. For a GPU, cu/native/launches.cpp has the driver encode them.
+// reads them as they are. For a GPU, backends/cuda/launches.cpp has the driver encode them.
 #pragma once
 #include <stdint.h>
 

@@ -1,7 +1,7 @@
 // Asynchronous copies, and the mbarriers that count them. Each copy lands as late as it may.
 #include <vector>
 
-#include "../../support/tensor_map.h"
+#include "tensor_map.h"
 #include "../mbarrier.h"
 #include "machine.h"
 #include "swizzle.h"

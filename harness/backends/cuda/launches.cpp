@@ -2,7 +2,7 @@
 #include <cuda.h>
 #include <string.h>
 
-#include "../support/tensor_map.h"
+#include "tensor_map.h"
 #include "launches.h"
 
 #ifdef _WIN32
