@@ -16,7 +16,7 @@ def test_check_tells_a_right_kernel_from_a_wrong_one(ladder, kernel_file):
 def test_a_run_is_saved_compared_and_reported(ladder):
     assert ladder("bench", "k2", "--size", "9", "--dtype", "bfloat16", "--out", "run.json", *EMULATED).returncode == 0
     assert "1 not timed" in ladder("compare", "run.json", "run.json").stdout
-    timed = Path(__file__).parent / "released" / "records" / "h100-held.json"
+    timed = Path(__file__).parent / "released" / "e3bff22" / "records" / "h100-held.json"
     assert "data:image/svg" in ladder("report", "run.json", timed, "--format", "html").stdout
 
 

@@ -1,5 +1,5 @@
 // Which way A and B are stored, for kernels that are compiled for one layout. A plan sets these; see `operands` in
-// harness/data/plan.py. 1 means that neighbours in memory are neighbours along K. The defaults are row-major.
+// documents/reference/plans.md. 1 means that neighbours in memory are neighbours along K. The defaults are row-major.
 #pragma once
 
 #ifndef A_IS_ALONG_K

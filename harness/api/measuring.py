@@ -23,17 +23,14 @@ from harness.run.environment import make_record
 from harness.run.limits import require_feasible
 from harness.run.worker import Worker
 from harness.system.files import require_writable
-from harness.tune.journal import tuned
+from harness.tune.tuner import tuned
 
 
 def _winners(
     worker: Worker, kernels: Sequence[Kernel], problem: Problem, settings: RunSettings, listener: Listener
 ) -> list[Kernel]:
     require_feasible(problem, worker.device, settings)
-    winners = [
-        tuned(kernel, worker.target.options, worker.device, kernel.in_native_layout(problem, settings), settings)
-        for kernel in kernels
-    ]
+    winners = [tuned(worker, kernel, kernel.in_native_layout(problem, settings), settings) for kernel in kernels]
     untuned = [kernel.name for kernel, winner in zip(kernels, winners, strict=True) if kernel.path and not winner]
     if untuned:
         listener.remark(

@@ -91,6 +91,10 @@ class Backend(Launcher, Protocol):
             part.download[0].read(part.download[1])
         return Stages()
 
+    def machine_code(self, source: Source) -> bytes | None:
+        """Returns what a loaded source was compiled to, or None where the driver keeps that."""
+        return None
+
     def flush_cache(self) -> None: ...
 
     def settle(self) -> None:

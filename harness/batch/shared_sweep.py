@@ -84,6 +84,9 @@ class _SharedBuilds(Builds):
         outcomes = (screened[_key(kernel, problem)] for kernel in kernels)
         return [each if isinstance(each, BadInput | CompileError | LaunchError) else None for each in outcomes]
 
+    def digest(self, kernel: Kernel, problem: Problem) -> None:
+        """Leaves the digest unknown: a job of its own for that would cost as much as the run that it might save."""
+
 
 @contextmanager
 def on_cluster(address: str, inputs: Sequence[Path], target: Target, settings: RunSettings) -> Iterator[list[Builds]]:

@@ -99,7 +99,7 @@ def typed(content: Any, kind: type[Typed]) -> Typed:
     return msgspec.convert(content, kind, dec_hook=_details)
 
 
-def _require_sense(result: Result, where: str) -> None:
+def require_sense(result: Result, where: str) -> None:
     _ = result.problem  # checks the sizes
     for name, value in vars(result).items():
         if isinstance(value, int | float) and not abs(value) < (2**63 if isinstance(value, int) else math.inf):
@@ -125,7 +125,7 @@ def load_record(path: Path) -> Record:
     try:
         record = typed(content, Record)
         for index, result in enumerate(record.results):
-            _require_sense(result, f"results[{index}]")
+            require_sense(result, f"results[{index}]")
     except (BadInput, msgspec.ValidationError) as error:
         raise BadInput(f"{path} is damaged: {error}") from None
     return record

@@ -1,40 +1,63 @@
-"""The digest in a journal's name: of all that a time depends on, so an edited kernel or a new driver starts afresh."""
+"""Digests that say whether a stored time still holds: one of the source, and one of what it compiles to."""
 
+import ast
 import hashlib
-import zipfile
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
 
+from harness.backends.protocol import Backend
 from harness.kernels.kernel import Kernel
 from harness.model.device import Device
+from harness.model.plan import Pass
 from harness.model.problem import Problem
 from harness.model.source import CompilerOptions
+from harness.system.files import read_text
+from harness.toolchain.cache import digest_of
 
-# Some of our files have been edited since journals were stored, in ways that leave every kernel's machine code as it
-# was. This holds their earlier text, under the SHA-256 of the present one, so that those journals keep their names.
-# A header that such a file has come to include has an empty text.
-EARLIER_TEXTS = Path(__file__).with_name("earlier_texts.zip")
-# Of Problem. They are likewise left out while they have their defaults.
-_LATER_FIELDS = ("c_dtype", "batch", "batch_strides", "trans_c", "bias")
-
-
-def _texts(paths: Iterable[Path]) -> Iterator[bytes]:
-    with zipfile.ZipFile(EARLIER_TEXTS) as earlier:
-        for text in map(Path.read_bytes, paths):
-            if (name := hashlib.sha256(text).hexdigest()) not in earlier.namelist():
-                yield text
-            elif earlier_text := earlier.read(name):
-                yield earlier_text
+# Any other field of a Problem counts only where it is set, so that a new field renames no journal.
+_ALWAYS_NAMED = "m n k alpha beta trans_a trans_b lda ldb ldc op dtype semiring".split()  # noqa: SIM905
+_LITERAL = r"""R"(\w*)\(.*?\)\2"|"(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'|//[ \t]*ladder:[^\n]*"""
+_LITERAL_OR_GAP = re.compile(rf"({_LITERAL})|(?:[ \t]+|//(?![ \t]*ladder:)[^\n]*|/\*.*?\*/)+", re.DOTALL)
 
 
-def _shape(problem: Problem) -> str:
+def bare_code(path: Path) -> bytes:
+    """Returns a file without its comments, indentation and empty lines. `// ladder:` lines count as code."""
+    text = read_text(path)
+    if path.suffix == ".py":
+        with suppress(SyntaxError, ValueError):  # its run will report that
+            text = ast.unparse(ast.parse(text))
+    else:
+        text = _LITERAL_OR_GAP.sub(lambda match: match[1] or " ", text.replace("\\\n", ""))
+        text = "\n".join(filter(None, map(str.strip, text.split("\n"))))
+    return text.encode(errors="surrogateescape")
+
+
+def _conditions(options: CompilerOptions, device: Device, problem: Problem) -> str:
     values = vars(replace(problem, alpha=1.0, beta=0.0))
-    names = [f.name for f in fields(problem) if f.name not in _LATER_FIELDS or values[f.name] != f.default]
-    return f"Problem({', '.join(f'{name}={values[name]!r}' for name in names)})"
+    names = [each.name for each in fields(problem) if each.name in _ALWAYS_NAMED or values[each.name] != each.default]
+    machine = ", ".join(map(repr, (options.as_flags(), device.name, sorted(device.versions.items()))))
+    return f"{machine}, Problem({', '.join(f'{name}={values[name]!r}' for name in names)})"
 
 
-def digest(kernel: Kernel, options: CompilerOptions, device: Device, problem: Problem) -> str:
-    machine = map(repr, (options.as_flags(), device.name, sorted(device.versions.items())))
-    facts = f"({', '.join([kernel.planner.fingerprint(), *machine, _shape(problem)])})"
-    return hashlib.sha256(b"\0".join([facts.encode(), *_texts(kernel.files(options))])).hexdigest()[:16]
+def source_digest(
+    kernel: Kernel, options: CompilerOptions, device: Device, problem: Problem, read: Callable[[Path], bytes]
+) -> str:
+    """Hashes the kernel's files as `read` gives them, its launch flags, the machine and the shape."""
+    facts = f"({kernel.planner.fingerprint()}, {_conditions(options, device, problem)})"
+    return hashlib.sha256(b"\0".join([facts.encode(), *map(read, kernel.files(options))])).hexdigest()[:16]
+
+
+def compiled_digest(backend: Backend, kernel: Kernel, options: CompilerOptions, problem: Problem) -> str | None:
+    """Hashes the machine code and the launch of each pass. Returns None if the back end cannot show all the code."""
+    plan = kernel.plan(problem, backend.device, backend.load)
+    parts: list[str | bytes] = [_conditions(options, backend.device, problem), repr(plan.scratch)]
+    for step in plan.steps:
+        if not isinstance(step, Pass) or (code := backend.machine_code(step.entry.source)) is None:
+            return None
+        entry = step.entry
+        launch = (step.grid, entry.block3, entry.cluster3, entry.shared_bytes, step.arguments, step.starts_early)
+        parts += [code, entry.name, repr(launch)]
+    return digest_of(parts)[:16]

@@ -1,28 +1,31 @@
-"""Every measurement of one kernel on one device and shape, saved as it comes: a line of JSON each."""
+"""Every measurement of one kernel on one device and shape, saved at once as a line of JSON."""
 
 import json
 import os
 import re
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from harness.errors import BadInput
 from harness.kernels.kernel import Kernel
+from harness.model.details import TuneDetails
 from harness.model.device import Device
 from harness.model.problem import Problem
 from harness.model.result import Result
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
-from harness.records.record import typed
-from harness.system.files import require_writable, write_atomically
+from harness.records.record import LARGEST_FILE, Record, require_sense, typed
+from harness.run.environment import without_paths
+from harness.system.files import read_input, require_writable, write_atomically
 from harness.system.paths import CASUAL_OUTPUT
-from harness.tune.digest import digest
+from harness.tune.digest import bare_code, source_digest
 
 FOLDER = CASUAL_OUTPUT / "tune"
+SUFFIX = ".jsonl"
 
-Key = frozenset[tuple[str, str]]
+Key = frozenset[tuple[str, str]]  # a configuration's macros
 
 
 def key(params: Mapping[str, str]) -> Key:
@@ -32,15 +35,19 @@ def key(params: Mapping[str, str]) -> Key:
 @dataclass(frozen=True)
 class Attempt:
     result: Result
-    final: bool  # timed in full as a finalist, not briefly in the sweep
+    final: bool  # timed in full as a finalist, not briefly in the search
     impossible: bool
     seconds: float  # that it took to run
     seed: int
     timeout: float | None
-    setting: str  # attempts with the same one may be compared
+    setting: str  # only attempts with the same setting may be compared
+    compiled: str | None = None  # the digest of its machine code and launches, where known
 
     def line(self) -> str:
         return json.dumps(asdict(self))
+
+
+Histories = dict[Key, list[Attempt]]
 
 
 def setting_of(problem: Problem, settings: RunSettings) -> str:
@@ -48,56 +55,77 @@ def setting_of(problem: Problem, settings: RunSettings) -> str:
     return f"alpha {problem.alpha}, beta {problem.beta}, {data}, {'warm' if settings.warm else 'cold'}"
 
 
-def _attempt(line: bytes) -> Attempt | None:
-    """A kill may have cut the last line short. What a damaged line held is measured again."""
+def _attempts(lines: Iterable[str | bytes]) -> Iterator[Attempt]:
+    """Skips damaged lines, since a kill may have cut the last one short. What they held is measured again."""
+    for line in lines:
+        try:
+            attempt = typed(json.loads(line), Attempt)
+            require_sense(attempt.result, "result")
+        except (ValueError, RecursionError):
+            continue
+        yield attempt
+
+
+def _read(path: Path) -> list[Attempt]:
     try:
-        return typed(json.loads(line), Attempt)
-    except (ValueError, RecursionError):
-        return None
+        return list(_attempts(path.read_bytes().splitlines()))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise BadInput(f"cannot read {path}: {error.strerror}") from None
+
+
+def histories(attempts: Iterable[Attempt], setting: str) -> Histories:
+    """Groups the attempts of one setting by configuration."""
+    found: Histories = {}
+    for attempt in attempts:
+        if attempt.setting == setting:
+            found.setdefault(key(attempt.result.params), []).append(attempt)
+    return found
 
 
 class Journal:
     def __init__(self, kernel: Kernel, options: CompilerOptions, device: Device, problem: Problem) -> None:
-        stem = re.sub(r"[^\w-]", "_", kernel.name)[:40]
-        self.path: Path = FOLDER / f"{stem}-{problem.size}-{digest(kernel, options, device, problem)}.jsonl"
-        try:
-            lines = self.path.read_bytes().splitlines()
-        except (FileNotFoundError, NotADirectoryError):
-            lines = []
-        except OSError as error:
-            raise BadInput(f"cannot read {self.path}: {error.strerror}") from None
-        self.attempts = [attempt for attempt in map(_attempt, lines) if attempt]
+        self._prefix = re.sub(r"[^\w-]", "_", kernel.name)[:40] + f"-{problem.size}-"
+        self._subject = (device.name, str(problem))
+        # Earlier versions of gemm-ladder hashed the whole text, with its comments.
+        self.path, by_whole_text = (
+            FOLDER / f"{self._prefix}{source_digest(kernel, options, device, problem, read)}{SUFFIX}"
+            for read in (bare_code, Path.read_bytes)
+        )
+        self.attempts = _read(self.path if os.path.exists(self.path) else by_whole_text)
+
+    def earlier(self) -> list[list[Attempt]]:
+        """Reads the other journals of this kernel's name, device and shape, such as before an edit. Newest first."""
+        paths = [path for path in FOLDER.glob(f"{self._prefix}*{SUFFIX}") if path != self.path and path.is_file()]
+        journals = map(_read, sorted(paths, key=os.path.getmtime, reverse=True))
+        return [
+            each for each in journals if each and (each[0].result.device, str(each[0].result.problem)) == self._subject
+        ]
 
     def add(self, attempt: Attempt) -> None:
         require_writable(self.path)
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             with self.path.open("a", encoding="utf-8") as file:
-                file.write(f"\n{attempt.line()}")  # the break comes first, in case the last line was cut
+                file.write(f"\n{attempt.line()}")  # the line break comes first, in case the last line was cut short
                 file.flush()
                 os.fsync(file.fileno())
         except OSError as error:
             raise BadInput(f"cannot write {self.path}: {error.strerror}") from None
         self.attempts.append(attempt)
 
-    def forget(self, setting: str, keys: Iterable[Key]) -> None:
-        keys = set(keys)
-        kept = [each for each in self.attempts if each.setting != setting or key(each.result.params) not in keys]
-        if len(kept) < len(self.attempts):
+    def begin(self, setting: str, without: Iterable[Key]) -> None:
+        """Forgets these configurations. Attempts that came from a journal of an earlier version are copied over."""
+        without = set(without)
+        kept = [each for each in self.attempts if each.setting != setting or key(each.result.params) not in without]
+        if len(kept) < len(self.attempts) or (kept and not self.path.exists()):
             write_atomically(self.path, "\n".join(attempt.line() for attempt in kept))
             self.attempts = kept
 
-    def histories(self, setting: str) -> dict[Key, list[Attempt]]:
-        """By configuration."""
-        found: dict[Key, list[Attempt]] = {}
-        for attempt in self.attempts:
-            if attempt.setting == setting:
-                found.setdefault(key(attempt.result.params), []).append(attempt)
-        return found
-
 
 def standing(history: Sequence[Attempt]) -> Attempt:
-    """What counts for a configuration: any fault; else the middle one of its finals; else its turn in the sweep."""
+    """Picks the attempt that counts for a configuration: any fault, else its median final, else its first run."""
     if fault := next((attempt for attempt in history if attempt.result.status != "pass"), None):
         return fault
     if finals := [attempt for attempt in history if attempt.final]:
@@ -106,19 +134,36 @@ def standing(history: Sequence[Attempt]) -> Attempt:
     return history[0]
 
 
-def winner(standings: Iterable[Attempt]) -> Attempt | None:
-    """The fastest finalist, so that one lucky sample cannot win; before any final, the fastest so far."""
-    timed = [attempt for attempt in standings if attempt.result.status == "pass" and attempt.result.median_ms]
-    return min(timed, key=lambda attempt: (not attempt.final, attempt.result.median_ms), default=None)
+def ranked(of: Iterable[Sequence[Attempt]]) -> list[Attempt]:
+    """Sorts the configurations that passed, fastest first. Finalists lead, so that one lucky sample cannot win."""
+    passed = [attempt for attempt in map(standing, of) if attempt.result.status == "pass"]
+    return sorted(passed, key=lambda attempt: (not attempt.final, attempt.result.median_ms or 0))
 
 
-def tuned(
-    kernel: Kernel, options: CompilerOptions, device: Device, problem: Problem, settings: RunSettings
-) -> Kernel | None:
-    """With its winner for this device and shape, among those that agree with the macros it already has."""
-    journal = Journal(kernel, options, device, problem)
-    for setting in dict.fromkeys([setting_of(problem, settings), *(each.setting for each in journal.attempts[::-1])]):
-        histories = journal.histories(setting)
-        if best := winner(standing(histories[params]) for params in histories if key(kernel.params) <= params):
-            return kernel.with_params(best.result.params)
-    return None
+def winner(of: Iterable[Sequence[Attempt]]) -> Attempt | None:
+    return next((attempt for attempt in ranked(of) if attempt.result.median_ms), None)
+
+
+def results_of(sweep: Histories, default: Key | None = None, untried: int = 0) -> Iterator[Result]:
+    best = winner(sweep.values())
+    for params, history in sweep.items():
+        attempt = standing(history)
+        facts = TuneDetails(
+            default=params == default,
+            finalist=attempt.final,
+            winner=attempt is best,
+            sweep_ms=history[0].result.median_ms,
+            impossible=attempt.impossible,
+            untried=untried,
+            seed=attempt.seed,
+        )
+        yield attempt.result.with_details(tune=facts)
+
+
+def load_journal(path: Path) -> Record:
+    """Reads a journal as a record. A journal does not say which configuration is the default, or how many are left."""
+    if not (attempts := list(_attempts(read_input(path, LARGEST_FILE, "a journal").splitlines()))):
+        raise BadInput(f"{path} is not a tuning journal: no line of it holds a measurement")
+    settings = dict.fromkeys(attempt.setting for attempt in attempts)
+    results = [result for setting in settings for result in results_of(histories(attempts, setting))]
+    return Record({"card": results[0].device}, tuple(replace(r, reason=without_paths(r.reason)) for r in results))

@@ -1,4 +1,4 @@
-"""What a sweep asks of a worker: compile many configurations at once, and give one of them a brief turn."""
+"""What a sweep asks of a worker: compile many configurations at once, and time one of them briefly."""
 
 import contextlib
 from collections.abc import Sequence
@@ -13,12 +13,13 @@ from harness.model.settings import RunSettings
 from harness.run.benchmark import run_benchmark
 from harness.run.worker import Worker
 from harness.system.threads import CORES, in_parallel
+from harness.tune.digest import compiled_digest
 
 BRIEF_TRIALS = 3
 
 
 def find_refusals(backend: Backend, kernels: Sequence[Kernel], problem: Problem) -> list[LadderError | None]:
-    """Compiles on every core. For each kernel: why it cannot be run, if that shows already."""
+    """Compiles on every core. Returns for each kernel the reason why it cannot run, or None if none shows yet."""
 
     def refusal(kernel: Kernel) -> LadderError | None:
         try:
@@ -34,13 +35,13 @@ class Builds:
     """Remembers what did not compile, so that the next size need not find it out again."""
 
     def __init__(self, worker: Worker, width: int = CORES) -> None:
-        """`width` is how many compile at a time."""
+        """`width` is the number of configurations that compile at a time."""
         self.worker, self.width = worker, width
         self._failures: dict[object, LadderError] = {}
 
     def refusals(self, kernels: Sequence[Kernel], problem: Problem) -> list[LadderError | None]:
         def build(kernel: Kernel) -> object:
-            """A plan may compile other code for each problem."""
+            """Identifies a build. A plan may compile other code for each problem."""
             return kernel.name, *kernel.params.items(), problem if kernel.planner.varies_by_problem else None
 
         unknown = [kernel for kernel in kernels if build(kernel) not in self._failures]
@@ -50,9 +51,15 @@ class Builds:
         self._failures |= {name: error for name, error in found.items() if isinstance(error, CompileError)}
         return [self._failures.get(name) or found.get(name) for name in map(build, kernels)]
 
+    def digest(self, kernel: Kernel, problem: Problem) -> str | None:
+        """Hashes what a configuration compiles to. If it does not compile, its own run will say why."""
+        with contextlib.suppress(BadInput, KernelError, Unavailable):
+            return self.worker.call(compiled_digest, kernel, self.worker.target.options, problem)
+        return None
+
 
 def screen(backend: Backend, kernel: Kernel, problem: Problem, settings: RunSettings) -> Result:
-    """A configuration is timed only once it has proved right; and what the timed launches wrote is verified too."""
+    """Verifies a configuration, and only then times it briefly. What the timed launches wrote is verified too."""
     verified = run_benchmark(backend, kernel, problem, replace(settings, time=False))
     if verified.status != "pass" or not backend.device.timed:
         return verified

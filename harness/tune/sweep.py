@@ -1,4 +1,4 @@
-"""One kernel's configurations on one device and problem: the search, and then the finals."""
+"""One kernel's configurations on one device and problem: the search, and then the finals among the fastest."""
 
 import math
 import time
@@ -7,28 +7,27 @@ from dataclasses import dataclass
 
 from harness.errors import BadInput, CompileError, KernelError, LadderError, LaunchError, Unavailable
 from harness.kernels.kernel import Kernel, spelled
-from harness.model.details import TuneDetails
 from harness.model.problem import Problem
 from harness.model.result import Result
 from harness.model.settings import RunSettings
 from harness.run.benchmark import run_benchmark
-from harness.tune.journal import Attempt, Journal, Key, key, setting_of, standing, winner
+from harness.tune.journal import Attempt, Journal, Key, histories, key, ranked, results_of, setting_of, standing
 from harness.tune.screening import Builds, screen
 from harness.tune.space import Configuration, Space
 
 FINALISTS = 5
-CLOSE = 1.25  # a configuration that took longer than this times the fastest is no finalist
+CLOSE = 1.25  # a finalist takes at most this many times as long as the fastest
 ROUNDS = 3
-LONG_FINAL = 10  # seconds. One that takes longer is no brief stroke of luck, and is not repeated
+LONG_FINAL = 10  # seconds. A final that takes longer cannot be a stroke of luck, and is not repeated
 LEADERS = 3  # the search goes on around this many of the fastest
-FINAL_COST = 2  # about how long a round of a final takes, in turns of the sweep
+FINAL_COST = 2  # one round of a final takes about this many times as long as a run in the search
 
 
 @dataclass(frozen=True)
 class SearchLimits:
     quick: bool = False  # the default and its neighbours, and one round of finals
     budget: float | None = None  # seconds
-    most_runs: int | None = None  # configurations a sweep; impossible ones do not count
+    most_runs: int | None = None  # configurations per sweep; impossible ones do not count
     fresh: bool = False  # forget what earlier runs measured
 
 
@@ -44,9 +43,15 @@ class Sweep:
         self._journal = Journal(space.kernel, worker.target.options, worker.device, problem)
         self._setting = setting_of(problem, settings)
         retried = [key(a.result.params) for a in self._journal.attempts if self._ended_by_another_limit(a)]
-        self._journal.forget(self._setting, self._points if limits.fresh else retried)
-        self._histories = {k: h for k, h in self._journal.histories(self._setting).items() if k in self._points}
+        self._journal.begin(self._setting, without=self._points if limits.fresh else retried)
+        stored = histories(self._journal.attempts, self._setting)
+        self._histories = {params: history for params, history in stored.items() if params in self._points}
         self.resumed = len(self._histories)
+        earlier = self._journal.earlier() if self.left and not limits.fresh else []
+        self._earlier = [histories(attempts, self._setting) for attempts in earlier]
+        # Another setting's times cannot be compared with ours, but still say where to look.
+        latest = histories(earlier[0], earlier[0][-1].setting) if earlier else {}
+        self._promising = [key(each.result.params) for each in ranked(latest.values())[:FINALISTS]]
 
     def _ended_by_another_limit(self, attempt: Attempt) -> bool:
         return attempt.result.status == "error" and attempt.timeout != self.settings.timeout
@@ -60,32 +65,54 @@ class Sweep:
 
     @property
     def left(self) -> int:
-        """Configurations still to try, if none of them proves impossible."""
+        """The number of configurations still to try, if none of them proves impossible."""
         runs = sum(not history[0].impossible for history in self._histories.values())
         return max(0, min(len(self._points) - self.tried, (self.limits.most_runs or len(self._points)) - runs))
 
-    def _keep(self, kernel: Kernel, outcome: Result | LadderError, final: bool = False, seconds: float = 0) -> None:
+    def _keep(
+        self,
+        kernel: Kernel,
+        outcome: Result | LadderError,
+        final: bool = False,
+        seconds: float = 0,
+        compiled: str | None = None,
+    ) -> None:
         impossible = isinstance(outcome, BadInput | CompileError | LaunchError)
         lasting = not isinstance(outcome, Unavailable)  # what is missing today may be there tomorrow
         if isinstance(outcome, LadderError):
             about = (self.problem, self.settings, self.worker.device.name)
             outcome = kernel.result(*about, "error" if lasting and not impossible else "skipped", reason=str(outcome))
-        attempt = Attempt(outcome, final, impossible, seconds, self.settings.seed, self.settings.timeout, self._setting)
+        run = (seconds, self.settings.seed, self.settings.timeout)
+        attempt = Attempt(outcome, final, impossible, *run, self._setting, compiled)
         if lasting:
             self._journal.add(attempt)
         self._histories.setdefault(key(kernel.params), []).append(attempt)
 
+    def _take_over(self, params: Key, compiled: str | None) -> bool:
+        """Copies a configuration's attempts from an earlier journal, if they ran exactly the same compiled code."""
+        for history in (each[params] for each in self._earlier if compiled and params in each):
+            if all(each.compiled == compiled and not self._ended_by_another_limit(each) for each in history):
+                for attempt in history:
+                    self._journal.add(attempt)
+                self._histories[params] = history
+                self.resumed += 1
+                return True
+        return False
+
     def _run(self, kernel: Kernel, final: bool) -> None:
+        compiled = self._builds.digest(kernel, self.problem)
+        if not final and self._take_over(key(kernel.params), compiled):
+            return
         start = time.monotonic()
         outcome: Result | LadderError
         try:
             outcome = self.worker.call(run_benchmark if final else screen, kernel, self.problem, self.settings)
         except (KernelError, Unavailable) as error:
             outcome = error
-        self._keep(kernel, outcome, final, time.monotonic() - start)
+        self._keep(kernel, outcome, final, time.monotonic() - start, compiled)
 
     def _ranking(self) -> list[Key]:
-        """Those that passed, by their time in the sweep."""
+        """Sorts the configurations that passed by their time in the search."""
         passed = [
             k for k, h in self._histories.items() if h[0].result.median_ms and standing(h).result.status == "pass"
         ]
@@ -95,26 +122,31 @@ class Sweep:
         return self._histories[params][0].result.median_ms or math.inf
 
     def batch(self) -> list[Kernel]:
-        """The default and its neighbours come first, and then whatever is nearest to the fastest so far."""
+        """Picks the next configurations to compile.
+
+        The best of an earlier journal come first, then the default and its neighbours, then those near the fastest.
+        """
         space, count = self.space, min(self.left, self._builds.width * (1 if self.limits.budget else 3))
         leaders = [self._points[params] for params in self._ranking()[:LEADERS]]
 
-        def priority(point: Configuration) -> tuple[int, ...]:
-            return min(space.steps(point, space.start), 2), sum(space.steps(point, leader) for leader in leaders)
+        def priority(params: Key) -> tuple[int, ...]:
+            point, earlier_rank = self._points[params], [*self._promising, params].index(params)
+            from_leaders = sum(space.steps(point, leader) for leader in leaders)
+            return earlier_rank, min(space.steps(point, space.start), 2), from_leaders
 
-        untried = (point for params, point in self._points.items() if params not in self._histories)
-        return [self._kernel(point) for point in sorted(untried, key=priority)[:count]]
+        untried = (params for params in self._points if params not in self._histories)
+        return [self._kernel(self._points[params]) for params in sorted(untried, key=priority)[:count]]
 
     def _finalists(self) -> list[Key]:
-        """The default is one too, so that the gain over it is a fair figure."""
+        """Picks the finalists. The default is always one, so that the gain over it is a fair figure."""
         ranking = self._ranking()
-        # By its standing: once a lucky sample has been timed again, it keeps nobody out.
+        # The standing time is used, so that a lucky sample keeps nobody out once it has been timed again.
         fastest = min((standing(self._histories[k]).result.median_ms or 0 for k in ranking[:FINALISTS]), default=0)
         close = ranking[:1] + [k for k in ranking[1:FINALISTS] if self._sweep_ms(k) <= CLOSE * fastest]
         return close + [params for params in ranking if params == self._default and params not in close]
 
     def search(self, deadline: float, doing: Callable[[str], None]) -> None:
-        """Tries at least one. Compiling never overlaps timing, which it would disturb on a CPU device."""
+        """Tries at least one configuration. Compiling never overlaps timing, which it would disturb on a CPU device."""
         before = self.tried
 
         def has_time() -> bool:
@@ -135,7 +167,7 @@ class Sweep:
                     self._run(kernel, final=False)
 
     def finals(self, deadline: float, doing: Callable[[str], None]) -> None:
-        """The finalists take turns, so that a drifting clock favours none. The first round is always held."""
+        """Times the finalists in turns, so that a drifting clock favours none. The first round always runs."""
         for round_ in range(1 if self.limits.quick else ROUNDS):
             taken = [attempt.seconds for k in self._finalists() for attempt in self._histories[k] if attempt.final]
             if round_ and (time.monotonic() > deadline or min(taken, default=0) > LONG_FINAL):
@@ -145,19 +177,5 @@ class Sweep:
                 self._run(self._kernel(self._points[due[0]]), final=True)
 
     def results(self) -> list[Result]:
-        standings = {params: standing(self._histories[params]) for params in self._points if params in self._histories}
-        best = winner(standings.values())
-
-        def described(params: Key, attempt: Attempt) -> Result:
-            facts = TuneDetails(
-                default=params == self._default,
-                finalist=attempt.final,
-                winner=attempt is best,
-                sweep_ms=self._histories[params][0].result.median_ms,
-                impossible=attempt.impossible,
-                untried=len(self._points) - self.tried,
-                seed=attempt.seed,
-            )
-            return attempt.result.with_details(tune=facts)
-
-        return [described(params, attempt) for params, attempt in standings.items()]
+        in_order = {params: self._histories[params] for params in self._points if params in self._histories}
+        return list(results_of(in_order, self._default, len(self._points) - self.tried))

@@ -5,9 +5,10 @@ import itertools
 import math
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.kernels.catalog import CUBLAS
+from harness.kernels.kernel import Kernel
 from harness.model.problem import Problem
 from harness.model.progress import Progress, silent
 from harness.model.result import Result
@@ -16,6 +17,7 @@ from harness.run.baseline import beside_baseline, has_baseline
 from harness.run.jobs import benchmark
 from harness.run.limits import require_feasible
 from harness.run.worker import Worker
+from harness.tune.journal import Attempt, Journal, histories, key, setting_of, winner
 from harness.tune.screening import Builds
 from harness.tune.space import Space
 from harness.tune.sweep import SearchLimits, Sweep
@@ -25,7 +27,7 @@ from harness.tune.sweep import SearchLimits, Sweep
 class Tuning:
     results: list[Result]
     resumed: int  # configurations that an earlier run had measured
-    left: int  # that the budget left untried
+    left: int  # configurations that the budget left untried
 
 
 def _with_baseline(worker: Worker, problem: Problem, settings: RunSettings, results: list[Result]) -> list[Result]:
@@ -42,7 +44,7 @@ def tune(
     limits: SearchLimits,
     progress: Progress = silent,
 ) -> Tuning:
-    """Each sweep gets an equal share of the time that is left, so what one does not need goes to the later ones."""
+    """Runs the sweeps. Each gets an equal share of the time left, so what one does not need goes to later ones."""
     end = time.monotonic() + (limits.budget or math.inf)
     builds = {each.worker: each for each in devices}
     pairs = list(itertools.product(builds, problems))
@@ -77,8 +79,31 @@ def tune(
     return Tuning(results, resumed, left)
 
 
+def tuned(worker: Worker, kernel: Kernel, problem: Problem, settings: RunSettings) -> Kernel | None:
+    """Gives the kernel its winning macros for this device and shape, among those that agree with the ones it has.
+
+    The winner from before the latest edit still counts if it compiles to the same code.
+    """
+
+    def best(attempts: Sequence[Attempt]) -> Attempt | None:
+        for setting in dict.fromkeys([setting_of(problem, settings), *(each.setting for each in attempts[::-1])]):
+            sweep = histories(attempts, setting)
+            if found := winner(sweep[params] for params in sweep if key(kernel.params) <= params):
+                return found
+        return None
+
+    journal = Journal(kernel, worker.target.options, worker.device, problem)
+    if found := best(journal.attempts):
+        return kernel.with_params(found.result.params)
+    if (found := best(next(iter(journal.earlier()), []))) and found.compiled:
+        earlier = kernel.with_params(found.result.params)
+        as_swept = replace(problem, alpha=found.result.alpha, beta=found.result.beta)
+        return earlier if Builds(worker).digest(earlier, as_swept) == found.compiled else None
+    return None
+
+
 def tune_status(results: Iterable[Result]) -> int:
-    """0 if a configuration passed and none was wrong; 3 if the device could run none of the kernels at all."""
+    """Returns 0 if a configuration passed and none was wrong, 3 if the device could run no kernel at all, else 1."""
     swept = [(result.status, result.details.tune) for result in results if result.details.tune]
     statuses = {status for status, _ in swept}
     if "pass" in statuses and "fail" not in statuses:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-RECORD = Path(__file__).parent.parent / "released" / "records" / "h100-held.json"
+RECORD = Path(__file__).parent.parent / "released" / "e3bff22" / "records" / "h100-held.json"
 BENCH = ["bench", "mine.cu", "--backend", "emulator"]
 
 COMMANDS = [

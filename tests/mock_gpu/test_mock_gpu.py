@@ -50,6 +50,13 @@ def test_bench_times_a_kernel_beside_cublas(ladder, mock):
     assert kernel["vs_cublas"] == pytest.approx(cublas["median_ms"] / kernel["median_ms"])
 
 
+def test_a_sweep_notes_the_machine_code_that_it_timed(ladder, mock, tmp_path):
+    done = ladder("tune", "shared_mem", "--param", "TILE=16", "--quick", "--size", "16", "--backend", "cuda", **mock)
+    (journal,) = tmp_path.glob(".ladder/tune/*")
+    digests = {json.loads(line)["compiled"] for line in journal.read_text().splitlines() if line}
+    assert (done.returncode, len(digests), None in digests) == (0, 1, False)
+
+
 def test_a_file_with_launch_flags_is_checked(ladder, mock, textbook):
     textbook(("beta == 0 ?", "false ?"))
     flags = ["--block", "TILE,TILE", "--tile", "TILE,TILE", "--row-axis", "x", "--only", "beta-zero", "--size", "33"]

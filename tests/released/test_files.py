@@ -1,4 +1,4 @@
-"""Kernels and programs that were written against commit e3bff22."""
+"""Kernels and programs that were written by the pages of commits e3bff22 and e16b212."""
 
 import dataclasses
 import json
@@ -6,7 +6,8 @@ import json
 import pytest
 
 import harness
-from harness.data.paths import INCLUDE
+import harness.plans
+from harness.plans import CU
 
 HEADERS = """
     layout.cuh matrix.cuh patch.cuh portable.cuh quads.cuh rung.cuh strided.cuh tile_copier.cuh opencl_names.h
@@ -16,8 +17,19 @@ LAUNCH = ["--entry", "sgemm", "--block", "TILE,TILE", "--tile", "TILE,TILE", "--
 EMULATED = ["--backend", "emulator"]
 
 
+NAMES_FOR_PLANS = """
+    CU SUPPORT Device Entry EntryFinder Layout Macros Pass Plan Pointer Problem borrow ceil_div epilogue
+    one_block_a_tile operands output read_declaration renamed strided tensor_map with_aligned_copies
+    with_packed_copies
+"""
+
+
+def test_a_plan_file_can_import_every_name_that_it_could():
+    assert [name for name in NAMES_FOR_PLANS.split() if not hasattr(harness.plans, name)] == []
+
+
 def test_every_header_is_still_there():
-    assert [name for name in HEADERS.split() if not (INCLUDE / name).is_file()] == []
+    assert [name for name in HEADERS.split() if not (CU / "include" / name).is_file()] == []
 
 
 @pytest.mark.parametrize("arguments", [["mine.cu"], ["sliced.cu"], ["textbook.cu", *LAUNCH]], ids=lambda a: a[0])

@@ -14,11 +14,12 @@ from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
 from harness.model.target import Target
-from harness.tune.journal import FOLDER, tuned
+from harness.tune.digest import compiled_digest
+from harness.tune.journal import FOLDER, load_journal
 from harness.tune.screening import Builds, find_refusals, screen
 from harness.tune.space import spaces
 from harness.tune.sweep import SearchLimits
-from harness.tune.tuner import tune, tune_status
+from harness.tune.tuner import tune, tune_status, tuned
 
 PROBLEM = Problem(64, 64, 64)
 (K4,) = resolve(["k4"])  # 24 configurations; the default is (64, 4)
@@ -35,16 +36,22 @@ def bowl(side, tts):
 
 
 class Card:
-    """A run takes one second. `odd` gives outcomes by (point, is a final): milliseconds, a status or an error."""
+    """A run takes one second. `odd` gives outcomes by (point, is a final): milliseconds, a status or an error.
+
+    `code` stands for what a configuration compiles to.
+    """
 
     target, now = Target(), 0.0
 
-    def __init__(self, odd=(), name="a card"):
+    def __init__(self, odd=(), name="a card", code=point):
         self.odd, self.device, self.runs = dict(odd), Device("cuda", name, 2**33), []
+        self.code = code
 
     def call(self, function, kernel, problem, settings=None):
         if function is find_refusals:
             return [CompileError("too wide") if point(each) == (256, 1) else None for each in kernel]
+        if function is compiled_digest:
+            return f"{self.code(kernel)} on {self.device.name}"
         turn = (point(kernel), function is not screen)
         outcome = self.odd.get(turn) or bowl(*turn[0], *[1] * (2 - len(turn[0])))
         if isinstance(outcome, BaseException):
@@ -107,7 +114,7 @@ def test_a_very_lucky_sample_does_not_keep_the_others_out_of_the_finals():
 def test_a_wrong_configuration_never_wins_and_sets_the_status(final):
     tuning = run(card := Card({((16, 1), final): "fail"}))
     assert marked(tuning, "winner") in ([(8, 1)], [(32, 1)])
-    assert point(tuned(K4, CompilerOptions(), card.device, PROBLEM, RunSettings())) in [(8, 1), (32, 1)]
+    assert point(tuned(card, K4, PROBLEM, RunSettings())) in [(8, 1), (32, 1)]
     assert tune_status(tuning.results) == 1
 
 
@@ -160,15 +167,56 @@ def test_what_may_have_changed_is_tried_again():
 
 
 def test_winners_belong_to_one_card_shape_and_source(kernel_file):
-    def winner(kernel, device, problem=PROBLEM):
-        found = tuned(kernel, CompilerOptions(), device, problem, RunSettings())
+    def winner(kernel, card, problem=PROBLEM):
+        found = tuned(card, kernel, problem, RunSettings())
         return found and point(found)
 
     kernel = kernel_from_file(kernel_file("shared_mem"))
     one, other = Card(), Card({((8,), False): 0.5, ((8,), True): 0.5}, "another card")
     run(one, other, kernel=kernel)
-    assert (winner(kernel, one.device), winner(kernel, other.device)) == ((16,), (8,))
-    assert winner(kernel, one.device, replace(PROBLEM, beta=1)) == (16,)
-    assert winner(kernel.with_params({"TILE": "32"}), one.device) == (32,)
-    assert winner(kernel, one.device, Problem(64, 64, 65)) is None
-    assert winner(kernel_from_file(kernel_file("shared_mem", ("sum = 0", "sum = 0.f"))), one.device) is None
+    assert (winner(kernel, one), winner(kernel, other)) == ((16,), (8,))
+    assert winner(kernel, one, replace(PROBLEM, beta=1)) == (16,)
+    assert winner(kernel.with_params({"TILE": "32"}), one) == (32,)
+    assert winner(kernel, one, Problem(64, 64, 65)) is None
+    edited = kernel_from_file(kernel_file("shared_mem", ("sum = 0", "sum = 0.f")))
+    assert (winner(edited, one), winner(edited, Card(code=lambda _: "other"))) == ((16,), None)
+
+
+@pytest.fixture
+def edited(tmp_path):
+    """Gives a copy of k4 with this text at its end."""
+
+    def write(more):
+        (tmp_path / "mine.cu").write_text(K4.path.read_text().replace("../include/", "") + more)
+        return kernel_from_file(tmp_path / "mine.cu")
+
+    return write
+
+
+def test_a_new_comment_costs_neither_a_run_nor_a_compilation(edited):
+    before = run(Card(), kernel=edited(""))
+    assert run(card := Card(code=None), kernel=edited("\n// New.\n")).results == before.results
+    assert card.runs == []
+
+
+def test_after_an_edit_only_what_compiles_differently_runs_again(edited):
+    run(Card(), kernel=edited(""))
+    card = Card({((8, 2), False): "fail"}, code=lambda kernel: "other" if point(kernel) == (8, 2) else point(kernel))
+    tuning = run(card, kernel=edited("typedef int unused;"))
+    assert (card.swept, tuning.resumed, tune_status(tuning.results)) == ([(8, 2)], 22, 1)
+    run(card := Card(), kernel=edited("typedef int other;"), fresh=True)
+    assert (card.swept[0], len(card.swept)) == ((64, 4), 23)
+
+
+def test_after_an_edit_the_earlier_best_come_first_and_are_timed_again(edited):
+    run(Card(), kernel=edited(""))
+    card = Card({((16, 1), False): 9}, code=lambda _: "other")
+    tuning = run(card, kernel=edited("typedef int unused;"), most_runs=6)
+    assert (card.swept[0], card.swept[5], tuning.resumed) == ((16, 1), (64, 4), 0)
+    assert marked(tuning, "winner") in ([(8, 1)], [(32, 1)])
+
+
+def test_a_journal_reads_as_a_record():
+    run(Card())
+    record = load_journal(*FOLDER.iterdir())
+    assert (len(record.results), marked(record, "winner"), record.environment) == (24, [(16, 1)], {"card": "a card"})

@@ -27,6 +27,22 @@ def test_an_impossible_configuration_is_na_and_a_wrong_one_fails(ladder, kernel_
     assert ladder("tune", mine, "--param", "TILE=64", *EMULATED).returncode == 1
 
 
+def test_a_sweep_outlives_an_edit_that_compiles_to_the_same_code(ladder, kernel_file):
+    def resumed(*edits):
+        done = ladder("tune", kernel_file("shared_mem", *edits), "--param", "TILE=8,16", *EMULATED, "--json")
+        return done.returncode, json.loads(done.stdout)["environment"]["resumed"]
+
+    assert resumed() == (0, 0)
+    assert resumed(("sum", "total")) == (0, 2)
+    assert resumed(("k < TILE; k++", "k < TILE - (TILE == 8); k++")) == (1, 1)
+
+
+def test_report_refuses_a_journal_with_no_measurement(ladder, tmp_path):
+    (tmp_path / "other.jsonl").write_text('{"a": 1}\n')
+    done = ladder("report", "other.jsonl", "--format", "csv")
+    assert (done.returncode, "is not a tuning journal" in done.stderr) == (2, True)
+
+
 def test_a_templates_arguments_are_swept_through_the_launch_flags(ladder):
     launch = ["--entry", "sgemm<BM,BN,8>", "--block", "BN,BM", "--tile", "BM,BN", "--row-axis", "x"]
     launch += ["--shared", "32*(BM+BN)", "-D", "BN=16"]

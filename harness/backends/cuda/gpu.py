@@ -84,6 +84,9 @@ class Gpu(Stream, Backend):
             self._primary.pop()
         return Entry(source, name, (1, 1), (1, 1))
 
+    def machine_code(self, source: Source) -> bytes:
+        return self.context.compiler.cubin(source, self.device.arch or 0).read_bytes()
+
     @contextmanager
     def allocate(self, nbytes: int) -> Iterator[DeviceBuffer]:
         """Not from a pool: compute-sanitizer then knows each buffer's ends, and freed memory is free."""

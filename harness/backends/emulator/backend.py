@@ -87,6 +87,10 @@ class Emulator(OnHost):
             self.libraries[source] = self._library(source, name)
         return self.libraries[source].entry(name)
 
+    def machine_code(self, source: Source) -> bytes:
+        library = self.libraries[source]
+        return (library.ptx if isinstance(library, PtxLibrary) else library.path).read_bytes()
+
     @contextmanager
     def allocate(self, nbytes: int) -> Iterator[Buffer]:
         yield HostBuffer.fenced(nbytes)

@@ -130,14 +130,14 @@ class CompiledLibrary(Library):
 class PtxLibrary(Library):
     def __init__(self, source: Source, interpreter: Path, ptx: Path) -> None:
         super().__init__(source, interpreter)
-        self._ptx, self._module = ptx, module_in(ptx)
+        self.ptx, self._module = ptx, module_in(ptx)
         self._variables = GlobalVariables(self._module)
         self._programs: dict[str, Program] = {}
         self.code.ladder_ptx_handler.restype = ctypes.c_void_p
         self._handler = functools.cache(lambda name: self.code.ladder_ptx_handler(name.encode()))
 
     def entry(self, name: str) -> Entry:
-        symbol = symbol_in(self._ptx, self.source, name)
+        symbol = symbol_in(self.ptx, self.source, name)
         declaration = f"{self.source.symbol(name)}_launch"
         if symbol not in self._module.functions or not (self.source.by_symbol or declaration in self._module.variables):
             raise self._no_launch_line(name)

@@ -16,6 +16,7 @@ from harness.records.shapes import read_shapes
 from harness.system.files import has_content, read_text, require_replaceable, require_writable, write_atomically
 from harness.system.packages import require_modules
 from harness.system.paths import portable
+from harness.tune import journal
 
 _FORMATS = {".md": "md", ".markdown": "md", ".csv": "csv", ".html": "html", ".htm": "html", ".xml": "junit"}
 
@@ -31,13 +32,17 @@ def _format(given: str | None, out: Path | None) -> str:
     return given or implied or "md"
 
 
+def _record(path: Path) -> Record:
+    return journal.load_journal(path) if path.suffix == journal.SUFFIX else load_record(path)
+
+
 def _load(paths: list[Path]) -> dict[str, Record]:
     """By file name, or by as much of the path as tells two apart."""
     distinct = list({path.resolve(): path for path in paths}.values())
     for name in (lambda path: path.name, portable):
         if len(set(map(name, distinct))) == len(distinct):
-            return {name(path): load_record(path) for path in distinct}
-    return {f"{path.name} ({count})": load_record(path) for count, path in enumerate(distinct, start=1)}
+            return {name(path): _record(path) for path in distinct}
+    return {f"{path.name} ({count})": _record(path) for count, path in enumerate(distinct, start=1)}
 
 
 def _holds_shapes(path: Path) -> bool:
@@ -67,7 +72,7 @@ def _emit(text: str, form: str, out: Path | None) -> None:
 
 
 def command(
-    records: Annotated[list[Path], Argument(metavar="RECORD.json...", help="As any command's --out saves them.")],
+    records: Annotated[list[Path], Argument(metavar="RECORD.json...", help="Saved by --out, or tune's journals.")],
     form: Annotated[
         str | None, Option("--format", metavar="md|csv|html|junit", help="Default: as --out ends, else md.")
     ] = None,

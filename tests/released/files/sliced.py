@@ -1,13 +1,22 @@
-"""Uses something of each module that a plan file could import."""
+"""A user's plan file: two passes and a scratch buffer, or another kernel on packed copies where K is small."""
 
 from dataclasses import replace
 
-from harness.data.declaration import read_declaration
-from harness.data.device import Device
-from harness.data.paths import CU
-from harness.data.plan import EntryFinder, Pass, Plan, Pointer, ceil_div, one_block_a_tile, operands, output
-from harness.data.problem import Problem
-from harness.data.repack import with_packed_copies
+from harness.plans import (
+    CU,
+    Device,
+    EntryFinder,
+    Pass,
+    Plan,
+    Pointer,
+    Problem,
+    ceil_div,
+    one_block_a_tile,
+    operands,
+    output,
+    read_declaration,
+    with_packed_copies,
+)
 
 
 def plan(problem: Problem, device: Device, entry: EntryFinder) -> Plan:

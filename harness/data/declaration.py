@@ -1,3 +1,0 @@
-from harness.kernels.declaration import Declaration, read_declaration
-
-__all__ = ["Declaration", "read_declaration"]

@@ -1,3 +1,0 @@
-from harness.model.device import Device
-
-__all__ = ["Device"]
