@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from dataclasses import replace
 
 from harness.api.kernel_options import KernelOptions
 from harness.api.listener import Finished, Listener, chosen_kernels
@@ -13,10 +14,11 @@ from harness.checks.mutate import mutate
 from harness.checks.sanitize import sanitize
 from harness.checks.scope import scope_of
 from harness.errors import BadInput
-from harness.kernels.catalog import default_ladder, operation_of, rungs
+from harness.kernels.catalog import default_ladder, rungs, shared_operation
 from harness.kernels.kernel import Kernel
 from harness.model.algebra import Algebra
 from harness.model.result import exit_status
+from harness.operations.epilogue import NO_EPILOGUE, EpilogueOptions
 from harness.output.check import check_text
 from harness.output.mutants import mutants_in, mutants_text
 from harness.output.sanitize import sanitize_text
@@ -48,13 +50,14 @@ def run_check(
     size: Size | list[Size] | None = None,
     require: Sequence[str] = (),
     dtype: str | None = None,
+    epilogue: EpilogueOptions = NO_EPILOGUE,
 ) -> Finished:
     kernels, options, settings = _in_type(which, listener, dtype), which.compiler(), where.settings()
-    scope = scope_of(skip, only, [] if size is None else sized_problems(size, operation_of(kernels)), require)
+    scope = scope_of(skip, only, [] if size is None else sized_problems(size, shared_operation(kernels).name), require)
     with Worker(where.target(options)) as worker:
         listener.announce(worker.device)
         with listener.progress() as progress:
-            results = check_all(worker, kernels, settings, scope, progress)
+            results = check_all(worker, kernels, settings, replace(scope, epilogue=epilogue), progress)
         record = make_record(results, worker.device, options, settings.seed)
     return Finished(record, check_text(record.results), exit_status(results, which.named(kernels)))
 
@@ -65,20 +68,18 @@ def run_sanitize(
     listener: Listener,
     size: Size | list[Size] | None = None,
     dtype: str | None = None,
+    epilogue: EpilogueOptions = NO_EPILOGUE,
 ) -> Finished:
-    kernels, options, settings = (
-        _in_type(which, listener, dtype, "sanitize"),
-        which.compiler("profile"),
-        where.settings(),
-    )
+    kernels = _in_type(which, listener, dtype, "sanitize")
+    options, settings = which.compiler("profile"), where.settings()
     if not which.names and size is None and dtype is None:
         kernels += which.with_macros(rungs("gemv"))
-    sizes = [] if size is None else sized_problems(size, operation_of(kernels))
+    sizes = [] if size is None else sized_problems(size, shared_operation(kernels).name)
     scope_of([], [], sizes)  # refuses a size at which nothing runs
     with Worker(where.target(options)) as worker:
         listener.announce(worker.device)
         with listener.progress() as progress:
-            results = sanitize(worker, kernels, sizes, settings, progress)
+            results = sanitize(worker, kernels, sizes, settings, progress, epilogue)
         record = make_record(results, worker.device, options, settings.seed)
     return Finished(record, sanitize_text(record), exit_status(results, which.named(kernels)))
 

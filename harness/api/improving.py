@@ -15,7 +15,7 @@ from harness.checks.scope import scope_of
 from harness.compare.bench import ceilings_for
 from harness.compare.optimize import optimize, verdict_of
 from harness.errors import BadInput
-from harness.kernels.catalog import operation_of
+from harness.kernels.catalog import shared_operation
 from harness.kernels.kernel import Kernel
 from harness.model.problem import Problem
 from harness.model.result import exit_status
@@ -78,7 +78,7 @@ def run_tune(
     if limits.budget is not None:
         duration("--budget", limits.budget)
     kernels, options = chosen_kernels(which, listener, *what.files, command="tune"), which.compiler()
-    op, swept = operation_of(kernels), spaces(kernels, axes, options)
+    operation, swept = shared_operation(kernels), spaces(kernels, axes, options)
     (settings,) = how.all_settings(where.settings(), what.inputs)
     first = Target(where.backend, 0, options)
     with ExitStack() as stack:
@@ -90,7 +90,9 @@ def run_tune(
         else:
             builds = stack.enter_context(elsewhere(replace(first, device=devices[0]), settings))
         opened = [each.worker for each in builds]
-        problems = what.problems(op, default=lambda: min(worker.device.default_sizes[op] for worker in opened))
+        problems = what.problems(
+            operation.name, default=lambda: min(worker.device.default_sizes[operation.limited_by] for worker in opened)
+        )
         problems = _shared_by(kernels, problems, settings)
         workers: dict[str, Worker] = {}
         for worker in opened:
@@ -137,8 +139,10 @@ def run_optimize(
         raise BadInput(f"--report takes a file of its own whose name ends in .md, not {report}")
     require_replaceable(report, [*what.files, *(path for kernel in kernels for path in kernel.files(options))])
 
-    op, settings = operation_of(kernels), replace(where.settings(), inputs=what.inputs)
-    problems = _shared_by(kernels, what.problems(op, default=lambda: DEFAULT_SIZES[op]), settings)
+    operation, settings = shared_operation(kernels), replace(where.settings(), inputs=what.inputs)
+    problems = _shared_by(
+        kernels, what.problems(operation.name, default=lambda: DEFAULT_SIZES[operation.limited_by]), settings
+    )
     if "beta-zero" in scope.skip and what.beta == 0 and kernels[0].supported.has_beta and what.inputs is None:
         listener.remark("With beta-zero skipped, the kernels run with beta 1.")
         problems = [replace(problem, beta=1.0) for problem in problems]

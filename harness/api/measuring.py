@@ -8,7 +8,7 @@ from harness.api.listener import Finished, Listener, chosen_kernels
 from harness.api.run_options import DeviceOptions, ProblemOptions, TimingOptions
 from harness.compare.bench import bench, ceilings_for
 from harness.errors import Unavailable
-from harness.kernels.catalog import default_ladder, operation_of, rungs
+from harness.kernels.catalog import default_ladder, rungs, shared_operation
 from harness.kernels.kernel import Kernel
 from harness.model.problem import Problem
 from harness.model.result import exit_status
@@ -54,9 +54,9 @@ def run_bench(
         chosen_kernels(which, listener, *what.files, command="bench"),
         which.compiler("debug" if debug else "release"),
     )
-    op, all_settings = operation_of(kernels), how.all_settings(where.settings(), what.inputs)
+    operation, all_settings = shared_operation(kernels), how.all_settings(where.settings(), what.inputs)
     with Worker(where.target(options)) as worker:
-        problems = what.problems(op, default=lambda: worker.device.default_sizes[op])
+        problems = what.problems(operation.name, default=lambda: worker.device.default_sizes[operation.limited_by])
         ladder = default_ladder(what.algebra, worker.device.default_ladder)
         if not which.names and ladder != "gemm":
             kernels = which.with_macros(rungs(ladder))
@@ -83,8 +83,8 @@ def run_profile(
     kernels, options = chosen_kernels(which, listener, *what.files, command="profile"), which.compiler("profile")
     if not which.names and not what.algebra.is_fp32_plus_times:
         kernels = which.with_macros(rungs(default_ladder(what.algebra)))
-    op, settings = operation_of(kernels), replace(where.settings(), inputs=what.inputs, verify=verify)
-    problems = what.problems(op, default=lambda: DEFAULT_SIZES[op])
+    operation, settings = shared_operation(kernels), replace(where.settings(), inputs=what.inputs, verify=verify)
+    problems = what.problems(operation.name, default=lambda: DEFAULT_SIZES[operation.limited_by])
     with Worker(where.target(options)) as worker:
         if worker.device.timed and asked.counters != "none":
             require_writable(asked.folder / "report.ncu-rep")

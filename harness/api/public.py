@@ -15,12 +15,13 @@ from harness.api.values import Size, as_text, listed
 from harness.errors import BadInput, Unavailable
 from harness.kernels.catalog import BASELINE
 from harness.model.result import Result
+from harness.operations.epilogue import EpilogueOptions
 from harness.records.record import Record
 
-Options = TypeVar("Options", KernelOptions, DeviceOptions, StandInOptions, ProblemOptions)
+Options = TypeVar("Options", KernelOptions, DeviceOptions, StandInOptions, EpilogueOptions, ProblemOptions)
 
-_KERNEL_KEYWORDS = [field.name for field in fields(KernelOptions) if field.name != "names"]
-_DEVICE_KEYWORDS = [field.name for field in fields(DeviceOptions)]
+_GROUPS = (KernelOptions, DeviceOptions, EpilogueOptions)
+_KEYWORDS = [field.name for group in _GROUPS for field in fields(group) if field.name != "names"]
 
 
 @dataclass(frozen=True, repr=False)
@@ -53,7 +54,7 @@ class Report:
 
 
 def _require_known(options: Mapping[str, Any], *more: str) -> None:
-    known = [*_KERNEL_KEYWORDS, *_DEVICE_KEYWORDS, *more]
+    known = [*_KEYWORDS, *more]
     if unknown := set(options) - set(known):
         raise BadInput(f"there is no option named {min(unknown)}; there are {', '.join(known)}")
 
@@ -82,7 +83,7 @@ def check(
     """`ladder check`. `kernel` is a rung's name, a path, "my.py:function", or a function itself.
 
     `options` are the command's flags: entry, launcher, bind, layout, precision, multiple_of, block, tile, row_axis,
-    grid, shared, defines (a dict), include, fast_math, ccbin, dtype, backend, device, timeout and seed.
+    grid, shared, defines (a dict), include, fast_math, ccbin, dtype, bias, epilogue, backend, device, timeout and seed.
     Raises BadInput, or Unavailable if there is no verdict.
     """
     _require_known(options, "dtype")
@@ -90,7 +91,8 @@ def check(
     skipped, kept, required = (
         [as_text("a property's name", name) for name in listed(names) if name] for names in (skip, only, require)
     )
-    return _report(run_check(which, where, Listener(), skipped, kept, size, required, options.get("dtype")))
+    dtype, epilogue = options.get("dtype"), _picked(EpilogueOptions, options)
+    return _report(run_check(which, where, Listener(), skipped, kept, size, required, dtype, epilogue))
 
 
 def bench(

@@ -9,10 +9,11 @@ from pathlib import Path
 from harness.api.values import LONGEST_WAIT, Size, as_text, duration, real_number, sized_problems, whole_number
 from harness.errors import BadInput
 from harness.model.algebra import Algebra
-from harness.model.problem import Operation, Problem
+from harness.model.problem import OperationName, Problem
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
 from harness.model.target import Target
+from harness.operations.epilogue import EpilogueOptions
 from harness.records.shapes import read_shapes
 from harness.verify.distributions import distribution
 from harness.verify.npz import problem_in_file
@@ -55,7 +56,7 @@ class StandInOptions(DeviceOptions):
 
 
 @dataclass(frozen=True)
-class ProblemOptions:
+class ProblemOptions(EpilogueOptions):
     size: Size | list[Size] | None = None
     shapes: Path | None = None
     column_major: bool = False
@@ -66,6 +67,7 @@ class ProblemOptions:
     semiring: str = "plus-times"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         self.algebra.require_scalars(real_number("alpha", self.alpha), real_number("beta", self.beta))
         if sum(source is not None for source in (self.size, self.shapes, self.inputs)) > 1:
             raise BadInput("--size, --shapes and --inputs each set the sizes: give one of them")
@@ -80,7 +82,7 @@ class ProblemOptions:
     def files(self) -> list[Path]:
         return [path for path in (self.shapes, self.inputs) if path]
 
-    def problems(self, op: Operation, default: Callable[[], int]) -> list[Problem]:
+    def problems(self, op: OperationName, default: Callable[[], int]) -> list[Problem]:
         """`default` gives the size to use if none is given; it may open a device."""
         alpha, beta = float(self.alpha), float(self.beta)
         if self.inputs is not None:
@@ -90,7 +92,7 @@ class ProblemOptions:
         else:
             sizes = sized_problems(default() if self.size is None else self.size, op)
         return [
-            replace(size, op=op, alpha=alpha, beta=beta, dtype=self.dtype, semiring=self.semiring)
+            self.added_to(replace(size, op=op, alpha=alpha, beta=beta, dtype=self.dtype, semiring=self.semiring))
             for size in dict.fromkeys(sizes)
         ]
 

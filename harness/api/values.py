@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from harness.errors import BadInput
-from harness.model.problem import Operation, Problem, parse_sizes, problem_of
+from harness.model.problem import OperationName, Problem, parse_sizes, problem_of
 
 LONGEST_WAIT = 1e6  # seconds
 
@@ -48,7 +48,7 @@ def listed(value: Any) -> list[Any]:
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
-def sized_problems(size: Size | list[Size], op: Operation) -> list[Problem]:
+def sized_problems(size: Size | list[Size], op: OperationName) -> list[Problem]:
     """A size is N, (M, N, K) or text as --size takes it. A list holds several."""
     if isinstance(size, list):
         if not size:

@@ -21,6 +21,7 @@ from harness.frontends.dispatch import with_launch
 from harness.kernels.flags import LaunchFlags
 from harness.kernels.kernel import Kernel
 from harness.model.details import NarrowerClaim, PropertyVerdict
+from harness.model.problem import along_axes
 from harness.model.progress import Progress, silent
 from harness.model.properties import PROPERTIES
 from harness.model.result import Result
@@ -90,13 +91,8 @@ class _Search:
     def on_whole_tiles(self, kernel: Kernel) -> Kernel | None:
         """With a layout, a binding and multiples that make squares and rectangles right."""
         layout = right_layout(self.worker, kernel, LARGEST_TILE)
-        if (
-            layout is None
-            and kernel.tensor_cores
-            and not kernel.declares_launch
-            and kernel.op == "gemm"
-            and not kernel.supported.square
-        ):
+        may_be_persistent = kernel.tensor_cores and not (kernel.declares_launch or kernel.operation.output_is_vector)
+        if layout is None and may_be_persistent and not kernel.supported.square:
             return self.on_whole_groups(kernel)
         if layout is None or (kernel.declares_launch and any(layout)):
             return None
@@ -117,7 +113,7 @@ class _Search:
         return None
 
     def with_multiples(self, kernel: Kernel, steps: tuple[int, int, int]) -> Kernel:
-        own = steps[:: 2 if kernel.op == "gemv" else 1]
+        own = along_axes(kernel.op, steps)
         return self.with_flags(kernel, multiple_of=",".join(map(str, own[:1] if len(set(own)) == 1 else own)))
 
     def multiples(self, kernel: Kernel) -> Iterator[Kernel]:
@@ -136,12 +132,10 @@ class _Search:
             if claim.kernel.planner.runs_host_code or not (kernel := self.on_whole_tiles(claim.kernel)):
                 return claim
             claim = self.checked(kernel, claim.scope)
-        if "launch" in claim.fails:  # that wants mending, not claiming
+        if "launch" in claim.fails:  # a wrong launch is a bug, so suggest no narrower claim
             return claim
-        for precision in ("tf32", "fp16"):
-            if "precision" in claim.fails and not (
-                precision == "tf32" and claim.kernel.usual_problem.element_bytes == 2
-            ):
+        for precision in ("fp16",) if claim.kernel.usual_problem.element_bytes == 2 else ("tf32", "fp16"):
+            if "precision" in claim.fails:
                 claim = self.checked(self.with_flags(claim.kernel, precision=precision), claim.scope)
         if claim.fails & {"edges", "bounds", "alignment", "finishes"} and not claim.fails & {"squares", "rectangles"}:
             for kernel in self.multiples(claim.kernel):
@@ -182,11 +176,8 @@ def check_and_narrow(
 def claim_words(claim: Claim, kernel: Kernel, scope: Scope) -> str:
     """How it differs from what was asked."""
     old, new = kernel.supported, claim.kernel.supported
-    words = [
-        each
-        for each in new.conventions() + new.limits(kernel.op)
-        if each not in old.conventions() + old.limits(kernel.op)
-    ]
+    asked = old.conventions() + old.limits(kernel.op)
+    words = [each for each in new.conventions() + new.limits(kernel.op) if each not in asked]
     words += ["row-major matrices"] if any(old.transposed) and not any(new.transposed) else []
     before = kernel.planner.binding()
     if moved := [f"{name} as {role}" for name, role in claim.kernel.planner.binding().items() if before[name] != role]:
@@ -201,10 +192,10 @@ def check_with_narrower_claim(
     if claim is None or result.details.check is None:
         return result
     skipped = [name for name in PROPERTIES if name in claim.scope.skip]
-    command = command_for(claim.kernel, worker, settings) + (["--skip", ",".join(skipped)] if skipped else [])
+    command = command_for(claim.kernel, worker, settings, scope) + (["--skip", ",".join(skipped)] if skipped else [])
     narrower = NarrowerClaim(
         claim_words(claim, kernel, scope), shlex.join(command), [name for name in PROPERTIES if name in claim.fails]
     )
-    steps = claim.kernel.supported.multiple_of[:: 2 if kernel.op == "gemv" else 1]
+    steps = along_axes(kernel.op, claim.kernel.supported.multiple_of)
     right_on = ",".join(map(str, steps)) if claim.kernel.flags.multiple_of != kernel.flags.multiple_of else None
     return result.with_details(check=replace(result.details.check, right_on=right_on, narrower=narrower))

@@ -39,7 +39,7 @@ def _signs(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
 
 
 def _sparse_signs(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
-    """About a thousand to a row, however long it is."""
+    """Draw about a thousand signs per row, however long it is, and zeros for the rest."""
     return _signs(rng, shape) * (rng.random(shape) * shape[1] < 1024)
 
 
@@ -77,8 +77,8 @@ KINDS = DISTRIBUTIONS | {
 
 @dataclass(frozen=True)
 class Outcome:
-    wrong: Fault | None = None  # in C's values, or a crash
-    out_of_bounds_write: Fault | None = None  # in other memory
+    wrong: Fault | None = None  # wrong values, or a crash
+    out_of_bounds_write: Fault | None = None  # or any other write outside the output's elements
     cause: str = ""
     picture: tuple[str, ...] = ()
     error_ratio: float | None = None
@@ -87,41 +87,37 @@ class Outcome:
 
 
 def case_of(probe: Probe, settings: RunSettings) -> Case:
-    """A plain product of small integers is exact, whatever precision the kernel claims."""
+    """Draw a probe's inputs. A plain product of small integers is exact, whatever precision the kernel claims."""
     kind, seed, problem = KINDS[probe.data], settings.seed, probe.problem
     is_exact = probe.data in ("whole", "integer", "signs", "sparse") and (problem.alpha, problem.beta) == (1, 0)
-    inputs = random_inputs(probe.problem, kind, seed, kind.b)
+    would_hide_products = probe.data in ("small", "tiny")  # so their bias is 0
+    inputs = random_inputs(problem, kind, seed, (lambda _, shape: np.zeros(shape)) if would_hide_products else kind.b)
     for name in set(probe.poison) & set(inputs.storage):
         poison(inputs.storage[name])
-    return Case(
-        inputs if "C" in probe.poison else inputs.with_blank_c(),
-        probe.data == "uniform",
-        seed,
-        "fp32" if is_exact else settings.precision,
-    )
+    inputs = inputs if inputs.operation.output in probe.poison else inputs.with_blank_output()
+    return Case(inputs, probe.data == "uniform", seed, "fp32" if is_exact else settings.precision)
 
 
 def _studied(case: Case, verdict: Verdict, storage: np.ndarray | None) -> Outcome:
-    """Adds where C is wrong, and which mistake would give that."""
+    """Add where the output is wrong, and which mistake would give that."""
     fault, inputs = verdict.fault, case.inputs
-    if fault and fault.mismatch and "C" not in inputs.storage:  # the poison is then a NaN that the kernel has read
-        fault = replace(fault, evidence=replace(fault.mismatch, unwritten=False))
+    if fault and fault.mismatch and inputs.operation.output not in inputs.storage:
+        fault = replace(fault, evidence=replace(fault.mismatch, unwritten=False))  # the kernel may have read the NaN
     if fault is None or verdict.sampled or storage is None:
         return Outcome(fault, error_ratio=verdict.error_ratio)
-    got = inputs.problem.c.view(storage)
-    wrong = case.judges[0].ratios(got) > (verdict.error_limit or 0)
-    return Outcome(
-        fault, None, likely_cause(inputs, got, wrong), tuple(picture(inputs, got, wrong)), verdict.error_ratio
-    )
+    index, got = next((i, got) for i, got in enumerate(inputs.output.views(storage)) if case.verdict(got, i).fault)
+    member, wrong = case.judges[index].inputs, case.judges[index].ratios(got) > (verdict.error_limit or 0)
+    cause = "the first product is right, so a batch stride is wrong" if index else likely_cause(member, got, wrong)
+    return Outcome(fault, None, cause, tuple(picture(member, got, wrong)), verdict.error_ratio)
 
 
 def lenient(kernel: Kernel, settings: RunSettings) -> RunSettings:
-    """For a run that is not about precision: a C of 16 bits may have been summed in them."""
+    """Allow sums in 16 bits where the output has 16 bits, for a run that is not about precision."""
     return replace(settings, precision="fp16") if kernel.usual_problem.c_element.is_half else settings
 
 
 def tile_of(backend: Backend, kernel: Kernel) -> tuple[int, int]:
-    """Compiles the kernel. For what has no tile of its own, a usual one."""
+    """Compile the kernel, and return its tile, or a usual one if it has none."""
     if kernel.tile:
         with suppress(LaunchError, Declined):
             kernel.plan(kernel.usual_problem, backend.device, backend.load)
@@ -141,15 +137,13 @@ def call_count(probe: Probe) -> int:
 
 
 def run_repeatedly(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSettings) -> Outcome:
-    """Many calls on the same buffers, with new inputs from the third on."""
+    """Make many calls on the same buffers, with new inputs from the third on."""
     plan = kernel.plan(probe.problem, backend.device, backend.load)
     first, last = case_of(probe, settings), case_of(probe, replace(settings, seed=settings.seed + 1))
     with workspace(backend, first.inputs, plan, settings) as space:
         for number in range(call_count(probe)):
-            case, when = (
-                first if number < 2 else last,
-                CALLS[number] if number < len(CALLS) else f"on call {number + 1}",
-            )
+            case = first if number < 2 else last
+            when = CALLS[number] if number < len(CALLS) else f"on call {number + 1}"
             upload(space.launches[0], case.inputs.storage)
             launch_once(backend, plan, space.launches[0], settings.time_limit(probe.problem, backend.device))
             storage = next(space.distinct_outputs())
@@ -159,24 +153,25 @@ def run_repeatedly(backend: Backend, kernel: Kernel, probe: Probe, settings: Run
 
 
 def run_on_busy_stream(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSettings) -> Outcome:
-    """A arrives late and C is taken at once, both on the harness's stream. Work on any other misses one of the two."""
+    """Supply an input late and take the output at once, on our stream. Work on any other misses one of the two."""
     plan, case = kernel.plan(probe.problem, backend.device, backend.load), case_of(probe, settings)
+    late, output = case.inputs.operation.factors[0], case.inputs.operation.output
     with (
         workspace(backend, case.inputs, plan, settings) as space,
-        backend.allocate(probe.problem.operands["C"].nbytes) as early,
+        backend.allocate(case.inputs.output.nbytes) as early,
         time_limit(settings.time_limit(probe.problem, backend.device)),
     ):
         buffers = space.launches[0]
         backend.launch(plan, buffers)  # whatever it compiles or allocates, it does now
         backend.finish()
-        space.fill("A", POISON)
-        buffers["C"].write(case.inputs.storage["C"])
+        space.fill(late, POISON)
+        buffers[output].write(case.inputs.storage[output])
         backend.finish()
         for _ in range(FLUSHES_AS_DELAY):
             backend.flush_cache()
-        space.restore("A")
+        space.restore(late)
         backend.launch(plan, buffers)
-        early.copy_from(buffers["C"])
+        early.copy_from(buffers[output])
         backend.finish()
-        storage = download(early, probe.problem.c_element.dtype)
+        storage = download(early, case.inputs.output.element.dtype)
     return replace(_studied(case, examine(case, storage), storage), cause="")

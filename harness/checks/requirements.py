@@ -7,10 +7,10 @@ from harness.kernels.kernel import Kernel
 from harness.model.details import PropertyVerdict
 from harness.model.dtypes import FLOATING_TYPES
 from harness.model.problem import Precision
+from harness.operations.catalog import OPERATIONS
 
 REQUIREMENTS = {
-    "gemm": "multiply two matrices",
-    "gemv": "multiply a matrix by a vector",
+    **{name: operation.summary for name, operation in OPERATIONS.items()},
     "alpha": "take alpha",
     "beta": "take beta",
     **{name: f"take {name}" for name in ("lda", "ldb", "ldc")},

@@ -1,12 +1,13 @@
 """`ladder sanitize`: memory faults, races and divergent barriers, on odd shapes."""
 
-import itertools
 from collections.abc import Sequence
+from dataclasses import replace
 from threading import Event
 
 from harness.checks.probe_runs import tile_of
 from harness.checks.probes import Probe, Probes
 from harness.checks.sanitizers import SanitizerRun, in_emulator, on_gpu, worker_threads
+from harness.checks.scope import require_checkable
 from harness.errors import Declined, KernelError, ToolUnavailable, Unavailable
 from harness.kernels.kernel import Kernel
 from harness.model.details import Details, SanitizeDetails, ToolState
@@ -14,8 +15,8 @@ from harness.model.problem import Problem
 from harness.model.progress import Progress, silent
 from harness.model.result import Diagnostic, Result, status_of
 from harness.model.settings import RunSettings
+from harness.operations.epilogue import NO_EPILOGUE, EpilogueOptions
 from harness.run.jobs import compile_usual
-from harness.run.limits import require_feasible
 from harness.run.worker import Worker
 from harness.system.threads import CORES
 from harness.toolchain import compute_sanitizer
@@ -71,25 +72,19 @@ def sanitize(
     sizes: Sequence[Problem],
     settings: RunSettings,
     progress: Progress = silent,
+    epilogue: EpilogueOptions = NO_EPILOGUE,
 ) -> list[Result]:
     """On an NVIDIA GPU, compute-sanitizer's four tools; anywhere else, the emulator's checker."""
     device, results, jobs = worker.device, dict[int, Result](), dict[int, Job]()
-    for size in sizes:
-        require_feasible(size, device, settings)
+    require_checkable(device, kernels, sizes, epilogue, settings)
     progress(0, len(kernels), "compiling")
-    for kernel, size in itertools.product(kernels, sizes):
-        kernel.require_supported(size)
     compile_usual(worker, kernels)
     for number, kernel in enumerate(kernels):
         try:
-            shapes = tuple((size.m, size.n, size.k) for size in sizes)
-            probes = Probes(
-                kernel.op, worker.call(tile_of, kernel), kernel.supported, as_rung=kernel.is_ours, sizes=shapes
-            )
-            jobs[number] = kernel, probes.watched()
+            probes = Probes(kernel.op, worker.call(tile_of, kernel), kernel.supported, as_rung=kernel.is_ours)
+            jobs[number] = kernel, replace(probes, sizes=tuple(sizes), epilogue=epilogue).watched()
         except (KernelError, Unavailable) as error:
-            nothing = Problem(0, 1 if kernel.op == "gemv" else 0, 0, op=kernel.op)
-            results[number] = kernel.failure(nothing, settings, device.name, error)
+            results[number] = kernel.failure(Problem.of(kernel.op, (0, 0, 0)), settings, device.name, error)
 
     runs: Sequence[Sequence[SanitizerRun]]
     if device.arch and jobs:

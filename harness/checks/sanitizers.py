@@ -95,13 +95,9 @@ def _emulate(
     emulator.faults.clear()
     emulator.reverses_blocks = probe.reverses_blocks
     emulator.item_bytes = (probe.problem.element_bytes, probe.problem.c_element.itemsize)
+    settings = replace(lenient(kernel, kernel.run_settings(settings)), timeout=_seconds(settings, probe))
     try:
-        outcome = run_probe(
-            emulator,
-            kernel,
-            probe,
-            replace(lenient(kernel, kernel.run_settings(settings)), timeout=_seconds(settings, probe)),
-        )
+        outcome = run_probe(emulator, kernel, probe, settings)
     except Crash:
         if not any(fault.is_certain for fault in emulator.faults.values()):
             raise
@@ -122,15 +118,12 @@ def in_emulator(
             except Declined:
                 continue
             except (KernelError, Unavailable) as error:
-                if not (
-                    probe.reverses_blocks and isinstance(error, Unavailable)
-                ):  # a block may wait for an earlier one
-                    run.error = error
+                may_wait_for_later_block = probe.reverses_blocks and isinstance(error, Unavailable)
+                run.error = None if may_wait_for_later_block else error
                 break
             if probe.reverses_blocks and outcome and outcome.wrong and run.is_clean:
-                findings.append(
-                    Fault(FaultKind.RACE_BETWEEN_BLOCKS, f"C depends on the order in which blocks run: {outcome.wrong}")
-                )
+                evidence = f"{kernel.operation.output} depends on the order in which blocks run: {outcome.wrong}"
+                findings.append(Fault(FaultKind.RACE_BETWEEN_BLOCKS, evidence))
             seen = {finding.kind for finding, _ in run.findings}
             run.findings += [(finding, probe) for finding in findings if finding.kind not in seen]
             if outcome:
@@ -149,7 +142,7 @@ def _launch_apart(backend: Backend, kernel: Kernel, probe: Probe, settings: RunS
     with bare_buffers(backend, slots_for(problem, plan, probe.misalign)) as buffers:
         upload(buffers, case.inputs.storage)
         launch_once(backend, plan, buffers, _seconds(settings, probe))
-        return examine(case, download(buffers["C"], problem.c_element.dtype)).fault
+        return examine(case, download(buffers[kernel.operation.output], case.inputs.output.element.dtype)).fault
 
 
 def on_gpu(
@@ -169,9 +162,8 @@ def on_gpu(
                     run.error, crashed_at = error, probe if isinstance(error, Crash) else None
             if run.error is None or not isinstance(run.error, KernelError) or crashed_at:
                 text = log.read_text(errors="replace") if log.exists() else ""
-                run.findings = [
-                    (found, crashed_at) for found in compute_sanitizer.faults_in(tool, text, jobs[0][0].path)
-                ]
+                faults = compute_sanitizer.faults_in(tool, text, jobs[0][0].path)
+                run.findings = [(fault, crashed_at) for fault in faults]
         except Unavailable as error:
             if run.error is None or isinstance(error, compute_sanitizer.UnsupportedDevice):
                 run.error = error
@@ -180,6 +172,5 @@ def on_gpu(
 
 def with_lines(target: Target) -> Target:
     """compute-sanitizer needs line information to name a line."""
-    return (
-        replace(target, options=replace(target.options, mode="profile")) if target.options.mode == "release" else target
-    )
+    mode = "profile" if target.options.mode == "release" else target.options.mode
+    return replace(target, options=replace(target.options, mode=mode))

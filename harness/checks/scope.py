@@ -1,14 +1,18 @@
-"""What `ladder check` is asked, and what it says of each property."""
+"""What `ladder check` is asked to test."""
 
 import difflib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from harness.checks.probes import Shape
 from harness.checks.requirements import parse_requirements
 from harness.errors import BadInput
+from harness.kernels.kernel import Kernel
+from harness.model.device import Device
 from harness.model.problem import Problem
 from harness.model.properties import PROPERTIES
+from harness.model.settings import RunSettings
+from harness.operations.epilogue import NO_EPILOGUE, EpilogueOptions
+from harness.run.limits import require_feasible
 
 BY_SIZE = ("squares", "rectangles", "edges")
 
@@ -16,10 +20,11 @@ BY_SIZE = ("squares", "rectangles", "edges")
 @dataclass(frozen=True)
 class Scope:
     skip: frozenset[str] = frozenset()
-    sizes: tuple[Shape, ...] = ()  # in place of the built-in ones
+    sizes: tuple[Problem, ...] = ()  # in place of the built-in ones
     as_rung: bool = False  # holds a user's file to the stricter rules of a rung
     eager: bool = False  # stops at the first fault, and does not look for a smaller shape
-    required: tuple[str, ...] = ()  # of harness.checks.requirements
+    required: tuple[str, ...] = ()  # names in harness.checks.requirements
+    epilogue: EpilogueOptions = NO_EPILOGUE  # every probe has it
 
 
 def _property_names(words: Iterable[str]) -> frozenset[str]:
@@ -43,5 +48,20 @@ def scope_of(
         raise BadInput("--skip and --only leave no property to check")
     if empty := next((size for size in sizes if not size.m * size.n), None):
         raise BadInput(f"at {empty} C is empty and no kernel runs, so nothing would be checked")
-    shapes = tuple((size.m, size.n, size.k) for size in sizes)
-    return Scope(frozenset(PROPERTIES) - kept, shapes, required=parse_requirements(require))
+    return Scope(frozenset(PROPERTIES) - kept, tuple(sizes), required=parse_requirements(require))
+
+
+def require_checkable(
+    device: Device | None,
+    kernels: Sequence[Kernel],
+    sizes: Sequence[Problem],
+    epilogue: EpilogueOptions,
+    settings: RunSettings,
+) -> None:
+    """Refuse sizes and an epilogue that a kernel does not take, or that are too large for the device."""
+    for kernel in kernels:
+        for size in sizes or [kernel.usual_problem]:
+            kernel.require_supported(epilogue.added_to(size))
+    if device:
+        for size in sizes:
+            require_feasible(epilogue.added_to(size), device, settings)

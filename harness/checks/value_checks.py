@@ -8,19 +8,23 @@ from harness.checks.guesses import least_depth
 from harness.checks.large_sizes import grid_limit, past_grid_limit, past_int_range, run_large
 from harness.checks.probe_runner import ProbeRunner, Runner
 from harness.checks.probe_runs import Outcome, call_count, lenient, run_on_busy_stream, run_repeatedly
-from harness.checks.probes import Probe, Shape, smaller
+from harness.checks.probes import Probe, smaller
 from harness.checks.scope import BY_SIZE
 from harness.checks.wrong_grid import wrong_grid
 from harness.errors import Unavailable
 from harness.model.details import PropertyVerdict
 from harness.model.fault import FaultKind
+from harness.model.problem import Shape
 from harness.model.properties import PROPERTIES
+from harness.operations.catalog import operation_for
 
 BY_DATA = ("precision", "scalars", "beta-zero", "alpha-zero", "range", "non-finite", "empty", "padded-rows")
 
 
 def _captioned(probe: Probe, outcome: Outcome) -> tuple[str, ...]:
-    return (f"C at {probe.problem.size}:", *outcome.picture) if outcome.picture else ()
+    return (
+        (f"{operation_for(probe.problem).output} at {probe.problem.size}:", *outcome.picture) if outcome.picture else ()
+    )
 
 
 class ValueChecks(ProbeRunner):
@@ -80,11 +84,9 @@ class ValueChecks(ProbeRunner):
         square = self.probes.squares()[0]
         square = replace(square, data="signs" if square.problem.element_bytes == 2 else "whole")
         # Before any other run, since a kernel may be right on its first call only.
-        calls = (
-            Outcome()
-            if "repeat" in self.judged
-            else self.run(square, run_repeatedly, lenient(self.kernel, self.settings))
-        )
+        calls = Outcome()
+        if "repeat" not in self.judged:
+            calls = self.run(square, run_repeatedly, lenient(self.kernel, self.settings))
         if calls.wrong and calls.right_calls:
             self.blame("repeat", square, calls.wrong, picture=_captioned(square, calls))
         right: dict[str, list[Shape]] = {}
@@ -98,14 +100,9 @@ class ValueChecks(ProbeRunner):
             self.note("repeat", "not checked", "squares fails")
         elif calls.wrong:
             self.blame("repeat", square, calls.wrong, picture=_captioned(square, calls))
-        self.note(
-            "repeat",
-            *(
-                ("not checked", "its launcher declines")
-                if calls.is_declined
-                else ("pass", f"{call_count(square)} calls")
-            ),
-        )
+        if calls.is_declined:
+            self.note("repeat", "not checked", "its launcher declines")
+        self.note("repeat", "pass", f"{call_count(square)} calls")
         odd = self.probes.cut_tiles() if self.judged["edges"].state == "pass" else []
         whole = [square.shape] if "squares" in self.scope.skip else (right["squares"] or right["rectangles"])[:1]
         return list(dict.fromkeys(whole + odd))

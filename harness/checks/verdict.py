@@ -72,34 +72,25 @@ def _with_sanitizers(judged: Mapping[str, PropertyVerdict], runs: Sequence[Sanit
             (file, line), size = finding.file_and_line, probe.problem.size if probe else ""
             new = PropertyVerdict("fail", "", str(probe or ""), size, finding.message, fault=finding.kind.value)
             tools = ", ".join(dict.fromkeys(tool for tool, _, _ in seen))
-            merged[name] = replace(
-                old if name == "beta-zero" else new,
-                note=tools,
-                file=file,
-                line=line,
-                cause=finding.usual_cause,
-            )
+            found = old if name == "beta-zero" else new
+            merged[name] = replace(found, note=tools, file=file, line=line, cause=finding.usual_cause)
         elif old.state == "not checked" and name != "beta-zero":
             tools = ", ".join(run.tool for run in able if run.finished and not (run.error or run.stopped))
-            why = next((str(run.error).partition("\n")[0] for run in able if run.error), "")
-            why = why or (
-                "another fault ends its launches early" if able else "it takes the emulator, with g++ or nvcc"
-            )
-            merged[name] = (
-                PropertyVerdict("pass", tools) if tools else PropertyVerdict("not checked", why if runs else "")
-            )
+            usual = "another fault ends its launches early" if able else "it takes the emulator, with g++ or nvcc"
+            why = next((str(run.error).partition("\n")[0] for run in able if run.error), "") or usual
+            merged[name] = PropertyVerdict("pass" if tools else "not checked", tools or (why if runs else ""))
     return merged
 
 
-def command_for(kernel: Kernel, worker: Worker, settings: RunSettings) -> list[str]:
-    """The `ladder check` of this kernel, here."""
+def command_for(kernel: Kernel, worker: Worker, settings: RunSettings, scope: Scope) -> list[str]:
+    """Return the words of a `ladder check` that tests this kernel on this device."""
     flags = {
         "--backend": worker.device.backend,
         "--device": worker.target.device or None,
         "--timeout": settings.timeout,
     }
     given = [word for flag, value in flags.items() if value is not None for word in (flag, str(value))]
-    return kernel.command("check", worker.target.options) + given
+    return kernel.command("check", worker.target.options) + scope.epilogue.as_flags() + given
 
 
 def _repeating(command: list[str], name: str, found: PropertyVerdict, values: ValueChecks) -> str:
@@ -117,6 +108,15 @@ def _line_of(found: PropertyVerdict, files: Sequence[Path]) -> str:
 def _is_values_alone(worker: Worker, kernel: Kernel) -> bool:
     """Without a GPU, no sanitizer can watch a Python function."""
     return kernel.planner.runs_host_code and not worker.device.arch
+
+
+def _launch_words(kernel: Kernel, probes: Probes) -> str:
+    """Say where the launch came from, and which parts of the problem the kernel's own code never saw."""
+    left = dict.fromkeys(
+        part for probe in probes.make([probes.whole]) for part in kernel.left_to_harness(probe.problem)
+    )
+    added = f"; it does not take {' or '.join(left)}, so the harness does that in further launches" if left else ""
+    return kernel.planner.origin().words + added
 
 
 def _only_for(values: ValueChecks) -> list[str]:
@@ -139,21 +139,17 @@ def summary(judged: Mapping[str, PropertyVerdict], watched: Sequence[str] = WATC
         reason = "; ".join(name + (f" at {found.size}" if found.size else "") for name, found in failed.items())
         return "error" if "finishes" in failed and not explained else "fail", f"fails {reason}"
     if unwatched := [name for name in watched if judged[name].state == "not checked"]:
-        return (
-            "skipped",
-            f"no fault was found, but nothing could check {' or '.join(unwatched)}: {judged[unwatched[0]].note}",
-        )
+        why = judged[unwatched[0]].note
+        return "skipped", f"no fault was found, but nothing could check {' or '.join(unwatched)}: {why}"
     if not any(found.state in ("pass", "advice") for name, found in judged.items() if name != REQUIRED):
-        return (
-            "skipped",
-            f"nothing could be checked: {next((j.note for j in judged.values() if j.note), 'it is not claimed')}",
-        )
+        why = next((found.note for found in judged.values() if found.note), "it is not claimed")
+        return "skipped", f"nothing could be checked: {why}"
     return "pass", ""
 
 
 def _require_affordable(kernel: Kernel, device: Device) -> None:
     """A check makes dozens of runs, of which some are several times the least."""
-    least = kernel.supported.nearest(Problem(1, 1, 1, op=kernel.op))
+    least = kernel.supported.nearest(Problem.of(kernel.op, (1, 1, 1)))
     if device.largest_problem and least.multiply_adds > device.largest_problem // 4:
         raise Unavailable(f"its least problem, {least.size}, is too large to be checked on {device.name}")
 
@@ -172,38 +168,29 @@ def check(
     that it has been right on.
     """
     right_long = set() if right_long is None else right_long
-    device, problem = worker.device, kernel.usual_problem
-    command = [*command_for(kernel, worker, settings), "--seed", str(settings.seed)]
+    device, problem = worker.device, scope.epilogue.added_to(kernel.usual_problem)
+    command = [*command_for(kernel, worker, settings, scope), "--seed", str(settings.seed)]
     settings = kernel.run_settings(settings)
     progress(0, 1, f"{kernel.name}: compiling")
     try:
         _require_affordable(kernel, device)
-        tile = worker.call(tile_of, kernel)
-        probes = Probes(
-            kernel.op,
-            tile,
-            kernel.supported,
-            settings.seed,
-            bool(device.arch),
-            kernel.is_ours or scope.as_rung,
-            scope.sizes,
-            kernel.tensor_cores,
-        )
+        is_gpu, as_rung, tile = bool(device.arch), kernel.is_ours or scope.as_rung, worker.call(tile_of, kernel)
+        probes = Probes(kernel.op, tile, kernel.supported, settings.seed, is_gpu, as_rung, scope.sizes)
+        probes = replace(probes, tensor_cores=kernel.tensor_cores, epilogue=scope.epilogue)
         values, runs = ValueChecks(worker, kernel, probes, settings, scope), list[SanitizerRun]()
         with worker_threads() as (pool, cancel), suppress(Settled):
             sanitizers = _sanitizers(worker, kernel, probes, settings, scope)
             started = [] if scope.eager else [pool.submit(sanitizer, cancel) for sanitizer in sanitizers]
             values.test_values(lambda what: progress(0, 1, f"{kernel.name}: {what}"), right_long)
             progress(0, 1, f"{kernel.name}: memory and barriers")
-            runs = [
-                future.result() for future in started or [pool.submit(sanitizer, cancel) for sanitizer in sanitizers]
-            ]
+            started = started or [pool.submit(sanitizer, cancel) for sanitizer in sanitizers]
+            runs = [future.result() for future in started]
     except (KernelError, Unavailable) as error:
         return kernel.failure(problem, settings, device.name, error)
 
     merged = _with_sanitizers(values.judged, runs)
     judged = {name: merged.get(name, PropertyVerdict("not checked")) for name in PROPERTIES}
-    judged["launch"] = replace(judged["launch"], note=kernel.planner.origin().words)
+    judged["launch"] = replace(judged["launch"], note=_launch_words(kernel, probes))
     for name, found in judged.items():
         if found.state in ("fail", "advice"):
             code = _line_of(found, kernel.files(worker.target.options))
@@ -215,7 +202,7 @@ def check(
         judged[REQUIRED] = judge_requirements(scope.required, kernel, precision, declines)
     faults = {name: found for name, found in judged.items() if found.state == "fail"}
     if size := next((found.size for found in faults.values() if found.size), None):
-        problem = kernel.supported.in_native_layout(*parse_sizes(size, kernel.op))
+        problem = scope.epilogue.added_to(kernel.supported.in_native_layout(*parse_sizes(size, kernel.op)))
     status, reason = summary(judged, ()) if _is_values_alone(worker, kernel) else summary(judged)
     if status not in ("fail", "error") and values.declined and not values.runs:
         status, reason = "skipped", "its launcher takes none of the problems: --size gives others"

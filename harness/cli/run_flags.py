@@ -18,6 +18,7 @@ from harness.api.run_options import (
 from harness.errors import BadInput
 from harness.model.algebra import SEMIRINGS
 from harness.model.dtypes import ELEMENT_TYPES
+from harness.operations.epilogue import ACTIVATIONS, EpilogueOptions
 from harness.verify.distributions import DISTRIBUTIONS
 
 
@@ -36,7 +37,7 @@ class _BackendFlags(BackendOptions):
     timeout: Annotated[
         float | None, Option(metavar="SECONDS", help="End a launch after this long. Default: 10, and more if large.")
     ] = None
-    seed: Annotated[int | None, Option(min=0, metavar="N", help="Of the random data. Default: a fresh one.")] = None
+    seed: Annotated[int | None, Option(min=0, metavar="N", help="The random data's seed. Default: a fresh one.")] = None
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,15 @@ TypeFlag = Annotated[str | None, Option(metavar="float16|bfloat16|...", help="Fo
 
 
 @dataclass(frozen=True)
-class ProblemFlags(ProblemOptions):
+class EpilogueFlags(EpilogueOptions):
+    bias: Annotated[bool, Option("--bias", help="Add a vector of N elements to every row of C.")] = False
+    epilogue: Annotated[
+        str | None, Option(metavar="|".join(ACTIVATIONS), help="Apply this activation, after any bias.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class ProblemFlags(EpilogueFlags, ProblemOptions):
     size: Annotated[str | None, Option(metavar="1024,35x79x19", help="N, MxNxK, or BATCHxMxNxK (MxN for GEMV).")] = None
     shapes: Annotated[
         Path | None, Option(metavar="FILE", help="A table with columns m, n, k and optionally trans_a, trans_b.")
@@ -81,7 +90,8 @@ class ProblemFlags(ProblemOptions):
     alpha: Annotated[float, Option(metavar="X", help="C = alpha*A*B + beta*C.")] = 1.0
     beta: Annotated[float, Option(metavar="X", help="With 0, C is not read.")] = 0.0
     inputs: Annotated[
-        Path | None, Option(metavar="FILE.npz", help="Your own a, b and optionally c, in place of random data.")
+        Path | None,
+        Option(metavar="FILE.npz", help="Your own a, b and optionally c and bias, in place of random data."),
     ] = None
     dtype: Annotated[
         str,

@@ -50,13 +50,9 @@ def _source_facts(kernel: Kernel, original: Kernel) -> dict[str, str]:
 
 def _compared_on(original: Kernel, scope: Scope, timed: Problem) -> Problem:
     """Sizes that cut every tile, and both scalars, as far as the original claims them."""
-    m, n, k = (256, 256, 256) if scope.skip & {"edges", "rectangles"} else (133, 197, 259)
-    alpha, beta = (
-        (timed.alpha, timed.beta)
-        if "scalars" in scope.skip
-        else Probes(original.op, (1, 1), original.supported).scalars
-    )
-    problem = Problem(m, 1 if original.op == "gemv" else n, k, alpha, beta, op=original.op)
+    shape = (256, 256, 256) if scope.skip & {"edges", "rectangles"} else (133, 197, 259)
+    general = Probes(original.op, (1, 1), original.supported).scalars
+    problem = Problem.of(original.op, shape, *((timed.alpha, timed.beta) if "scalars" in scope.skip else general))
     return original.supported.in_native_layout(original.supported.nearest(problem))
 
 

@@ -5,31 +5,33 @@ import numpy as np
 from harness.backends.protocol import Backend
 from harness.kernels.kernel import Kernel
 from harness.model.details import Likeness
+from harness.model.dtypes import ELEMENT_TYPES
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
+from harness.operations.patch import finite_magnitudes
 from harness.run.benchmark import product_of
 from harness.verify.distributions import distribution
 from harness.verify.inputs import Inputs, random_inputs
 from harness.verify.judge import Judge
-from harness.verify.reference import finite_magnitudes
 
 # Kinds of data, each with the property of `ladder check` that it belongs to.
 KINDS = {"uniform": "precision", "positive": "range", "large": "range", "tiny": "range", "non-finite": "non-finite"}
 
 
 def kinds_for(problem: Problem) -> list[str]:
-    return [kind for kind in KINDS if not (problem.dtype == "float16" and distribution(kind).past_float16)]
+    is_narrow = ELEMENT_TYPES[problem.dtype].has_narrow_range
+    return [kind for kind in KINDS if not (is_narrow and distribution(kind).past_float16)]
 
 
 def _inputs(problem: Problem, settings: RunSettings) -> Inputs:
     inputs = random_inputs(problem, distribution(settings.data), settings.seed)
-    a, b = inputs.matrix("A"), inputs.matrix("B")
+    a, b = map(inputs.matrix, inputs.operation.factors)
     if settings.data == "tiny" and problem.beta:  # or beta * C would hide the products
-        inputs.matrix("C")[:] = 0
+        inputs.matrix(inputs.operation.output)[:] = 0
     if settings.data == "non-finite":  # 0 * Inf is NaN, so a kernel may not skip a zero
         a[1, 1], b[1, 1 % problem.n] = 0, np.inf
         a[2, 2], b[2, 2 % problem.n] = np.inf, 0
-    return inputs.with_blank_c()
+    return inputs.with_blank_output()
 
 
 def output_of(backend: Backend, kernel: Kernel, problem: Problem, settings: RunSettings) -> np.ndarray:

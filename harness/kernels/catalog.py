@@ -14,8 +14,9 @@ from harness.kernels.kernel import Kernel
 from harness.kernels.planners import OnePass, PlanFile, Routine
 from harness.model.algebra import Algebra
 from harness.model.dtypes import ELEMENT_TYPES, FLOATING_TYPES
-from harness.model.problem import Operation
 from harness.model.supported import SupportedProblems
+from harness.operations.catalog import OPERATIONS
+from harness.operations.operation import Operation
 from harness.system.files import read_text
 from harness.system.paths import CU
 
@@ -24,15 +25,8 @@ LADDERS = ("gemm", "half", "gemv", "portable")  # folders of cu/
 
 
 def _routine(name: str, summary: str, ceiling: str = "", **facts: Any) -> Kernel:
-    return Kernel(
-        name,
-        Routine(name),
-        summary=summary,
-        takes_strides=True,
-        takes_batches=name.startswith(BASELINE),
-        ceiling=ceiling,
-        **facts,
-    )
+    takes = frozenset({"batches"} if name.startswith(BASELINE) else ())
+    return Kernel(name, Routine(name), summary=summary, takes_strides=True, takes=takes, ceiling=ceiling, **facts)
 
 
 CUBLAS = _routine(BASELINE, "NVIDIA's library in plain FP32: the baseline.", "fp32", dtypes=FLOATING_TYPES)
@@ -66,8 +60,7 @@ def kernel_from_file(path: Path) -> Kernel:
         declares_launch=bool(has_plan) or declared.has_launch,
         dtypes=tuple(portable_types) if declared.is_portable else declared.dtypes,
         supported=SupportedProblems(dtypes=None if "float32" in declared.dtypes else (declared.dtypes[0],) * 2),
-        takes_bias=declared.takes_bias,
-        takes_batches=declared.takes_batches,
+        takes=declared.takes,
         any_semiring=declared.is_portable,
         sums_in_c=declared.sums_in_c,
         flags=declared.flags,
@@ -106,9 +99,9 @@ def kernels_named(pattern: str, known: Sequence[Kernel]) -> list[Kernel]:
     raise BadInput(f"no kernel is named '{pattern}'. Did you mean '{nearest[0]}'? `ladder list` shows them all")
 
 
-def operation_of(kernels: Sequence[Kernel]) -> Operation:
-    """Library routines do either."""
-    ops = {kernel.op for kernel in kernels if kernel.path}
-    if len(ops) > 1:
-        raise BadInput("GEMM and GEMV kernels take different sizes: run them separately")
-    return ops.pop() if ops else "gemm"
+def shared_operation(kernels: Sequence[Kernel]) -> Operation:
+    """Return the operation that all the kernels compute. Library routines compute any."""
+    names = sorted({kernel.op for kernel in kernels if kernel.path})
+    if len(names) > 1:
+        raise BadInput(f"{' and '.join(map(str.upper, names))} kernels take different sizes: run them separately")
+    return OPERATIONS[names[0] if names else "gemm"]

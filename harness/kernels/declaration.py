@@ -11,7 +11,8 @@ from pathlib import Path
 from harness.errors import BadInput
 from harness.kernels.flags import LaunchFlags, parse_flags
 from harness.model.dtypes import SUMMED_IN_FP32
-from harness.model.problem import Operation
+from harness.model.problem import OperationName
+from harness.operations.catalog import OPERATIONS
 from harness.system.files import read_text
 from harness.toolchain.cpp_text import without_comments
 
@@ -19,7 +20,7 @@ _FORMS = {
     "place": r"[0-9]+",
     "needs": r"sm_[0-9]+a?",
     "tune": r"[A-Za-z_]\w*(\s+\S+)+",
-    "takes": "strides|a bias|batches",
+    "takes": "strides|a bias|an activation|batches",
     "types": "({0})( ({0}))*".format("|".join(SUMMED_IN_FP32)),
     "uses": "tensor cores",
     "ceiling": r"\w+",
@@ -28,7 +29,7 @@ _FORMS = {
 }
 _EXAMPLES = (
     "'flags --layout row,col,row', 'place 3', 'needs sm_80', 'tune TILE 8 16 32', 'takes strides', "
-    "'takes a bias', 'takes batches', 'types float16 bfloat16', "
+    "'takes a bias', 'takes an activation', 'takes batches', 'types float16 bfloat16', "
     "'uses tensor cores', 'sums in C' or 'ceiling fp32'"
 )
 
@@ -43,13 +44,12 @@ class Declaration:
     ceiling: str
     space: Mapping[str, tuple[str, ...]]
     sums_in_c: bool = False
-    op: Operation = "gemm"
-    has_launch: bool = False  # a LAUNCH line for matMult or matVec
+    op: OperationName = "gemm"
+    has_launch: bool = False  # a LAUNCH line names an operation's entry
     is_portable: bool = False  # written with portable.cuh, so it takes any algebra and runs on OpenCL
     flags: LaunchFlags = field(default_factory=LaunchFlags)
     takes_half: bool = False  # a portable file that tells stored elements from those it computes with
-    takes_bias: bool = False
-    takes_batches: bool = False
+    takes: frozenset[str] = frozenset()  # the words of its `takes` lines
     dtypes: tuple[str, ...] = ("float32",)  # of a file that is not portable; the first is its default
 
 
@@ -75,21 +75,21 @@ def read_declaration(path: Path) -> Declaration:
             except BadInput as error:
                 raise BadInput(f"{path}:{number}: {error}") from None
         facts[word] = rest
+    launched = [name for name, each in OPERATIONS.items() if re.search(rf"\bLAUNCH\(\s*{each.entry}\b", code)]
     return Declaration(
         summary=lines[0].removeprefix("//").strip() if lines[0].startswith("//") else "",
         place=int(facts["place"]) if "place" in facts else None,
         needs=facts.get("needs", ""),
         takes_strides="strides" in taken,
-        takes_bias="a bias" in taken,
-        takes_batches="batches" in taken,
+        takes=frozenset(taken),
         dtypes=tuple(facts.get("types", "float32").split()),
         tensor_cores="uses" in facts,
         ceiling=facts.get("ceiling", "" if "uses" in facts else "fp32"),
         space=space,
         flags=flags,
         sums_in_c="sums" in facts,
-        op="gemv" if re.search(r"\bLAUNCH\(\s*matVec\b", code) else "gemm",
-        has_launch=bool(re.search(r"\bLAUNCH\(\s*mat(Mult|Vec)\b", code)),
+        op=launched[-1] if launched else "gemm",
+        has_launch=bool(launched),
         is_portable=bool(re.search(r'^\s*#\s*include\s*["<](.*/)?portable\.cuh', text, re.MULTILINE)),
         takes_half=bool(re.search(r"\bInputElement\b", code)),
     )

@@ -13,12 +13,15 @@ from harness.model.algebra import Algebra
 from harness.model.device import Device
 from harness.model.dtypes import ELEMENT_TYPES
 from harness.model.plan import Entry, Plan
-from harness.model.problem import Operation, Problem
-from harness.model.repack import for_each_member, with_bias_in_c, with_packed_copies
-from harness.model.result import Result, Status, status_of
+from harness.model.problem import OperationName, Problem
+from harness.model.repack import for_each_member, with_packed_copies
+from harness.model.result import PROBLEM_FIELDS, Result, Status, status_of
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions, Source
 from harness.model.supported import SupportedProblems
+from harness.operations.catalog import OPERATIONS, is_memory_bound
+from harness.operations.epilogue import with_activation_pass, with_bias_pass
+from harness.operations.operation import Operation
 from harness.system.paths import CU, as_argument
 from harness.toolchain.sources import files_of
 
@@ -34,7 +37,7 @@ class Kernel:
     name: str
     planner: Planner
     path: Path | None = None  # None for a library routine
-    op: Operation = "gemm"
+    op: OperationName = "gemm"
     summary: str = ""
     place: int | None = None  # in its ladder
     needs: str = ""  # the least architecture
@@ -51,8 +54,7 @@ class Kernel:
     any_semiring: bool = False
     sums_in_c: bool = False  # so a C that is narrower than the accumulator has to be widened for it
     for_comparison: bool = False  # it is known to miss the error limit, and keeps its speed all the same
-    takes_bias: bool = False
-    takes_batches: bool = False
+    takes: frozenset[str] = frozenset()  # which of "a bias", "an activation" and "batches" its own plan handles
     chosen_dtype: str | None = None  # by --dtype
 
     @property
@@ -61,10 +63,12 @@ class Kernel:
         return self.path is None or self.path.is_relative_to(CU)
 
     @property
+    def operation(self) -> Operation:
+        return OPERATIONS[self.op]
+
+    @property
     def usual_problem(self) -> Problem:
-        return self.supported.in_native_layout(
-            self.supported.nearest(Problem(128, 1 if self.op == "gemv" else 128, 128, op=self.op))
-        )
+        return self.supported.in_native_layout(self.supported.nearest(Problem.of(self.op, (128, 128, 128))))
 
     def with_params(self, params: Mapping[str, str]) -> "Kernel":
         return replace(self, params={**self.params, **params}) if self.path else self
@@ -111,6 +115,8 @@ class Kernel:
         return algebra.dtype in self.dtypes and (self.any_semiring or algebra.is_plus_times)
 
     def require_supported(self, problem: Problem) -> None:
+        if (problem.bias or problem.epilogue) and (self.planner.runs_host_code or not self.declares_launch):
+            raise BadInput(f"--bias and --epilogue need a LAUNCH line or a plan file, and {self.name} has neither")
         if not self.supported.covers(problem):
             nearest = self.supported.nearest(problem)
             raise BadInput(
@@ -140,26 +146,35 @@ class Kernel:
             raise Unavailable(f"{problem.dtype} on tensor cores needs {needs}, and {device.name} is sm_{device.arch}")
         self.require_supported(problem)
 
+    def _needs_wide_c(self, problem: Problem) -> bool:
+        return self.sums_in_c and problem.c_element != problem.accumulator
+
+    def _takes_layout(self, problem: Problem) -> bool:
+        return self.takes_strides and not self._needs_wide_c(problem) and not (problem.trans_c and self.path)
+
+    def left_to_harness(self, problem: Problem) -> list[str]:
+        """List the parts of a problem that the kernel does not take, and that the harness does in further launches."""
+        asked = {"a bias": problem.bias, "an activation": problem.epilogue, "batches": problem.batch > 1}
+        can_take = self._takes_layout(problem) and (self.path is None or problem.algebra.is_fp32_plus_times)
+        return [part for part, is_asked in asked.items() if is_asked and not (can_take and part in self.takes)]
+
     def _plan_of_any(self, problem: Problem, device: Device, load: Callable[[Source, str], Entry]) -> Plan:
-        """Whatever the kernel does not take itself is done around it: a batch, a bias, a layout."""
-        entries, needs_wide_c = self.entries(problem, load), self.sums_in_c and problem.c_element != problem.accumulator
-        takes_layout = self.takes_strides and not needs_wide_c and not (problem.trans_c and self.path)
-        takes_extras = takes_layout and (self.path is None or problem.algebra.is_fp32_plus_times)
+        """Plan any problem, with passes around the kernel's own for what it does not take."""
+        entries, left = self.entries(problem, load), self.left_to_harness(problem)
 
         def planned(one: Problem) -> Plan:
             return self.planner(one, device, self.entries(one, load))
 
-        if problem.batch > 1 and not (takes_extras and self.takes_batches):
-            device = device.starting_at(
-                *(each.batch_stride * each.element.itemsize for each in problem.operands.values())
-            )
-            return for_each_member(self._plan_of_any(problem.member(), device, load), problem)
-        if problem.bias and not (takes_extras and self.takes_bias):
-            return with_bias_in_c(problem, entries, lambda plain: self._plan_of_any(plain, device, load))
-        if takes_layout:
+        for part, with_pass in (("an activation", with_activation_pass), ("a bias", with_bias_pass)):
+            if part in left:
+                return with_pass(problem, entries, lambda rest: self._plan_of_any(rest, device, load))
+        if "batches" in left:
+            strides = (each.batch_stride * each.element.itemsize for each in problem.operands.values())
+            return for_each_member(self._plan_of_any(problem.member(), device.starting_at(*strides), load), problem)
+        if self._takes_layout(problem):
             return planned(problem)
         solved = self.supported.stored(problem)
-        if needs_wide_c:
+        if self._needs_wide_c(problem):
             solved = replace(solved, c_dtype=problem.accumulator.name)
         return with_packed_copies(problem, entries, planned, solved)
 
@@ -180,28 +195,16 @@ class Kernel:
         ceiling = self.ceiling if problem.algebra.is_fp32_plus_times or "float32" not in self.dtypes else ""
         return Result(
             self.name,
-            problem.m,
-            problem.n,
-            problem.k,
-            status,
+            **{name: getattr(problem, name) for name in PROBLEM_FIELDS},
+            status=status,
             params=dict(self.params),
-            op=problem.op,
-            dtype=problem.dtype,
-            semiring=problem.semiring,
-            alpha=problem.alpha,
-            beta=problem.beta,
-            trans_a=problem.trans_a,
-            trans_b=problem.trans_b,
             data=settings.inputs.name if settings.inputs else settings.data,
             warm=settings.warm,
             streams=settings.streams,
             device=device,
             place=self.place,
             tensor_cores=self.tensor_cores,
-            ceiling="read" if problem.op == "gemv" and ceiling else ceiling,
-            c_dtype=problem.c_dtype,
-            batch=problem.batch,
-            trans_c=problem.trans_c,
+            ceiling="read" if is_memory_bound(problem.op) and ceiling else ceiling,
             precision=settings.precision,
             **fields,
         )

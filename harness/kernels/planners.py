@@ -13,22 +13,18 @@ from harness.model.device import Device
 from harness.model.plan import Call, Entry, Plan, one_block_a_tile
 from harness.model.problem import Problem
 from harness.model.source import Source
+from harness.operations.catalog import OPERATIONS
 
 # What a parameter of a user's function gets: A, B, C, M, N, K, alpha, beta, lda, ldb, ldc, or a fixed number.
 Role = str | float
 
 
 def role_values(problem: Problem) -> dict[Role, float]:
-    """Of all roles but the matrices."""
-    stored_rows = {"lda": problem.a.row_stride, "ldb": problem.b.row_stride, "ldc": problem.c.row_stride}
-    stored_columns = {"lda": problem.a.col_stride, "ldb": problem.b.col_stride, "ldc": problem.c.col_stride}
-    transposed = dict(zip(stored_rows, (problem.trans_a, problem.trans_b, problem.trans_c), strict=True))
-    values: dict[Role, float] = {"M": problem.m, "N": problem.n, "K": problem.k}
-    values |= {
-        "alpha": float(problem.algebra.element(problem.alpha)),
-        "beta": float(problem.algebra.element(problem.beta)),
-    }
-    return values | {name: (stored_columns if transposed[name] else stored_rows)[name] for name in stored_rows}
+    """Return the value of every role but the matrices."""
+    alpha, beta = (float(problem.algebra.element(scalar)) for scalar in (problem.alpha, problem.beta))
+    given = zip(("lda", "ldb", "ldc"), (problem.lda, problem.ldb, problem.ldc), problem.row_lengths, strict=True)
+    leading: dict[Role, float] = {name: stride or length for name, stride, length in given}
+    return {"M": problem.m, "N": problem.n, "K": problem.k, "alpha": alpha, "beta": beta, **leading}
 
 
 @functools.cache
@@ -126,7 +122,7 @@ class OnePass(Planner):
     """The plan that follows from a LAUNCH line: one block a tile of C."""
 
     def __call__(self, problem: Problem, device: Device, entry: Entries) -> Plan:
-        return one_block_a_tile(entry("matVec" if problem.op == "gemv" else "matMult"), problem)
+        return one_block_a_tile(entry(OPERATIONS[problem.op].entry), problem)
 
 
 @dataclass(frozen=True)

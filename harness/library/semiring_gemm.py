@@ -13,9 +13,9 @@ from harness.library.arrays.on_host import multiply_on, product_on
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.model.target import Target
+from harness.operations.exact import require_meaningful
 from harness.run.limits import require_feasible
 from harness.run.worker import Worker
-from harness.verify.exact import require_meaningful
 from harness.verify.inputs import Inputs
 
 _ONCE = RunSettings(verify=False, time=False)
@@ -63,7 +63,7 @@ def semiring_gemm(
         worker = _workers.at(Target(backend, int(device)))
         require_feasible(problem, worker.device, _ONCE)
         inputs = Inputs.of(problem, a, b)
-        require_meaningful(inputs)
-        arrays = (inputs.matrix("A"), inputs.matrix("B"), np.empty((problem.m, problem.n), problem.c_element.dtype))
+        require_meaningful(problem, inputs.values)
+        arrays = (*inputs.values.values(), np.empty((problem.m, problem.n), problem.c_element.dtype))
         product = product_on(kernel, 1.0, 0.0, arrays, semiring)
         return worker.call(multiply_on, product, arrays, _ONCE.time_limit(problem, worker.device))

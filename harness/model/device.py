@@ -24,7 +24,8 @@ class Device:
     shares_host_memory: bool = False
     slowest_rate: float = 5e10  # multiply-adds a second that even a naive kernel passes; sets time limits
     largest_problem: int | None = None  # in multiply-adds
-    default_sizes: Mapping[str, int] = field(default_factory=lambda: {"gemm": 1024, "gemv": 8192})
+    # The side of the default problem, by what limits its operation.
+    default_sizes: Mapping[str, int] = field(default_factory=lambda: {"compute": 1024, "memory": 8192})
     default_ladder: str = "gemm"  # the folder of cu/ that runs when no kernel is named
     routines: tuple[str, ...] = ()  # library calls that a plan may use
     versions: Mapping[str, str] = field(default_factory=dict)

@@ -45,8 +45,9 @@ _PROPERTIES = {
 
 @dataclass(frozen=True)
 class Mismatch:
-    """The first wrong element of C."""
+    """The first wrong element of the output."""
 
+    matrix: str
     row: int
     col: int
     got: float
@@ -58,7 +59,7 @@ class Mismatch:
     def __str__(self) -> str:
         got = "never written" if self.unwritten else f"{self.got:.{self.digits}g}"
         expected = "finite" if self.expected is None else f"{self.expected:.{self.digits}g}"
-        element = f"C[{self.row}, {self.col}] is {got}, and should be {expected}"
+        element = f"{self.matrix}[{self.row}, {self.col}] is {got}, and should be {expected}"
         return f"{self.extent}; {element}" if self.extent else element
 
 

@@ -1,4 +1,4 @@
-"""What is to be computed: C = alpha * A * B + beta * C."""
+"""One call of an operation: its sizes, scalars, types and layouts."""
 
 import re
 from collections.abc import Sequence
@@ -11,10 +11,10 @@ from harness.errors import BadInput
 from harness.model.algebra import Algebra
 from harness.model.dtypes import ELEMENT_TYPES, ElementType
 
-Operation = Literal["gemm", "gemv"]
-Precision = Literal[
-    "fp32", "tf32", "fp16"
-]  # of products and sums. The first is the accumulator's own, whichever that is
+OperationName = Literal["gemm", "gemv"]
+AXES = {"gemm": "mnk", "gemv": "mk"}  # the sizes that each operation takes; one that is left out is 1
+Precision = Literal["fp32", "tf32", "fp16"]  # of products and sums; "fp32" means the accumulator's own, in any type
+Shape = tuple[int, int, int]  # m, n and k
 
 # Kernels take sizes as `int`, and round them up to whole tiles.
 LARGEST_DIMENSION = 2**30
@@ -32,19 +32,19 @@ class Layout:
 
     @property
     def span(self) -> int:
-        """Elements from the first to the last, gaps included."""
+        """The number of elements from the first to the last, gaps included."""
         if self.rows == 0 or self.cols == 0:
             return 0
         return (self.rows - 1) * self.row_stride + (self.cols - 1) * self.col_stride + 1
 
     @property
     def leading(self) -> int:
-        """From one stored row to the next, whether or not the matrix is transposed."""
+        """The stride from one stored row to the next, whether or not the matrix is transposed."""
         return max(self.row_stride, self.col_stride)
 
     @property
     def is_packed(self) -> bool:
-        """Row-major, with no gaps."""
+        """Whether it is row-major, with no gaps."""
         return self.span == 0 or (
             (self.rows == 1 or self.row_stride == self.cols) and (self.cols == 1 or self.col_stride == 1)
         )
@@ -53,7 +53,7 @@ class Layout:
         return Layout(self.cols, self.rows, self.col_stride, self.row_stride)
 
     def view(self, storage: np.ndarray) -> np.ndarray:
-        """The matrix, within a flat array of `span` elements."""
+        """Return the matrix that lies in a flat array of `span` elements."""
         strides = (self.row_stride * storage.itemsize, self.col_stride * storage.itemsize)
         return np.lib.stride_tricks.as_strided(storage, (self.rows, self.cols), strides)
 
@@ -72,10 +72,12 @@ class Operand:
     layout: Layout
     batch: int = 1
     batch_stride: int = 0
+    is_read: bool = True
+    is_written: bool = False
 
     @property
     def span(self) -> int:
-        """Elements from the first to the last, gaps included."""
+        """The number of elements from the first to the last, gaps included."""
         return self.layout.span + (self.batch - 1) * self.batch_stride if self.layout.span else 0
 
     @property
@@ -84,7 +86,7 @@ class Operand:
 
     @property
     def matrices(self) -> int:
-        """How many distinct ones it holds."""
+        """The number of distinct matrices that it holds."""
         return self.batch if self.batch_stride else 1
 
     @property
@@ -92,17 +94,17 @@ class Operand:
         return self.matrices * self.layout.rows * self.layout.cols
 
     def member(self, storage: np.ndarray, index: int) -> np.ndarray:
-        """The storage of one matrix, within a flat array of `span` elements."""
+        """Return the storage of one matrix, within a flat array of `span` elements."""
         return storage[index * self.batch_stride :][: self.layout.span]
 
     def views(self, storage: np.ndarray) -> list[np.ndarray]:
-        """Each distinct matrix."""
+        """Return each distinct matrix."""
         return [self.layout.view(self.member(storage, index)) for index in range(self.matrices)]
 
 
 @dataclass(frozen=True)
 class Problem:
-    """A is m x k, B is k x n and C is m x n, all row-major unless transposed. A GEMV is the case n = 1."""
+    """C = alpha * A * B + beta * C. A is m x k, B is k x n and C is m x n, all row-major unless transposed."""
 
     m: int
     n: int
@@ -114,32 +116,31 @@ class Problem:
     lda: int | None = None  # elements from one stored row to the next; None means no gap
     ldb: int | None = None
     ldc: int | None = None
-    op: Operation = "gemm"
+    op: OperationName = "gemm"
     dtype: str = "float32"  # of A and B
     semiring: str = "plus-times"
     c_dtype: str | None = None  # the accumulator's type, where C has that and not `dtype`
     batch: int = 1
     batch_strides: tuple[int, int, int] | None = None  # of A, B and C, in elements; None means no gap
     trans_c: bool = False
-    bias: bool = False  # a buffer "bias" of n elements is added to every row of C; only the library call has one
+    bias: bool = False  # a buffer "bias" of n elements is added to every row of C
+    epilogue: str | None = None  # the activation that is then applied to C, by its name in harness.operations.epilogue
 
     def __post_init__(self) -> None:
-        for size in (self.m, self.n, self.k):
+        for size in self.shape:
             if not 0 <= size <= LARGEST_DIMENSION:
                 raise BadInput(f"size {size} is out of range: each dimension goes from 0 to {LARGEST_DIMENSION:,}")
-        if self.op == "gemv" and self.n != 1:
-            raise BadInput(f"a GEMV has n = 1, and this problem has n = {self.n}")
+        if "n" not in AXES[self.op] and self.n != 1:
+            raise BadInput(f"a {self.op.upper()} has n = 1, and this problem has n = {self.n}")
         for name, value in (("alpha", self.alpha), ("beta", self.beta)):
             if not abs(value) <= LARGEST_FLOAT32:
                 raise BadInput(f"{name} must be a finite float32, not {value}")
         self.algebra.require_scalars(self.alpha, self.beta)
-        for name, leading, least in (
-            ("lda", self.lda, self.m if self.trans_a else self.k),
-            ("ldb", self.ldb, self.k if self.trans_b else self.n),
-            ("ldc", self.ldc, self.m if self.trans_c else self.n),
-        ):
+        if (self.bias or self.epilogue) and self.algebra.is_exact:
+            raise BadInput(f"a bias or an activation needs floating-point plus-times, not {self.algebra}")
+        for name, leading, least in zip("abc", (self.lda, self.ldb, self.ldc), self.row_lengths, strict=True):
             if leading is not None and leading < least:
-                raise BadInput(f"{name} is {leading}, but a stored row has {least} elements")
+                raise BadInput(f"ld{name} is {leading}, but a stored row has {least} elements")
         if self.c_dtype not in (None, self.accumulator.name):
             raise BadInput(f"with {self.dtype} inputs C is {self.dtype} or {self.accumulator.name}, not {self.c_dtype}")
         if self.batch < 1:
@@ -147,13 +148,40 @@ class Problem:
         if self.batch_strides and (min(self.batch_strides) < 0 or self.batch_strides[2] < self.c.span):
             raise BadInput("batch strides cannot be negative, and the matrices of C cannot overlap")
 
+    @classmethod
+    def of(cls, op: OperationName, shape: Sequence[int], alpha: float = 1.0, beta: float = 0.0) -> "Problem":
+        """Make a problem from m, n and k. A size that the operation does not take becomes 1."""
+        m, n, k = (size if axis in AXES[op] else 1 for axis, size in zip("mnk", shape, strict=True))
+        return cls(m, n, k, alpha, beta, op=op)
+
+    def resized(self, shape: Sequence[int]) -> "Problem":
+        m, n, k = Problem.of(self.op, shape).shape
+        return replace(self, m=m, n=n, k=k)
+
+    @property
+    def shape(self) -> Shape:
+        return self.m, self.n, self.k
+
+    @property
+    def is_square(self) -> bool:
+        return len(set(along_axes(self.op, self.shape))) == 1
+
+    @property
+    def row_lengths(self) -> Shape:
+        """The number of elements in a stored row of A, of B and of C."""
+        return (
+            self.m if self.trans_a else self.k,
+            self.k if self.trans_b else self.n,
+            self.m if self.trans_c else self.n,
+        )
+
     @property
     def algebra(self) -> Algebra:
         return Algebra(self.dtype, self.semiring)
 
     @property
     def element_bytes(self) -> int:
-        """Of A and B."""
+        """The size of an element of A and B."""
         return ELEMENT_TYPES[self.dtype].itemsize
 
     @property
@@ -167,12 +195,12 @@ class Problem:
 
     @property
     def operands(self) -> dict[str, Operand]:
-        """By the buffer names that plans use."""
-        elements = (ELEMENT_TYPES[self.dtype], ELEMENT_TYPES[self.dtype], self.c_element)
-        strides = self.batch_strides or [layout.span for layout in self.layouts.values()]
+        """A, B and C, by the buffer names that plans use. The operation's own list also has the bias."""
+        of_a, of_b, of_c = self.batch_strides or (self.a.span, self.b.span, self.c.span)
         return {
-            name: Operand(element, layout, self.batch, stride)
-            for (name, layout), element, stride in zip(self.layouts.items(), elements, strides, strict=True)
+            "A": Operand(ELEMENT_TYPES[self.dtype], self.a, self.batch, of_a, self.alpha != 0),
+            "B": Operand(ELEMENT_TYPES[self.dtype], self.b, self.batch, of_b, self.alpha != 0),
+            "C": Operand(self.c_element, self.c, self.batch, of_c, self.beta != 0, is_written=True),
         }
 
     @property
@@ -197,18 +225,18 @@ class Problem:
 
     @property
     def least_bytes(self) -> int:
-        """Each input read once, and C written once."""
+        """The bytes that move if each input is read once, and C is written once."""
         a, b, c = (operand.elements * operand.element.itemsize for operand in self.operands.values())
-        return a + b + (2 * c if self.beta else c)
+        return a + b + (2 * c if self.beta else c) + self.bias * self.n * self.element_bytes
 
     @property
     def size(self) -> str:
-        """As --size takes it."""
-        one = f"{self.m}x{self.k}" if self.op == "gemv" else f"{self.m}x{self.n}x{self.k}"
+        """The sizes, written as --size takes them."""
+        one = "x".join(map(str, along_axes(self.op, self.shape)))
         return f"{self.batch}x{one}" if self.batch > 1 else one
 
     def member(self) -> "Problem":
-        """One product of the batch."""
+        """Return one product of the batch."""
         return replace(self, batch=1, batch_strides=None)
 
     def packed(self) -> "Problem":
@@ -219,31 +247,40 @@ class Problem:
         layout += ", C transposed" if self.trans_c else ""
         algebra = "" if self.algebra.is_fp32_plus_times else f" {self.algebra}"
         output = f" into {self.c_dtype}" if self.c_dtype else ""
-        return self.size + layout + algebra + output
+        epilogue = (" + bias" if self.bias else "") + (f" + {self.epilogue}" if self.epilogue else "")
+        return self.size + layout + algebra + output + epilogue
 
 
-_FORMS = {"gemm": "N, MxNxK or BATCHxMxNxK", "gemv": "N or MxN"}
+def along_axes(op: OperationName, shape: Shape) -> list[int]:
+    """Pick from m, n and k the sizes that the operation takes."""
+    return [size for axis, size in zip("mnk", shape, strict=True) if axis in AXES[op]]
 
 
-def problem_of(sizes: Sequence[int], op: Operation) -> Problem:
-    """One size stands for all."""
-    if op == "gemm" and len(sizes) == 4:
-        return Problem(sizes[1], sizes[2], sizes[3], batch=sizes[0])
-    if len(sizes) not in (1, 2 if op == "gemv" else 3):
-        raise BadInput(f"size '{'x'.join(map(str, sizes))}' is not {_FORMS[op]} in whole numbers")
-    m, n, k = (list(sizes) * 3)[:3]
-    return Problem(m, 1, n, op=op) if op == "gemv" else Problem(m, n, k)
+def _not_a_size(text: str, op: OperationName) -> BadInput:
+    forms = "N, MxNxK or BATCHxMxNxK" if len(AXES[op]) == 3 else "N or MxN"
+    return BadInput(f"size '{text}' is not {forms} in whole numbers")
 
 
-def parse_sizes(text: str, op: Operation = "gemm") -> list[Problem]:
-    """Reads `1024,35x79x19`."""
+def problem_of(sizes: Sequence[int], op: OperationName) -> Problem:
+    """Make a problem from the numbers of one --size. A single number stands for every size."""
+    axes = AXES[op]
+    if len(axes) == 3 and len(sizes) == 4:
+        return replace(Problem.of(op, sizes[1:]), batch=sizes[0])
+    if len(sizes) not in (1, len(axes)):
+        raise _not_a_size("x".join(map(str, sizes)), op)
+    given = dict(zip(axes, list(sizes) * 3, strict=False))
+    return Problem.of(op, [given.get(axis, 1) for axis in "mnk"])
+
+
+def parse_sizes(text: str, op: OperationName = "gemm") -> list[Problem]:
+    """Read `1024,35x79x19`."""
     problems = []
     for item in (item.strip() for item in text.split(",")):
         parts = re.split(r"\s*[xX\N{MULTIPLICATION SIGN}]\s*", item)
         if any(re.fullmatch(r"-[0-9]+", part) for part in parts):
             raise BadInput(f"size '{item}' is negative")
         if not all(re.fullmatch(r"[0-9]{1,30}", part) for part in parts):
-            raise BadInput(f"size '{item}' is not {_FORMS[op]} in whole numbers")
+            raise _not_a_size(item, op)
         if any(len(part) > 1 and part[0] == "0" for part in parts):
             raise BadInput(f"size '{item}' has a leading zero: commas separate sizes, so write 1024, not 1,024")
         problems.append(problem_of([int(part) for part in parts], op))

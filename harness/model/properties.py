@@ -23,7 +23,10 @@ PROPERTIES = {
         "a sum is not reset for a block's next tile, a last group of tiles is mishandled, "
         "or a counter or a buffer is too small",
     ),
-    "padded-rows": Property("uses lda, ldb and ldc", "a row's stride is its leading dimension, not its length"),
+    "padded-rows": Property(
+        "uses lda, ldb, ldc and batch strides",
+        "a row's stride is its leading dimension, not its length; and a matrix's is its batch stride, not its size",
+    ),
     "empty": Property("K = 0 gives beta*C", "the first tile is used before K is looked at"),
     "scalars": Property("uses alpha and beta", "the result must be alpha*sum + beta*C"),
     "beta-zero": Property("does not read C when beta is 0", "0 * NaN is NaN: branch on beta == 0, and do not read C"),

@@ -31,14 +31,13 @@ def _staged(inner: Plan, solved: Problem, outside: Mapping[str, Operand], copier
     def copy(source: str, old: Operand, target: str, new: Operand) -> Pass:
         kernel, strides = (
             copier(old.element, new.element),
-            map(np.int64, (new.layout.row_stride, new.layout.col_stride)),
+            np.array([new.layout.row_stride, new.layout.col_stride], "i8"),
         )
         blocks = kernel.tiles(old.layout.rows, old.layout.cols)
         return Pass(kernel, (blocks,), (strided(source, old.layout), Pointer(target), *strides))
 
-    read = [name for name in outside if (solved.beta if name == "C" else solved.alpha) != 0]
-    before = [copy(name, outside[name], copies[name], inside[name]) for name in read]
-    after = [copy(copies["C"], inside["C"], "C", outside["C"])] if "C" in copies else []
+    before = [copy(name, outside[name], copies[name], inside[name]) for name in outside if inside[name].is_read]
+    after = [copy(copies[name], inside[name], name, outside[name]) for name in outside if inside[name].is_written]
     scratch = {copies[name]: inside[name].nbytes for name in outside}
     return replace(inner, steps=(*before, *renamed(inner, copies).steps, *after), scratch={**inner.scratch, **scratch})
 
@@ -84,27 +83,16 @@ def with_aligned_copies(
     So is a C whose rows end within 16 bytes, since a store through a map writes all 16.
     """
 
-    def can_be_mapped(name: str, operand: Operand) -> bool:
+    def can_be_mapped(operand: Operand) -> bool:
         is_aligned = device.alignment % ALIGNMENT == 0 and has_aligned_rows(operand)
-        return is_aligned and (name != "C" or has_whole_chunks(operand))
+        return is_aligned and (not operand.is_written or has_whole_chunks(operand))
 
-    outside = {
-        name: each for name, each in problem.operands.items() if name in mapped and not can_be_mapped(name, each)
-    }
-    packed = replace(problem, lda=None, ldb=None, ldc=None).layouts
-    rows = {name: max(packed[name].leading, 1) for name in outside}
+    outside = {name: each for name, each in problem.operands.items() if name in mapped and not can_be_mapped(each)}
+    rows = {name: max(length, 1) for name, length in zip("ABC", problem.row_lengths, strict=True) if name in outside}
     leading: dict[str, Any] = {f"ld{name.lower()}": row + -row % PADDED_TO for name, row in rows.items()}
     solved = replace(problem, **leading)
     plan = _staged(plan_aligned(solved), solved, outside, _copier(problem, entry))
     return replace(plan, scratch={name: nbytes + -nbytes % ALIGNMENT for name, nbytes in plan.scratch.items()})
-
-
-def with_bias_in_c(problem: Problem, entry: EntryFinder, plan_plain: Callable[[Problem], Plan]) -> Plan:
-    """For a kernel that takes no bias: a first pass makes C = beta * C + bias, and the product is added to that."""
-    kernel, c = entry("add_bias", SUPPORT / "add_bias.cu"), problem.c
-    arguments = (strided("C", c), Pointer("bias"), problem.algebra.element(problem.beta))
-    plain = plan_plain(replace(problem, bias=False, beta=1.0))
-    return replace(plain, steps=(Pass(kernel, (kernel.tiles(c.rows, c.cols),), arguments), *plain.steps))
 
 
 def for_each_member(plan: Plan, problem: Problem) -> Plan:

@@ -1,12 +1,12 @@
 """What came of running one kernel on one problem."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Literal, TypeVar
 
 from harness.errors import LadderError, Unavailable
 from harness.model.details import Details
-from harness.model.problem import Operation, Precision, Problem
+from harness.model.problem import OperationName, Precision, Problem
 from harness.model.profile import Profile
 
 Status = Literal["pass", "fail", "error", "skipped", "unverified"]
@@ -34,7 +34,7 @@ class Result:
     status: Status
     reason: str = ""
     params: Mapping[str, str] = field(default_factory=dict)
-    op: Operation = "gemm"
+    op: OperationName = "gemm"
     dtype: str = "float32"
     semiring: str = "plus-times"
     alpha: float = 1.0
@@ -73,32 +73,28 @@ class Result:
     batch: int = 1
     trans_c: bool = False
     precision: Precision = "fp32"
+    bias: bool = False
+    epilogue: str | None = None
 
     def with_details(self, **sections: object) -> "Result":
         return replace(self, details=self.details.adding(**sections))
 
     @property
     def problem(self) -> Problem:
-        call = (self.m, self.n, self.k, self.alpha, self.beta, self.trans_a, self.trans_b)
-        return Problem(
-            *call,
-            op=self.op,
-            dtype=self.dtype,
-            semiring=self.semiring,
-            c_dtype=self.c_dtype,
-            batch=self.batch,
-            trans_c=self.trans_c,
-        )
+        return Problem(**{name: getattr(self, name) for name in PROBLEM_FIELDS})
 
     @property
     def is_starred(self) -> bool:
-        """It uses tensor cores where cuBLAS does not."""
+        """Whether it uses tensor cores where cuBLAS does not."""
         return self.tensor_cores and self.dtype == "float32"
 
     @property
     def setting(self) -> tuple[Problem, str, bool, int | None]:
         """Results with the same setting may be compared."""
         return self.problem, self.data, self.warm, self.streams
+
+
+PROBLEM_FIELDS = {each.name for each in fields(Problem)} & {each.name for each in fields(Result)}
 
 
 @dataclass(frozen=True)
@@ -123,7 +119,7 @@ def status_of(error: LadderError) -> Status:
 
 
 def exit_status(results: Iterable[Result], named: Iterable[str] = ()) -> int:
-    """1 if any kernel is at fault; else 3 if one that was `named` was skipped, or if none ran."""
+    """Return 1 if any kernel is at fault; else 3 if one that was `named` was skipped, or if none ran."""
     results = list(results)
     if any(result.status in ("fail", "error") for result in results):
         return 1

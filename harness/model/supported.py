@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass, replace
 
 from harness.errors import BadInput
-from harness.model.problem import Operation, Precision, Problem
+from harness.model.problem import AXES, OperationName, Precision, Problem, along_axes, problem_of
 
 LARGEST_MULTIPLE = 4096
 
@@ -24,42 +24,38 @@ class SupportedProblems:
 
     @property
     def layout(self) -> str:
-        """As --layout takes it."""
+        """The layout, written as --layout takes it."""
         return ",".join("col" if each else "row" for each in self.transposed)
 
     def stored(self, problem: Problem) -> Problem:
-        """With its matrices laid out as the kernel takes them."""
+        """Lay the problem's matrices out as the kernel takes them."""
         (trans_a, trans_b, trans_c), given = self.transposed, (problem.trans_a, problem.trans_b, problem.trans_c)
-        lda, ldb, ldc = (
-            leading if name in self.leading and own == other else None
-            for name, leading, own, other in zip(
-                "ABC", (problem.lda, problem.ldb, problem.ldc), self.transposed, given, strict=True
-            )
-        )
+        kept = {name for name, own, other in zip("ABC", self.transposed, given, strict=True) if own == other}
+        lda, ldb, ldc = (getattr(problem, f"ld{x.lower()}") if x in kept and x in self.leading else None for x in "ABC")
         return replace(problem, trans_a=trans_a, trans_b=trans_b, trans_c=trans_c, lda=lda, ldb=ldb, ldc=ldc)
 
     def in_native_layout(self, problem: Problem) -> Problem:
-        """In the kernel's own types and layout, where the problem asks for no others."""
+        """Give the problem the kernel's own types and layout, unless it asks for others."""
         if self.dtypes and problem.dtype in ("float32", self.dtypes[0]) and problem.algebra.is_plus_times:
             inputs, output = self.dtypes
             problem = replace(problem, dtype=inputs, c_dtype=None if output == inputs else output)
         return self.stored(problem) if problem == problem.packed() else problem
 
     def nearest(self, problem: Problem) -> Problem:
-        """The least problem inside the claim that is no smaller."""
-        sizes, steps = (problem.m, problem.n, problem.k), self.multiple_of
+        """Return the smallest supported problem that is at least as large."""
+        sizes, steps = problem.shape, self.multiple_of
         if self.square:
             sizes, steps = (max(sizes),) * 3, (math.lcm(*steps),) * 3
-        m, n, k = (size + -size % step for size, step in zip(sizes, steps, strict=True))
+        rounded = problem.resized([size + -size % step for size, step in zip(sizes, steps, strict=True)])
         alpha, beta = problem.alpha if self.has_alpha else 1.0, problem.beta if self.has_beta else 0.0
-        return replace(problem, m=m, n=1 if problem.op == "gemv" else n, k=k, alpha=alpha, beta=beta)
+        return replace(rounded, alpha=alpha, beta=beta)
 
     def covers(self, problem: Problem) -> bool:
         return self.nearest(problem) == problem
 
-    def limits(self, op: Operation = "gemm") -> list[str]:
-        """How the claim falls short of every problem, in words."""
-        steps = self.multiple_of[::2] if op == "gemv" else self.multiple_of
+    def limits(self, op: OperationName = "gemm") -> list[str]:
+        """Say in words which problems the kernel is limited to."""
+        steps = along_axes(op, self.multiple_of)
         limits = {
             f"sizes that are multiples of {','.join(map(str, steps))}": max(steps) > 1,
             "square matrices": self.square,
@@ -69,7 +65,7 @@ class SupportedProblems:
         return [words for words, applies in limits.items() if applies]
 
     def conventions(self) -> list[str]:
-        """Those that are not the usual ones, in words."""
+        """Say in words which of its layouts and precisions are not the usual ones."""
         columns = [name for name, transposed in zip("ABC", self.transposed, strict=True) if transposed]
         words = [f"column-major {', '.join(columns)}"] if columns else []
         return words + ([] if self.precision == "fp32" else [f"{self.precision.upper()} precision"])
@@ -83,12 +79,11 @@ def parse_layout(text: str) -> tuple[bool, bool, bool]:
     return a, b, c
 
 
-def parse_multiples(text: str, op: Operation) -> tuple[int, int, int]:
-    """Reads `128` or `128,128,8`; for a GEMV, `M,N`."""
+def parse_multiples(text: str, op: OperationName) -> tuple[int, int, int]:
+    """Read `128`, or one number per size of the operation, such as `128,128,8`."""
     words = re.split(r"\s*[,x]\s*", text.strip())
     fits = all(re.fullmatch(r"[0-9]{1,9}", word) and 1 <= int(word) <= LARGEST_MULTIPLE for word in words)
-    if not fits or len(words) not in (1, 2 if op == "gemv" else 3):
-        form = "M,N" if op == "gemv" else "M,N,K"
+    if not fits or len(words) not in (1, len(AXES[op])):
+        form = ",".join("MNK"[: len(AXES[op])])
         raise BadInput(f"--multiple-of takes one number, or {form}, each from 1 to {LARGEST_MULTIPLE}; not '{text}'")
-    m, n, k = ([int(word) for word in words] * 3)[:3]
-    return (m, 1, n) if op == "gemv" else (m, n, k)
+    return problem_of([int(word) for word in words], op).shape

@@ -6,6 +6,7 @@ from typing import Any
 from harness.compare.bench import MANY_PROBLEMS as MANY_PROBLEMS
 from harness.kernels.catalog import ladder_of
 from harness.model.result import Result, grouped
+from harness.operations.catalog import is_memory_bound
 from harness.output.counters import CEILING_NAMES, count_columns
 from harness.output.shapes import shapes_summary, shapes_table
 from harness.output.table import Column, byte_count, number, significant, table
@@ -72,11 +73,11 @@ def share_of_ceiling(result: Result, ceilings: Mapping[str, float], held: bool =
 
 
 def _speed_columns(group: Sequence[Result], ceilings: Mapping[str, float]) -> list[Column[Result]]:
-    named, gemv = {result.kernel: result for result in group}, group[0].op == "gemv"
+    named, in_bytes = {result.kernel: result for result in group}, is_memory_bound(group[0].op)
     return [
         Column("GFLOP/s", lambda r: significant(r.gflops, 3)),
-        Column("GB/s", lambda r: significant(r.gb_per_s, 3) if gemv else ""),
-        Column("of read rate" if gemv else "of ceiling", lambda r: number(share_of_ceiling(r, ceilings), ".1%")),
+        Column("GB/s", lambda r: significant(r.gb_per_s, 3) if in_bytes else ""),
+        Column("of read rate" if in_bytes else "of ceiling", lambda r: number(share_of_ceiling(r, ceilings), ".1%")),
         Column("held", lambda r: significant(r.held_gflops, 3)),
         Column("of held ceiling", lambda r: number(share_of_ceiling(r, ceilings, held=True), ".1%")),
         Column("vs cuBLAS", lambda r: significant(r.vs_cublas, 3)),

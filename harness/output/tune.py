@@ -8,6 +8,7 @@ from typing import Any
 from harness.kernels.kernel import spelled
 from harness.model.details import TuneDetails
 from harness.model.result import Result, grouped
+from harness.operations.catalog import is_memory_bound
 from harness.output.bench import speed_up
 from harness.output.table import Column, significant, table
 from harness.output.words import label, spread, verdict
@@ -70,7 +71,7 @@ def sweep_columns(group: Sequence[Result]) -> list[Column[Result]]:
         Column("median ms", lambda r: significant(r.median_ms)),
         Column("spread", spread),
         Column("GFLOP/s", lambda r: significant(r.gflops, 3)),
-        Column("GB/s", lambda r: significant(r.gb_per_s, 3) if r.op == "gemv" else ""),
+        Column("GB/s", lambda r: significant(r.gb_per_s, 3) if is_memory_bound(r.op) else ""),
         Column("vs cuBLAS", lambda r: significant(r.vs_cublas, 3)),
         Column("vs default", lambda r: speed_up(r, default)),
         Column("verdict", _verdict, "left"),

@@ -121,7 +121,7 @@ def launch_under_ncu(backend: Backend, kernel: Kernel, problem: Problem, setting
     inputs = case_for(problem, settings).inputs
     with workspace(backend, inputs, plan, settings) as space:
         backend.launch(plan, space.launches[0])  # a library's first call also launches what sets it up
-        space.restore("C")
+        space.restore(space.output)
         backend.finish()
         with time_limit(120 * len(plan.steps) + REPLAYS * ms / 1e3), counted():
             backend.launch(plan, space.launches[0])

@@ -41,8 +41,8 @@ def with_counts(worker: Worker, result: Result, kernel: Kernel, problem: Problem
 
 def _verifiable(kernel: Kernel, problem: Problem, device: Device) -> Problem:
     """The problem itself if the emulator finishes it in a moment, and else a smaller one."""
-    side = device.default_sizes[problem.op]
-    if problem.multiply_adds <= side ** (2 if problem.op == "gemv" else 3):
+    side = device.default_sizes[kernel.operation.limited_by]
+    if problem.multiply_adds <= side ** len(kernel.operation.axes):
         return problem
     return kernel.supported.nearest(
         replace(problem, m=min(problem.m, side), n=min(problem.n, side), k=min(problem.k, side))

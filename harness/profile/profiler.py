@@ -35,7 +35,7 @@ from harness.toolchain.occupancy import occupancy
 Counters = Literal["full", "quick", "none"]
 
 # Large enough that a 128 x 128 tile fills any card; small enough that ncu replays `naive` in seconds.
-DEFAULT_SIZES = {"gemm": 2048, "gemv": 8192}
+DEFAULT_SIZES = {"compute": 2048, "memory": 8192}
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,7 @@ def _conceded(kernel: Kernel, settings: RunSettings) -> Iterator[str]:
 
 
 def _concessions(kernel: Kernel, problem: Problem, settings: RunSettings) -> list[RunSettings]:
-    """What a user's kernel is allowed if it needs it, the most last. `ladder check` reports both."""
+    """List the laxer settings that a user's kernel may have, the laxest last. `ladder check` reports them."""
     if kernel.is_ours:
         return []
     zeros = [replace(settings, zero_c=True)] if problem.beta == 0 else []
@@ -44,9 +44,9 @@ class Run:
     """What came of a kernel's launches on one case."""
 
     verdict: Verdict = field(default_factory=Verdict)
-    out_of_bounds_write: Fault | None = None  # in memory other than C's elements
-    output: np.ndarray | None = None  # C's storage, as it was judged
-    figures: Mapping[str, Any] = field(default_factory=dict)  # of a Result: its speed
+    out_of_bounds_write: Fault | None = None  # or any other write outside the output's elements
+    output: np.ndarray | None = None  # its storage, as it was judged
+    figures: Mapping[str, Any] = field(default_factory=dict)  # the fields of a Result that give its speed
     scratch_bytes: int | None = None
 
     @property
@@ -54,7 +54,7 @@ class Run:
         return self.out_of_bounds_write or self.verdict.fault
 
     def result(self, kernel: Kernel, problem: Problem, settings: RunSettings, device: str) -> Result:
-        """A kernel that is wrong gets no speed."""
+        """Make the result. A kernel that is wrong gets no speed."""
         verdict, result = self.verdict, functools.partial(kernel.result, problem, settings, device)
         known = {name: value for name, value in vars(verdict).items() if name != "fault"}
         known["scratch_bytes"] = self.scratch_bytes
@@ -68,19 +68,17 @@ class Run:
 
 
 def with_projection(case: Case, settings: RunSettings, run: Callable[[Examiner, RunSettings], Run]) -> Run:
-    """A product that was only sampled, or held to a lower precision, runs once more on small integers: exactly."""
+    """Run the case. One that was only sampled, or held to a lower precision, runs again on exact small integers."""
     first = run(case, settings)
-    if (
-        first.fault
-        or not settings.verify
-        or not (first.verdict.sampled or (settings.time and settings.precision != "fp32"))
-    ):
+    is_imprecise = settings.time and settings.precision != "fp32" and case.inputs.operation.sampling
+    if first.fault or not settings.verify or not (first.verdict.sampled or is_imprecise):
         return first
     first = replace(first, output=None)  # two may not fit the memory
     second = run(case.projection, replace(settings, time=False))
+    verdict = replace(first.verdict, fault=second.verdict.fault)
     return replace(
         first,
-        verdict=replace(first.verdict, fault=second.verdict.fault),
+        verdict=verdict,
         out_of_bounds_write=second.out_of_bounds_write,
     )
 
@@ -93,32 +91,32 @@ def launch_once(backend: Launcher, plan: Plan, buffers: Buffers, seconds: float)
 
 
 def product_of(backend: Backend, kernel: Kernel, inputs: Inputs, settings: RunSettings) -> np.ndarray:
-    """The C of one launch, neither timed nor judged."""
+    """Return the output of one launch, neither timed nor judged."""
     problem = inputs.problem
     plan = kernel.plan(problem, backend.device, backend.load)
     with workspace(backend, inputs, plan, settings) as space:
         launch_once(backend, plan, space.launches[0], settings.time_limit(problem, backend.device))
-        return problem.c.view(next(space.distinct_outputs())).copy()
+        return inputs.output.layout.view(next(space.distinct_outputs())).copy()
 
 
-def _launch_on_decoys(backend: Backend, plan: Plan, space: Workspace, seconds: float) -> None:
-    """Every set of buffers first holds another A, so that an answer which is kept from call to call is wrong."""
-    space.fill("A", 0)
+def _launch_on_decoys(backend: Backend, plan: Plan, space: Workspace, factor: str, seconds: float) -> None:
+    """Launch with one factor zeroed first, so that an answer which is kept from call to call is wrong."""
+    space.fill(factor, 0)
     for buffers in space.launches:
         launch_once(backend, plan, buffers, seconds)
-    space.restore("A")
-    space.restore("C")
+    space.restore(factor)
+    space.restore(space.output)
 
 
 def _launch_count(backend: Backend, plan: Plan, inputs: Inputs, settings: RunSettings) -> int:
-    """As many as fit half the memory, each with its own buffers."""
+    """Count the launches that fit half the memory, each with its own buffers."""
     problem, room = inputs.problem, USABLE_SHARE * backend.device.memory_bytes
     counts = range(timing.LAUNCHES, 1, -1)
     return next((count for count in counts if device_bytes(problem, plan, settings, count) <= room / 2), 1)
 
 
 def _time(backend: Backend, plan: Plan, space: Workspace, problem: Problem, settings: RunSettings) -> dict[str, Any]:
-    """Leaves in C what the last timed replay wrote."""
+    """Time the plan, and leave in the output what the last timed replay wrote."""
     seconds = settings.time_limit(problem, backend.device)
     backend.settle()
     with backend.record(plan, space.launches[:1]) as replay, time_limit(seconds):
@@ -133,7 +131,7 @@ def _time(backend: Backend, plan: Plan, space: Workspace, problem: Problem, sett
                 return replay() / launches
 
         def trial() -> float:
-            space.restore("C")
+            space.restore(space.output)
             if not settings.warm:
                 backend.flush_cache()
             return per_launch()
@@ -151,7 +149,7 @@ def _time(backend: Backend, plan: Plan, space: Workspace, problem: Problem, sett
 
 
 def _judged(space: Workspace, examiner: Examiner) -> Run:
-    """The first wrong C of the launches, or else the least accurate."""
+    """Return the first wrong output of the launches, or else the least accurate."""
     worst_run = None
     for storage in space.distinct_outputs():
         run = Run(examine(examiner, storage), space.out_of_bounds_write(storage), storage)
@@ -167,13 +165,12 @@ def _run(backend: Backend, kernel: Kernel, examiner: Examiner, settings: RunSett
     plan = kernel.plan(problem, backend.device.starting_at(settings.misalign * problem.element_bytes), backend.load)
     seconds = settings.time_limit(problem, backend.device)
     if problem.alpha == 0 and kernel.is_ours:
-        inputs = inputs.without("A", "B")
+        inputs = inputs.without(*inputs.operation.factors)
     timed = settings.time and backend.device.timed and bool(plan.steps)
-    with workspace(
-        backend, inputs, plan, settings, _launch_count(backend, plan, inputs, settings) if timed else 1
-    ) as space:
+    launches = _launch_count(backend, plan, inputs, settings) if timed else 1
+    with workspace(backend, inputs, plan, settings, launches) as space:
         if timed and kernel.planner.runs_host_code:
-            _launch_on_decoys(backend, plan, space, seconds)
+            _launch_on_decoys(backend, plan, space, inputs.operation.factors[0], seconds)
         launch_once(backend, plan, space.launches[0], seconds)
         figures = _time(backend, plan, space, problem, settings) if timed else {}
         run = _judged(space, examiner) if settings.verify else Run()

@@ -10,6 +10,7 @@ from harness.backends.protocol import Buffer, Buffers, Launcher
 from harness.model.fault import Fault, FaultKind
 from harness.model.plan import Plan
 from harness.model.problem import Problem
+from harness.operations.catalog import operands_of
 from harness.verify.inputs import POISON, is_poison
 
 BAND_BYTES = 16384
@@ -27,10 +28,10 @@ class Slot:
 
 
 def slots_for(problem: Problem, plan: Plan, misalign: int = 0) -> list[Slot]:
-    """What one launch needs. A, B and C start `misalign` elements past an aligned address."""
+    """List the buffers of one launch. The operands start `misalign` elements past an aligned address."""
     operands = [
         Slot(name, operand.nbytes, operand.element.itemsize, misalign * operand.element.itemsize)
-        for name, operand in problem.operands.items()
+        for name, operand in operands_of(problem).items()
     ]
     return operands + [Slot(name, nbytes + -nbytes % 4) for name, nbytes in plan.scratch.items()]
 

@@ -28,7 +28,7 @@ def all_sources() -> list[Kernel]:
 
 
 def _build(kernel: Kernel, arch: int, options: CompilerOptions) -> Result:
-    about = (Problem(0, 1 if kernel.op == "gemv" else 0, 0, op=kernel.op), RunSettings(), f"sm_{arch}")
+    about = (Problem.of(kernel.op, (0, 0, 0)), RunSettings(), f"sm_{arch}")
     try:
         if not Device("nvcc", "", 0, arch).supports(kernel.needs):
             raise Unavailable(f"needs {kernel.needs}")

@@ -7,10 +7,10 @@ from harness.model.device import Device
 from harness.model.plan import Plan
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
+from harness.operations.catalog import operands_of
 from harness.run.workspace import workspace_slots
-from harness.verify.case import MOST_JUDGED
 from harness.verify.distributions import data_for
-from harness.verify.reference import is_sampled
+from harness.verify.sampling import is_sampled, judged_members
 
 USABLE_SHARE = 0.9
 LONGEST_BATCH = 2**17  # each product is drawn and verified by itself
@@ -38,14 +38,14 @@ def require_feasible(problem: Problem, device: Device, settings: RunSettings) ->
     if settings.streams and not (problem.a.is_packed and problem.c.is_packed and problem.batch == 1):
         raise BadInput(f"--streams copies row slices of A, and at {problem} its rows are not contiguous")
     # A thin product still runs whole tiles.
-    work = problem.batch * max(problem.m, 8) * max(problem.n, 1 if problem.op == "gemv" else 8) * max(problem.k, 32)
+    work = problem.batch * Problem.of(problem.op, [*map(max, problem.shape, (8, 8, 32))]).multiply_adds
     if device.largest_problem is not None and problem.m * problem.n > 0 and work > device.largest_problem:
         side = round(device.largest_problem ** (1 / 3))
         raise BadInput(f"{problem} is too large for {device.name} to finish; its limit is the work of {side} cubed")
     on_device = device_bytes(problem, Plan(), settings)
-    on_host = 2 * sum(operand.nbytes for operand in problem.operands.values())  # and the projection's
+    on_host = 2 * sum(operand.nbytes for operand in operands_of(problem).values())  # and the projection's
     if not is_sampled(problem.member()):  # the reference is whole, in float64
-        on_host += 32 * min(problem.batch, MOST_JUDGED) * problem.m * problem.n
+        on_host += 32 * len(judged_members(problem, settings.seed)) * problem.m * problem.n
     if device.shares_host_memory:
         on_host += on_device
     _require_room(problem, on_device, device.memory_bytes, device.name)

@@ -17,6 +17,7 @@ from harness.model.plan import Plan, ceil_div
 from harness.model.problem import Problem
 from harness.model.result import Result
 from harness.model.settings import RunSettings
+from harness.operations.catalog import operands_of
 from harness.run import timing
 from harness.run.benchmark import Run, with_projection
 from harness.run.buffers import arena_for, download, overwritten, slots_for
@@ -29,7 +30,7 @@ WHOLE_TILES = 128  # rows
 
 
 def row_slices(m: int, streams: int) -> list[slice]:
-    """At most one a stream, in whole tiles where there are enough rows."""
+    """Cut the rows into at most one slice per stream, in whole tiles where there are enough rows."""
     rows = ceil_div(m, streams)
     return chunks(m, ceil_div(rows, WHOLE_TILES) * WHOLE_TILES if rows > 2 * WHOLE_TILES else rows)
 
@@ -59,42 +60,44 @@ def _run(backend: Backend, kernel: Kernel, examiner: Examiner, settings: RunSett
     host = {name: backend.pinned(array.nbytes).view(array.dtype) for name, array in inputs.storage.items()}
     for name, array in inputs.storage.items():
         host[name][:] = array
-    got = backend.pinned(problem.operands["C"].nbytes).view(problem.c_element.dtype)
+    got = backend.pinned(inputs.output.nbytes).view(inputs.output.element.dtype)
+    (sliced, shared), output = inputs.operation.factors, inputs.operation.output
 
     all_rows = row_slices(problem.m if problem.n else 0, settings.streams)
     parts = [replace(problem, m=rows.stop - rows.start) for rows in all_rows]
     plans = [kernel.plan(part, backend.device, backend.load) for part in parts]
-    slots = [slot for slot in slots_for(problem, Plan()) if slot.name == "B"]
+    slots = [slot for slot in slots_for(problem, Plan()) if slot.name == shared]
     for copy, (part, plan) in enumerate(zip(parts, plans, strict=True), start=1):
-        slots += [replace(slot, copy=copy) for slot in slots_for(part, plan) if slot.name != "B"]
+        slots += [replace(slot, copy=copy) for slot in slots_for(part, plan) if slot.name != shared]
     with arena_for(backend, slots) as arena:
-        whole_b, slices = (arena.buffer("B"), host["B"]), []
+        first, slices, sent = (arena.buffer(shared), host[shared]), [], []
         for copy, (rows, plan) in enumerate(zip(all_rows, plans, strict=True), start=1):
-            buffers = {"B": whole_b[0]} | {name: arena.buffer(name, copy) for name in ("A", "C", *plan.scratch)}
-            of_a, of_c = (slice(rows.start * width, rows.stop * width) for width in (problem.k, problem.n))
-            uploads = [(buffers[name], host[name][span]) for name, span in (("A", of_a), ("C", of_c)) if name in host]
-            slices.append(Slice(uploads, plan, buffers, (buffers["C"], got[of_c])))
+            buffers = {slot.name: arena.buffer(slot.name, slot.copy) for slot in slots if slot.copy in (0, copy)}
+            widths = {name: operands_of(problem)[name].layout.cols for name in (sliced, output)}
+            spans = {name: slice(rows.start * width, rows.stop * width) for name, width in widths.items()}
+            uploads = {name: (buffers[name], host[name][spans.get(name, ...)]) for name in host if name != shared}
+            slices.append(Slice([*uploads.values()], plan, buffers, (buffers[output], got[spans[output]])))
+            sent += [(name, transfer) for name, transfer in uploads.items() if name != output]
 
         def run() -> Stages:
             for slot in slots:
-                if slot.name in problem.operands:  # so that a product which does not wait for its copy shows
+                if slot.name in operands_of(problem):  # so that a product which does not wait for its copy shows
                     arena.words(slot.name, slot.copy).fill(POISON)
             poison(got)
             backend.finish()
             with time_limit(settings.time_limit(problem, backend.device)):
-                return backend.overlap(whole_b, slices)
+                return backend.overlap(first, slices)
 
         backend.settle()
         figures = _time(run, problem, settings) if run().total and settings.time else {}
         if not settings.verify:
             return Run(figures=figures)
-        sent = [("B", whole_b), *(("A", part.uploads[0]) for part in slices)]
-        changed = (overwritten(name) for name, transfer in sent if not _holds(*transfer))
+        changed = (overwritten(name) for name, transfer in [(shared, first), *sent] if not _holds(*transfer))
         return Run(examine(examiner, got), arena.overrun() or next(changed, None), figures=figures)
 
 
 def run_streamed(backend: Backend, kernel: Kernel, problem: Problem, settings: RunSettings) -> Result:
-    """Verified as run_benchmark verifies, on the C that arrives on the host."""
+    """Time the run, and verify the output that arrives on the host as run_benchmark would."""
     settings = kernel.run_settings(settings)
     run = with_projection(case_for(problem, settings), settings, functools.partial(_run, backend, kernel))
     return run.result(kernel, problem, settings, backend.device.name)

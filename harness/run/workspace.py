@@ -11,6 +11,7 @@ from harness.model.fault import Fault, FaultKind
 from harness.model.plan import Plan
 from harness.model.problem import Operand, Problem
 from harness.model.settings import RunSettings
+from harness.operations.catalog import operands_of, operation_for
 from harness.run.buffers import Arena, Slot, arena_for, download, overwritten, slots_for
 from harness.verify.inputs import POISON, Inputs, is_poison
 
@@ -19,15 +20,17 @@ ORIGINAL = -1  # the copy that no kernel is given
 
 def workspace_slots(problem: Problem, plan: Plan, settings: RunSettings, launches: int) -> list[Slot]:
     own = range(ORIGINAL, 1 if settings.warm else launches)
-    # Where C may be read, each launch must start from the same one.
-    copies = {"A": own, "B": own, "C": range(ORIGINAL, launches) if problem.beta or settings.zero_c else own[1:]}
+    copies = dict.fromkeys(operands_of(problem), own)
+    output = operation_for(problem).output
+    # Where the output may be read, each launch must start from the same values.
+    copies[output] = range(ORIGINAL, launches) if operands_of(problem)[output].is_read or settings.zero_c else own[1:]
     slots = slots_for(problem, plan, settings.misalign)
     return [replace(slot, copy=copy) for slot in slots for copy in copies.get(slot.name, [0])]
 
 
 class Workspace:
     def __init__(self, arena: Arena, inputs: Inputs, launches: int) -> None:
-        self._arena, self._c = arena, inputs.problem.operands["C"]
+        self._arena, self._operands, self.output = arena, operands_of(inputs.problem), inputs.operation.output
         self.launches = [arena.buffers(launch) for launch in range(launches)]
         for name, array in inputs.storage.items():
             first, *others = [ORIGINAL, *self._copies(name)] if arena.has(name, ORIGINAL) else self._copies(name)
@@ -42,7 +45,7 @@ class Workspace:
         return self._arena.words(name, one).equals(self._arena.words(name, other))
 
     def keep_launches(self, count: int) -> None:
-        """The buffers of later launches are no longer reset or judged."""
+        """Stop resetting and judging the buffers of later launches."""
         del self.launches[count:]
 
     def fill(self, name: str, word: int) -> None:
@@ -50,35 +53,37 @@ class Workspace:
             self._arena.words(name, copy).fill(word)
 
     def restore(self, name: str) -> None:
-        """A C that has no original, since beta is 0, is poisoned."""
+        """Copy an operand's original back. An output that is not read has none, and is poisoned."""
         if not self._arena.has(name, ORIGINAL):
             return self.fill(name, POISON)
         for copy in self._copies(name):
             self._arena.words(name, copy).copy_from(self._arena.words(name, ORIGINAL))
 
     def distinct_outputs(self) -> Iterator[np.ndarray]:
-        """C's storage from the first launch, and from any other that wrote different bits."""
-        for copy in self._copies("C"):
-            if copy == 0 or not self._same("C", copy, 0):
-                yield download(self._arena.buffer("C", copy), self._c.element.dtype)
+        """Yield the output's storage from the first launch, and from any other that wrote different bits."""
+        for copy in self._copies(self.output):
+            if copy == 0 or not self._same(self.output, copy, 0):
+                yield download(self._arena.buffer(self.output, copy), self._operands[self.output].element.dtype)
 
-    def out_of_bounds_write(self, c_storage: np.ndarray) -> Fault | None:
-        """What was written that should not have been."""
+    def out_of_bounds_write(self, output_storage: np.ndarray) -> Fault | None:
+        """Look for a write around a buffer, to an input, or into a gap of the output."""
         if overrun := self._arena.overrun():
             return overrun
-        for name in "AB":
-            if not all(self._same(name, copy, ORIGINAL) for copy in self._copies(name)):
+        for name, operand in self._operands.items():
+            if not (operand.is_written or all(self._same(name, copy, ORIGINAL) for copy in self._copies(name))):
                 return overwritten(name)
-        return _gap_fault(self._c, c_storage)
-
-
-def _gap_fault(c: Operand, storage: np.ndarray) -> Fault | None:
-    if c.span == c.elements:
+        if _is_written_in_gaps(self._operands[self.output], output_storage):
+            return Fault(FaultKind.OUT_OF_BOUNDS, f"the kernel wrote between the rows of {self.output}")
         return None
-    written = np.asarray(~is_poison(storage).reshape(c.span, -1).all(axis=1))
-    for matrix in c.views(written):
+
+
+def _is_written_in_gaps(output: Operand, storage: np.ndarray) -> bool:
+    if output.span == output.elements:
+        return False
+    written = np.asarray(~is_poison(storage).reshape(output.span, -1).all(axis=1))
+    for matrix in output.views(written):
         matrix[:] = False
-    return Fault(FaultKind.OUT_OF_BOUNDS, "the kernel wrote between the rows of C") if written.any() else None
+    return bool(written.any())
 
 
 @contextmanager

@@ -13,8 +13,7 @@ from harness.verify.inputs import Inputs, random_inputs
 from harness.verify.judge import Judge, Verdict, worst
 from harness.verify.npz import file_inputs
 from harness.verify.projection import Projection
-
-MOST_JUDGED = 128  # products of a batch
+from harness.verify.sampling import judged_members
 
 
 class Examiner(Protocol):
@@ -25,43 +24,30 @@ class Examiner(Protocol):
     def verdict(self, got: np.ndarray, index: int = 0) -> Verdict: ...
 
 
-def _judged_members(batch: int, seed: int) -> list[int]:
-    """Of a long batch: the first, the last, and others at random. The projection then runs on every one."""
-    if batch <= MOST_JUDGED:
-        return list(range(batch))
-    return [
-        0,
-        *sorted(np.random.default_rng(seed).permutation(np.arange(1, batch - 1))[: MOST_JUDGED - 2].tolist()),
-        batch - 1,
-    ]
-
-
 class Case:
-    def __init__(self, inputs: Inputs, signed_uniform: bool, seed: int, precision: Precision = "fp32") -> None:
+    def __init__(self, inputs: Inputs, is_uniform: bool, seed: int, precision: Precision = "fp32") -> None:
         self.inputs, self.seed = inputs, seed
-        indices = _judged_members(inputs.problem.batch, seed)
+        indices = judged_members(inputs.problem, seed)
         members = zip(indices, inputs.members(indices), strict=True)
-        self.judges = {index: Judge(member, signed_uniform, seed, precision) for index, member in members}
+        self.judges = {index: Judge(member, is_uniform, seed, precision) for index, member in members}
 
     def verdict(self, got: np.ndarray, index: int = 0) -> Verdict:
-        """On the C of one product of the batch."""
+        """Judge the output of one member of the batch."""
         verdict = self.judges[index](got) if index in self.judges else Verdict()
         return verdict if len(self.judges) == self.inputs.problem.batch else replace(verdict, sampled=True)
 
     @functools.cached_property
     def projection(self) -> Projection:
         projection = Projection(self.inputs.problem, self.seed, self.judges[0].precision)
-        if "C" in self.inputs.storage:
-            projection.inputs = projection.inputs.with_blank_c()
+        if self.inputs.operation.output in self.inputs.storage:
+            projection.inputs = projection.inputs.with_blank_output()
         return projection
 
 
 def examine(examiner: Examiner, storage: np.ndarray) -> Verdict:
-    """On all of C's storage."""
+    """Judge every matrix in the output's storage."""
     problem, verdicts = examiner.inputs.problem, []
-    for index, got in enumerate(
-        problem.operands["C"].views(storage) if problem.batch > 1 else [problem.c.view(storage)]
-    ):
+    for index, got in enumerate(examiner.inputs.output.views(storage)):
         verdict = examiner.verdict(got, index)
         if verdict.fault and problem.batch > 1:
             return replace(verdict, fault=replace(verdict.fault, when=f"in product {index} of the batch"))
@@ -82,6 +68,6 @@ def case_for(problem: Problem, settings: RunSettings) -> Case:
         else:
             data = data_for(problem.algebra, settings.data)
             inputs = random_inputs(problem, data, seed, data.a if problem.algebra.is_exact else uniform)
-        inputs = inputs.with_blank_c() if settings.zero_c else inputs
+        inputs = inputs.with_blank_output() if settings.zero_c else inputs
         _latest[key] = Case(inputs, settings.data == "uniform" and path is None, seed, settings.precision)
     return _latest[key]

@@ -8,6 +8,8 @@ import numpy as np
 from harness.model.dtypes import as_bytes
 from harness.model.fault import Fault, FaultKind, Mismatch
 from harness.model.problem import Operand, Problem
+from harness.operations.catalog import operands_of, operation_for
+from harness.operations.operation import Operation
 from harness.system.threads import chunks, in_parallel
 from harness.verify.distributions import Distribution, Draw, uniform
 from harness.verify.heap import expect_arrays
@@ -22,7 +24,7 @@ def poison(array: np.ndarray) -> None:
 
 
 def is_poison(array: np.ndarray) -> np.ndarray:
-    """For each 16 bits of a contiguous array."""
+    """Test each 16 bits of a contiguous array."""
     return as_bytes(array).view(np.uint16) == POISON & 0xFFFF
 
 
@@ -40,23 +42,41 @@ def _holding(operand: Operand, values: np.ndarray | float) -> np.ndarray:
     return storage
 
 
+def given_operands(problem: Problem) -> dict[str, Operand]:
+    """Return the operands that need values: all but an output that is only written."""
+    return {name: each for name, each in operands_of(problem).items() if each.is_read or not each.is_written}
+
+
 @dataclass(frozen=True)
 class Inputs:
     problem: Problem
     storage: Mapping[str, np.ndarray]  # flat, gaps included. An operand that is absent is all POISON
 
     @classmethod
-    def of(cls, problem: Problem, a: np.ndarray, b: np.ndarray, c: np.ndarray | None = None) -> "Inputs":
-        given = {"A": a, "B": b, **({"C": c} if problem.beta and c is not None else {})}
-        return cls(problem, {name: _holding(problem.operands[name], matrix) for name, matrix in given.items()})
+    def of(cls, problem: Problem, *matrices: np.ndarray) -> "Inputs":
+        """Take a matrix for each of `given_operands`, in that order."""
+        given = zip(given_operands(problem).items(), matrices, strict=True)
+        return cls(problem, {name: _holding(operand, matrix) for (name, operand), matrix in given})
+
+    @property
+    def operation(self) -> Operation:
+        return operation_for(self.problem)
+
+    @property
+    def output(self) -> Operand:
+        return operands_of(self.problem)[self.operation.output]
 
     def matrix(self, name: str) -> np.ndarray:
-        """The first of a batch."""
-        return self.problem.layouts[name].view(self.storage[name])
+        """Return an operand's matrix, which is the first if there is a batch."""
+        return operands_of(self.problem)[name].layout.view(self.storage[name])
+
+    @property
+    def values(self) -> dict[str, np.ndarray]:
+        return {name: self.matrix(name) for name in self.storage}
 
     def members(self, indices: Iterable[int] | None = None) -> list["Inputs"]:
-        """The inputs of each product of a batch, or of some."""
-        one, operands = self.problem.member(), self.problem.operands
+        """Return the inputs of each member of a batch, or of some members."""
+        one, operands = self.problem.member(), operands_of(self.problem)
         return [
             Inputs(one, {name: operands[name].member(array, index) for name, array in self.storage.items()})
             for index in (range(self.problem.batch) if indices is None else indices)
@@ -65,34 +85,26 @@ class Inputs:
     def without(self, *names: str) -> "Inputs":
         return replace(self, storage={name: array for name, array in self.storage.items() if name not in names})
 
-    def with_blank_c(self) -> "Inputs":
-        """Where beta is 0, C starts as -0.0: harmless to a kernel that reads it, yet told from a zero that it wrote."""
-        if self.problem.beta:
+    def with_blank_output(self) -> "Inputs":
+        """Start an unread output as -0.0, which is harmless if a kernel reads it, yet differs from a written zero."""
+        if self.output.is_read:
             return self
-        return replace(self, storage={**self.storage, "C": _holding(self.problem.operands["C"], -0.0)})
+        return replace(self, storage={**self.storage, self.operation.output: _holding(self.output, -0.0)})
 
     def mismatch(self, got: np.ndarray, row: int, col: int, expected: float | None, extent: str = "") -> Fault:
-        """The fault of a C whose first wrong element is that one."""
-        value = np.array([got[row, col]])
-        if "C" in self.storage:
-            unwritten = not self.problem.beta and value.tobytes() == self.matrix("C")[row, col].tobytes()
+        """Describe an output whose first wrong element is at that row and column."""
+        name, value = self.operation.output, np.array([got[row, col]])
+        if name in self.storage:
+            unwritten = not self.output.is_read and value.tobytes() == self.matrix(name)[row, col].tobytes()
         else:
             unwritten = bool(is_poison(value).all())
-        digits = 17 if value.itemsize == 8 or self.problem.algebra.is_integer else 9
-        found = Mismatch(
-            int(row),
-            int(col),
-            float(value[0]),
-            None if expected is None else float(expected),
-            unwritten,
-            extent,
-            digits,
-        )
-        return Fault(FaultKind.WRONG_VALUE, found)
+        digits = 17 if value.itemsize == 8 or self.output.element.is_integer else 9
+        numbers = (int(row), int(col), float(value[0]), None if expected is None else float(expected))
+        return Fault(FaultKind.WRONG_VALUE, Mismatch(name, *numbers, unwritten, extent, digits))
 
 
 def _fill(matrix: np.ndarray, draw: Draw, seed: tuple[int, ...]) -> None:
-    """Each chunk has its own generator, so the values do not depend on the number of threads."""
+    """Give each chunk its own generator, so that the values do not depend on the number of threads."""
 
     def fill(rows: slice) -> None:
         with np.errstate(all="ignore"):
@@ -101,14 +113,14 @@ def _fill(matrix: np.ndarray, draw: Draw, seed: tuple[int, ...]) -> None:
     in_parallel(fill, chunks(len(matrix), 2 * max(1, 2**18 // max(matrix.shape[1], 1))))  # from even rows
 
 
-def random_inputs(problem: Problem, data: Distribution, seed: int, c: Draw = uniform) -> Inputs:
-    draws, storage = {"A": data.a, "B": data.b, **({"C": c} if problem.beta else {})}, {}
-    expect_arrays(sum(operand.nbytes for operand in problem.operands.values()))
-    for name, draw in draws.items():
-        operand = problem.operands[name]
-        storage[name] = _storage_for(operand)
+def random_inputs(problem: Problem, data: Distribution, seed: int, others: Draw = uniform) -> Inputs:
+    """Draw the operation's two factors from `data`, and any further operands with `others`."""
+    (first, second), storage = operation_for(problem).factors, {}
+    expect_arrays(sum(operand.nbytes for operand in operands_of(problem).values()))
+    for name, operand in given_operands(problem).items():
+        storage[name], draw = _storage_for(operand), {first: data.a, second: data.b}.get(name, others)
         is_transposed = operand.layout.col_stride > operand.layout.row_stride
-        by_columns = (data.either_order and is_transposed) or (data.b_by_columns and name == "B")
+        by_columns = (data.either_order and is_transposed) or (data.b_by_columns and name == second)
         for index, matrix in enumerate(operand.views(storage[name])):
-            _fill(matrix.T if by_columns else matrix, draw, (seed, ord(name) + 256 * index))
+            _fill(matrix.T if by_columns else matrix, draw, (seed, int.from_bytes(name.encode(), "big") + 256 * index))
     return Inputs(problem, storage)

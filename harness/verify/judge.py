@@ -1,27 +1,26 @@
-"""Whether a C is right, by the rule in documents/reference/verification.md."""
+"""Decides whether an output is right, by the rule in documents/reference/verification.md."""
 
 import functools
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import ThreadpoolController  # type: ignore[import-untyped]
 
 from harness.model.fault import Fault
 from harness.model.problem import Precision
-from harness.system.threads import chunks, in_parallel, row_chunks
-from harness.verify.exact import require_meaningful
+from harness.operations.patch import LIMIT, Patch, finite_magnitudes
+from harness.system.threads import in_parallel, row_chunks
 from harness.verify.inputs import Inputs
-from harness.verify.reference import Patch, error_ratios, finite_magnitudes, is_sampled, reference, sums_type
+from harness.verify.sampling import is_sampled, judged_places
 
-LIMIT = 16.0
-SEQUENTIAL_MARGIN = 4
-SEQUENTIAL_MULTIPLY_ADDS = 2**28  # spent, at most, on finding the limit for one set of inputs
+_thread_pools = functools.cache(ThreadpoolController)
 
 
 @dataclass(frozen=True)
 class Verdict:
-    fault: Fault | None = None  # in C's values
+    fault: Fault | None = None  # in the output's values
     error_ratio: float | None = None
     error_limit: float | None = None
     max_abs_diff: float | None = None
@@ -34,75 +33,39 @@ def worst(verdicts: Iterable[Verdict]) -> Verdict:
 
 
 class Judge:
-    """For one product, in any type and semiring. It holds the reference, so that many kernels can share that."""
+    """Judges one member of a batch. It holds the reference, so that many kernels can share that."""
 
-    def __init__(self, inputs: Inputs, signed_uniform: bool, seed: int, precision: Precision = "fp32") -> None:
-        self.inputs, self.signed_uniform, self.seed, self.precision = inputs, signed_uniform, seed, precision
-        self.sampled = is_sampled(inputs.problem)
-        require_meaningful(inputs)
+    def __init__(self, inputs: Inputs, is_uniform: bool, seed: int, precision: Precision = "fp32") -> None:
+        self.inputs, self.is_uniform, self.seed, self.precision = inputs, is_uniform, seed, precision
+        self.problem, self.operation, self.sampled = inputs.problem, inputs.operation, is_sampled(inputs.problem)
+        if self.operation.require_meaningful:
+            self.operation.require_meaningful(self.problem, inputs.values)
 
     @functools.cached_property
     def patches(self) -> list[Patch]:
-        return reference(self.inputs, self.seed, self.precision)
+        places = judged_places(self.problem, self.seed)
+        with _thread_pools().limit(limits=1, user_api="blas"):  # else each of our threads would queue for all of BLAS's
+            return self.operation.reference(self.problem, self.inputs.values, places, self.precision)
 
-    def _places(self, patch: Patch) -> tuple[np.ndarray, np.ndarray]:
-        """The row and the column of C for each line of a patch."""
-        rows, cols = (np.arange(x.start, x.stop) if isinstance(x, slice) else x for x in (patch.rows, patch.cols))
-        return rows, cols
+    @functools.cached_property
+    def limit(self) -> float:
+        if not (limit := self.operation.error_limit):
+            return LIMIT  # the unit is 0, so any difference is over it
+        return limit(self.problem, self.inputs.values, self.patches, self.precision, self.is_uniform, self.seed)
 
     def ratios(self, got: np.ndarray) -> np.ndarray:
-        """The error ratio of every element; 0 where there is no reference."""
+        """Return the error ratio of every element, or 0 where there is no reference."""
         ratios = np.zeros(got.shape)
         for patch in self.patches:
             ratios[patch.rows, patch.cols] = patch.ratios(got)
         return ratios
-
-    def _sequential_score(self, patch: Patch, picked: np.ndarray) -> float:
-        """What a plain loop over k scores in the accumulator's type, on some elements of a patch."""
-        problem, inputs, dtype = self.inputs.problem, self.inputs, sums_type(self.inputs.problem, self.precision).dtype
-        (rows, cols), (i, j) = self._places(patch), np.unravel_index(picked, patch.expected.shape)
-        with np.errstate(all="ignore"):
-            sums = np.zeros(len(i), dtype)
-            if problem.alpha and problem.k:
-                products = inputs.matrix("A")[rows[i]].astype(dtype) * inputs.matrix("B").T[cols[j]].astype(dtype)
-                sums = dtype.type(problem.alpha) * np.cumsum(products, axis=1)[:, -1]
-            if problem.beta:
-                sums += dtype.type(problem.beta) * inputs.matrix("C")[rows[i], cols[j]].astype(dtype)
-        ratios = error_ratios(sums, patch.expected[i, j], patch.unit[i, j])
-        return float(ratios[np.isfinite(ratios)].max(initial=0))
-
-    @functools.cached_property
-    def limit(self) -> float:
-        return max(self._limit_for_rounding(), self._limit_for_truncation())
-
-    def _limit_for_truncation(self) -> float:
-        """Tensor cores, which multiply 16-bit operands, truncate each sum: up to a unit for every eight terms. With
-        random signs the sum stays small, and so does what it loses."""
-        problem = self.inputs.problem
-        if problem.operands["A"].element.itemsize != 2 or self.precision != "fp32" or problem.algebra.is_exact:
-            return 0.0
-        return math.sqrt(problem.k) / 4 if self.signed_uniform else problem.k / 8
-
-    def _limit_for_rounding(self) -> float:
-        """On a large problem the loop is scored on a sample, which can only lower the limit."""
-        if self.signed_uniform or self.inputs.problem.algebra.is_exact:
-            return LIMIT
-        if self.inputs.problem.accumulator.name == "float64":
-            return max(LIMIT, self.inputs.problem.k + 2.0)  # the reference rounds too
-        k, rng = max(self.inputs.problem.k, 1), np.random.default_rng(self.seed)
-        share = max(1, SEQUENTIAL_MULTIPLY_ADDS // k // max(len(self.patches), 1))
-        samples = [(patch, rng.permutation(patch.expected.size)[:share]) for patch in self.patches]
-        tasks = [(patch, picked[part]) for patch, picked in samples for part in chunks(len(picked), 2**20 // k)]
-        scores = in_parallel(lambda task: self._sequential_score(*task), tasks)
-        return max(LIMIT, SEQUENTIAL_MARGIN * max(scores, default=0))
 
     def _first_wrong(self, got: np.ndarray, limit: float) -> Fault:
         wrong, count = [], 0
         for patch in self.patches:
             over = patch.ratios(got) > limit
             if over.any():
-                (rows, cols), (i, j) = self._places(patch), np.unravel_index(over.argmax(), over.shape)
-                wrong.append((rows[i], cols[j], patch.expected[i, j]))
+                wrong.append((*map(int, patch.positions(over.argmax())), patch.expected.flat[over.argmax()]))
                 count += int(over.sum())
         row, col, expected = min(wrong)
         compared = sum(patch.expected.size for patch in self.patches)
@@ -110,24 +73,16 @@ class Judge:
         return self.inputs.mismatch(got, row, col, expected, f"{count:,} of {of} are wrong")
 
     @functools.cached_property
-    def _line_bounds(self) -> tuple[np.ndarray, np.ndarray]:
-        """Their outer product bounds sum|a||b|, and is not finite where a row of A or a column of B is not."""
-        a, b = self.inputs.matrix("A"), self.inputs.matrix("B")
-        return np.abs(a).sum(axis=1, dtype=np.float64), np.abs(b).max(axis=0, initial=0).astype(np.float64)
+    def _magnitude_bound(self) -> Callable[[slice], np.ndarray]:
+        assert self.operation.sampling
+        return self.operation.sampling.magnitude_bound(self.problem, self.inputs.values)
 
     def _stray_non_finite(self, got: np.ndarray, rows: slice) -> Fault | None:
-        """A NaN or Inf, outside the sample too, that the inputs cannot explain."""
+        """Find a NaN or Inf, outside the sample too, that the inputs cannot explain."""
         stray = ~np.isfinite(got[rows])
-        if not stray.any():
-            return None
-        problem = self.inputs.problem
-        with np.errstate(all="ignore"):
-            bound = np.zeros(stray.shape)
-            if problem.alpha:
-                bound += max(1, abs(problem.alpha)) * np.outer(self._line_bounds[0][rows], self._line_bounds[1])
-            if problem.beta:
-                bound += abs(problem.beta) * np.abs(self.inputs.matrix("C")[rows], dtype=np.float64)
-            stray &= bound < problem.c_element.largest
+        if stray.any():
+            with np.errstate(all="ignore"):
+                stray &= self._magnitude_bound(rows) < self.inputs.output.element.largest
         if not stray.any():
             return None
         i, col = np.unravel_index(stray.argmax(), stray.shape)
@@ -148,7 +103,7 @@ class Judge:
         if self.sampled and not fault:
             strays = in_parallel(functools.partial(self._stray_non_finite, got), row_chunks(got))
             fault = next(filter(None, strays), None)
-        if self.inputs.problem.algebra.is_exact:
+        if not self.operation.error_limit:
             return Verdict(fault, max_abs_diff=float(difference))
         norm_error = math.sqrt(float(error) / float(size)) if size else None
         return Verdict(fault, float(ratio), limit, float(difference), norm_error, self.sampled)

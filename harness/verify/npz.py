@@ -8,16 +8,17 @@ import numpy as np
 
 from harness.errors import BadInput
 from harness.model.dtypes import ELEMENT_TYPES
-from harness.model.problem import Operation, Problem
-from harness.verify.inputs import Inputs
+from harness.model.problem import OperationName, Problem
+from harness.operations.catalog import OPERATIONS
+from harness.verify.inputs import Inputs, given_operands
 
 
-def read_arrays(path: Path, op: Operation, dtype: str = "float32") -> dict[str, np.ndarray]:
-    """`a`, `b` and perhaps `c` from an .npz file, as matrices of that type which fit together."""
+def read_arrays(path: Path, op: OperationName, dtype: str = "float32") -> dict[str, np.ndarray]:
+    """Read `a`, `b`, and any `c` and `bias`, and check that they have that type and fit together."""
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
             found = list(archive.files)
-            arrays = {name.lower(): archive[name] for name in found if name.lower() in ("a", "b", "c")}
+            arrays = {name.lower(): archive[name] for name in found if name.lower() in ("a", "b", "c", "bias")}
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror or error}") from None
     except MemoryError:
@@ -26,26 +27,28 @@ def read_arrays(path: Path, op: Operation, dtype: str = "float32") -> dict[str, 
         raise BadInput(f"{path} is not an .npz file of numbers, as np.savez(path, a=a, b=b) writes: {error}") from None
     if not {"a", "b"} <= set(arrays):
         raise BadInput(f"{path} must hold arrays named a and b; it has {', '.join(found) or 'none'}")
-    element = ELEMENT_TYPES[dtype]
+    element, is_vector = ELEMENT_TYPES[dtype], OPERATIONS[op].output_is_vector
     for name, array in arrays.items():
         if element.numpy_module != "numpy" and getattr(array, "dtype", None) == f"V{element.itemsize}":
             arrays[name] = array = array.view(element.dtype)  # the .npz format has no name for such a type
         if not isinstance(array, np.ndarray) or array.dtype.newbyteorder("=") != element.dtype:
             kind, module = getattr(array, "dtype", "no array"), element.numpy_module.replace("numpy", "np")
             raise BadInput(f"{name} in {path} is {kind}; save it as {dtype}, with .astype({module}.{dtype})")
-        if op == "gemv" and name != "a" and array.ndim == 1:
-            arrays[name] = array = array[:, None]
+        if array.ndim == 1 and (name == "bias" or (is_vector and name != "a")):
+            arrays[name] = array = array[None] if name == "bias" else array[:, None]
         if array.ndim != 2:
             raise BadInput(f"{name} in {path} has {array.ndim} dimensions, not 2")
     (m, k), (inner, n) = arrays["a"].shape, arrays["b"].shape
-    if k != inner or (op == "gemv" and n != 1):
+    if k != inner or (is_vector and n != 1):
         raise BadInput(f"in {path}, a is {m}x{k} and b is {inner}x{n}: they make no {op.upper()}")
     if "c" in arrays and arrays["c"].shape != (m, n):
         raise BadInput(f"in {path}, c is {'x'.join(map(str, arrays['c'].shape))}, but a times b is {m}x{n}")
+    if "bias" in arrays and arrays["bias"].shape != (1, n):
+        raise BadInput(f"in {path}, bias must be a vector of {n}, one for each column")
     return arrays
 
 
-def problem_in_file(path: Path, op: Operation, alpha: float, beta: float, dtype: str = "float32") -> Problem:
+def problem_in_file(path: Path, op: OperationName, alpha: float, beta: float, dtype: str = "float32") -> Problem:
     arrays = read_arrays(path, op, dtype)
     if beta != 0 and "c" not in arrays:
         raise BadInput(f"beta is {beta}, but {path} holds no c")
@@ -54,4 +57,7 @@ def problem_in_file(path: Path, op: Operation, alpha: float, beta: float, dtype:
 
 
 def file_inputs(problem: Problem, path: Path) -> Inputs:
-    return Inputs.of(problem, **read_arrays(path, problem.op, problem.dtype))
+    arrays = read_arrays(path, problem.op, problem.dtype)
+    if problem.bias and "bias" not in arrays:
+        raise BadInput(f"--bias was given, but {path} holds no bias")
+    return Inputs.of(problem, *(arrays[name.lower()] for name in given_operands(problem)))

@@ -66,7 +66,7 @@ def test_an_honest_kernel_passes_whatever_its_order(worker, launched, name, flag
     kernel = launched(KERNELS / "honest.cu", entry=name, **flags)
     skip = ["large-index", "large-grid", *["beta-zero"] * (name == "split_k")]
     skip += SANITIZED if worker.device.arch else []  # compute-sanitizer takes seconds to start
-    sizes = ((64, 64, 64), (35, 79, 19), (3, 5, 4099))
+    sizes = (Problem(64, 64, 64), Problem(35, 79, 19), Problem(3, 5, 4099))
     result = check(worker, kernel, SETTINGS, Scope(frozenset(skip), sizes))
     assert result.status == "pass", check_text([result])
 

@@ -91,7 +91,7 @@ def test_asynchronous_copies_are_ordered_only_by_their_waits(emulator, launched,
 def test_compute_sanitizer_and_the_emulator_agree_on_the_faulty_kernels(textbook):
     def both(fault):
         kernel, tool = textbook(*MEMORY[fault][2], name=f"{fault}.cu"), MEMORY[fault][3]
-        probes = Probes("gemm", (16, 16), sizes=((35, 79, 19),)).watched()[:1]
+        probes = Probes("gemm", (16, 16), sizes=(Problem(35, 79, 19),)).watched()[:1]
         watches = [
             on_gpu(tool, with_lines(Target("cuda")), [(kernel, probes)], RunSettings(), Event()),
             in_emulator(Target().options, kernel, probes, RunSettings(), False, Event()),

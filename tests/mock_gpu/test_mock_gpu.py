@@ -17,6 +17,7 @@ from tests.mock_gpu.build import build
 GPU_TESTS = {
     "run/test_benchmark.py": "timed_launches or (wrong_kernel and (end or overwrites))",
     "run/test_streamed.py": "take_any_m and 131",
+    "operations/test_fused_kernels.py": "baseline or row_slices",
     "run/test_operands.py": "cublas or (any_layout and k2) or (test_a_batch and coalesced)",
     "frontends/cuda/test_launchers.py": "scratch or cluster or wgmma",
     "library/test_gemm.py": "pycuda and (blas_rules or (coalesced and stepped))",

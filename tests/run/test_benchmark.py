@@ -12,7 +12,7 @@ from harness.model.settings import RunSettings
 from harness.model.target import Target
 from harness.run.benchmark import run_benchmark
 from harness.run.jobs import benchmark
-from harness.verify import reference
+from harness.verify import sampling
 
 PUT = "c.put(row, col, sum);"
 PROBLEM = Problem(35, 79, 19)
@@ -68,7 +68,7 @@ def test_no_verify_trusts_nothing(worker, kernel_file):
 
 @pytest.mark.parametrize("change", ["1e-3f", 'nanf("")', "0"])
 def test_sampling_still_catches_one_element(monkeypatch, kernel_file, change):
-    monkeypatch.setattr(reference, "MOST_MULTIPLY_ADDS", 0)
+    monkeypatch.setattr(sampling, "MOST_MULTIPLY_ADDS", 0)
     new = f"c.put(row, col, row == 301 && col == 177 ? sum + {change} : sum);"
     kernel = kernel_from_file(kernel_file("coalesced", (PUT, new)))
     result = run_benchmark(

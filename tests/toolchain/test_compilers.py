@@ -16,7 +16,7 @@ from harness.toolchain.nvcc import find_tool
 from harness.toolchain.nvrtc import find_nvrtc
 
 pytestmark = pytest.mark.skipif(find_tool("nvcc") is None, reason="needs nvcc")
-COPIES = [CU / "support" / f"{name}.cu" for name in ("add_bias", "align", "copy_array", "copy_matrix")]
+COPIES = [CU / "support" / f"{name}.cu" for name in ("align", "copy_array", "copy_matrix", "epilogue")]
 KERNELS = [
     *(path for folder in ("gemm", "half", "gemv", "portable", "split", "auto") for path in (CU / folder).glob("*.cu")),
     *COPIES,

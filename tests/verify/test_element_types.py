@@ -7,7 +7,7 @@ from harness.errors import BadInput
 from harness.model.dtypes import ELEMENT_TYPES
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
-from harness.verify import reference
+from harness.verify import sampling
 from harness.verify.case import Case, case_for
 from harness.verify.distributions import DISTRIBUTIONS
 from harness.verify.inputs import Inputs, poison, random_inputs
@@ -109,7 +109,7 @@ def test_a_long_sum_stays_exact_in_the_projection_and_a_dropped_step_shows(dtype
 
 @each_half
 def test_a_sampled_product_finds_a_nan_anywhere(monkeypatch, dtype):
-    monkeypatch.setattr(reference, "MOST_MULTIPLY_ADDS", 0)
+    monkeypatch.setattr(sampling, "MOST_MULTIPLY_ADDS", 0)
     sampled = Case(random_inputs(Problem(200, 200, 8, dtype=dtype), DISTRIBUTIONS["uniform"], 1), True, 1)
     got = (sampled.inputs.matrix("A").astype(np.float32) @ sampled.inputs.matrix("B").astype(np.float32)).astype(dtype)
     assert (sampled.verdict(got).sampled, sampled.verdict(got).fault) == (True, None)

@@ -8,7 +8,7 @@ from harness.model.fault import Fault, FaultKind
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.run.benchmark import Run
-from harness.verify import reference
+from harness.verify import sampling
 from harness.verify.distributions import DISTRIBUTIONS
 from harness.verify.inputs import Inputs, random_inputs
 from harness.verify.judge import Judge, Verdict
@@ -78,7 +78,7 @@ def test_only_a_sum_that_can_overflow_is_exempt():
 
 
 def test_a_sample_still_finds_a_nan_anywhere(monkeypatch):
-    monkeypatch.setattr(reference, "MOST_MULTIPLY_ADDS", 0)
+    monkeypatch.setattr(sampling, "MOST_MULTIPLY_ADDS", 0)
     judge, a, b = case(problem=Problem(300, 200, 8))
     assert (judge(a @ b).sampled, judge(a @ b).fault) == (True, None)
     row, col = np.argwhere(judge.ratios(a @ b + 1) == 0)[100]  # outside the sample

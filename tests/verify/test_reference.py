@@ -7,10 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from harness.model.problem import Problem
-from harness.verify import reference
+from harness.operations import rounded
+from harness.verify import sampling
 from harness.verify.distributions import DISTRIBUTIONS
 from harness.verify.inputs import random_inputs
+from harness.verify.judge import Judge
 
+SMALL = {"SIDE": 16, "PIECE": 64}
 sizes, scalars = st.integers(0, 40), st.sampled_from([0.0, 1.0, -0.5])
 problems = st.builds(Problem, sizes, sizes, st.integers(0, 90), scalars, scalars, st.booleans(), st.booleans())
 
@@ -18,8 +21,8 @@ problems = st.builds(Problem, sizes, sizes, st.integers(0, 90), scalars, scalars
 @given(problems, st.sampled_from([1, 16]))
 def test_patches_cover_c_once_with_the_right_values(problem, cores):
     inputs = random_inputs(problem, DISTRIBUTIONS["uniform"], seed=1)
-    with mock.patch.multiple(reference, SIDE=16, PIECE=64, CORES=cores):
-        patches = reference.reference(inputs, seed=1)
+    with mock.patch.multiple(rounded, **SMALL, CORES=cores), mock.patch.multiple(sampling, **SMALL):
+        patches = Judge(inputs, True, seed=1).patches
     expected, unit = np.zeros((2, problem.m, problem.n))
     for patch in patches:
         expected[patch.rows, patch.cols] += patch.expected
@@ -32,8 +35,8 @@ def test_patches_cover_c_once_with_the_right_values(problem, cores):
 
 def test_a_sample_holds_whole_lines_and_the_edges():
     inputs = random_inputs(Problem(300, 200, 50), DISTRIBUTIONS["uniform"], seed=1)
-    with mock.patch.multiple(reference, SIDE=16, PIECE=64, MOST_MULTIPLY_ADDS=0):
-        patches = reference.reference(inputs, seed=1)
+    with mock.patch.multiple(rounded, **SMALL), mock.patch.multiple(sampling, **SMALL, MOST_MULTIPLY_ADDS=0):
+        patches = Judge(inputs, True, seed=1).patches
     whole, seen = inputs.matrix("A").astype(float) @ inputs.matrix("B"), np.zeros((300, 200), bool)
     for patch in patches:
         np.testing.assert_allclose(patch.expected, whole[patch.rows, patch.cols], atol=1e-12)

@@ -42,7 +42,7 @@ class Emulator(OnHost):
             shares_host_memory=True,
             slowest_rate=2e6,
             largest_problem=2**30,
-            default_sizes={"gemm": 256, "gemv": 1024},
+            default_sizes={"compute": 256, "memory": 1024},
             routines=(ROUTINE,),
             versions={"compiler": self.cxx.version},
         )

@@ -43,7 +43,7 @@ def describe(device: Any) -> Device:
         takes_unaligned=False,
         shares_host_memory=cpu,
         slowest_rate=1e7 if cpu else 2e8,
-        default_sizes={"gemm": 256 if cpu else 1024, "gemv": 4096},
+        default_sizes={"compute": 256 if cpu else 1024, "memory": 4096},
         default_ladder="portable",
         versions={"opencl": " ".join(device.platform.version.split()[:4]), "driver": device.driver_version.strip()},
     )

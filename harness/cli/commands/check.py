@@ -9,17 +9,18 @@ from harness.cli.assignment import Assignment, read_assignment
 from harness.cli.batch_flags import BatchFlags
 from harness.cli.console import OutputFlags, say
 from harness.cli.kernel_flags import KernelFlags
-from harness.cli.run_flags import DeviceFlags, TypeFlag
+from harness.cli.run_flags import DeviceFlags, EpilogueFlags, TypeFlag
 
 
 def command(
     which: KernelFlags,
     where: DeviceFlags,
+    fused: EpilogueFlags,
     output: OutputFlags,
     batch: BatchFlags,
     skip: Annotated[list[str] | None, Option(metavar="PROPERTY,...", help="Leave these out of the claim.")] = None,
     only: Annotated[list[str] | None, Option(metavar="PROPERTY,...", help="Test these alone.")] = None,
-    size: Annotated[str | None, Option(metavar="35x79x19,...", help="In place of the built-in sizes.")] = None,
+    size: Annotated[str | None, Option(metavar="[BATCHx]MxNxK,...", help="Replace the built-in sizes.")] = None,
     require: Annotated[
         list[str] | None, Option(metavar="alpha,beta,...", help="What a kernel must take, whatever it claims.")
     ] = None,
@@ -32,10 +33,8 @@ def command(
     assignment = stated or Assignment({})
     skip, only, require = (assignment.listed(*each) for each in (("skip", skip), ("only", only), ("require", require)))
     require_scope(skip, only, require)
-    run, chosen = (
-        partial(run_check, skip=skip, only=only, size=size, require=require, dtype=dtype),
-        assignment.under(which),
-    )
+    run = partial(run_check, skip=skip, only=only, size=size, require=require, dtype=dtype, epilogue=fused)
+    chosen = assignment.under(which)
     if batch.is_asked:
         output.finish(run_many("check", run, chosen, where, batch, output))
     output.finish(run(chosen.fitted() if stated else chosen, where, output))

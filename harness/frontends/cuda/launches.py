@@ -28,6 +28,7 @@ from harness.frontends.discovery.wrapped import FromPtx, Wrapped
 from harness.kernels.flags import Geometry, LaunchFlags
 from harness.kernels.kernel import Kernel
 from harness.kernels.planners import Planner, Refused, Role
+from harness.model.problem import AXES
 from harness.model.supported import SupportedProblems, parse_layout
 from harness.model.target import Target
 from harness.run.worker import Worker
@@ -115,7 +116,7 @@ class Launches:
         binding = replace(binding, named=tuple(new or old for new, old in zip(passed, binding.named, strict=False)))
         with suppress(BadInput):
             if binding.is_complete:
-                sizes = {name: role for name, role in own.items() if role in SIZES and binding.op == "gemm"}
+                sizes = {name: role for name, role in own.items() if role in SIZES and "n" in AXES[binding.op]}
                 unchecked = f"the file's own launch was not checked: {why}"
                 return self._lifted(binding, sites[0], sizes) or self._by_trial(binding, "", unchecked)
         return None
@@ -132,8 +133,8 @@ class Launches:
             )
         except (Unliftable, CompileError, Unavailable):
             return None
-        is_square = len(set(variables.values())) < (2 if binding.op == "gemv" else 3)
-        if not (depends_on if is_square else depends_on >= ({"M"} if binding.op == "gemv" else {"M", "N"})):
+        is_square = len(set(variables.values())) < len(AXES[binding.op])
+        if not (depends_on if is_square else depends_on >= set(AXES[binding.op].upper()) - {"K"}):
             return None  # its grid is for one size alone
         written = [str(values.get(each, each)) for each in site.template_arguments]
         written += ["float" for each in binding.function.open_parameters[len(written) :] if each.is_type]
@@ -203,7 +204,7 @@ class Launches:
             if binding.guess():
                 raise NeedsFlags(f"{binding.complaint()}. A guess", candidate.chosen_by(flags))
             raise BadInput(binding.complaint())
-        if flags.tile and binding.op == "gemm" and "," not in flags.tile:
+        if flags.tile and "n" in AXES[binding.op] and "," not in flags.tile:
             raise BadInput(f"--tile takes ROWS,COLS, not '{flags.tile}'")
         if not candidate.function.is_kernel:
             return self._recorded(candidate)

@@ -30,6 +30,7 @@ from harness.model.device import Device
 from harness.model.plan import Argument, Pass, Plan, Pointer, ceil_div
 from harness.model.problem import Problem
 from harness.model.source import LAUNCHER_CALL, CompilerOptions, Source
+from harness.operations.catalog import operation_for
 from harness.system.files import read_text
 from harness.system.paths import SUPPORT
 from harness.system.threads import in_parallel
@@ -50,7 +51,7 @@ def _value(role: Role, problem: Problem) -> Value:
         number = role_values(problem)[role]
         return Value(real=number, is_scalar=True) if role in ("alpha", "beta") else Value(int(number), number)
     operand = problem.operands[role]
-    layout, is_vector = operand.layout, problem.op == "gemv" and role != "A"
+    layout, is_vector = operand.layout, operation_for(problem).output_is_vector and role != "A"
     return Value(
         address_of("ABC".index(role)),
         element=operand.element.torch_type,

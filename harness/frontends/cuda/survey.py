@@ -26,7 +26,7 @@ def surveyed(kernel: Kernel) -> Kernel:
     @functools.cache
     def blocks(m: int, n: int, k: int, alpha: float = 1, beta: float = 0) -> int | None:
         """Of its largest launch; None if it declines."""
-        problem = replace(kernel.usual_problem, m=m, n=1 if kernel.op == "gemv" else n, k=k, alpha=alpha, beta=beta)
+        problem = replace(kernel.usual_problem.resized((m, n, k)), alpha=alpha, beta=beta)
         try:
             grids = kernel.planner.grids(problem, _H100, kernel.entries(problem, _placeholder))
         except Declined:
@@ -63,8 +63,8 @@ def surveyed(kernel: Kernel) -> Kernel:
     supported = replace(
         supported,
         square=square,
-        multiple_of=(multiple(0), 1 if kernel.op == "gemv" else multiple(1), multiple(2)),
+        multiple_of=(multiple(0), 1 if kernel.operation.output_is_vector else multiple(1), multiple(2)),
         has_alpha=supported.has_alpha and blocks(side, side, side, alpha=0.5) is not None,
         has_beta=supported.has_beta and blocks(side, side, side, beta=0.5) is not None,
     )
-    return replace(kernel, supported=supported, tile=(tile(0), 1 if kernel.op == "gemv" else tile(1)))
+    return replace(kernel, supported=supported, tile=(tile(0), 1 if kernel.operation.output_is_vector else tile(1)))

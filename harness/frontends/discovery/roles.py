@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from harness.errors import BadInput
 from harness.frontends.discovery.signature import Parameter, Signature
 from harness.kernels.planners import Role
-from harness.model.problem import Operation
+from harness.model.problem import OperationName
 from harness.toolchain.cpp_text import WORD
 
 EXPECTED = "A, B, C, M, N, K and optionally alpha, beta, lda, ldb, ldc (for a GEMV: A, x, y, M, N)"
@@ -131,7 +131,7 @@ class Binding:
         return tuple(parameter.name for parameter in self.function.parameters)
 
     @property
-    def op(self) -> Operation:
+    def op(self) -> OperationName:
         """Tensara's matrix-vector product calls its vector `input_b`, and shows what it is by having no N."""
         is_tensaras = self.function.name == "solution" and self.named == ("A", "B", "C", "M", "K")
         return "gemv" if "x" in self.named or is_tensaras else "gemm"

@@ -23,7 +23,7 @@ from harness.frontends.discovery.roles import SIZES
 from harness.frontends.discovery.wrapped import Wrapped
 from harness.kernels.flags import Geometry
 from harness.kernels.kernel import Kernel
-from harness.model.problem import Problem
+from harness.model.problem import AXES, Problem
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
 from harness.model.target import Target
@@ -60,12 +60,11 @@ def _signs(problem: Problem) -> Inputs:
     """Sums of these are exact in every type. C starts as -0.0, which no sum is."""
     rng = np.random.default_rng(0)
     a, b = (rng.choice([-1.0, 1.0], shape) for shape in ((problem.m, problem.k), (problem.k, problem.n)))
-    return Inputs.of(problem, a, b).with_blank_c()
+    return Inputs.of(problem, a, b).with_blank_output()
 
 
 def _cube(kernel: Kernel, side: int, depth: int | None = None) -> Problem:
-    cols = 1 if kernel.op == "gemv" else side
-    return kernel.supported.nearest(replace(kernel.usual_problem, m=side, n=cols, k=depth or side))
+    return kernel.supported.nearest(kernel.usual_problem.resized((side, side, depth or side)))
 
 
 def _reads_as(problem: Problem, name: str, matrix: np.ndarray, transposed: bool) -> np.ndarray:
@@ -81,7 +80,7 @@ def _product(backend: Backend, kernel: Kernel, problem: Problem) -> np.ndarray:
 
 def _layout_of(problem: Problem, got: np.ndarray, where: np.ndarray) -> Transposed | None:
     """The layout under which those elements of C are right."""
-    either, inputs = (False, True) if problem.op == "gemm" else (False,), _signs(problem)
+    either, inputs = (False, True) if "n" in AXES[problem.op] else (False,), _signs(problem)
     for trans_a, trans_b in itertools.product((False, True), either):
         product = _reads_as(problem, "A", inputs.matrix("A"), trans_a) @ _reads_as(
             problem, "B", inputs.matrix("B"), trans_b
@@ -164,15 +163,15 @@ class _Trial:
             side, first = 2 * SIDE, self.stores(start, "1", 2 * SIDE)
         if first is None:
             return
-        (rows, cols), count, is_gemv = _extent(first), int(first.sum()), self.kernel.op == "gemv"
+        (rows, cols), count, is_vector = _extent(first), int(first.sum()), self.kernel.operation.output_is_vector
         whole = math.lcm(*(extent for extent in (rows, cols) if extent < side), 32)
         whole = 2 * whole if whole <= SIDE // 2 else whole
         if start.tile or start.grid:
             yield start, whole
         elif not re.search(r"blockIdx\s*\.\s*y", self.code):
             if count == first.size:  # a grid-stride loop: any grid will do
-                yield replace(start, grid="ceil_div(M,256)" if is_gemv else "ceil_div(M*N,256)"), whole
-            elif is_gemv:
+                yield replace(start, grid="ceil_div(M,256)" if is_vector else "ceil_div(M*N,256)"), whole
+            elif is_vector:
                 yield replace(start, tile=str(rows)), whole
             else:
                 if rows == 1 or cols == 1:  # a run of elements, which may go on in the next line
@@ -181,9 +180,9 @@ class _Trial:
                 yield replace(start, grid="*".join(steps) or "1"), whole
         elif (both := self.stores(start, "2", side)) is not None and max(rows, cols) < side:
             axis = "x" if _extent(both)[0] > rows else "y"
-            tile = str(rows) if is_gemv else f"{rows},{cols}"
+            tile = str(rows) if is_vector else f"{rows},{cols}"
             yield (
-                replace(start, tile=tile, row_axis=start.row_axis or (axis if axis == "x" or is_gemv else None)),
+                replace(start, tile=tile, row_axis=start.row_axis or (axis if axis == "x" or is_vector else None)),
                 whole,
             )
 

@@ -18,6 +18,7 @@ from harness.model.dtypes import ELEMENT_TYPES
 from harness.model.plan import Argument, Entry, Pass, Plan, Pointer, ceil_div
 from harness.model.problem import Problem
 from harness.model.source import WRAPPED
+from harness.operations.catalog import operation_for
 from harness.system.paths import SUPPORT
 
 _INTEGERS: dict[str, Callable[[Any], Argument]] = {
@@ -114,11 +115,13 @@ class Wrapped(Planner):
         return replace(kernel, block=block, tile=tile), tuple(arguments)
 
     def _grid(self, problem: Problem, tile: tuple[int, int]) -> tuple[int, ...]:
-        gemv = problem.op == "gemv"
+        is_vector = operation_for(problem).output_is_vector
         if self.geometry.grid:
-            return grid_for(self.geometry.grid, {"M": problem.m, "N": problem.k if gemv else problem.n, "K": problem.k})
+            return grid_for(
+                self.geometry.grid, {"M": problem.m, "N": problem.k if is_vector else problem.n, "K": problem.k}
+            )
         down, across = ceil_div(problem.m, tile[0]), ceil_div(problem.n, tile[1])
-        return (down, across) if (self.geometry.row_axis or ("x" if gemv else "y")) == "x" else (across, down)
+        return (down, across) if (self.geometry.row_axis or ("x" if is_vector else "y")) == "x" else (across, down)
 
     def __call__(self, problem: Problem, device: Device, entry: Entries) -> Plan:
         kernel, arguments = self.compiled(problem, entry)

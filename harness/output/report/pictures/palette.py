@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from harness.kernels.catalog import BASELINE, ladder_of
 from harness.model.result import Result
+from harness.operations.catalog import is_memory_bound
 
 # Searched for the largest least distance in CAM02-UCS, in normal vision and with each kind of cone missing.
 # There any two are 9 apart, and neighbours 33.
@@ -24,7 +25,7 @@ class Style:
 
 def _first_slot(result: Result) -> int:
     """Each ladder goes through the colours once, with markers of its own."""
-    return len(_COLOURS) * (2 if ladder_of(result.kernel) == "portable" else result.op == "gemv")
+    return len(_COLOURS) * (2 if ladder_of(result.kernel) == "portable" else is_memory_bound(result.op))
 
 
 def styles_for(results: Iterable[Result]) -> dict[str, Style]:

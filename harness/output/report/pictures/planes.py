@@ -97,7 +97,7 @@ def speed_against_error(pool: Pool) -> Iterator[Chart]:
 
 def _side(result: Result) -> int | None:
     """Of a square problem."""
-    square = result.m == result.k and (result.op == "gemv" or result.n == result.k)
+    square = result.problem.is_square
     return result.k if square and not (result.trans_a or result.trans_b) else None
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from harness.compare.bench import MANY_PROBLEMS
 from harness.kernels.catalog import BASELINE, ladder_of
 from harness.model.result import Result, grouped
+from harness.operations.catalog import is_memory_bound
 from harness.output.bench import heading
 from harness.output.words import label
 from harness.records.record import Record
@@ -137,8 +138,8 @@ class Speed:
 
     @classmethod
     def natural(cls, results: Sequence[Result]) -> "Speed":
-        """A GEMV is bound by memory, so its speed is in bytes."""
-        return cls("GB/s", 1) if all(r.op == "gemv" for r in results) else cls.for_flops(results)
+        """Measure in bytes the speed of an operation that memory limits."""
+        return cls("GB/s", 1) if all(is_memory_bound(r.op) for r in results) else cls.for_flops(results)
 
     def of(self, result: Result) -> float:
         return ((result.gb_per_s if self.unit == "GB/s" else result.gflops) or 0) / self.divisor
@@ -150,7 +151,7 @@ def name_of(result: Result) -> str:
 
 def size_of(result: Result) -> str:
     """As short as --size takes it."""
-    square = result.batch == 1 and result.m == result.k and (result.op == "gemv" or result.n == result.k)
+    square = result.batch == 1 and result.problem.is_square
     return str(result.problem).replace(result.problem.size, str(result.k)) if square else str(result.problem)
 
 

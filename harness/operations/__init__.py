@@ -1,0 +1,1 @@
+"""What a kernel computes: each operation's operands, reference, error allowance and probe shapes."""

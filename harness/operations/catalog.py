@@ -1,0 +1,24 @@
+"""The list of operations, and the one that a problem asks for."""
+
+import functools
+from collections.abc import Mapping
+
+from harness.model.problem import Operand, OperationName, Problem
+from harness.operations.operation import Operation
+from harness.operations.products import GEMM, GEMV, in_exact_algebra
+
+OPERATIONS = {operation.name: operation for operation in (GEMM, GEMV)}
+
+
+@functools.lru_cache(256)
+def operation_for(problem: Problem) -> Operation:
+    return in_exact_algebra(OPERATIONS[problem.op]) if problem.algebra.is_exact else OPERATIONS[problem.op]
+
+
+@functools.lru_cache(256)
+def operands_of(problem: Problem) -> Mapping[str, Operand]:
+    return OPERATIONS[problem.op].operands(problem)
+
+
+def is_memory_bound(name: OperationName) -> bool:
+    return OPERATIONS[name].limited_by == "memory"

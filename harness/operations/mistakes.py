@@ -1,0 +1,54 @@
+"""The usual bugs in a product, each with the C that it would give."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from harness.model.problem import Problem
+from harness.operations.epilogue import ACTIVATIONS, activated
+from harness.operations.operation import Values
+
+
+def _in_product(problem: Problem, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
+    m, n, k, alpha, beta, product = problem.m, problem.n, problem.k, problem.alpha, problem.beta, a @ b
+
+    def scaled(sums: np.ndarray) -> np.ndarray:
+        return alpha * sums + beta * c
+
+    yield "alpha is ignored", product + beta * c
+    yield "beta is ignored: C is overwritten", alpha * product
+    yield "beta is ignored: the product is added to C", alpha * product + c
+    yield "alpha and beta are ignored", product
+    if alpha != 1 or beta != 0:
+        yield "alpha and beta are swapped", beta * product + alpha * c
+    yield "alpha scales the old C too", alpha * (product + beta * c)
+    for step in (4, 8, 16, 32, 64, 128, 2):
+        if 0 < (depth := k // step * step) < k:
+            yield "the tail of K is dropped: the loop must round K up to whole steps", scaled(a[:, :depth] @ b[:depth])
+    for count in (1, 4, 8, 16, 32, 64):
+        if count < k:
+            yield f"the last {count} of K's terms are dropped", scaled(a[:, :-count] @ b[:-count])
+    if problem == problem.packed():
+        a_by_columns, b_by_columns = a.reshape(k, m).T, b.reshape(n, k).T
+        all_by_columns = (a_by_columns @ b_by_columns).T.reshape(m, n)
+        yield "it takes the matrices as column-major; they are row-major", scaled(all_by_columns)
+        yield "A is read transposed", scaled(a_by_columns @ b)
+        yield "B is read transposed", scaled(a @ b_by_columns)
+        yield "C is written transposed", scaled(product.T.reshape(m, n))
+
+
+def mistakes(problem: Problem, values: Values) -> Iterator[tuple[str, np.ndarray]]:
+    a, b = values["A"].astype(float), values["B"].astype(float)
+    c = values["C"].astype(float) if problem.beta else np.zeros((problem.m, problem.n))
+    bias = values["bias"].astype(float) if problem.bias else np.zeros(1)
+    plain = problem.alpha * a @ b + problem.beta * c
+    yield from ((words, activated(problem, sums + bias)) for words, sums in _in_product(problem, a, b, c))
+    if problem.bias:
+        yield "the bias is not added", activated(problem, plain)
+        yield "the bias is indexed by row, not by column", activated(problem, plain + np.resize(bias, (problem.m, 1)))
+        yield "alpha scales the bias too", activated(problem, plain + problem.alpha * bias)
+        yield "the bias is added after the activation, not before it", activated(problem, plain) + bias
+    if problem.epilogue:
+        yield f"{problem.epilogue} is not applied", plain + bias
+        for name, other in ACTIVATIONS.items():
+            yield f"it applies {name}, not {problem.epilogue}", other.reference(plain + bias)

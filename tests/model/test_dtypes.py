@@ -1,0 +1,31 @@
+"""The table of element types is all that a new type needs."""
+
+from dataclasses import replace
+
+import pytest
+
+from harness.backends.emulator.backend import Emulator
+from harness.kernels.catalog import kernel_from_file
+from harness.model.dtypes import ELEMENT_TYPES
+from harness.model.problem import Problem
+from harness.model.settings import RunSettings
+from harness.model.source import CompilerOptions
+from harness.run.benchmark import run_benchmark
+from harness.system.paths import CU
+
+
+@pytest.mark.parametrize("element", ELEMENT_TYPES.values(), ids=ELEMENT_TYPES)
+def test_a_row_agrees_with_numpy_pytorch_and_the_cuda_headers(element):
+    torch, runtime = pytest.importorskip("torch"), pytest.importorskip("cuda.bindings.runtime")
+    driver = pytest.importorskip("cuda.bindings.driver")
+    assert element.dtype.itemsize == getattr(torch, element.name).itemsize == element.itemsize
+    kind = "I" if element.is_integer else "BF" if element.name.startswith("b") else "F"
+    assert runtime.cudaDataType(element.cublas_type).name == f"CUDA_R_{8 * element.itemsize}{kind}"
+    assert driver.CUtensorMapDataType(element.tensor_map_type).name.endswith(f"_{element.name.upper()}")
+
+
+def test_one_more_row_is_compiled_run_and_judged(monkeypatch):
+    int64 = replace(ELEMENT_TYPES["int32"], name="int64", itemsize=8, accumulator_dtype="int64", cpp_names=("long",))
+    monkeypatch.setitem(ELEMENT_TYPES, "int64", int64)
+    kernel, problem = kernel_from_file(CU / "portable" / "k2.cu"), Problem(35, 79, 19, 2, -3, dtype="int64")
+    assert run_benchmark(Emulator(CompilerOptions()), kernel, problem, RunSettings(seed=1)).status == "pass"
