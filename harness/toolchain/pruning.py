@@ -1,81 +1,96 @@
-"""Blanks the functions and namespaces of a user's files that a launcher or a kernel does not reach. No line moves.
+"""Blanks out the declarations of a user's files that a launcher or a kernel does not need. No line moves.
 
 So `main`, Python bindings and other kernels are not compiled, and neither their headers nor their errors matter.
+A declaration is needed if needed code mentions its name. What the parser cannot read is kept.
 """
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from harness.toolchain.cpp_text import (
-    DIRECTIVE,
-    WORD,
-    Declared,
-    blanked,
-    declarations,
-    is_balanced,
-    without_comments,
-    without_directives,
-)
+from harness.toolchain.cpp_parser import Declaration, declarations
+from harness.toolchain.cpp_text import DIRECTIVE, WORD, blanked, is_balanced, without_comments, without_directives
 
 _DEFINITION = re.compile(r"[ \t]*#[ \t]*define[ \t]+(\w+)(.*)", re.DOTALL)
-_ALWAYS_NEEDED = re.compile(r"\boperator\b|::\s*~?\w+\s*\(")  # called without being named
+_EXPORTED = "visibility"  # the attribute by which the emulator's headers export a name to the harness
+_FOR_DEVICE = {"__global__", "__device__", "__shared__", "constexpr", _EXPORTED}
+_NOT_A_FUNCTION = {"struct", "class", "using", "typedef", "static_assert"}
+_ALIAS = re.compile(r"using\s+[\w:]+::(\w+)\s*$|namespace\s+(\w+)\s*=")  # the parser drops these if a header is missing
+_FILE_END = "\n;\n"
 
 
-def _blank_all_but_directives(text: str, spans: Iterable[tuple[int, int]]) -> str:
-    result, code, visible = list(text), without_comments(text), set[int]()
-    for line in DIRECTIVE.finditer(code):
-        visible.update(range(*line.span()))
-    for start, end in spans:
-        first = end - len(DIRECTIVE.sub(lambda line: blanked(line[0]), code[start:end]).lstrip())
-        result[first:end] = (text[at] if at in visible or text[at] == "\n" else " " for at in range(first, end))
-    return "".join(result)
+def _names(found: Declaration, device_only: bool) -> set[str] | None:
+    """Return the names by which code uses a declaration, or None if it may be needed without being named."""
+    if alias := _ALIAS.match(found.head):
+        return {alias[1] or alias[2]}
+    if re.match(r"template\s+\w", found.head):  # an explicit instantiation
+        return set(re.findall(r"(\w+)\s*[<(]", found.head))
+    names = set(found.names)
+    if found.kind != "function":  # on the host, the initialisers of globals run
+        return names if device_only and found.kind != "unknown" else None
+    is_macro_call = not found.body and found.start == found.name_offset
+    return None if found.is_method or is_macro_call or not names or "operator" in names else names
 
 
-def pruned(texts: Mapping[Path, str], roots: Iterable[str]) -> dict[Path, str]:
-    """`roots` are names. A file whose brackets pair up only once it is preprocessed stays whole."""
-    codes = {path: without_directives(text) for path, text in texts.items()}
+def _is_host_only(found: Declaration) -> bool:
+    words = set(WORD.findall(found.head))
+    if found.kind == "type" or words & _FOR_DEVICE:
+        return False
+    if found.kind == "unknown":
+        return "(" in found.head and not words & _NOT_A_FUNCTION
+    return found.kind == "function" or "const" not in words
+
+
+def _macros(text: str) -> dict[str, str]:
     macros: dict[str, str] = defaultdict(str)
-    for line in DIRECTIVE.findall(without_comments("\n".join(texts.values()))):
+    for line in DIRECTIVE.findall(without_comments(text)):
         if defined := _DEFINITION.fullmatch(line):
             macros[defined[1]] += f" {defined[2]}"
+    return macros
 
-    # A declaration is needed once one of its names, if it has any, and all of its namespaces have been used.
-    waiting: dict[tuple[Path, Declared], set[str] | None] = {}
-    reached = list(roots)
-    for path, code in codes.items():
-        reached += re.findall(r"\binline\s+namespace\s+\w+", code)
-        if not is_balanced(code):
-            reached.append(code)
-            continue
-        for each in declarations(code, 0, len(code)):
-            names = set(re.findall(r"(\w+)\s*(?:<[^()]*>\s*)?\(", each.head))
-            is_instance = re.match(r"\s*template\s+[^<\s]", code[each.start : each.end])
-            if using := re.fullmatch(r"\s*using\s+[\w:]+::(\w+)\s*", each.head):
-                waiting[path, each] = {using[1]}
-            elif each.is_function and each.body and not (_ALWAYS_NEEDED.search(each.head) or names & set(macros)):
-                waiting[path, each] = names
-            elif each.body or is_instance or not each.is_function or names & {"static_assert", *macros}:
-                waiting[path, each] = None
 
-    used: set[str] = set()
-    while True:
-        for text in reached:  # which grows
-            new = set(WORD.findall(text))
-            if pasted := tuple(re.findall(r"(\w+)\s*##", text)):  # any name that starts so may be made
-                new |= {name for names in waiting.values() for name in names or () if name.startswith(pasted)}
-            reached += [macros[name] for name in new - used if name in macros]
-            used |= new
-        needed = [
-            (path, each)
-            for (path, each), names in waiting.items()
-            if (names is None or names & used) and used >= set(WORD.findall(" ".join(each.namespaces)))
-        ]
-        if not needed:
-            break
-        reached = [codes[path][each.start : each.end] for path, each in needed]
-        for key in needed:
-            del waiting[key]
-    spans = {path: [(each.start, each.end) for own, each in waiting if own == path] for path in texts}
-    return {path: _blank_all_but_directives(text, spans[path]) for path, text in texts.items()}
+def _unneeded(text: str, roots: Iterable[str], device_only: bool) -> Iterator[tuple[int, int]]:
+    """Yield the spans of the text that the code in `roots` does not need."""
+    code, macros, everything = without_directives(text), _macros(text), declarations(text)
+    waiting = {each: _names(each, device_only) for each in everything if not (device_only and _is_host_only(each))}
+    reached, used, kept = list(roots), set[str](), set[Declaration]()
+    reached += (" ".join([*each.namespaces, *each.names]) for each in waiting if device_only and _EXPORTED in each.head)
+    while reached:
+        for part in reached:  # which grows
+            words = set(WORD.findall(part))
+            if pasted := tuple(re.findall(r"(\w+)\s*##", part)):  # a macro may make any name that starts so
+                words |= {name for names in waiting.values() for name in names or () if name.startswith(pasted)}
+            reached += [macros[name] for name in words - used if name in macros]
+            used |= words
+        reached = []
+        for each, names in list(waiting.items()):
+            if (names is None or names & used) and all(name in used or name in macros for name in each.namespaces):
+                del waiting[each]
+                kept.add(each)
+                reached.append(code[each.start : each.end])
+    for each in everything:
+        if each not in kept:
+            yield each.start, each.end
+        elif device_only:
+            yield from ((one.body + 1, one.end - 1) for one in each.methods if one.body and _is_host_only(one))
+
+
+def pruned(texts: Mapping[Path, str], roots: Iterable[str], device_only: bool = False) -> dict[Path, str]:
+    """Keep what the code in `roots` needs. A file whose braces pair up only after preprocessing stays whole.
+
+    With `device_only`, what is exported to the harness is needed too, and host code never is, even if it is mentioned.
+    """
+    paths = [path for path in reversed(list(texts)) if is_balanced(without_directives(texts[path]))]  # headers first
+    whole = [without_comments(text) for path, text in texts.items() if path not in paths]
+    text = _FILE_END.join(texts[path] for path in paths)
+    result, code = list(text), without_comments(text)
+    for start, end in _unneeded(text, ["", *roots, *whole], device_only):
+        result[start:end] = blanked(text[start:end])
+        for line in DIRECTIVE.finditer(code, start, end):
+            result[line.start() : line.end()] = text[line.start() : line.end()]
+    edited, start = dict(texts), 0
+    for path in paths:
+        edited[path] = "".join(result[start : start + len(texts[path])])
+        start += len(texts[path]) + len(_FILE_END)
+    return edited

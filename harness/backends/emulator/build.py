@@ -15,7 +15,7 @@ from harness.backends.emulator.rewrite import rewrite
 from harness.backends.emulator.unsupported import EMPTY_HEADERS, require_known_builtins, require_supported
 from harness.errors import CompileError
 from harness.model.source import CompilerOptions, Source
-from harness.system.paths import CU, EMULATOR_CPP, STRUCT_HEADERS
+from harness.system.paths import CU, EMULATOR_CPP, PACKAGE, STRUCT_HEADERS
 from harness.system.threads import CORES
 from harness.toolchain.cache import cached_file
 from harness.toolchain.cxx import Cxx
@@ -155,7 +155,9 @@ def build_library(cxx: Cxx, source: Source, options: CompilerOptions, tool: Tool
             subprocess.run(["dsymutil", library], capture_output=True)
         kernel.unlink()
 
-    rules = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))]
+    rules = [
+        path.read_bytes() for path in sorted([*Path(__file__).parent.glob("*.py"), *PACKAGE.glob("toolchain/*.py")])
+    ]
     with _gaps_as_unavailable():
         return cached_file(
             "emulator", "kernel.so", build, cxx.version, *flags, text, *rules, *map(str, [gap, *objects])

@@ -4,12 +4,11 @@ import itertools
 import re
 from collections.abc import Iterator
 
-from harness.toolchain.cpp_text import PARENTHESES
-
+_PARENTHESES = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
 # A string or a line marker, to be left alone; or a declaration from `__shared__` to its semicolon.
 _SHARED = re.compile(
     r"""^\#.*|"(?:\\.|[^"\\\n])*"|(?P<declaration>(?:\b(?:extern|static|volatile|alignas\s*\([^()]*\)"""
-    rf"""|__attribute__\s*\({PARENTHESES}\))\s*)*\b__shared__\b[^;]*;)""",
+    rf"""|__attribute__\s*\({_PARENTHESES}\))\s*)*\b__shared__\b[^;]*;)""",
     re.MULTILINE,
 )
 _SPACE = re.compile(r"""^#.*|\(\s*__noinline__|\b__(?:global|device|host|noinline)__\b""", re.MULTILINE)

@@ -8,7 +8,7 @@ from harness.errors import BadInput
 from harness.frontends.cuda.lifting import LaunchSite, launch_sites
 from harness.frontends.cuda.program import Program
 from harness.frontends.discovery.roles import Binding, parse_bind, spelled_bind
-from harness.frontends.discovery.signature import Signature, template_arguments
+from harness.frontends.discovery.signature import Signature
 from harness.kernels.flags import LaunchFlags
 from harness.kernels.planners import Role
 from harness.toolchain.cpp_text import split_arguments
@@ -94,7 +94,8 @@ def _kernels(
 
 def _named(program: Program, flags: LaunchFlags, bound: Mapping[str, Role]) -> list[Candidate]:
     name = flags.launcher or flags.entry or ""
-    arguments, plain = template_arguments(name), name.partition("<")[0].strip()
+    plain, *rest = name.strip().partition("<")
+    plain, arguments = plain.strip(), "".join(rest)
     kernels = [] if flags.launcher else [each for each in program.kernels if each.is_named(name)]
     hosts = (
         [] if flags.replaces_launch else [each for each in program.functions if each.is_host and each.is_named(name)]
@@ -138,8 +139,7 @@ def candidates(program: Program, flags: LaunchFlags) -> list[Candidate]:
         return _named(program, flags, bound)
     launchers = [] if flags.replaces_launch else _outermost(program, _launchers(program, bound))
     if not (launchers or program.kernels):
-        lack = "no .entry" if program.is_ptx else "no __global__ function, nor do its headers (-I adds a folder)"
-        raise BadInput(f"{program.path.name} defines {lack}")
+        raise BadInput(f"{program.path.name} defines {program.NO_KERNEL}")
     reached = {function for launcher in launchers for function in program.reached(launcher.function)}
     others = _kernels(program, [each for each in program.kernels if each not in reached], bound, "")
     products = [each for each in others if each.binding.is_complete] or [

@@ -1,15 +1,15 @@
 """Functions that a launcher calls, which its headers declare and another source of the project defines."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from harness.errors import BadInput
-from harness.frontends.cuda.program import Program
-from harness.frontends.discovery.signature import Signature, signatures
+from harness.frontends.cuda.program import Program, signatures
+from harness.frontends.discovery.signature import Signature
 from harness.system.files import read_text
-from harness.toolchain.cpp_text import WORD, declarations, without_directives
+from harness.toolchain.cpp_parser import declarations
+from harness.toolchain.cpp_text import WORD
 from harness.toolchain.sources import as_companion
 
 _UNIT_SUFFIXES = (".cu", ".cpp", ".cc")
@@ -17,10 +17,7 @@ _MOST_SOURCES = 200  # files that are read in search of a definition
 
 
 def _undefined(program: Program, launcher: Signature) -> set[str]:
-    prototypes = (
-        each.head for each in declarations(program.code, 0, len(program.code)) if each.is_function and not each.body
-    )
-    declared = {name for head in prototypes for name in re.findall(r"(\w+)\s*\(", head)[:1]}
+    declared = {name for each in declarations(program.expanded) if each.kind == "function" for name in each.names}
     called = {word for function in program.reached(launcher) for word in WORD.findall(function.body)}
     return (declared & called) - {function.plain_name for function in program.functions}
 
@@ -32,7 +29,7 @@ def _definers(program: Program, names: set[str]) -> Iterator[tuple[str, Path]]:
     for path in sources[:_MOST_SOURCES]:
         with suppress(BadInput, OSError):
             if names & set(WORD.findall(text := read_text(path))):
-                defined = {function.plain_name for function in signatures(without_directives(text))}
+                defined = {function.plain_name for function in signatures(text)}
                 yield from ((name, path) for name in names & defined)
 
 

@@ -19,12 +19,11 @@ from harness.frontends.cuda.lifting import (
     size_variables,
 )
 from harness.frontends.cuda.program import Program
-from harness.frontends.cuda.ptx_file import parameter_kind
 from harness.frontends.cuda.recorded import Recorded
 from harness.frontends.cuda.survey import surveyed
 from harness.frontends.discovery.roles import SIZES, Binding
 from harness.frontends.discovery.trial import SIDE, find_launch, right_layout
-from harness.frontends.discovery.wrapped import FromPtx, Wrapped
+from harness.frontends.discovery.wrapped import Wrapped
 from harness.kernels.flags import Geometry, LaunchFlags
 from harness.kernels.kernel import Kernel
 from harness.kernels.planners import Planner, Refused, Role
@@ -83,10 +82,8 @@ class Launches:
 
     def _wrapped(self, binding: Binding, arguments: str, geometry: Geometry, unchecked: str = "") -> Wrapped:
         geometry = replace(geometry, entry=binding.function.instance(arguments))
-        about = (binding.function.plain_name, binding.roles, geometry, binding.names)
-        if self.program.is_ptx:
-            return FromPtx(*about, kinds="".join(parameter_kind(each.type) for each in binding.function.parameters))
-        return Wrapped(*about, unchecked=unchecked)
+        planner = Wrapped(binding.function.plain_name, binding.roles, geometry, binding.names, unchecked=unchecked)
+        return self.program.wrapper(binding.function, planner)
 
     def _recorded(self, launcher: Candidate) -> Kernel:
         binding, options = launcher.binding, self.program.options

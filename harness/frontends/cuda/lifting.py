@@ -5,26 +5,25 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from harness.errors import SourceLine
-from harness.frontends.cuda.program import Program
+from harness.frontends.cuda.program import Program, signatures
 from harness.frontends.discovery.roles import SIZES, Binding, role_of_name
-from harness.frontends.discovery.signature import Signature, signatures
+from harness.frontends.discovery.signature import Signature
 from harness.kernels.planners import Role
+from harness.toolchain.cpp_parser import Declaration, declarations
 from harness.toolchain.cpp_text import (
     DIRECTIVE,
-    PARENTHESES,
     WORD,
-    declarations,
+    past_bracket,
     split_arguments,
     without_comments,
     without_directives,
 )
 
-_LAUNCH = re.compile(rf"\b(\w+)\s*(<(?!\s*<)[^;{{}}]*?>)?\s*<\s*<\s*<([^;]*?)>\s*>\s*>\s*({PARENTHESES})")
-_DECLARATION = re.compile(r"\s*((?:(?:std::)?[A-Za-z_]\w*\s+)+)([A-Za-z_]\w*\s*(?:[=({,].*)?)", re.DOTALL)
+_LAUNCH = re.compile(r"\s*<\s*<\s*<([^;]*?)>\s*>\s*>\s*\(")
 _ASSIGNMENT = re.compile(
     r"(\w+)(?:\.\w+)?\s*(?:[-+*/%|&]|<<|>>)?=(?!=)|(\w+)(?:\.\w+)?\s*(?:\+\+|--)|[(,]\s*&\s*(\w+)|>>\s*(\w+)\s*(?:>>|$)"
 )
-_CONTROL = re.compile(r"\s*(if|else|for|while|do|switch|case|return)\b")
+_NO_DECLARATION = re.compile(r"\s*($|(if|else|for|while|do|switch|case|return)\b|[\w:]+\s*[-+/%|=.(\[])")
 
 
 class Unliftable(Exception):
@@ -42,22 +41,25 @@ class LaunchSite:
     place: SourceLine
 
 
+def _launches(body: str) -> Iterator[tuple[int, str, list[tuple[str, ...]]]]:
+    """Yield each launch's offset and kernel, with its template arguments, its configuration and its arguments."""
+    for name in re.finditer(r"\b(\w+)\s*(?=<)", body) if _LAUNCH.search(body) else ():
+        end = name.end() if _LAUNCH.match(body, name.end()) else past_bracket(body, name.end())
+        if end and (launch := _LAUNCH.match(body, end)) and (last := past_bracket(body, launch.end() - 1)):
+            lists = (body[name.end() : end][1:-1], launch[1], body[launch.end() : last - 1])
+            yield name.start(), name[1], [tuple(split_arguments(each)) for each in lists]
+
+
 def launch_sites(program: Program) -> Iterator[LaunchSite]:
-    """In the text as it is written, so that -D reaches its macros. Those that #if drops are left out."""
-    live = {(function.name, launch[1]) for function in program.functions for launch in _LAUNCH.finditer(function.body)}
+    """Find the launches in the text as it is written, so that -D reaches its macros. Skip those that #if drops."""
+    live = {(function.name, kernel) for function in program.functions for _, kernel, _ in _launches(function.body)}
     for path, text in program.texts.items():
-        code = without_directives(text)
-        for function in signatures(code):
-            for launch in _LAUNCH.finditer(function.body):
-                if (function.name, launch[1]) in live:
-                    parts = (
-                        tuple(split_arguments(part)) for part in ((launch[2] or "")[1:-1], launch[3], launch[4][1:-1])
-                    )
-                    line = code.count("\n", 0, function.start + launch.start()) + 1
-                    template, configuration, arguments = parts
-                    before = function.body[1 : launch.start()]
+        for function in signatures(text) if live and _LAUNCH.search(text) else ():
+            for offset, kernel, (template, configuration, arguments) in _launches(function.body):
+                if (function.name, kernel) in live:
+                    place = SourceLine(path, text.count("\n", 0, function.start + offset) + 1)
                     yield LaunchSite(
-                        function, launch[1], template, configuration, arguments, before, SourceLine(path, line)
+                        function, kernel, template, configuration, arguments, function.body[1:offset], place
                     )
 
 
@@ -68,55 +70,67 @@ class _Statement:
     is_declaration: bool
 
 
-def _parsed(text: str) -> Iterator[_Statement]:
-    """A declaration of several names becomes one for each."""
-    declared = None if _CONTROL.match(text) else _DECLARATION.fullmatch(text)
-    if text.lstrip().startswith("typedef"):
-        yield _Statement(WORD.findall(text)[-1], f"{text};", True)
-    elif declared:
-        kind = re.sub(r"\bstatic\b", "", declared[1].replace("constexpr", "const"))
-        for declarator in split_arguments(declared[2], brackets="([{"):
-            if name := WORD.match(declarator):
-                yield _Statement(name[0], f"{kind} {declarator};", True)
-    else:
-        for change in _ASSIGNMENT.finditer(text):
-            is_plain = not text[: change.start()].strip() and change[1]
-            yield _Statement("".join(change.groups("")), f"{text};" if is_plain else "", False)
+def _declared(code: str, found: Declaration) -> Iterator[_Statement]:
+    """Give each name a declaration of its own. A pointer or an array may change unseen, so it cannot be lifted."""
+    if found.kind == "type":
+        yield from (_Statement(name, code[found.start : found.end], True) for name in found.names)
+        return
+    kind = code[found.start : found.name_offset].rstrip("*& \t\n")
+    for declarator in split_arguments(code[found.start + len(kind) : found.end - 1]):
+        if name := WORD.search(declarator):
+            text = re.sub(r"\bstatic\b", "", kind.replace("constexpr", "const")) + f" {declarator};"
+            yield _Statement(name[0], text if re.match(r"\w+\s*([=({]|$)", declarator) else "", True)
 
 
-def _statements(code: str) -> list[_Statement]:
-    """Those in scope at its end. What a block that has closed did to their names cannot be lifted."""
-    scopes, start, depth = [list[_Statement]()], 0, 0
+def _changed(text: str) -> Iterator[_Statement]:
+    for change in _ASSIGNMENT.finditer(text):
+        is_plain = not text[: change.start()].strip() and change[1]
+        yield _Statement("".join(change.groups("")), f"{text};" if is_plain else "", False)
+
+
+def _split(code: str) -> Iterator[tuple[str, str]]:
+    """Yield each statement of a function's body, with the semicolon or the block's brace that ends it."""
+    start = depth = 0
     for token in re.finditer(r"[;{}()]", code):
         mark, text = token[0], code[start : token.start()]
         opens_list = mark == "{" and re.search(r"[\w=]\s*$", text) and not re.search(r"\b(else|do|try)\s*$", text)
         if depth or mark == "(" or opens_list:
             depth += (mark in "({") - (mark in ")}")
-            continue
-        scopes[-1] += _parsed(text) if text.strip() else ()
+        else:
+            yield text, mark
+            start = token.end()
+
+
+def _statements(code: str) -> list[_Statement]:
+    """List the statements in scope at the code's end. A change made in a block that has closed cannot be lifted."""
+    parts, scopes = list(_split(code)), [list[_Statement]()]
+    # One parse reads them all. Each stands in a namespace of its own, so that none can upset another.
+    apart = "".join(
+        f"namespace s{i} {{ {text}; }}" for i, (text, _) in enumerate(parts) if not _NO_DECLARATION.match(text)
+    )
+    declared = {each.namespaces: each for each in declarations(apart) if each.name_offset > each.start}
+    for i, (text, mark) in enumerate(parts):
+        scopes[-1] += _declared(apart, found) if (found := declared.get((f"s{i}",))) else _changed(text)
         if mark == "{":
             scopes.append([])
         elif mark == "}" and len(scopes) > 1:
             closed = scopes.pop()
             own = {each.name for each in closed if each.is_declaration}
             scopes[-1] += [_Statement(each.name, "", False) for each in closed if each.name not in own]
-        start = token.end()
     return [statement for scope in scopes for statement in scope]
 
 
 def _file_scope(program: Program) -> tuple[list[_Statement], dict[str, str]]:
-    """Its variables and types, and its host functions by name; macros are expanded in neither."""
+    """Return the file's variables and types, and its host functions by name. Macros are expanded in neither."""
     variables, functions = list[_Statement](), dict[str, str]()
     for text in reversed(program.texts.values()):
         code = without_directives(text)
-        for found in declarations(code, 0, len(code)):
-            if not found.is_function or re.match(
-                r"\s*(const\s+|static\s+)*dim3\b[^{]*;", code[found.start : found.end]
-            ):
-                variables += _parsed(code[found.start : found.end - 1])
-        for function in signatures(code):
-            if not function.is_kernel and function.name != "main":
-                functions[function.plain_name] = functions.get(function.plain_name, "") + function.head + function.body
+        for found in declarations(text):
+            words = WORD.findall(code, found.start, found.name_offset)
+            if found.body and found.names and "__global__" not in words and (name := found.names[-1]) != "main":
+                functions[name] = functions.get(name, "") + code[found.start : found.end]
+            elif found.kind in ("variable", "type") or (not found.body and "dim3" in words and "," in found.head):
+                variables += _declared(code, found)  # with unknown arguments, `dim3 block(X, Y)` reads as a function
     return variables, functions
 
 
@@ -179,7 +193,8 @@ def lifted_program(
             if statement.name in needed and statement.name not in (*variables, *declared):
                 if not statement.text:
                     raise Unliftable
-                texts.insert(0, with_sizes(statement.text))
+                if not (statement.is_declaration and with_sizes(statement.text) in texts):  # an enum declares several
+                    texts.insert(0, with_sizes(statement.text))
                 need(texts[0])
                 declared.update([statement.name] if statement.is_declaration else [])
         return texts

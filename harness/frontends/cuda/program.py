@@ -2,51 +2,76 @@
 
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
 from harness.errors import CompileError, Unavailable
-from harness.frontends.cuda.ptx_file import TENSOR_MARK, as_declarations
-from harness.frontends.discovery.signature import Signature, signatures
-from harness.model.source import PTX_SUFFIX, CompilerOptions
-from harness.toolchain.cpp_text import WORD, split_arguments, without_directives
+from harness.frontends.discovery.signature import Signature
+from harness.frontends.discovery.wrapped import Wrapped
+from harness.model.source import CompilerOptions
+from harness.toolchain.cpp_parser import declarations
+from harness.toolchain.cpp_text import WORD, past_bracket, split_arguments, without_directives
 from harness.toolchain.cxx import find_cxx
 from harness.toolchain.sources import is_template_parameter, only_own_includes, own_texts, without_definitions
+
+TENSOR_MARK = "wmma::instruction"  # stands for a tensor-core instruction in code whose literals are blank
 
 _LAUNCH = re.compile(r"<< ?<(?!<)|\bcudaLaunch\w*Kernel\w*")
 _TENSOR_INSTRUCTION = re.compile(r'"[^"\n]*\b(wg)?mma\.[^"\n]*"')
 
 
-def _expanded(texts: Mapping[Path, str], macros: Mapping[str, str], options: CompilerOptions) -> str:
-    """With macros expanded and #if decided; or as it stands, if that takes more than the file's own headers."""
-    edited = {path: without_definitions(text, macros) for path, text in texts.items()}
-    code = "\n".join(texts.values())
-    defines = [f"-D{name}={value}" for name, value in macros.items() if not is_template_parameter(name, code)]
-    with suppress(CompileError, Unavailable):
-        command = ["-E", "-P", "-w", "-x", "c++", "-std=c++17", "-D__CUDACC__", "-D__NVCC__", *defines]
-        code = find_cxx(options.ccbin).run([*command, only_own_includes(edited, options)]).decode(errors="replace")
-    return without_directives(_TENSOR_INSTRUCTION.sub(TENSOR_MARK, code))
+def signatures(text: str) -> Iterator[Signature]:
+    """Yield the functions that the text defines outside classes."""
+    code = without_directives(text)
+    for found in declarations(text):
+        if found.body and found.names:
+            owners = "".join(re.findall(r"[\w:]+::$", code[found.start : found.name_offset]))  # as in `void Gemm::run`
+            name, body = "::".join([*found.namespaces, owners + found.names[-1]]), code[found.body : found.end]
+            yield Signature(name, found.template, found.parameters, found.head, body, found.body)
 
 
 class Program:
+    NO_KERNEL = "no __global__ function, nor do its headers (-I adds a folder)"
+
     def __init__(self, path: Path, macros: Mapping[str, str], options: CompilerOptions) -> None:
         self.path, self.macros, self.options = path, macros, options
         self.texts = own_texts(path, options)
-        self.is_ptx = path.suffix == PTX_SUFFIX
-        self.code = as_declarations(self.texts[path]) if self.is_ptx else _expanded(self.texts, macros, options)
-        self.functions = list(signatures(self.code))
+        self.functions = self._read_functions()
         self.kernels = [function for function in self.functions if function.is_kernel]
         self._mentions = {function: set(WORD.findall(function.body)) for function in self.functions}
 
+    def _read_functions(self) -> list[Signature]:
+        return list(signatures(self.expanded))
+
+    def wrapper(self, function: Signature, planner: Wrapped) -> Wrapped:
+        """Return the planner that launches one of its kernels without its host code."""
+        return planner
+
+    @functools.cached_property
+    def expanded(self) -> str:
+        """The preprocessor's output, or the text as it stands if preprocessing needs more than the file's headers."""
+        edited = {path: without_definitions(text, self.macros) for path, text in self.texts.items()}
+        text = "\n".join(self.texts.values())
+        defines = [f"-D{name}={value}" for name, value in self.macros.items() if not is_template_parameter(name, text)]
+        with suppress(CompileError, Unavailable):
+            command = ["-E", "-P", "-w", "-x", "c++", "-std=c++17", "-D__CUDACC__", "-D__NVCC__", *defines]
+            output = find_cxx(self.options.ccbin).run([*command, only_own_includes(edited, self.options)])
+            text = output.decode(errors="replace")
+        return _TENSOR_INSTRUCTION.sub(TENSOR_MARK, text)
+
+    @functools.cached_property
+    def code(self) -> str:
+        return without_directives(self.expanded)
+
     @functools.cached_property
     def aliases(self) -> dict[str, str]:
-        """What each typedef and `using` stands for."""
+        """What each typedef and `using` stands for, in any scope."""
         typedefs = {name: text for text, name in re.findall(r"\btypedef\s+([^;(){}]+?)\b(\w+)\s*;", self.code)}
         return typedefs | dict(re.findall(r"\busing\s+(\w+)\s*=([^;]+);", self.code))
 
     def reached(self, start: Signature) -> list[Signature]:
-        """The function, and all that it may call or launch."""
+        """List the function, and all that it may call or launch."""
         found = [start]
         for function in found:  # which grows
             found += [
@@ -63,11 +88,12 @@ class Program:
         )
 
     def instances(self, function: Signature) -> list[str]:
-        """The template arguments with which the file names it, where those mean the same after its end."""
+        """List the template arguments with which the file names a function, if they mean the same after its end."""
         if not function.open_parameters:
             return [""]
         local = {word for each in self.functions for word in _declared_in(each)}
-        written = re.findall(rf"\b{function.plain_name}\s*<(?!<)([^;{{}}]*?)>\s*[(<,);]", self.code)
+        uses = re.finditer(rf"\b{function.plain_name}\s*<(?!\s*<)", self.code)
+        written = [self.code[use.end() : end - 1] for use in uses if (end := past_bracket(self.code, use.end() - 1))]
         written = [
             WORD.sub(lambda word: self.aliases.get(word[0], word[0]).strip() if word[0] in local else word[0], text)
             for text in written

@@ -10,13 +10,13 @@ from harness.errors import BadInput, CompileError, MissingHeader, Unavailable
 from harness.frontends.cuda.candidates import ALL, Candidate, candidates
 from harness.frontends.cuda.launches import Launches, NeedsFlags, NeedsInstance
 from harness.frontends.cuda.program import Program
-from harness.frontends.discovery.signature import Parameter
 from harness.kernels.flags import LaunchFlags, command_words
 from harness.kernels.kernel import Kernel
 from harness.kernels.planners import Refused
 from harness.model.source import PTX_SUFFIX, CompilerOptions
 from harness.system.paths import as_argument
 from harness.system.threads import in_parallel
+from harness.toolchain.cpp_parser import Parameter
 from harness.toolchain.include_folders import nearby_folders
 from harness.toolchain.sources import own_texts
 
@@ -38,10 +38,10 @@ def _usual_argument(parameter: Parameter, values: dict[str, int]) -> str:
 
 
 class _File:
-    def __init__(self, file: Kernel, options: CompilerOptions, command: str) -> None:
+    def __init__(self, file: Kernel, options: CompilerOptions, command: str, reader: type[Program] = Program) -> None:
         assert file.path is not None
         self.file, self.options, self.command = file, options, command
-        self.program = Program(file.path, file.params, options)
+        self.program = reader(file.path, file.params, options)
 
     def line(self, flags: LaunchFlags) -> str:
         return shlex.join(
@@ -140,5 +140,5 @@ def _listing(message: str, lines: Sequence[str]) -> str:
     return f"{message}:" + "".join(f"\n    {line}" for line in dict.fromkeys(lines))
 
 
-def kernels_in(file: Kernel, options: CompilerOptions, command: str) -> list[Kernel]:
-    return _File(file, options, command).kernels()
+def kernels_in(file: Kernel, options: CompilerOptions, command: str, reader: type[Program] = Program) -> list[Kernel]:
+    return _File(file, options, command, reader).kernels()

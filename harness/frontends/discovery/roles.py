@@ -6,9 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from harness.errors import BadInput
-from harness.frontends.discovery.signature import Parameter, Signature
+from harness.frontends.discovery.signature import Signature
 from harness.kernels.planners import Role
 from harness.model.problem import OperationName
+from harness.toolchain.cpp_parser import Parameter
 from harness.toolchain.cpp_text import WORD
 
 EXPECTED = "A, B, C, M, N, K and optionally alpha, beta, lda, ldb, ldc (for a GEMV: A, x, y, M, N)"

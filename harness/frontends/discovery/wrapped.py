@@ -33,7 +33,7 @@ _POINTER_KINDS = {4: "p", 8: "D", 2: "H"}  # by the size of an element
 _WHOLE_NUMBERS = re.compile(r"\s*[1-9][0-9]{0,8}\s*(,\s*[1-9][0-9]{0,8}\s*)?")
 
 
-def _pair(text: str | None) -> tuple[int, int] | None:
+def plain_pair(text: str | None) -> tuple[int, int] | None:
     """Plain numbers need no compiler, so one build serves any of them."""
     if not (text and _WHOLE_NUMBERS.fullmatch(text)):
         return None
@@ -80,7 +80,7 @@ class Wrapped(Planner):
     def around(self) -> tuple[str, str]:
         """Each value stands on a line named for its flag, so that a compiler's message says which is at fault."""
         flags = self.geometry
-        block, tile = (text if text and not _pair(text) else "32, 32" for text in (flags.block, flags.tile))
+        block, tile = (text if text and not plain_pair(text) else "32, 32" for text in (flags.block, flags.tile))
         return f'#include "{(SUPPORT / "wrapped.cuh").as_posix()}"', (
             f'#line 1 "--block"\nconstexpr LadderPair ladder_block = ladder_pair({block});\n'
             f'#line 1 "--tile"\nconstexpr LadderPair ladder_tile = ladder_pair({tile});\n'
@@ -111,7 +111,7 @@ class Wrapped(Planner):
                     f"and must be {wanted.get(str(role), 'an integer of 32 or 64 bits')}"
                 )
             arguments.append(argument)
-        block, tile = _pair(self.geometry.block) or kernel.block, _pair(self.geometry.tile) or kernel.tile
+        block, tile = plain_pair(self.geometry.block) or kernel.block, plain_pair(self.geometry.tile) or kernel.tile
         return replace(kernel, block=block, tile=tile), tuple(arguments)
 
     def _grid(self, problem: Problem, tile: tuple[int, int]) -> tuple[int, ...]:
@@ -130,21 +130,3 @@ class Wrapped(Planner):
         if kernel.threads > 1024:
             raise LaunchError(f"--block asks for {kernel.threads:,} threads; a block has at most 1024")
         return Plan((Pass(kernel, self._grid(problem, kernel.tile), arguments),))
-
-
-@dataclass(frozen=True)
-class FromPtx(Wrapped):
-    """A kernel of a PTX file. No C++ is compiled, so its launch flags are plain numbers."""
-
-    kinds: str = ""
-
-    def around(self) -> tuple[str, str]:
-        return "", ""
-
-    def _loaded(self, entry: Entries) -> WrappedEntry:
-        flags = self.geometry
-        shared = flags.shared or "0"
-        if not (all(_pair(text) for text in (flags.block, flags.tile) if text) and shared.isdecimal()):
-            raise BadInput("for a PTX file, --block, --tile and --shared take plain numbers")
-        kernel = replace(entry(self.name), tile=(32, 32), shared_bytes=int(shared))
-        return WrappedEntry(**vars(kernel), kinds=self.kinds)

@@ -1,8 +1,13 @@
 """Takes the files that end in .ptx."""
 
+import functools
+from dataclasses import replace
+
+from harness.frontends.cuda.front_end import CUDA
 from harness.frontends.cuda.user_file import kernels_in
-from harness.frontends.front_end import FrontEnd
-from harness.kernels.catalog import kernel_from_file
+from harness.frontends.ptx.program import PtxProgram
 from harness.model.source import PTX_SUFFIX
 
-PTX = FrontEnd(lambda path: path.suffix == PTX_SUFFIX, lambda path, _: kernel_from_file(path), kernels_in)
+PTX = replace(
+    CUDA, accepts=lambda path: path.suffix == PTX_SUFFIX, kernels=functools.partial(kernels_in, reader=PtxProgram)
+)

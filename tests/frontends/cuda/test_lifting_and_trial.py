@@ -7,7 +7,9 @@ import pytest
 from harness.checks.scope import scope_of
 from harness.checks.verdict import check
 from harness.errors import BadInput
+from harness.model.problem import Problem
 from harness.model.settings import RunSettings
+from harness.run.jobs import benchmark
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 MAIN = """int main(int count, char** words) {
@@ -66,3 +68,29 @@ def test_without_nvcc_a_launchers_launch_is_lifted(ladder, program, lacking):
     )
     done = ladder("check", "mine.cu", "--only", "launch", "--backend", "emulator", **lacking("nvcc"))
     assert (done.returncode, "lifted out of run" in done.stdout, "mine.cu:10: " in done.stdout) == (1, True, True)
+
+
+HARD_TO_READ = """enum { SIDE = 1 << 4 };
+void report(std::vector<std::pair<int, float>> times) { printf("%f", times[0].second; }
+int main(int count, char** words) {
+    using Size = unsigned;
+    const Size rows = atoi(words[1]), cols = 512, depth = 256;
+    Size across = UP(cols), down = 1;
+    down *= UP(rows);
+    if (rows < 4096) product<SIDE><<<dim3(across, down), dim3(SIDE, SIDE)>>>(a, b, c, rows, cols, depth);
+}"""
+
+
+def test_a_launch_is_lifted_from_among_shifts_aliases_enums_and_errors(emulator, launched, program):
+    path = program(HARD_TO_READ)
+    path.write_text(path.read_text().replace("<int T>", "<int T = 1 << 4>"))
+    kernel = launched(path)
+    assert kernel.planner.origin().words == "lifted out of main"
+    assert benchmark(emulator, kernel, Problem(35, 79, 19), RunSettings(time=False)).status == "pass"
+
+
+def test_an_array_is_not_lifted_since_its_elements_may_change(launched, program):
+    main = MAIN.replace("GRID_Y", "blocks[0]").replace(
+        "dim3 block", "int blocks[1] = {1}; blocks[0] = UP(rows);\ndim3 block"
+    )
+    assert launched(program(main.replace("SIDE>", "16>"))).planner.origin().words.endswith("it cannot be lifted out")

@@ -1,8 +1,7 @@
 import pytest
 
+from harness.frontends.cuda.program import signatures
 from harness.frontends.discovery.roles import Binding
-from harness.frontends.discovery.signature import signatures
-from harness.toolchain.cpp_text import without_directives
 
 
 @pytest.mark.parametrize(
@@ -37,6 +36,6 @@ from harness.toolchain.cpp_text import without_directives
 )
 def test_parameters_are_matched_by_name(head, name, roles):
     text = f"// __global__ void old(int x) {{\n__global__ void declared(int);\n{head} {{}}" + "}" * head.count("{")
-    (signature,) = signatures(without_directives(text))
+    (signature,) = signatures(text)
     binding = Binding.of(signature, {})
     assert (signature.name, " ".join(map(str, binding.roles)), binding.is_complete) == (name, roles, True)

@@ -13,7 +13,7 @@ from harness.backends.emulator.ptx.program import GlobalVariables, Program
 from harness.checks.scope import scope_of
 from harness.checks.verdict import check
 from harness.errors import LadderError
-from harness.frontends.cuda.ptx_file import as_declarations
+from harness.frontends.ptx.program import ptx_signatures
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions, Source
@@ -71,7 +71,7 @@ def test_bad_text_gets_a_message(words, data):
         at = data.draw(st.integers(0, len(text) - 1))
         text[at] = data.draw(st.sampled_from(["", *"{}[]();,.-@%<", "0", "9" * 30, "x", text[at - 1], text[at - 7]]))
     with suppress(LadderError):
-        as_declarations("".join(text))
+        ptx_signatures("".join(text))
         module = parse_module(with_own_lines("".join(text), Path("mine.ptx")))
         for name in module.functions:
             assert Program(module, name, GlobalVariables(module), lambda _: 0).address
