@@ -37,7 +37,7 @@ class CompileError(KernelError):
 
 
 class MissingHeader(CompileError):
-    """It may be for want of a header that was not found."""
+    """The compiler refused the source, perhaps because a header was not found."""
 
 
 class LaunchError(KernelError):

@@ -2,7 +2,7 @@
 //
 // In `warp_tiled_padded` a block asks for a tile, waits hundreds of cycles for it, and only then multiplies. Here it
 // asks for the next tile first, multiplies the present one while the loads are under way, and stores what has come
-// into a second buffer. Nobody reads that buffer yet, so one barrier a step is enough.
+// into a second buffer. Nobody reads that buffer yet, so one barrier per step is enough.
 //
 // ladder: place 10
 // ladder: tune BM 64 128 256
@@ -15,25 +15,25 @@
 #include "../include/quads.cuh"
 
 #ifndef BM
-#define BM 128  // rows of C a block
+#define BM 128  // rows of C per block
 #endif
 #ifndef BN
-#define BN 128  // columns of C a block
+#define BN 128  // columns of C per block
 #endif
 #ifndef BK
 #define BK 16  // depth of one step along K
 #endif
 #ifndef WM
-#define WM 64  // rows of C a warp
+#define WM 64  // rows of C per warp
 #endif
 #ifndef WN
-#define WN 64  // columns of C a warp
+#define WN 64  // columns of C per warp
 #endif
 #ifndef LANE_ROWS
-#define LANE_ROWS 4  // a warp's lanes stand in this many rows
+#define LANE_ROWS 4  // rows of lanes per warp
 #endif
 #ifndef MIN_BLOCKS
-#define MIN_BLOCKS 2  // blocks that must fit an SM, which caps the registers
+#define MIN_BLOCKS 2  // blocks that must fit on one SM, which caps the registers
 #endif
 
 constexpr int PAD = 4;  // the least that keeps every row of the tile aligned for 16-byte reads
@@ -53,7 +53,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
     __shared__ __align__(16) float b_tiles[2][BK][BN];
     const Place corner = block_corner<BM, BN>(N);
     const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
-    const int row_in_tile = warp / (BN / WN) * WM + lane / LANE_COLS * 4;  // of the thread's first patch
+    const int row_in_tile = warp / (BN / WN) * WM + lane / LANE_COLS * 4;  // the thread's first patch
     const int col_in_tile = warp % (BN / WN) * WN + lane % LANE_COLS * 4;
 
     if (K > 0) {
@@ -63,7 +63,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
     float sums[TM][TN] = {};
     for (int k0 = 0, now = 0; k0 < K; k0 += BK, now ^= 1) {
         // A load stalls a warp only where its value is first used, which is at the end of this step.
-        // One branch for both tiles: between two, the compiler would make it wait for A before it asks for B.
+        // One branch serves both tiles. With two, the compiler would wait for A before it asks for B.
         Quads<BM, BK, THREADS> a_next;
         Quads<BK, BN, THREADS> b_next;
         if (a_next.is_whole(a, corner.row, k0 + BK) && b_next.is_whole(b, k0 + BK, corner.col))

@@ -1,7 +1,7 @@
 // A pipeline of asynchronous copies, and all else that the CUDA cores can give.
 //
 // `double_buffered` carries each tile through registers, and waits for shared memory after every barrier. Here
-// cp.async fills a ring of stages by itself. The registers that frees hold 16 x 8 sums and two sets of fragments, so
+// cp.async fills a ring of stages by itself. The freed registers hold 16 x 8 sums and two sets of fragments, so
 // the next fragments load, across the barrier too, while the present ones are multiplied. The loop is nearly all FMAs.
 //
 // ladder: place 11
@@ -19,19 +19,19 @@
 #include "../include/tile_copier.cuh"
 
 #ifndef BM
-#define BM 128  // rows of C a block; pipelined.py picks the tile by the size of the problem
+#define BM 128  // rows of C per block; pipelined.py picks the tile by the size of the problem
 #endif
 #ifndef BN
-#define BN 256  // columns of C a block
+#define BN 256  // columns of C per block
 #endif
 #ifndef BK
 #define BK 8  // depth of one stage
 #endif
 #ifndef TM
-#define TM 16  // rows of C a thread
+#define TM 16  // rows of C per thread
 #endif
 #ifndef TN
-#define TN 8  // columns of C a thread
+#define TN 8  // columns of C per thread
 #endif
 #ifndef STAGES
 #define STAGES 3
@@ -39,12 +39,12 @@
 
 constexpr int LANE_ROWS = 4, LANE_COLS = 8, WM = TM * LANE_ROWS, WN = TN * LANE_COLS;
 constexpr int THREADS = (BM / WM) * (BN / WN) * WARP;
-constexpr int COPY_PARTS = 4;  // spread over as many k: all at once would fill the queue, and stall the warp
+constexpr int COPY_PARTS = 4;  // one part per k: all at once would fill the queue, and stall the warp
 constexpr int STAGE_FLOATS = BK * (BM + 4 + BN + 4), BACK_TO_FIRST = -(STAGES - 1) * STAGE_FLOATS;
 static_assert(BM % WM == 0 && BN % WN == 0, "warps must cover the tile");
 static_assert(BK % 2 == 0 && STAGES >= 2, "fragments and stages both alternate");
 
-// Of the thread's first 4 x 4 patch. Lanes stand in a Z order, so that any four neighbours ask for only two quads of
+// Finds the thread's first 4 x 4 patch. Lanes are in Z order, so that any four neighbours ask for only two quads of
 // A and two of B, and shared memory serves a half-warp at once.
 __device__ __forceinline__ Place place_in_tile() {
     const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
@@ -52,7 +52,7 @@ __device__ __forceinline__ Place place_in_tile() {
     return {warp / (BN / WN) * WM + lane_row * 4, warp % (BN / WN) * WN + lane_col * 4};
 }
 
-// To and fro, so that each FMA shares an operand with the one before, and finds it in the reuse cache.
+// Goes in serpentine order, so that each FMA shares an operand with the one before, and finds it in the reuse cache.
 __device__ __forceinline__ void add_outer_product(float (&sums)[TM][TN], const float* a_values, const float* b_values) {
 #pragma unroll
     for (int i = 0; i < TM; i++)
@@ -142,7 +142,7 @@ __device__ __forceinline__ void compute_tile(const Strided& a, const Strided& b,
 constexpr Launch TILE_LAUNCH = Launch().block(THREADS).tile(BM, BN).shared(STAGES * STAGE_FLOATS * sizeof(float));
 
 #ifdef A_IS_ALONG_K
-// For any layout, which the two macros give, and with a bias.
+// This entry takes a bias, and any layout, which the two macros give.
 extern "C" __global__ void __launch_bounds__(THREADS, 1) matMultStrided(Strided a, Strided b, Epilogue c) {
     wait_for_earlier_kernels();
     if (c.alpha == 0) a.cols = 0;  // A and B must not be read

@@ -1,7 +1,7 @@
 // Each thread computes a column of TM elements, held in registers.
 //
 // `shared_mem` read shared memory twice for every multiply-add, and waited on those reads. Here one element of B
-// is read once and meets TM elements of A.
+// is read once and multiplied by TM elements of A.
 //
 // ladder: place 4
 // ladder: tune BM 32 64 128
@@ -11,16 +11,16 @@
 #include "../include/matrix.cuh"
 
 #ifndef BM
-#define BM 64  // rows of C a block
+#define BM 64  // rows of C per block
 #endif
 #ifndef BN
-#define BN 64  // columns of C a block
+#define BN 64  // columns of C per block
 #endif
 #ifndef BK
 #define BK 16  // depth of one step along K
 #endif
 #ifndef TM
-#define TM 16  // rows of C a thread
+#define TM 16  // rows of C per thread
 #endif
 
 constexpr int THREADS = BM / TM * BN;

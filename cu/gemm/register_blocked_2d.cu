@@ -1,7 +1,7 @@
 // Each thread computes a TM x TN patch as a sum of outer products.
 //
 // `register_blocked` still read shared memory about once for every multiply-add. A patch needs TM + TN reads for
-// TM * TN multiply-adds: one for four, at 8 x 8.
+// TM * TN multiply-adds: one read per four, at 8 x 8.
 //
 // ladder: place 5
 // ladder: tune BM 64 128
@@ -12,19 +12,19 @@
 #include "../include/matrix.cuh"
 
 #ifndef BM
-#define BM 128  // rows of C a block
+#define BM 128  // rows of C per block
 #endif
 #ifndef BN
-#define BN 128  // columns of C a block
+#define BN 128  // columns of C per block
 #endif
 #ifndef BK
 #define BK 32  // depth of one step along K
 #endif
 #ifndef TM
-#define TM 8  // rows of C a thread
+#define TM 8  // rows of C per thread
 #endif
 #ifndef TN
-#define TN 8  // columns of C a thread
+#define TN 8  // columns of C per thread
 #endif
 
 constexpr int THREADS = (BM / TM) * (BN / TN);

@@ -1,6 +1,6 @@
 // A block stages square tiles of A and B in shared memory.
 //
-// `coalesced` fetched two floats from global memory for every multiply-add. Here each is fetched once a block and
+// `coalesced` fetched two floats from global memory per multiply-add. Here each is fetched once per block and
 // used TILE times.
 //
 // ladder: place 3

@@ -12,19 +12,19 @@
 #include "../include/quads.cuh"
 
 #ifndef BM
-#define BM 128  // rows of C a block
+#define BM 128  // rows of C per block
 #endif
 #ifndef BN
-#define BN 128  // columns of C a block
+#define BN 128  // columns of C per block
 #endif
 #ifndef BK
 #define BK 32  // depth of one step along K
 #endif
 #ifndef TM
-#define TM 8  // rows of C a thread
+#define TM 8  // rows of C per thread
 #endif
 #ifndef TN
-#define TN 8  // columns of C a thread
+#define TN 8  // columns of C per thread
 #endif
 
 constexpr int THREADS = (BM / TM) * (BN / TN);

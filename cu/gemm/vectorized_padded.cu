@@ -1,7 +1,7 @@
 // Padding spreads the transposing stores over more banks.
 //
 // In `vectorized` a row of a_tile is a multiple of 32 floats long, so a_tile[k][row] is in the same bank for
-// every k, and the lanes that store one row of A wait for each other. With four more floats a row, lanes whose k
+// every k, and the lanes that store one row of A wait for each other. With four more floats per row, lanes whose k
 // differs by four are 16 banks apart.
 //
 // ladder: place 7
@@ -13,19 +13,19 @@
 #include "../include/quads.cuh"
 
 #ifndef BM
-#define BM 128  // rows of C a block
+#define BM 128  // rows of C per block
 #endif
 #ifndef BN
-#define BN 128  // columns of C a block
+#define BN 128  // columns of C per block
 #endif
 #ifndef BK
 #define BK 32  // depth of one step along K
 #endif
 #ifndef TM
-#define TM 8  // rows of C a thread
+#define TM 8  // rows of C per thread
 #endif
 #ifndef TN
-#define TN 8  // columns of C a thread
+#define TN 8  // columns of C per thread
 #endif
 
 constexpr int PAD = 4;  // the least that keeps every row of the tile aligned for 16-byte reads

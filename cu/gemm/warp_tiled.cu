@@ -15,25 +15,25 @@
 #include "../include/quads.cuh"
 
 #ifndef BM
-#define BM 64  // rows of C a block
+#define BM 64  // rows of C per block
 #endif
 #ifndef BN
-#define BN 128  // columns of C a block
+#define BN 128  // columns of C per block
 #endif
 #ifndef BK
 #define BK 16  // depth of one step along K
 #endif
 #ifndef WM
-#define WM 32  // rows of C a warp
+#define WM 32  // rows of C per warp
 #endif
 #ifndef WN
-#define WN 64  // columns of C a warp
+#define WN 64  // columns of C per warp
 #endif
 #ifndef LANE_ROWS
-#define LANE_ROWS 4  // a warp's lanes stand in this many rows
+#define LANE_ROWS 4  // rows of lanes per warp
 #endif
 #ifndef MIN_BLOCKS
-#define MIN_BLOCKS 4  // blocks that must fit an SM, which caps the registers
+#define MIN_BLOCKS 4  // blocks that must fit on one SM, which caps the registers
 #endif
 
 constexpr int THREADS = (BM / WM) * (BN / WN) * WARP;
@@ -52,7 +52,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, MIN_BLOCKS)
     __shared__ __align__(16) float b_tile[BK][BN];
     const Place corner = block_corner<BM, BN>(N);
     const int warp = threadIdx.x / WARP, lane = threadIdx.x % WARP;
-    const int row_in_tile = warp / (BN / WN) * WM + lane / LANE_COLS * 4;  // of the thread's first patch
+    const int row_in_tile = warp / (BN / WN) * WM + lane / LANE_COLS * 4;  // the thread's first patch
     const int col_in_tile = warp % (BN / WN) * WN + lane % LANE_COLS * 4;
 
     float sums[TM][TN] = {};

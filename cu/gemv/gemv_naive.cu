@@ -1,4 +1,4 @@
-// One thread a row of A.
+// One thread per row of A.
 //
 // y = alpha * A * x + beta * y uses each element of A once, so the only thing that matters is how fast A is read.
 // Here a warp's 32 loads fall in 32 different rows, and 8,192 rows make too few threads to keep memory busy.

@@ -1,6 +1,6 @@
-// Wide streaming loads, and as many threads a row as its length asks for.
+// Wide streaming loads, and as many threads per row as its length needs.
 //
-// `gemv_warp` keeps memory busy only on many long rows. Here a short row gets a few threads and a long one a block;
+// `gemv_warp` keeps memory busy only on many long rows. Here a short row gets a few threads, a long one a block;
 // where there are too few rows to fill the card, blocks share a row and a second pass adds their sums. A thread asks
 // for several float4 before it uses one, and marks them as read once, so that x stays in the cache.
 //
@@ -14,7 +14,7 @@
 #define THREADS 256
 #endif
 #ifndef TEAM
-#define TEAM THREADS  // threads a row; gemv_vectorized.py picks it by the row's length
+#define TEAM THREADS  // threads per row; gemv_vectorized.py picks it by the row's length
 #endif
 #ifndef IN_FLIGHT
 #define IN_FLIGHT 4  // loads of A that a thread starts together
@@ -23,7 +23,7 @@
 constexpr int ROWS = THREADS / TEAM;
 static_assert(THREADS % TEAM == 0 && (TEAM & (TEAM - 1)) == 0, "a team is a power of two that divides the block");
 
-// One member's share of a * x over `quads` float4 of an aligned `a`.
+// Computes one thread's share of a * x over `quads` float4 of an aligned `a`.
 template <bool X_IS_ALIGNED>
 __device__ __forceinline__ float dot_of_quads(const float* a, const float* x, int quads, int member) {
     float sum = 0;

@@ -1,4 +1,4 @@
-// One warp a row.
+// One warp per row.
 //
 // In `gemv_shared` neighbouring threads read different rows. Here they read neighbouring elements of one row, so the
 // loads coalesce, and there are 32 times as many threads. The lanes then add up their sums through shuffles.
@@ -9,7 +9,7 @@
 #include "../include/matrix.cuh"
 
 #ifndef ROWS
-#define ROWS 4  // a block
+#define ROWS 4  // rows per block
 #endif
 
 constexpr int THREADS = ROWS * WARP;

@@ -17,7 +17,7 @@
 #define BK 64  // depth of one step along K
 #endif
 #ifndef WN
-#define WN 64  // columns of C a warp
+#define WN 64  // columns of C per warp
 #endif
 
 constexpr int BM = 128, BN = 128, WM = 64, THREADS = (BM / WM) * (BN / WN) * WARP;
@@ -33,7 +33,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
     const Place corner = block_corner<BM, BN>(N);
     const int warp = threadIdx.x / WARP, row_in_tile = warp / (BN / WN) * WM, col_in_tile = warp % (BN / WN) * WN;
 
-    // Of a 16 x 16 square, lanes 0 to 15 name the rows of its left half, and lanes 16 to 31 those of its right half.
+    // In a 16 x 16 square, lanes 0 to 15 name the rows of its left half, and lanes 16 to 31 those of its right half.
     const int lane = threadIdx.x % WARP, lane_row = lane % 16, lane_col = lane / 16 * CHUNK;
 
     float sums[WM / 16][WN / 8][4] = {};

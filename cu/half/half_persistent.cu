@@ -19,7 +19,7 @@
 #include "../include/stripes.cuh"
 
 #ifndef BN
-#define BN 256  // columns of C a tile; half_persistent.py picks it by the size of the problem
+#define BN 256  // columns of C per tile; half_persistent.py picks it by the size of the problem
 #endif
 #ifndef CLUSTER
 #define CLUSTER 2  // blocks, one above the other, that share B
@@ -31,7 +31,7 @@
 constexpr int CONSUMERS = 2, BM = CONSUMERS * BOX, BK = BOX, THREADS = (CONSUMERS + 1) * WARPGROUP;
 constexpr int WARPS = CONSUMERS * WARPGROUP / WARP, BOXES = BN / BOX;
 constexpr int A_BYTES = CONSUMERS * BOX_BYTES, STAGE_BYTES = A_BYTES + BOXES * BOX_BYTES;
-constexpr int C_BOX_BYTES = 16 * BOX * sizeof(Half), STAGING_BYTES = WARPS * 2 * C_BOX_BYTES;  // two boxes a warp
+constexpr int C_BOX_BYTES = 16 * BOX * sizeof(Half), STAGING_BYTES = WARPS * 2 * C_BOX_BYTES;  // two per warp
 using Stages = Ring<192 * 1024 / STAGE_BYTES, STAGE_BYTES>;
 
 // Calls work(top left element, whether one box covers its columns) for each tile of this block. Such narrow tiles come

@@ -1,4 +1,4 @@
-"""One block an SM, with the tile that leaves the busiest SM the least to do. C has a tensor map too."""
+"""One block per SM, with the tile that leaves the busiest SM the least to do. C has a tensor map too."""
 
 from harness.plans import CU, Device, EntryFinder, Macros, Pass, Plan, Problem, borrow, ceil_div, output, tensor_map
 
@@ -13,7 +13,7 @@ MANY_ROUNDS = 8
 
 
 def tile_counts(problem: Problem, tile: Macros) -> tuple[int, int]:
-    """Of a cluster's tiles: the wide ones, and the narrow ones in a last column that one box covers."""
+    """Counts the tiles of clusters: the wide ones, and the narrow ones in a last column that one box covers."""
     rows = ceil_div(problem.m, BM * tile["CLUSTER"])
     wide = rows * ceil_div(max(problem.n - BOX, 0), tile["BN"])
     return wide, rows * ceil_div(problem.n, tile["BN"]) - wide

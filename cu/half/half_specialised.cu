@@ -17,7 +17,7 @@
 #include "../include/stripes.cuh"
 
 #ifndef BN
-#define BN 256  // columns of C a block
+#define BN 256  // columns of C per block
 #endif
 #ifndef STRIPE
 #define STRIPE 16  // rows of tiles that are walked together

@@ -1,4 +1,4 @@
-"""The same launch as `half_wgmma`'s: tensor maps of A and B, and one block a tile."""
+"""The same launch as `half_wgmma`'s: tensor maps of A and B, and one block per tile."""
 
 from harness.plans import CU, Device, EntryFinder, Plan, Problem, borrow
 

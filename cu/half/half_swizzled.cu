@@ -17,10 +17,10 @@
 #include "../include/stripes.cuh"
 
 #ifndef BM
-#define BM 128  // rows of C a block
+#define BM 128  // rows of C per block
 #endif
 #ifndef BN
-#define BN 128  // columns of C a block
+#define BN 128  // columns of C per block
 #endif
 #ifndef STAGES
 #define STAGES 3

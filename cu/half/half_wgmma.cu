@@ -24,7 +24,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
     matMult(const __grid_constant__ TensorMap A, const __grid_constant__ TensorMap B, HalfOutput c, int K) {
     extern __shared__ __align__(16) char memory[];
     const uint32_t stages = ceil_div(shared_address(memory), 1024) * 1024;  // the swizzle repeats every 1024 bytes
-    const uint32_t barriers = stages + STAGES * STAGE_BYTES;                // one a stage: its bytes have come
+    const uint32_t barriers = stages + STAGES * STAGE_BYTES;                // one per stage, to say that it is full
     if (threadIdx.x < STAGES) barrier_init(barriers + 8 * threadIdx.x, 1);
     __syncthreads();
 

@@ -32,7 +32,7 @@ def through_tma(
 
 
 def inputs(problem: Problem) -> tuple[tuple, Macros]:
-    """The tensor maps of A and B, and the macros that say which way each is stored."""
+    """Makes the tensor maps of A and B, and the macros that say which way each is stored."""
     maps = tuple(tensor_map(name, problem.operands[name], BOX, BOX) for name in "AB")
     return maps, {"A_IS_ALONG_K": int(problem.a.col_stride == 1), "B_IS_ALONG_K": int(problem.b.col_stride != 1)}
 

@@ -19,12 +19,12 @@
 #define BK 32  // depth of one step along K
 #endif
 #ifndef WN
-#define WN 32  // columns of C a warp
+#define WN 32  // columns of C per warp
 #endif
 
 namespace wmma = nvcuda::wmma;
 
-constexpr int SIDE = 16;  // of a fragment
+constexpr int SIDE = 16;  // side of a fragment
 constexpr int BM = 128, BN = 128, WM = 64, WARPS = (BM / WM) * (BN / WN), THREADS = WARPS * WARP;
 constexpr int PAD = CHUNK;  // so that a fragment's rows start in different banks
 

@@ -1,4 +1,4 @@
-// A barrier for some whole warps of a block, on an mbarrier that was set up for one arrival a warp (sm_90).
+// A barrier for some whole warps of a block, on an mbarrier that was set up for one arrival per warp (sm_90).
 #pragma once
 #include "ptx/bulk_copy.cuh"
 #include "rung.cuh"

@@ -22,7 +22,7 @@ struct Boxes {
         load_box_to_all(to, map, ALONG_K ? k : line, ALONG_K ? line : k, barrier, blocks);
     }
 
-    // Of 16 steps along K, from `k`, in boxes that lie one after the other. Its fields count units of 16 bytes.
+    // Describes 16 steps along K, from `k`, in boxes that lie one after the other. The fields count 16-byte units.
     __device__ static uint64_t descriptor(uint32_t boxes, int k) {
         constexpr uint64_t GROUP_STRIDE = 8 * 128 / 16, BOX_STRIDE = ALONG_K ? 1 : BOX_BYTES / 16, SWIZZLE_128 = 1;
         const uint32_t start = (boxes & 0x3ffff) / 16 + k * (ALONG_K ? sizeof(Half) : 128) / 16;

@@ -8,14 +8,14 @@
 #include "strided.cuh"
 
 // ALONG_K: neighbours in memory are neighbours along K, so the copies transpose, and must move one float each.
-// WIDTH: floats a copy; 4 needs aligned quads of lines.
+// WIDTH: floats per copy; 4 needs aligned quads of lines.
 template <int LINES, int DEPTH, int THREADS, bool ALONG_K, int WIDTH>
 struct TileCopier {
     static constexpr int STRIDE =
         LINES + (ALONG_K ? 4 : 0);  // the padding spreads a warp's 8 x 4 floats over all banks
     static constexpr int FLOATS = DEPTH * STRIDE, COPIES = LINES * DEPTH / WIDTH / THREADS;
 
-    // The patch of the tile that the block covers with one copy a thread.
+    // The patch of the tile that the block covers with one copy per thread.
     static constexpr int PATCH_LINES = ALONG_K ? THREADS / 8 : LINES < THREADS * WIDTH ? LINES : THREADS * WIDTH;
     static constexpr int PATCH_DEPTH = THREADS * WIDTH / PATCH_LINES, PATCHES_ACROSS = LINES / PATCH_LINES;
     static_assert(WIDTH == 1 || !ALONG_K, "a wide copy cannot transpose");

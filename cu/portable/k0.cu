@@ -1,4 +1,4 @@
-// One thread an element of C, adding each product into global memory.
+// One thread per element of C, adding each product into global memory.
 //
 // The definition, word for word. Every multiply-add costs three loads and a store. Sums need all of Element's
 // bits, so for a C of 16 bits the harness gives this kernel a copy in float.
@@ -9,7 +9,7 @@
 #include "../include/portable.cuh"
 
 #ifndef SIDE
-#define SIDE 16  // of the work-group, and of its square of C
+#define SIDE 16  // side of the work-group, and of its square of C
 #endif
 
 KERNEL(SIDE, SIDE)

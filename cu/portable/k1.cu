@@ -7,7 +7,7 @@
 #include "../include/portable.cuh"
 
 #ifndef SIDE
-#define SIDE 16  // of the work-group, and of its square of C
+#define SIDE 16  // side of the work-group, and of its square of C
 #endif
 
 KERNEL(SIDE, SIDE)

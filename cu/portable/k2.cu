@@ -1,6 +1,6 @@
 // A work-group stages square tiles of A and B in local memory.
 //
-// `k1` fetched two elements from global memory for every multiply-add. Here each is fetched once a group and used
+// `k1` fetched two elements from global memory for every multiply-add. Here each is fetched once per group and used
 // SIDE times.
 //
 // ladder: place 3
@@ -8,7 +8,7 @@
 #include "../include/portable.cuh"
 
 #ifndef SIDE
-#define SIDE 16  // of the work-group, and of its tiles
+#define SIDE 16  // side of the work-group, and of its tiles
 #endif
 
 KERNEL(SIDE, SIDE)

@@ -8,10 +8,10 @@
 #include "../include/portable.cuh"
 
 #ifndef SIDE
-#define SIDE 32  // of a work-group's tiles
+#define SIDE 32  // side of a work-group's tiles
 #endif
 #ifndef WPT
-#define WPT 4  // work a thread
+#define WPT 4  // work per thread
 #endif
 #if SIDE % WPT != 0
 #error "WPT must divide SIDE"

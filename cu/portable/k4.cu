@@ -8,7 +8,7 @@
 #include "../include/portable.cuh"
 
 #ifndef SIDE
-#define SIDE 64  // of a work-group's square of C
+#define SIDE 64  // side of a work-group's square of C
 #endif
 #ifndef TTS
 #define TTS 4  // side of a thread's tile
@@ -16,7 +16,7 @@
 #if SIDE % TTS != 0
 #error "TTS must divide SIDE"
 #endif
-#define DEPTH 16                 // of one step along K. Square tiles of the larger sides would not fit local memory
+#define DEPTH 16  // depth of one step along K. Square tiles of the larger sides would not fit local memory
 #define GROUP_SIDE (SIDE / TTS)  // a thread's elements lie this far apart, so neighbours touch neighbours
 #define THREADS (GROUP_SIDE * GROUP_SIDE)
 

@@ -30,7 +30,7 @@ def describe_worker(version: str, target: Target) -> Device:
 
 
 def run_parcel(parcel: Parcel, target: Target, limits: Limits) -> Any:
-    """On a worker. What it raises is the worker's fault, and what it returns is the job's."""
+    """Runs a job on a worker. A job's own error is returned, so anything raised is the worker's fault."""
     _require_version(parcel.version)
     with tempfile.TemporaryDirectory() as root:
         job, folder = parcel.unpacked(Path(root).resolve())
@@ -38,7 +38,7 @@ def run_parcel(parcel: Parcel, target: Target, limits: Limits) -> Any:
 
 
 class Cluster(Pool):
-    """Dask runs a dead worker's jobs again, and gives each job's outcome once."""
+    """The workers of a Dask scheduler. Dask runs a dead worker's jobs again, and gives each outcome once."""
 
     def __init__(self, target: Target, limits: Limits, address: str) -> None:
         super().__init__(target, limits, 1)

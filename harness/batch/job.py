@@ -36,7 +36,7 @@ class Limits:
 
 @contextlib.contextmanager
 def alone_on(target: Target, device: Device) -> Iterator[None]:
-    """In a job. Of this user's jobs on this machine, one at a time has a device that gives times."""
+    """Lets only one of this user's jobs on this machine at a time use a device that gives times."""
     if not device.timed:
         yield
         return
@@ -89,7 +89,7 @@ def _watch(process: "subprocess.Popen[bytes]", waiting: Path, limits: Limits, st
 
 
 def run_job(call: Callable[[], Any], folder: Path, limits: Limits, stop: threading.Event) -> Any:
-    """What the call returns, or the LadderError that ends it. `folder` is its working folder."""
+    """Runs a call in the working folder `folder`, and returns its result or the LadderError that ended it."""
     with tempfile.TemporaryDirectory() as name:
         own = Path(name)
         (own / "call").write_bytes(pickle.dumps(call))

@@ -28,7 +28,7 @@ from harness.run.jobs import compile_for
 from harness.system.files import require_writable
 from harness.toolchain.nvcc import find_tool
 
-Command = partial[Finished]  # that still lacks `which`, `where` and `listener`
+Command = partial[Finished]  # a command that still lacks `which`, `where` and `listener`
 _FOR_COMPARISON = {kernel.name for kernel in (CUBLAS, *CPU_ROWS)}  # rows that each file's run adds
 
 
@@ -57,7 +57,7 @@ class BatchOptions:
 
 
 def judge_file(command: Command, which: KernelOptions, where: DeviceOptions, device: Device) -> Record:
-    """In a job. Its launch is found, and it is compiled, before it waits for the device."""
+    """Judges one file in a job. Its launch is found, and it is compiled, before it waits for the device."""
     which = which.fitted()
     if device.arch:  # else nothing is compiled ahead, and the kernels need not be read twice
         compile_for(device, which.kernels(), which.compiler())
@@ -66,7 +66,7 @@ def judge_file(command: Command, which: KernelOptions, where: DeviceOptions, dev
 
 
 def _rows(submission: Submission, record: Record) -> Iterator[Result]:
-    """One file may have several kernels."""
+    """Names each result after its file, and after its kernel too where the file has several."""
     for result in record.results:
         name = submission.label + "".join(result.kernel.partition(":")[1:])
         yield result if result.kernel in _FOR_COMPARISON else replace(result, kernel=name)
@@ -93,13 +93,15 @@ class _Batch:
     def records(
         self, files: Sequence[Submission], fresh: bool, listener: Listener
     ) -> Iterator[tuple[Submission, Record]]:
-        """As they come. Only a few files are read ahead, so memory does not grow with their number."""
+        """Yields records as they come. Only a few files are read ahead, so memory does not grow with their number."""
         running: dict[Future[Any], tuple[Submission, Path]] = {}
 
         def finished() -> Iterator[tuple[Submission, Record]]:
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 (submission, place), record = running.pop(future), self._as_record(self.pool.outcome(future))
-                if all(result.status != "skipped" for result in record.results):  # what is missing may come
+                if all(
+                    result.status != "skipped" for result in record.results
+                ):  # a missing tool may be there next time
                     record.save(place)
                 yield submission, record
 
@@ -125,7 +127,7 @@ class _Batch:
 
 
 def _merged(files: Sequence[Submission], records: dict[Submission, Record]) -> list[Result]:
-    """In the order given. Each ratio is to the cuBLAS of its own run, and the first of those is the row that stays."""
+    """Lists results in the order given. Each ratio is to its own run's cuBLAS, but only the first cuBLAS row stays."""
     rows = [row for submission in files for row in _rows(submission, records[submission])]
     others = {(row.kernel, row.device, row.setting): row for row in reversed(rows) if row.kernel in _FOR_COMPARISON}
     return [row for row in rows if row.kernel not in _FOR_COMPARISON] + [*others.values()]
@@ -140,7 +142,7 @@ def run_many(
     listener: Listener,
     inputs: Sequence[Path] = (),
 ) -> Finished:
-    """`inputs` are files that every job reads."""
+    """Runs a command on each file. `inputs` are the files that every job reads."""
     files = submissions([str(each) for each in which.names or ()])
     which = replace(which, names=None)  # what is left holds for every file
     target = where.target(which.compiler())

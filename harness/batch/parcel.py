@@ -26,7 +26,7 @@ def code_version() -> str:
 
 
 class _Packer(pickle.Pickler):
-    """An absolute path is kept as a place under cu/, or under the parcel's root."""
+    """Stores an absolute path relative to cu/, or to the parcel's root."""
 
     def __init__(self, file: io.BytesIO, root: Path) -> None:
         super().__init__(file)
@@ -57,7 +57,7 @@ class Parcel:
 
     @classmethod
     def of(cls, call: Callable[..., Any], paths: Iterable[Path]) -> "Parcel":
-        """`paths` are the files that it reads, and the folders that it needs to find."""
+        """Packs a call. `paths` are the files that it reads, and the folders that it needs to find."""
         own = [path for path in map(Path.resolve, paths) if not path.is_relative_to(CU)]
         folders = [Path.cwd().resolve(), *filter(Path.is_dir, own)]
         root = Path(os.path.commonpath([*folders, *own]))
@@ -66,7 +66,7 @@ class Parcel:
         return cls(packed.getvalue(), files, [each.relative_to(root).as_posix() for each in folders], code_version())
 
     def unpacked(self, root: Path) -> tuple[Callable[..., Any], Path]:
-        """The call, and its working folder."""
+        """Writes the files under `root`, and returns the call and its working folder."""
         for folder in self.folders:
             (root / folder).mkdir(parents=True, exist_ok=True)
         for name, content in self.files.items():

@@ -30,7 +30,7 @@ def device_here(target: Target) -> Device:
 
 
 class Pool:
-    """This machine's cores. Leaving it ends the jobs that still run."""
+    """This machine's cores. Leaving its `with` block ends the jobs that still run."""
 
     def __init__(self, target: Target, limits: Limits, width: int) -> None:
         self.target, self.limits, self._width = target, limits, width
@@ -45,18 +45,18 @@ class Pool:
 
     @property
     def width(self) -> int:
-        """How many jobs run at a time."""
+        """The number of jobs that run at a time."""
         return self._width
 
     def devices(self) -> dict[str, Device]:
-        """By the name of the machine, or worker, that has it."""
+        """Returns each device by the name of the machine or worker that has it."""
         return {"here": device_here(self.target)}
 
     def submit(self, job: Job, paths: Iterable[Path], on: Sequence[str] = ()) -> "Future[Any]":
-        """`paths` are what it reads; `on` are the workers that may run it, by default all."""
+        """Starts a job. `paths` are the files that it reads; `on` are the workers that may run it, by default all."""
         call = functools.partial(job, device_here(self.target))
         return self._threads.submit(run_job, call, Path.cwd(), self.limits, self._stop)
 
     def outcome(self, future: "Future[Any]") -> Any:
-        """What the job returned, or the LadderError that ended it."""
+        """Returns the job's result, or the LadderError that ended it."""
         return future.result()

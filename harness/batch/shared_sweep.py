@@ -1,4 +1,4 @@
-"""`ladder tune` on a cluster. Cards of one name share a sweep's first turns; one of them times all else."""
+"""`ladder tune` on a cluster. Cards of one name share a sweep's search; one of them times everything else."""
 
 import math
 from collections.abc import Callable, Iterator, Sequence
@@ -24,7 +24,7 @@ POLL_SECONDS = 2.0
 
 
 def on_device(target: Target, function: Callable[..., Any], kernel: Kernel, more: tuple, device: Device) -> Any:
-    """In a job."""
+    """Compiles in a job, then waits for the device and calls the function there."""
     compile_for(device, [kernel], target.options)
     with alone_on(target, device), Worker(target) as worker:
         return worker.call(function, kernel, *more)
@@ -43,7 +43,7 @@ class _Cards(Worker):
         return self.pool.submit(partial(on_device, self.target, function, kernel, more), paths, on)
 
     def outcome(self, future: "Future[Any]", on: Sequence[str]) -> Any:
-        """A job that only dead workers may run would wait for ever."""
+        """Waits for a job, but not once all the workers that may run it are dead: that would be for ever."""
         while not wait([future], POLL_SECONDS).done:
             if not self.pool.has_any(on):
                 raise WorkersGone(f"no worker is left of {', '.join(on)}: the same command resumes on the others")
@@ -59,7 +59,7 @@ class _Cards(Worker):
 
 
 class WorkersGone(LadderError):
-    """No configuration's fault, so it ends the sweep."""
+    """The workers have died. That is no configuration's fault, so it ends the sweep."""
 
     exit_status = Unavailable.exit_status
 
@@ -69,7 +69,7 @@ def _key(kernel: Kernel, problem: Problem) -> object:
 
 
 class _SharedBuilds(Builds):
-    """To find what does not compile, it gives each configuration its turn at once, and keeps the outcome."""
+    """Finds what does not compile by running each configuration at once, and keeps the outcomes for the sweep."""
 
     def __init__(self, cards: _Cards, settings: RunSettings) -> None:
         super().__init__(cards, cards.pool.width)
@@ -90,7 +90,7 @@ class _SharedBuilds(Builds):
 
 @contextmanager
 def on_cluster(address: str, inputs: Sequence[Path], target: Target, settings: RunSettings) -> Iterator[list[Builds]]:
-    """One for each kind of card."""
+    """Opens a cluster, and gives one `Builds` per kind of card."""
     pool = Cluster(target, Limits(math.inf, math.inf), address)
     with pool:
         devices = pool.devices()

@@ -20,16 +20,16 @@ LARGEST_FILE = 2**22  # bytes
 @dataclass(frozen=True)
 class Submission:
     label: str
-    argument: str | Path  # that names it. A parcel takes a Path along to another machine
+    argument: str | Path  # what names it in a command. A parcel takes a Path along to another machine
     path: Path | None = None  # None for a rung
 
     def alone(self, which: KernelOptions) -> KernelOptions:
-        """Its project's folders are spelled out, since another machine gets the headers without the project."""
+        """Makes options for this file alone. Its project's folders are spelled out, as another machine lacks it."""
         alone = replace(which, names=[self.argument])
         return replace(alone, include=alone.compiler().include_folders)
 
     def files(self, which: KernelOptions) -> list[Path]:
-        """Raises BadInput if it is too large. Any other fault is left for its job to report."""
+        """Lists the files that it reads, or raises BadInput if it is too large. Its job reports any other fault."""
         if self.path and os.path.isfile(self.path) and self.path.stat().st_size > LARGEST_FILE:
             raise BadInput(f"it is larger than {LARGEST_FILE // 2**20} MiB, the limit for one of many files")
         with suppress(BadInput, OSError):
@@ -48,20 +48,20 @@ def _each(names: Sequence[str]) -> Iterator[Submission]:
 
 
 def submissions(names: Sequence[str]) -> list[Submission]:
-    """A file is called by its path from the folder that holds them all."""
+    """Lists the submissions. A file's label is its path from the folder that holds them all."""
     found = list(dict.fromkeys(_each(names or [kernel.name for kernel in resolve([])])))
     top = os.path.commonpath([each.path.parent for each in found if each.path] or [Path()])
     return [replace(each, label=each.path.relative_to(top).as_posix()) if each.path else each for each in found]
 
 
 def saved_at(facts: str, files: Sequence[Path]) -> Path:
-    """`facts` is all else that the outcome depends on."""
+    """Returns where an outcome is saved. `facts` is all that it depends on beside the files."""
     digest = digest_of([facts, *(path.read_bytes() for path in files)])
     return FOLDER / f"{digest[:24]}.json"
 
 
 def saved(path: Path) -> Record | None:
-    """A file that is damaged is judged again."""
+    """Loads a saved outcome. If that is missing or damaged it returns None, and the file is judged again."""
     with suppress(BadInput):
         return load_record(path)
     return None

@@ -20,7 +20,7 @@ class Agreement:
     emulator: Profile
 
     def sectors(self, direction: Direction) -> tuple[int, int]:
-        """The hardware's own counter, and the emulator's count. Neither takes in bulk copies."""
+        """Returns the hardware's own counter and the emulator's count. Neither includes bulk copies."""
         counted = total(line for line in self.emulator.lines("global", direction) if line.width != BULK)
         return sum(each.counters.get(SECTOR_COUNTERS[direction], 0) for each in self.ncu.passes), counted.transactions
 
@@ -63,7 +63,7 @@ class Agreement:
 
 
 def agreements(ncu: Record, emulator: Record) -> list[Agreement]:
-    """For each kernel and problem that both have counted."""
+    """Pairs the profiles of each kernel and problem that both have counted."""
     counted = {(row.result.kernel, row.result.problem): row.profile for row in profiled(emulator.results)}
     return [
         Agreement(row.result, row.profile, counted[key])

@@ -14,8 +14,8 @@ from harness.output.words import label, reasons, spread, verdict
 from harness.records.record import Record
 
 _COUNTS = (
-    "Counts, not times; less is better. sectors/least: global sectors touched, over those that would hold the data.\n"
-    "requests/kFMA: a warp's loads and stores for 1,000 multiply-adds. `ladder profile KERNEL` gives them line by line."
+    "Counts, not times; less is better. sectors/least: sectors fetched per sector needed; 1 is fully coalesced.\n"
+    "requests/kFMA: a warp's loads and stores per 1,000 multiply-adds. `ladder profile KERNEL` gives them line by line."
 )
 
 
@@ -29,7 +29,7 @@ def banner(environment: Mapping[str, Any]) -> str:
 
 
 def by_setting(results: Sequence[Result]) -> list[list[Result]]:
-    """Runs on different numbers of streams share a table."""
+    """Groups results into tables. Runs on different numbers of streams share one."""
     return list(grouped(results, lambda result: (result.problem, result.data, result.warm)).values())
 
 
@@ -59,10 +59,10 @@ def speed_up(result: Result, other: Result | None) -> str:
 
 
 def rung_before(result: Result, group: Sequence[Result]) -> Result | None:
-    """The nearest lower rung of the same ladder in this run. A user's file may stand in any ladder."""
+    """Finds the nearest lower rung of the same ladder in this run. A user's file may stand in any ladder."""
     own = ladder_of(result.kernel)
-    kin = [other for other in group if not own or ladder_of(other.kernel) in (own, "")]
-    lower = [other for other in kin if result.place and other.place and other.place < result.place]
+    same_ladder = [other for other in group if not own or ladder_of(other.kernel) in (own, "")]
+    lower = [other for other in same_ladder if result.place and other.place and other.place < result.place]
     return max(lower, key=lambda other: other.place or 0, default=None)
 
 
@@ -104,7 +104,7 @@ def _stream_columns(group: Sequence[Result]) -> list[Column[Result]]:
 
 
 def _has_counts(results: Sequence[Result]) -> bool:
-    """They stand in for the times that the emulator cannot give."""
+    """Whether counts stand in for the times that the emulator cannot give."""
     return any(result.details.profile and not result.median_ms for result in results)
 
 

@@ -1,7 +1,5 @@
 """What `ladder build` prints."""
 
-from collections.abc import Sequence
-
 from harness.model.details import Resources
 from harness.model.result import Result
 from harness.output.table import Column, table
@@ -15,17 +13,13 @@ def _resource(heading: str, key: str) -> Column[_Row]:
     return Column(heading, lambda row: f"{getattr(row[1], key):,}" if row[1] else "")
 
 
-def _entries(result: Result) -> Sequence[Resources | None]:
-    return result.details.build or [None]
-
-
 def _outcome(row: _Row) -> str:
     result = row[0]
     return {"unverified": "compiled", "skipped": f"skipped: {result.reason}"}.get(result.status, "ERROR")
 
 
 def build_text(record: Record) -> str:
-    rows: list[_Row] = [(result, entry) for result in record.results for entry in _entries(result)]
+    rows: list[_Row] = [(result, entry) for result in record.results for entry in result.details.build or (None,)]
     columns: list[Column[_Row]] = [
         Column("kernel", lambda row: label(row[0]), "left"),
         Column("entry", lambda row: row[1].entry if row[1] else "", "left"),
@@ -36,6 +30,5 @@ def build_text(record: Record) -> str:
         _resource("spilled B", "spill_bytes"),
         Column("result", _outcome, "left"),
     ]
-    return "\n".join(
-        [table(rows, columns), *reasons([result for result in record.results if result.status == "error"])]
-    )
+    errors = [result for result in record.results if result.status == "error"]
+    return "\n".join([table(rows, columns), *reasons(errors)])

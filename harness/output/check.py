@@ -37,7 +37,7 @@ def _failure(names: Sequence[str], found: PropertyVerdict) -> str:
 
 
 def _failures(judged: Mapping[str, PropertyVerdict]) -> list[str]:
-    """Properties that fail in the same words, as by one crash, share an entry."""
+    """Describes each failure. Properties that fail with the same message, as after one crash, share an entry."""
     groups: dict[str, list[str]] = {}
     for name, found in judged.items():
         if found.state == "fail":
@@ -66,26 +66,24 @@ def _narrower(result: Result, claim: NarrowerClaim) -> str:
     return f"{label(result)} {words}:\n    {claim.command}"
 
 
-def _report(result: Result) -> str:
+def _report(result: Result, with_table: bool = True) -> str:
     if not (check := result.details.check):
         return f"{'NO VERDICT' if result.status == 'skipped' else 'ERROR'}: {''.join(reasons([result]))}"
+    narrower = [_narrower(result, check.narrower)] if check.narrower else []
+    if not with_table:
+        return "\n\n".join([*narrower, *_failures(check.properties), _conclusion(result, check)])
     rows = [row for row in check.properties.items() if row[1].state != "skipped"]
     launch = check.properties["launch"].note if "launch" in check.properties else ""  # an older record has none
     closing = _conclusion(result, check) + (f"\nLaunch: {launch}." if len(launch) > EVIDENCE_WIDTH else "")
-    narrower = [_narrower(result, check.narrower)] if check.narrower else []
     return "\n\n".join([*narrower, table(rows, _COLUMNS), *_failures(check.properties), closing, *narrower])
 
 
 def faults_text(result: Result) -> str:
-    """The report without its table."""
-    if not (check := result.details.check):
-        return _report(result)
-    narrower = [_narrower(result, check.narrower)] if check.narrower else []
-    return "\n\n".join([*narrower, *_failures(check.properties), _conclusion(result, check)])
+    return _report(result, with_table=False)
 
 
 def check_text(results: Sequence[Result]) -> str:
-    """One kernel gets its whole table. Of several, those that pass get only their conclusion."""
+    """Shows a single kernel's whole table. Among several kernels, one that passes gets only its conclusion."""
     if len(results) == 1:
         return _report(results[0])
     return "\n\n".join(

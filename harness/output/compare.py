@@ -10,7 +10,7 @@ from harness.records.record import Record
 
 
 def _setting(result: Result) -> str:
-    """What is not the default."""
+    """Names the settings that differ from the default."""
     parts = {
         f"alpha {result.alpha:g}": result.alpha != 1,
         f"beta {result.beta:g}": result.beta != 0,

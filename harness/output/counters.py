@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from harness.model.profile import SECTOR_BYTES, Direction, Space, total
+from harness.model.profile import LANES, SECTOR_BYTES, Direction, Space, total
 from harness.model.result import Profiled, Result
 from harness.output.table import Column, byte_count, number, significant
 
@@ -31,7 +31,7 @@ STALLS = {
 
 
 def si_count(count: float | None) -> str:
-    """4,290,000,000 is 4.29 G."""
+    """Formats 4,290,000,000 as 4.29 G."""
     if count is None:
         return ""
     unit, size = next((u, s) for u, s in ((" T", 1e12), (" G", 1e9), (" M", 1e6), ("", 0)) if count >= s)
@@ -65,7 +65,7 @@ def _conflicts(direction: Direction) -> Callable[[Profiled], str]:
     return cell
 
 
-def _bytes_a_flop(space: Space) -> Callable[[Profiled], str]:
+def _bytes_per_flop(space: Space) -> Callable[[Profiled], str]:
     def cell(row: Profiled) -> str:
         nbytes = row.profile.global_bytes if space == "global" else row.profile.total(space).nbytes
         return significant(nbytes / row.flops, 3) if row.profile.counted_by and row.flops else ""
@@ -80,16 +80,12 @@ def _roofline(row: Profiled, ceilings: Mapping[str, float]) -> str:
         return ""
     intensity = row.flops / max(row.profile.dram_bytes or 0, problem.least_bytes)
     roof, name = min((ceilings[compute], CEILING_NAMES[compute]), (intensity * ceilings["read"], "memory"))
-    return f"{result.gflops / roof:.1%} of the {name} roof\nat {significant(intensity, 3)} FLOP a byte"
+    return f"{result.gflops / roof:.1%} of the {name} roof\nat {significant(intensity, 3)} FLOP per byte"
 
 
 def _ffma(row: Profiled) -> str:
     ffma, instructions = row.profile.ffma, row.profile.summed("instructions")
-    return (
-        f"{si_count(ffma)} ({ffma / 32 / instructions:.0%} of instructions)"
-        if ffma and instructions
-        else si_count(ffma)
-    )
+    return si_count(ffma) + (f" ({ffma / LANES / instructions:.0%} of instructions)" if ffma and instructions else "")
 
 
 def _occupancy(row: Profiled) -> str:
@@ -113,7 +109,7 @@ def _spills(row: Profiled) -> str:
 
 
 def counter_columns(ceilings: Mapping[str, float]) -> list[Column[Profiled]]:
-    """Traffic is that of all passes; from the grid on, figures are of the main one."""
+    """Lists every figure. Traffic is summed over all passes; from the grid on, figures describe the main pass."""
     return [
         Column("median ms", lambda r: significant(r.result.median_ms)),
         Column("GFLOP/s", lambda r: significant(r.result.gflops, 3)),
@@ -126,18 +122,18 @@ def counter_columns(ceilings: Mapping[str, float]) -> list[Column[Profiled]]:
         ),
         Column("loaded from L2", lambda r: _against_least(r.profile.summed("l2_bytes"), _least_loaded(r))),
         Column("DRAM, in and out", lambda r: _against_least(r.profile.dram_bytes, r.result.problem.least_bytes)),
-        Column("sectors a load", _sectors("load")),
-        Column("sectors a store", _sectors("store")),
+        Column("sectors per load", _sectors("load")),
+        Column("sectors per store", _sectors("store")),
         Column("bank conflicts, loads", _conflicts("load")),
         Column("bank conflicts, stores", _conflicts("store")),
         Column(
             "bank conflicts, cp.async", lambda r: _conflicts("copy")(r) if r.profile.lines("shared", "copy") else ""
         ),
-        Column("global bytes a FLOP", _bytes_a_flop("global")),
-        Column("shared bytes a FLOP", _bytes_a_flop("shared")),
+        Column("global bytes per FLOP", _bytes_per_flop("global")),
+        Column("shared bytes per FLOP", _bytes_per_flop("shared")),
         Column("FFMA", _ffma),
         Column("blocks x threads", _grid),
-        Column("lanes at work", lambda r: number(r.profile.main.active_lanes, ".3g", " of 32")),
+        Column("active lanes", lambda r: number(r.profile.main.active_lanes, ".3g", " of 32")),
         Column("occupancy limit", _occupancy),
         Column("occupancy reached", lambda r: number(r.profile.main.achieved_occupancy, ".1%")),
         Column("issue slots used", lambda r: number(r.profile.main.issue_share, ".0%")),
@@ -149,7 +145,7 @@ def counter_columns(ceilings: Mapping[str, float]) -> list[Column[Profiled]]:
 
 
 def count_columns() -> list[Column[Result]]:
-    """The few that show what each rung gains. Empty for a result without counts."""
+    """Lists the few counts that show what each rung gains. Their cells are empty for a result without counts."""
 
     def column(heading: str, cell: Callable[[Profiled], str]) -> Column[Result]:
         def of_result(result: Result) -> str:
@@ -164,8 +160,8 @@ def count_columns() -> list[Column[Result]]:
 
     return [
         column("sectors/least", lambda r: number(r.profile.total("global").ways, ".2f")),
-        column("global B/FLOP", _bytes_a_flop("global")),
-        column("shared B/FLOP", _bytes_a_flop("shared")),
+        column("global B/FLOP", _bytes_per_flop("global")),
+        column("shared B/FLOP", _bytes_per_flop("shared")),
         column("requests/kFMA", requests),
         column("bank conflicts", lambda r: si_count(r.profile.total("shared").excess)),
     ]

@@ -1,4 +1,4 @@
-"""What `check` and `bench` print of many files."""
+"""What `check` and `bench` print for many files."""
 
 import textwrap
 from collections import Counter
@@ -26,7 +26,7 @@ KEY = "X fails, . holds, ? not checked, - not claimed or skipped. Properties tha
 
 
 def state_of(result: Result, name: str) -> str:
-    """Empty if the file got no verdict on that property."""
+    """Returns a property's verdict, or an empty text if the file got none on it."""
     found = result.details.check.properties.get(name) if result.details.check else None
     return found.state if found else ""
 
@@ -54,7 +54,7 @@ def property_columns(results: Sequence[Result]) -> list[Column[Result]]:
 
 
 def _narrow_table(results: Sequence[Result]) -> str:
-    """Two characters a property. Their names stand above, in a staircase."""
+    """Lays out two characters per property. The properties' names stand above, in a staircase."""
     names = _failed(results)
     marks: Column[Result] = Column(" ".join("|" * len(names)), lambda r: " ".join(_mark(r, n) for n in names), "left")
     text = table(results, _between([marks]))
@@ -71,7 +71,7 @@ def shortened(reason: str) -> str:
 
 
 def _cause(result: Result) -> str:
-    """The lines after the first may be commands to copy, so they are kept whole."""
+    """Shortens a reason. The lines after the first may be commands to copy, so they are kept whole."""
     first, *more = result.reason.strip().split("\n")
     shown = more if len(more) <= REASON_LINES else [*more[:REASON_LINES], "..."]
     return "\n  ".join([f"{label(result)}: {shortened(first)}", *shown])
@@ -84,7 +84,7 @@ def _checks_text(results: Sequence[Result]) -> str:
 
 
 def _benches_text(record: Record) -> str:
-    """A file that never ran has no size."""
+    """Shows the tables by device, and then the files that never ran, which have no size."""
     by_device = grouped((result for result in record.results if result.m or result.n or result.k), lambda r: r.device)
     parts = [
         (f"On {device}\n" if len(by_device) > 1 else "") + bench_text(replace(record, results=tuple(results)))

@@ -45,9 +45,7 @@ def mutants_text(record: Record) -> str:
         if mutant.outcome == "survived"
     ]
     if survivors:
-        survivors.append(
-            "Each is a gap in the checker, or harmless: nvcc shows the same machine code, or an argument must."
-        )
+        survivors.append("Each is a gap in the checker, unless nvcc or a written argument shows it to be harmless.")
     first_by = (
         f"Caught first by: {', '.join(f'{name} {count}' for name, count in caught.most_common())}." if caught else ""
     )

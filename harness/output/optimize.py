@@ -9,7 +9,7 @@ from harness.model.result import Result
 from harness.output.bench import banner, by_setting, heading
 from harness.output.check import check_text
 from harness.output.counters import count_columns
-from harness.output.profile import counter_rows, diagnostics_text, notes, place, profiled
+from harness.output.profile import counter_rows, diagnostics_text, kernel_columns, notes, place, profiled
 from harness.output.report.tables import Table
 from harness.output.report.text import fenced, in_markdown
 from harness.output.table import Column, number, significant, table
@@ -48,7 +48,7 @@ def conclusion(group: Sequence[Result]) -> str:
 
 
 def _why_not(result: Result) -> str:
-    """The checker's own account, where it was the checker that objected."""
+    """Says why a variant was rejected, in the checker's own words if the checker objected."""
     if result.details.check and result.details.check.having("fail"):
         return check_text([result]).split("\n\n", 1)[1]
     return result.reason
@@ -83,12 +83,9 @@ def _markdown(rows: Sequence[Row], columns: Sequence[Column[Row]]) -> str:
 
 
 def _counters(group: Sequence[Result], ceilings: Mapping[str, float]) -> str:
-    def column(index: int, name: str) -> Column[list[str]]:
-        return Column(name, lambda line: line[index].replace("\n", "; "), "left")
-
     rows = profiled(group)
-    names = ["", *(label(row.result) for row in rows)]
-    return _markdown(counter_rows(rows, ceilings), [column(*each) for each in enumerate(names)]) if rows else ""
+    lines = [[cell.replace("\n", "; ") for cell in line] for line in counter_rows(rows, ceilings)]
+    return _markdown(lines, kernel_columns(rows)) if rows else ""
 
 
 def _diagnostics(original: Result, variant: Result) -> str:

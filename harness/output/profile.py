@@ -2,13 +2,14 @@
 
 import textwrap
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from pathlib import PurePath
 
 from harness.model.profile import BULK, SECTOR_BYTES, Line, PassProfile
 from harness.model.result import Diagnostic, Profiled, Result
 from harness.output.bench import by_setting, ceilings_note, heading
 from harness.output.counters import counter_columns, si_count
-from harness.output.table import Column, byte_count, number, significant, table
+from harness.output.table import Column, byte_count, number, significant, table, truncated
 from harness.output.words import label, reasons, verdict
 from harness.profile.diagnostics.evidence import cost
 from harness.records.record import Record
@@ -23,30 +24,28 @@ def profiled(results: Sequence[Result]) -> list[Profiled]:
 
 
 def counter_rows(rows: Sequence[Profiled], ceilings: Mapping[str, float]) -> list[list[str]]:
-    """A figure's name, then a cell for each kernel. A figure that no kernel has is left out."""
+    """Makes one row per figure: its name, then one cell per kernel. A figure that no kernel has is left out."""
     lines = [[column.heading, *map(column.cell, rows)] for column in counter_columns(ceilings)]
     return [line for line in lines if any(line[1:])]
 
 
-def side_by_side(rows: Sequence[Profiled], ceilings: Mapping[str, float]) -> str:
-    def column(index: int, name: str) -> Column[list[str]]:
-        return Column(name, lambda line: line[index], "left")
-
+def kernel_columns(rows: Sequence[Profiled]) -> list[Column[list[str]]]:
+    """Makes the columns for `counter_rows`."""
     names = ["", *(label(row.result) for row in rows)]
-    lines = [["verdict", *(verdict(row.result) for row in rows)], *counter_rows(rows, ceilings)]
-    return table(lines, [column(*each) for each in enumerate(names)])
+    return [Column(name, itemgetter(index), "left") for index, name in enumerate(names)]
+
+
+def side_by_side(rows: Sequence[Profiled], ceilings: Mapping[str, float]) -> str:
+    verdicts = ["verdict", *(verdict(row.result) for row in rows)]
+    return table([verdicts, *counter_rows(rows, ceilings)], kernel_columns(rows))
 
 
 def place(file: str | None, line: int | None) -> str:
     return f"{file}:{line}" if file and line else ""
 
 
-def _shortened(text: str, most: int) -> str:
-    return text if len(text) <= most else f"{text[: most - 3]}..."
-
-
 def _lines_table(row: Profiled) -> str:
-    def bytes_a_flop(line: Line) -> str:
+    def bytes_per_flop(line: Line) -> str:
         nbytes = line.traffic.nbytes if line.space == "shared" else SECTOR_BYTES * line.traffic.transactions
         return f"{nbytes / row.flops:.3f}"
 
@@ -63,8 +62,8 @@ def _lines_table(row: Profiled) -> str:
             "conflict",
             lambda x: f"{x.traffic.ways:.3g}-way" if x.space == "shared" and (x.traffic.ways or 0) > 1.01 else "",
         ),
-        Column("B/FLOP", bytes_a_flop),
-        Column("source", lambda x: _shortened(x.code, 40 if len(files) <= 1 else 24), "left"),
+        Column("B/FLOP", bytes_per_flop),
+        Column("source", lambda x: truncated(x.code, 40 if len(files) <= 1 else 24), "left"),
     ]
     rest = f"\n(and {len(every) - MOST_LINES} lighter lines, in --json)" if len(every) > MOST_LINES else ""
     return table([line for line in every if line in heaviest][:MOST_LINES], columns) + rest if every else ""
@@ -104,7 +103,9 @@ def notes(results: Sequence[Result]) -> list[str]:
     profiles = [result.details.profile for result in results if result.details.profile]
     found = [f"No hardware counters: {profile.note}." for profile in profiles if profile.note]
     if any(profile.counted_by == "emulator" for profile in profiles):
-        found.append("Requests, sectors and conflicts are counts, not times: the emulator's, from sampled blocks.")
+        found.append(
+            "Requests, sectors and conflicts are counts, not times. The emulator took them from sampled blocks."
+        )
     found += [f"For ncu-ui: {profile.report}" for profile in profiles if profile.report]
     return list(dict.fromkeys(found))
 

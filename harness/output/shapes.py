@@ -1,7 +1,7 @@
-"""Many problems at once: a row for each, then the geometric mean and the worst."""
+"""Many problems at once: one row for each, then the geometric mean and the worst shapes."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from harness.kernels.catalog import BASELINE
 from harness.model.result import Result
@@ -11,28 +11,27 @@ from harness.output.words import label, spread, verdict
 WORST_SHOWN = 5
 
 
-def shapes_table(results: Sequence[Result]) -> str:
-    """cuBLAS is a column here, and a row only where it is alone or at fault."""
-    baselines = {result.setting: result for result in results if result.kernel == BASELINE}
-    rows = [result for result in results if result.kernel != BASELINE or result.reason] or results
-
-    def baseline_ms(result: Result) -> str:
-        return significant(baselines[result.setting].median_ms) if result.setting in baselines else ""
-
+def shape_columns(results: Sequence[Result], name: Callable[[Result], str] = label) -> list[Column[Result]]:
+    baseline_ms = {result.setting: result.median_ms for result in results if result.kernel == BASELINE}
     several_kinds = len({result.data for result in results}) > 1
-    columns: list[Column[Result]] = [
+    return [
         Column("shape", lambda r: str(r.problem), "left"),
         Column("data", lambda r: r.data if several_kinds else "", "left"),
-        Column("kernel", label, "left"),
+        Column("kernel", name, "left"),
         Column("median ms", lambda r: significant(r.median_ms)),
         Column("spread", spread),
         Column("GFLOP/s", lambda r: significant(r.gflops, 3)),
-        Column("cuBLAS ms", baseline_ms),
+        Column("cuBLAS ms", lambda r: significant(baseline_ms.get(r.setting))),
         Column("vs cuBLAS", lambda r: significant(r.vs_cublas, 3)),
         Column("error ratio", lambda r: number(r.error_ratio, ".3g")),
         Column("verdict", verdict, "left"),
     ]
-    return table(rows, columns)
+
+
+def shapes_table(results: Sequence[Result]) -> str:
+    """Lays out one row per result. cuBLAS is a column, and gets a row only where it is alone or has failed."""
+    rows = [result for result in results if result.kernel != BASELINE or result.reason] or results
+    return table(rows, shape_columns(results))
 
 
 def shapes_summary(results: Sequence[Result]) -> str:

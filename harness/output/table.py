@@ -18,7 +18,7 @@ class Column(Generic[Row]):
 
 
 def table(rows: Sequence[Row], columns: Sequence[Column[Row]], style: str = "simple") -> str:
-    """A column with nothing in it is left out. `style` is one of tabulate's formats."""
+    """Lays out a table, without its empty columns. `style` is one of tabulate's formats."""
     cells = [(column, [column.cell(row) for row in rows]) for column in columns]
     cells = [(column, texts) for column, texts in cells if any(texts)]
     return tabulate(
@@ -35,11 +35,15 @@ def number(value: float | None, form: str, suffix: str = "") -> str:
 
 
 def significant(value: float | None, digits: int = 4, suffix: str = "") -> str:
-    """Without an exponent, and with separators for thousands."""
+    """Formats to this many significant digits, with no exponent and with separators for thousands."""
     if value is None or value == 0 or not math.isfinite(value):
         return number(value, "g", suffix)
     exponent = int(f"{value:.{digits - 1}e}".partition("e")[2])  # after rounding: 0.9999 has become 1.00
     return number(value, f",.{max(0, digits - 1 - exponent)}f", suffix)
+
+
+def truncated(text: str, longest: int) -> str:
+    return text if len(text) <= longest else f"{text[: longest - 3]}..."
 
 
 def byte_count(count: int | None) -> str:

@@ -14,8 +14,8 @@ from harness.output.table import Column, significant, table
 from harness.output.words import label, spread, verdict
 from harness.records.record import Record
 
-MANY_SWEEPS = 4  # from here on, only the winners are shown
-ROWS_SHOWN = 24  # of one sweep
+MANY_SWEEPS = 4  # with this many or more, only the winners are shown
+ROWS_SHOWN = 24  # per sweep
 
 
 def _facts(result: Result) -> TuneDetails:
@@ -23,7 +23,7 @@ def _facts(result: Result) -> TuneDetails:
 
 
 def sweeps(results: Sequence[Result]) -> list[list[Result]]:
-    """A list for each device, problem and kernel: the winner, the other finalists, then the rest by speed."""
+    """Groups by device, problem and kernel. A group has the winner, the other finalists, then the rest by speed."""
     groups = grouped((r for r in results if r.details.tune), lambda r: (r.device, r.setting, r.kernel))
 
     def rank(result: Result) -> tuple[object, ...]:
@@ -110,13 +110,13 @@ def winner_columns(groups: Sequence[Sequence[Result]]) -> list[Column[Sequence[R
 
 
 def _cause(result: Result) -> str:
-    """Why a configuration is impossible, without the compiler's file, line and excerpt."""
+    """Says why a configuration is impossible, without the compiler's file, line and excerpt."""
     first = result.reason.partition("\n")[0]
     return re.sub(r"^does not compile: .*?\berror\s*: (\S+:[0-9]+:[0-9]+: )?", "does not compile: ", first)
 
 
 def sweep_reasons(results: Sequence[Result]) -> list[str]:
-    """Configurations with one cause share a line. Faults come first."""
+    """Lists what went wrong, faults first. Configurations with the same cause share a line."""
     causes: dict[tuple[str, str, str], list[Result]] = {}
     for result in sorted((r for r in results if r.reason), key=lambda r: (r.status != "fail", r.status != "error")):
         cause = _cause(result) if _facts(result).impossible else result.reason

@@ -20,7 +20,7 @@ def verdict(result: Result) -> str:
 
 
 def spread(result: Result) -> str:
-    """One trial has none, and 0.0% would claim that it was steady."""
+    """Formats the spread. A single trial has none, and 0.0% would claim that it was steady."""
     return "" if result.trials == 1 else number(result.spread, ".1%")
 
 

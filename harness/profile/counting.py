@@ -26,8 +26,8 @@ from harness.verify.case import case_for
 
 PROCESSORS = 132  # without a GPU, plans are made for an H100
 ACCESSES = 2**24  # in the sampled blocks of one kernel: about half a second
-LARGEST_COUNTED, LARGEST_COUNTED_DEPTH = 2**39, 2**20  # multiply-adds; K, since a sampled block runs all of it
-REPLAYS = 2000  # launches that ncu's passes over one kernel may take as long as
+LARGEST_COUNTED, LARGEST_COUNTED_DEPTH = 2**39, 2**20  # multiply-adds, and K: a sampled block runs all of K
+REPLAYS = 2000  # ncu's passes over one kernel may take as long as this many launches
 
 Job = tuple[Kernel, Problem]
 
@@ -35,7 +35,7 @@ _counter = functools.cache(Counter)
 
 
 def _modelled(counter: Counter, device: Device) -> Device:
-    """The counter, as the device that plans are to be made for: a card, or an emulator that stands for one."""
+    """Describes the counter as the device to plan for: the real card, or an H100 where there is none."""
     processors = device.processors if device.timed else PROCESSORS
     facts = {name: getattr(device, name) for name in ("arch", "shared_bytes", "ceilings")}
     return replace(counter.device, processors=processors, **facts)
@@ -52,7 +52,7 @@ def require_countable(problem: Problem) -> None:
 def compile_for_counts(
     backend: Backend, counted_jobs: Sequence[Job], plain_jobs: Sequence[Job], options: CompilerOptions
 ) -> None:
-    """Both builds at once, on every core. A failure is left for the kernel's own run to report."""
+    """Compiles the counting and the plain builds at once, on every core. A kernel's own run reports any failure."""
 
     def plan(job: tuple[Kernel, Problem, Device, Backend]) -> None:
         kernel, problem, device, builder = job
@@ -69,7 +69,7 @@ def compile_for_counts(
 def with_techniques(
     passes: Sequence[PassProfile], plan: Plan, problem: Problem, options: CompilerOptions, arch: int | None = None
 ) -> Sequence[PassProfile]:
-    """For 16-bit operands, where there is an nvcc. `arch` is that of the card which ran the plan, if one did."""
+    """Notes what each pass's PTX does, for 16-bit operands and with nvcc. `arch` is the card's, if one ran the plan."""
     if problem.element_bytes != 2 or plan.calls or not find_tool("nvcc"):
         return passes
 
@@ -116,7 +116,7 @@ def plan_of(backend: Backend, kernel: Kernel, problem: Problem) -> Plan:
 
 
 def launch_under_ncu(backend: Backend, kernel: Kernel, problem: Problem, settings: RunSettings, ms: float) -> None:
-    """`ms` is what a launch takes without ncu."""
+    """Launches once for ncu to count. `ms` is the time of a launch without ncu."""
     plan = plan_of(backend, kernel, problem)
     inputs = case_for(problem, settings).inputs
     with workspace(backend, inputs, plan, settings) as space:

@@ -30,7 +30,7 @@ def compile_both(
 
 
 def with_counts(worker: Worker, result: Result, kernel: Kernel, problem: Problem, settings: RunSettings) -> Result:
-    """For a row of `ladder bench`, from a small sample. A row that cannot be counted keeps its verdict."""
+    """Adds counts from a small sample to a row of `ladder bench`. If counting fails, the verdict stays."""
     if result.status in ("pass", "unverified"):
         with contextlib.suppress(KernelError, Unavailable):
             options = worker.target.options
@@ -40,7 +40,7 @@ def with_counts(worker: Worker, result: Result, kernel: Kernel, problem: Problem
 
 
 def _verifiable(kernel: Kernel, problem: Problem, device: Device) -> Problem:
-    """The problem itself if the emulator finishes it in a moment, and else a smaller one."""
+    """Returns the problem itself if the emulator finishes it in a moment, and otherwise a smaller one."""
     side = device.default_sizes[kernel.operation.limited_by]
     if problem.multiply_adds <= side ** len(kernel.operation.axes):
         return problem
@@ -57,14 +57,10 @@ def _counted(worker: Worker, kernel: Kernel, problem: Problem, settings: RunSett
     elif settings.verify:
         trial = benchmark(worker, kernel, smaller, replace(settings, inputs=None))
         if trial.status != "pass":
-            return replace(
-                result, status=trial.status, reason=(f"at {smaller}: " if trial.status == "fail" else "") + trial.reason
-            )
-        result = replace(
-            result,
-            reason=f"passes at {smaller}; at this size only sampled blocks ran"
-            + (f"; {trial.reason}" if trial.reason else ""),
-        )
+            size = f"at {smaller}: " if trial.status == "fail" else ""
+            return replace(result, status=trial.status, reason=size + trial.reason)
+        notes = [f"passes at {smaller}", "at this size only sampled blocks ran", trial.reason]
+        result = replace(result, reason="; ".join(filter(None, notes)))
     if result.status not in ("pass", "unverified"):
         return result
     try:
@@ -80,7 +76,7 @@ def count(
     settings: RunSettings,
     progress: Progress = silent,
 ) -> list[Result]:
-    """A wrong kernel gets no counts."""
+    """Verifies each kernel and counts its accesses. A wrong kernel gets no counts."""
     jobs = [(kernel, kernel.in_native_layout(problem, settings)) for problem in problems for kernel in kernels]
     progress(0, len(jobs), "compiling")
     verified = [(kernel, _verifiable(kernel, problem, worker.device)) for kernel, problem in jobs if settings.verify]

@@ -40,7 +40,7 @@ DEFAULT_SIZES = {"compute": 2048, "memory": 8192}
 
 @dataclass(frozen=True)
 class ProfileOptions:
-    """How much a GPU is asked."""
+    """What to measure on a GPU, and where to keep ncu's report."""
 
     counters: Counters = "full"
     folder: Path = CASUAL_OUTPUT  # for the .ncu-rep
@@ -79,7 +79,7 @@ def _from_compiler(step: Pass, compiled: Listing, device: Device) -> PassProfile
 def without_counters(
     subject: Subject, listings: Mapping[Entry, Listing], device: Device, target: Target, settings: RunSettings
 ) -> Profile:
-    """The compiler's report; and the emulator's counts, where it can run the kernel."""
+    """Builds a profile from the compiler's report, and from the emulator's counts if it can run the kernel."""
     steps = subject.plan.passes
     passes = tuple(_from_compiler(step, listings[step.entry], device) for step in steps)
     with contextlib.suppress(LadderError), Worker(Target("emulator", options=target.options)) as emulator:
@@ -135,7 +135,7 @@ def add_profiles(
     options: ProfileOptions,
     progress: Progress = silent,
 ) -> list[Result]:
-    """On a GPU. A result that has no time, being wrong or empty, stays as it is."""
+    """Profiles timed results on a GPU. A result with no time, being wrong or empty, stays as it is."""
     results = [result for _, _, result in timed]
     subjects = {
         index: Subject(kernel, problem, worker.call(plan_of, kernel, problem), result.median_ms)
@@ -184,7 +184,7 @@ def profile(
     options: ProfileOptions,
     progress: Progress = silent,
 ) -> list[Result]:
-    """The worker's target must be in profile mode, which keeps the lines of source."""
+    """Profiles each kernel. The worker's target must be in profile mode, which keeps the lines of source."""
     require_profilable(worker.device, kernels, problems, replace(settings, streams=options.streams))
     if not worker.device.timed:
         return count(worker, kernels, problems, settings, progress)

@@ -30,12 +30,12 @@ class Subject:
 
     @property
     def entries(self) -> list[Entry] | None:
-        """None where a library decides what is launched."""
+        """The kernels that it launches, or None where a library decides that."""
         return None if self.plan.calls else [step.entry for step in self.plan.passes]
 
 
 def batches(subjects: Sequence[Subject]) -> Iterator[list[Subject]]:
-    """Starting ncu takes seconds, so kernels share a run. A library's launches, of unknown number, end it."""
+    """Groups kernels into runs, as ncu takes seconds to start. A library, with its unknown launches, ends a run."""
     batch: list[Subject] = []
     for subject in sorted(subjects, key=lambda subject: subject.entries is None):
         batch.append(subject)
@@ -62,7 +62,7 @@ def collect(
     full: bool,
     starting: Callable[[Subject], None],
 ) -> list[Launch]:
-    """Raises Unavailable with the cause where ncu reads no counters; an older report at `keep` then stays."""
+    """Runs ncu. If it reads no counters, this raises Unavailable with the cause, and an older `keep` stays."""
     with tempfile.TemporaryDirectory() as folder:
         report, log = Path(folder, "profile.ncu-rep"), Path(folder, "log")
         failure = ""
@@ -85,7 +85,7 @@ def collect(
 def passes_of(
     batch: Sequence[Subject], launches: Sequence[Launch], listings: Mapping[Entry, Listing]
 ) -> list[tuple[PassProfile, ...]]:
-    """Deals the launches out to the subjects, in order."""
+    """Assigns the launches to the subjects, in order."""
     left, profiles = list(launches), []
     for subject in batch:
         known = [listings[entry] for entry in subject.entries] if subject.entries else [None] * len(left)

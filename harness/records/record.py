@@ -37,7 +37,7 @@ class Record:
     results: tuple[Result, ...]
 
     def to_json(self) -> str:
-        """One result a line, so that two records diff well."""
+        """Writes one result per line, so that two records diff well."""
         environment = json.dumps(_finite(self.environment), indent=2).replace("\n", "\n  ")
         results = ",\n    ".join(json.dumps(_finite(asdict(result))) for result in self.results)
         return f'{{\n  "format": {FORMAT},\n  "environment": {environment},\n  "results": [\n    {results}\n  ]\n}}\n'
@@ -48,7 +48,7 @@ class Record:
 
 
 def _finite(value: Any) -> Any:
-    """JSON has no NaN or Infinity."""
+    """Replaces NaN and infinities by None, since JSON has neither."""
     if isinstance(value, Mapping):
         return {key: _finite(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -57,7 +57,7 @@ def _finite(value: Any) -> Any:
 
 
 def require_record_path(path: Path) -> None:
-    """A slip of the shell's completion must not replace a kernel, a table or an .npz file."""
+    """Refuses to replace anything but a record, so that a slip of tab completion cannot destroy an input."""
     require_replaceable(path)
     if has_content(path) and path.resolve().suffix.lower() != ".json":
         with suppress(OSError), path.open("rb") as file:
@@ -66,13 +66,13 @@ def require_record_path(path: Path) -> None:
 
 
 def _number(text: str) -> float | int:
-    """A program that has only floats writes 1024.0 for a size."""
+    """Reads 1024.0 as an integer, since a program that has only floats writes sizes that way."""
     value = float(text)
     return int(value) if value.is_integer() and abs(value) < 2**53 else value
 
 
 def _integer(text: str) -> float | int:
-    """One that no float can hold counts as infinite: some versions of msgspec fail on it."""
+    """Reads an integer that no float can hold as infinite, since some versions of msgspec fail on it."""
     return int(text) if math.isfinite(float(text)) else float(text)
 
 
@@ -95,7 +95,7 @@ def _details(kind: type, stored: Any) -> Details:
 
 
 def typed(content: Any, kind: type[Typed]) -> Typed:
-    """Raises msgspec.ValidationError. Unknown fields are left out, so that a format may gain some."""
+    """Converts JSON to `kind`, or raises msgspec.ValidationError. Unknown fields are dropped, so formats may grow."""
     return msgspec.convert(content, kind, dec_hook=_details)
 
 

@@ -25,7 +25,7 @@ def _key(heading: str) -> str:
 
 
 def _rows(text: str, delimiter: str) -> list[tuple[int, list[str]]]:
-    """Those with anything in them, each with the line it ends on."""
+    """Returns the rows that are not empty, each with the number of the line that it ends on."""
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=delimiter != "\t")
     rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
     return [(line, cells) for line, cells in rows if any(cells)]
@@ -41,7 +41,7 @@ def _from_header_on(path: Path, text: str) -> list[tuple[int, list[str]]]:
 
 
 def _from_exponent(name: str, text: str) -> int:
-    """1.024e+03 and 5e+05 are exact, but a spreadsheet writes 1.02E+03 for 1024."""
+    """Reads 1.024e+03 and 5e+05, which are exact, but not 1.02E+03, which a spreadsheet writes for 1024."""
     value = Decimal(text)
     if value != int(value):
         raise BadInput(f"{name} is '{text}', which is not a whole number")
@@ -84,7 +84,7 @@ def _problem(header: list[str], cells: list[str], column_major: bool) -> Problem
 
 
 def _is_no_shape(cells: list[str], headings: list[str]) -> bool:
-    """A repeated header, a comment, a code fence or a spreadsheet's total."""
+    """Whether a row is a repeated header, a comment, a code fence or a spreadsheet's total."""
     alone = not any(cells[1:])
     total = re.fullmatch(_TOTAL, next(filter(None, cells)), re.IGNORECASE)
     return (
@@ -95,7 +95,7 @@ def _is_no_shape(cells: list[str], headings: list[str]) -> bool:
 
 
 def read_shapes(path: Path, column_major: bool = False) -> list[Problem]:
-    """The distinct rows, in order. With `column_major`, each is read as the arguments of a BLAS call."""
+    """Reads the distinct rows, in order. With `column_major`, each is taken as the arguments of a BLAS call."""
     text = read_input(path, LARGEST_FILE, "a table of shapes")
     if sum(1 for line in text.split("\n") if line.strip(", ;\t")) > MOST_ROWS + 1:
         raise BadInput(f"{path} has more than {MOST_ROWS:,} rows, the limit for a table of shapes: split it")

@@ -8,23 +8,8 @@ from pathlib import Path
 
 from harness.errors import BadInput
 
-SOURCE_SUFFIXES = (
-    ".cu",
-    ".cuh",
-    ".h",
-    ".hh",
-    ".hpp",
-    ".c",
-    ".cc",
-    ".cpp",
-    ".cxx",
-    ".inc",
-    ".inl",
-    ".cl",
-    ".ptx",
-    ".py",
-)
-ARRAY_SUFFIXES = (".npz", ".npy")
+_CPP_SUFFIXES = (".cu", ".cuh", ".h", ".hh", ".hpp", ".c", ".cc", ".cpp", ".cxx", ".inc", ".inl")
+_INPUT_SUFFIXES = (*_CPP_SUFFIXES, ".cl", ".ptx", ".py", ".npz", ".npy")
 
 
 def is_utf16(data: bytes) -> bool:
@@ -32,14 +17,14 @@ def is_utf16(data: bytes) -> bool:
 
 
 def read_text(path: Path) -> str:
-    """A file as editors save it: with or without a BOM, any line ending, comments in any encoding."""
+    """Reads a file as editors save it: with or without a BOM, with any line ending, and comments in any encoding."""
     data = path.read_bytes()
     encoding = "utf-16" if is_utf16(data) else "utf-8-sig"
     return re.sub(r"\r\n?", "\n", data.decode(encoding, errors="replace"))
 
 
 def read_input(path: Path, largest: int, what: str) -> str:
-    """The text of a file that the user named, if it has at most `largest` bytes."""
+    """Reads a file that the user named, if it has at most `largest` bytes."""
     try:
         if path.stat().st_size > largest:
             raise BadInput(f"{path} is larger than {largest // 2**20} MiB, the limit for {what}")
@@ -49,7 +34,7 @@ def read_input(path: Path, largest: int, what: str) -> str:
 
 
 def require_writable(path: Path) -> None:
-    """Called before a run, so that its results are not lost after it."""
+    """Checks before a run that its results can be saved after it."""
     if path.is_dir():
         raise BadInput(f"cannot write {path}: it is a folder")
     folder = next(parent for parent in path.resolve().parents if parent.exists())
@@ -58,7 +43,7 @@ def require_writable(path: Path) -> None:
 
 
 def write_atomically(path: Path, content: str | bytes) -> None:
-    """The file is either whole or as it was before."""
+    """Writes a file so that it is either whole or as it was before."""
     data = content.encode() if isinstance(content, str) else content
     try:
         if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
@@ -81,11 +66,11 @@ def has_content(path: Path) -> bool:
 
 
 def require_replaceable(output: Path, inputs: Iterable[Path] = ()) -> None:
-    """No output may replace what the run reads, or any other source or arrays. Links are followed."""
+    """Refuses an output that would replace what the run reads, or any other source or arrays. Links are followed."""
     require_writable(output)
     if not has_content(output):
         return
     if any(os.path.exists(path) and output.samefile(path) for path in inputs):
         raise BadInput(f"writing {output} would replace an input of this run: choose another name")
-    if output.resolve().suffix.lower() in SOURCE_SUFFIXES + ARRAY_SUFFIXES:
+    if output.resolve().suffix.lower() in _INPUT_SUFFIXES:
         raise BadInput(f"writing {output} would replace a source or an input: choose another name")

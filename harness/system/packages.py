@@ -4,7 +4,7 @@ import importlib.util
 
 from harness.errors import Unavailable
 
-# As in pyproject.toml.
+# The same as in pyproject.toml.
 EXTRAS = {
     "cluster": ["distributed>=2024.8"],
     "cuda": [
@@ -23,7 +23,7 @@ EXTRAS = {
 
 
 def install_command(extra: str) -> str:
-    """Double quotes work in every shell."""
+    """Returns the pip command for an extra, in double quotes, which work in every shell."""
     return "`pip install " + " ".join(f'"{requirement}"' for requirement in EXTRAS[extra]) + "`"
 
 

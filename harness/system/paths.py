@@ -20,12 +20,12 @@ CASUAL_OUTPUT = Path(".ladder")
 
 
 def cache_folder() -> Path:
-    """Compiled kernels. LADDER_CACHE moves them."""
+    """Returns the folder of compiled kernels, which LADDER_CACHE may set."""
     return Path(os.environ.get("LADDER_CACHE") or platformdirs.user_cache_dir("gemm-ladder"))
 
 
 def portable(path: Path) -> str:
-    """A name for `path` that says nothing about this machine."""
+    """Returns a name for `path` that says nothing about this machine."""
     for base in (CU.parent, Path.cwd()):
         if path.resolve().is_relative_to(base) and base.parent != base:
             return path.resolve().relative_to(base).as_posix()
@@ -33,7 +33,7 @@ def portable(path: Path) -> str:
 
 
 def as_argument(path: Path) -> str:
-    """As a command takes it from the working folder. A name that starts with a dash would be read as a flag."""
+    """Spells a path for a command in the working folder. A leading dash would be read as a flag, so ./ goes first."""
     try:
         text = os.path.relpath(path)
     except ValueError:  # on another drive

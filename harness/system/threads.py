@@ -18,12 +18,12 @@ _POOL_NAME = "in_parallel"
 
 @functools.cache
 def _pool(process: int) -> ThreadPoolExecutor:
-    """Kept, since starting threads takes longer than verifying a small product. A forked child gets its own."""
+    """Keeps one pool per process, forked ones too: starting threads takes longer than verifying a small product."""
     return ThreadPoolExecutor(CORES, _POOL_NAME)
 
 
 def in_parallel(function: Callable[[Item], Outcome], items: Iterable[Item]) -> list[Outcome]:
-    """A call from within `function` runs on its own thread alone: the other cores are busy already."""
+    """Maps on every core. A nested call runs on its own thread alone, since the other cores are busy already."""
     items = list(items)
     if len(items) <= 1 or threading.current_thread().name.startswith(_POOL_NAME):
         return [function(item) for item in items]
@@ -40,12 +40,12 @@ def chunks(count: int, size: int) -> list[slice]:
 
 
 def row_chunks(matrix: np.ndarray) -> list[slice]:
-    """Pieces of about a million elements."""
+    """Cuts the rows into pieces of about a million elements."""
     return chunks(matrix.shape[0], 2**20 // max(matrix.shape[1], 1))
 
 
 def made_once(make: Callable[[Item], Outcome]) -> Callable[[Item], Outcome]:
-    """Like functools.cache, but threads that ask at the same time get one and the same result."""
+    """Caches as functools.cache does, but threads that ask at the same time get one and the same result."""
     made: dict[Item, Outcome] = {}
     lock = threading.Lock()
 

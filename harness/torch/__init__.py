@@ -8,11 +8,11 @@ from harness.torch.acceleration import Acceleration  # noqa: E402
 
 __all__ = ["accelerate", "disable", "enable"]
 
-_for_good = Acceleration()
+_until_disabled = Acceleration()
 
 
 def accelerate(*, force: bool = False, backend: str = "cuda") -> Acceleration:
-    """A context manager, within which `mm`, `addmm`, `bmm` and `baddbmm` use our kernels where those are faster.
+    """Returns a context manager in which `mm`, `addmm`, `bmm` and `baddbmm` use our kernels where faster.
 
     `force` takes every product that they can compute. With `backend="emulator"`, tensors on the CPU are taken in place
     of those on a GPU, to try it without one. The result's `report()` says which products were taken.
@@ -21,13 +21,13 @@ def accelerate(*, force: bool = False, backend: str = "cuda") -> Acceleration:
 
 
 def enable(*, force: bool = False, backend: str = "cuda") -> Acceleration:
-    """The same, until `disable()`. A second call with the same arguments changes nothing."""
-    global _for_good
+    """Accelerates as `accelerate` does, until `disable()`. A second call with the same arguments changes nothing."""
+    global _until_disabled
     wanted = Acceleration(force, backend)
-    if not (_for_good.is_enabled and _for_good.has_arguments_of(wanted)):
-        _for_good = wanted.enable()
-    return _for_good
+    if not (_until_disabled.is_enabled and _until_disabled.has_arguments_of(wanted)):
+        _until_disabled = wanted.enable()
+    return _until_disabled
 
 
 def disable() -> None:
-    _for_good.disable()
+    _until_disabled.disable()

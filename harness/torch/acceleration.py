@@ -40,7 +40,7 @@ class Acceleration:
         return (self.force, self.backend) == (other.force, other.backend)
 
     def enable(self) -> "Acceleration":
-        """Without a GPU it warns, and changes nothing."""
+        """Turns acceleration on. Without a GPU it warns, and changes nothing."""
         if self.backend == "cuda":
             if not torch.cuda.is_available() or torch.version.cuda is None:
                 warnings.warn("gemm-ladder accelerates nothing: PyTorch sees no NVIDIA GPU", stacklevel=2)
@@ -56,7 +56,7 @@ class Acceleration:
         return self
 
     def disable(self) -> None:
-        """PyTorch gets its own kernels back once nothing else has it enabled."""
+        """Gives PyTorch its own kernels back, once nothing else has acceleration enabled."""
         with _lock:
             if self.is_enabled:
                 self._products = listed(self._operators)
@@ -65,12 +65,12 @@ class Acceleration:
                     self._operators.ladder_disable()
 
     def products(self) -> list[Calls]:
-        """Those seen since acceleration was turned on, and until this one was disabled."""
+        """Lists the products seen since acceleration was turned on, and until this object was disabled."""
         with _lock:
             return listed(self._operators) if self.is_enabled else self._products
 
     def report(self) -> str:
-        """The same, as a table."""
+        """Shows `products()` as a table."""
         return report_text(self.products())
 
     def __enter__(self) -> "Acceleration":
@@ -82,6 +82,6 @@ class Acceleration:
 
 @atexit.register
 def _disable_all() -> None:
-    """The extension must not call Python while that shuts down."""
+    """Turns acceleration off, since the extension must not call Python while Python shuts down."""
     while _holders:
         _holders[0].disable()

@@ -49,7 +49,7 @@ class EmulatedHost:
         try:
             passes = [self._as_pass(launch, buffers) for launch in _items(NativeLaunch, program[0].launches)]
             self._emulator.launch(Plan(tuple(passes)), {})
-        except Exception as error:  # none can pass through the extension
+        except Exception as error:  # no exception can pass through the extension
             warnings.warn(f"gemm-ladder: {error}", stacklevel=1)
             return LAUNCH_FAILED
         return 0

@@ -16,7 +16,7 @@ _WHY_NOT = {
 
 
 class Calls(NamedTuple):
-    """The calls of one product. Its sizes are None if it was passed on unseen, or came after the first 1,024."""
+    """The calls of one product. `sizes` is None if it went to PyTorch unread, or came after the first 1,024."""
 
     sizes: tuple[int, int, int, int] | None  # batch, M, N and K
     layout: str
@@ -30,7 +30,7 @@ class Calls(NamedTuple):
 
 
 def listed(operators: ctypes.CDLL) -> list[Calls]:
-    """The most work comes first."""
+    """Lists the calls that the extension has counted, with the most work first."""
     found = []
 
     def tell(native: Any, outcome: int, calls: int) -> None:
@@ -49,15 +49,15 @@ def listed(operators: ctypes.CDLL) -> list[Calls]:
     return sorted(found, key=lambda each: (-each.multiply_adds, each.layout, each.why_not))
 
 
+def _size_text(product: Calls) -> str:
+    return "x".join(map(str, product.sizes)).removeprefix("1x") if product.sizes else "others"
+
+
 def report_text(products: list[Calls]) -> str:
     if not products:
         return "No matrix product was seen."
     columns: list[Column[Calls]] = [
-        Column(
-            "product",
-            lambda each: "x".join(map(str, each.sizes[each.sizes[0] == 1 :])) if each.sizes else "others",
-            "left",
-        ),
+        Column("product", _size_text, "left"),
         Column("layout", lambda each: each.layout, "left"),
         Column("calls", lambda each: f"{each.calls:,}"),
         Column("ran in", lambda each: f"PyTorch: {each.why_not}" if each.why_not else "gemm-ladder", "left"),

@@ -22,7 +22,7 @@ _failed: set[Hashable] = set()
 
 
 def _attempt(what: Hashable, action: Callable[[], object]) -> bool:
-    """What has failed once is not tried again, so its products stay with PyTorch, and keep their bits."""
+    """Runs an action unless it has failed before, so that its products stay with PyTorch and keep their bits."""
     if what in _failed:
         return False
     try:
@@ -51,6 +51,6 @@ def _load(runner: int, kernel: Any, launch: int) -> bool:
 
 @functools.cache
 def callbacks(on_cpu: bool) -> tuple[Any, Any]:
-    """torch.compile traces every Python frame that starts below a compiled function, unless it is told not to."""
+    """Makes the callbacks, hidden from torch.compile, which traces every frame below a compiled function."""
     open_device = torch.compiler.disable(lambda index: _open_device(on_cpu, index))
     return OpenDevice(open_device), Load(torch.compiler.disable(_load))

@@ -24,16 +24,16 @@ class Space:
     kernel: Kernel
     axes: Axes
     start: Configuration  # the point nearest to what the file does by itself
-    default: Configuration | None  # what it does by itself, if that is to be tried; empty where no point says it
+    default: Configuration | None  # the file's own values, if they are to be tried; empty if no point has them all
 
     def configurations(self) -> list[Configuration]:
-        """Outwards from the default."""
+        """Lists the configurations, starting at the default and moving outwards."""
         points = [dict(zip(self.axes, values, strict=True)) for values in itertools.product(*self.axes.values())]
         ordered: list[Configuration] = [*sorted(points, key=lambda point: self.steps(point, self.start))]
         return [{}, *ordered] if self.default == {} and self.axes else ordered
 
     def steps(self, one: Configuration, other: Configuration) -> int:
-        """Neighbours are one step apart."""
+        """Measures the distance between two configurations. Neighbours are one step apart."""
         return sum(
             abs(values.index(one.get(name, self.start[name])) - values.index(other.get(name, self.start[name])))
             for name, values in self.axes.items()
@@ -55,7 +55,7 @@ def parse_axes(texts: Sequence[str]) -> dict[str, tuple[str, ...]]:
 
 
 def _code(kernel: Kernel, options: CompilerOptions) -> str:
-    """The kernel's file and its headers, without comments."""
+    """Returns the text of the kernel's file and its headers, without comments."""
     files = files_of(kernel.source().path, options) if kernel.path else ()
     return without_comments("\n".join(map(read_text, files)))
 
@@ -65,7 +65,7 @@ def _uses(kernel: Kernel, code: str, name: str) -> bool:
 
 
 def _own_value(kernel: Kernel, code: str, name: str) -> str | None:
-    """What the file gives a macro, if it says so in one place. Refuses a name that no macro can change."""
+    """Finds the value that the file gives a macro, if it has just one. Refuses a name that no macro can change."""
     values = set(re.findall(rf"^[ \t]*#[ \t]*define[ \t]+{name}[ \t]+(.*?)[ \t]*$", code, re.MULTILINE))
     if values or is_guarded(name, code):
         return values.pop() if len(values) == 1 else None
@@ -98,7 +98,7 @@ def _space(kernel: Kernel, code: str, asked: Axes) -> Space:
 
 
 def spaces(kernels: Sequence[Kernel], asked: Axes, options: CompilerOptions) -> list[Space]:
-    """Each kernel sweeps those of the `asked` macros that it uses; with none asked for, its own tuning space."""
+    """Makes each kernel's space: the `asked` macros that it uses, or its own `tune` lines if none are asked for."""
     codes = [_code(kernel, options) for kernel in kernels]
     for name in asked:
         if any(name in kernel.params for kernel in kernels):

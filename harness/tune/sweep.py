@@ -70,12 +70,7 @@ class Sweep:
         return max(0, min(len(self._points) - self.tried, (self.limits.most_runs or len(self._points)) - runs))
 
     def _keep(
-        self,
-        kernel: Kernel,
-        outcome: Result | LadderError,
-        final: bool = False,
-        seconds: float = 0,
-        compiled: str | None = None,
+        self, kernel: Kernel, outcome: Result | LadderError, final: bool, seconds: float, compiled: str | None
     ) -> None:
         impossible = isinstance(outcome, BadInput | CompileError | LaunchError)
         lasting = not isinstance(outcome, Unavailable)  # what is missing today may be there tomorrow
@@ -161,7 +156,7 @@ class Sweep:
                 raise BadInput(str(refusals[0]))  # launch flags that suit no configuration are a bad argument
             for kernel, refusal in zip(batch, refusals, strict=True):
                 if refusal:
-                    self._keep(kernel, refusal)
+                    self._keep(kernel, refusal, final=False, seconds=0, compiled=None)
                 elif has_time():
                     doing(spelled(kernel.params))
                     self._run(kernel, final=False)

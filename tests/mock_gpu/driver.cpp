@@ -47,7 +47,7 @@ constexpr CUresult OK = CUDA_SUCCESS;
 CUctx_st primary;
 thread_local std::vector<CUcontext> contexts;
 pid_t owner;       // the process that called cuInit
-CUresult fault;    // of a kernel. Every later call reports it
+CUresult fault;    // a kernel's fault. Every later call reports it
 std::mutex queue;  // the emulator runs one launch at a time
 
 // Fails with the status in MOCK_GPU_<call>, so that a test can break one call.
@@ -78,7 +78,7 @@ Work filling(CUdeviceptr address, Word word, size_t count) {
 
 }  // namespace
 
-// Also for the mock of cuBLAS.
+// The mock of cuBLAS uses this too.
 CUresult enqueue(CUstream stream, Work work) {
     if (is_capturing(stream)) return stream->capture->nodes.push_back(work), OK;
     const std::lock_guard<std::mutex> lock(queue);

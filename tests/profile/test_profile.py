@@ -27,7 +27,7 @@ WITH_A_STACK = TESTS / "profile" / "diagnostics" / "kernels" / "local_memory.cu"
 def test_without_a_gpu_two_kernels_are_counted_side_by_side_and_never_timed(ladder, tmp_path):
     done = ladder("profile", "naive", "coalesced", "--backend", "emulator", "--size", "1024x1024x64", "--out", "p.json")
     assert done.returncode == 0
-    (sectors,) = (line for line in done.stdout.splitlines() if line.startswith("sectors a load"))
+    (sectors,) = (line for line in done.stdout.splitlines() if line.startswith("sectors per load"))
     assert sectors.split()[3:] == ["16.5", "(least", "2.5)", "2.5", "(least", "2.5)"]
     assert "1. uncoalesced-global  cu/gemm/naive.cu:" in done.stdout
     assert "counts, not times" in done.stdout
@@ -139,7 +139,7 @@ def test_where_counters_are_forbidden_the_cause_comes_with_what_needs_none(under
     assert all(map(was_refused, results))
     assert {"local-memory", "low-reuse"} <= {found.id for found in results[0].diagnostics}
     text = profile_text(Record({}, tuple(results)))
-    for words in ("may not read the GPU's counters", "registers", "occupancy limit", "sectors a load", "not times"):
+    for words in ("may not read the GPU's counters", "registers", "occupancy limit", "sectors per load", "not times"):
         assert words in text
     assert "FFMA" not in text
     assert not (tmp_path / "kept").exists()
@@ -150,7 +150,7 @@ def test_a_recorded_profile_shows_the_roofline_and_the_counters():
     (result,) = (result for result in record.results if result.kernel == "vectorized")
     text = profile_text(replace(record, results=(result,)))
     assert f"{result.gflops / record.environment['ceilings']['fp32']:.1%} of the FP32 FMA roof" in text
-    for row in ("DRAM, in and out", "sectors a load", "bank conflicts, stores", "FFMA", "stalls", "spills"):
+    for row in ("DRAM, in and out", "sectors per load", "bank conflicts, stores", "FFMA", "stalls", "spills"):
         assert f"\n{row}  " in text
     assert max(map(len, text.splitlines())) <= 120
 

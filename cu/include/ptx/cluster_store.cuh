@@ -2,7 +2,7 @@
 #pragma once
 #include "bulk_copy.cuh"
 
-// To this address in block `rank`, which sees the value after a cluster barrier.
+// Stores to this address in block `rank`, which sees the value after a cluster barrier.
 __device__ __forceinline__ void store_in_cluster(float* address, int rank, float4 quad) {
 #ifdef LADDER_EMULATOR
     *(float4*)emulator::shared_pointer(shared_address(address), rank) = quad;

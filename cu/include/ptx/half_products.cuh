@@ -5,7 +5,7 @@
 #include "mma.cuh"
 #include "wgmma.cuh"
 
-// As load_matrices, but out[i] gets elements (2t, g) and (2t + 1, g) of matrix i.
+// Works as load_matrices does, but out[i] gets elements (2t, g) and (2t + 1, g) of matrix i.
 __device__ __forceinline__ void load_matrices_transposed(uint32_t (&out)[4], uint32_t row_address) {
     asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                  : "=r"(out[0]), "=r"(out[1]), "=r"(out[2]), "=r"(out[3])

@@ -1,6 +1,6 @@
 // mma.sync and ldmatrix (sm_80): a warp multiplies small matrices on the tensor cores.
 //
-// With g = lane / 4 and t = lane % 4, a lane holds of the 16 x 8 result: d[0], d[1] at (g, 2t) and (g, 2t + 1), and
+// With g = lane / 4 and t = lane % 4, a lane's part of the 16 x 8 result is d[0], d[1] at (g, 2t) and (g, 2t + 1), and
 // d[2], d[3] eight rows below them. Tensor cores truncate as they add; they do not round.
 #pragma once
 #include "shared.cuh"

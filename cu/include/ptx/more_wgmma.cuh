@@ -3,17 +3,14 @@
 #include "wgmma.cuh"
 
 #ifdef LADDER_EMULATOR
-template <int COUNT>
-void wgmma_tf32(float (&d)[COUNT], uint64_t a, uint64_t b, bool accumulate) {
-    emulator::start_product({emulator::run_wgmma<COUNT, 1, emulator::unpack_tf32, false>, d, a, b, accumulate});
-}
+#include <twins/more_wgmma.h>
 #else
 
 #define EIGHT_SUMS(i)                                                                                           \
     "+f"(d[i]), "+f"(d[i + 1]), "+f"(d[i + 2]), "+f"(d[i + 3]), "+f"(d[i + 4]), "+f"(d[i + 5]), "+f"(d[i + 6]), \
         "+f"(d[i + 7])
 
-// With `a` in registers, and N = 48 or N = 32.
+// These take `a` in registers, with N = 48 or N = 32.
 __device__ __forceinline__ void wgmma(float (&d)[24], const uint32_t (&a)[4], uint64_t b, bool accumulate) {
     asm volatile(
         "{.reg .pred p; setp.ne.b32 p, %29, 0; wgmma.mma_async.sync.aligned.m64n48k16.f32.f16.f16 {"

@@ -1,4 +1,4 @@
-// Keeps the compiler from moving the making, or a use, of a register across this point. It costs no instruction.
+// Keeps the compiler from moving a write or a read of a register across this point. It costs no instruction.
 #pragma once
 #include <stdint.h>
 
@@ -10,7 +10,7 @@ inline void schedule_apart(int, int) {}
 __device__ __forceinline__ void pin(float& value) { asm volatile("" : "+f"(value)::"memory"); }
 __device__ __forceinline__ void pin(uint32_t& value) { asm volatile("" : "+r"(value)::"memory"); }
 
-// pin() binds only nvcc's front end. ptxas, which orders the instructions, keeps to a branch: this is one that is never
+// pin() binds only nvcc's front end. ptxas orders the instructions, but moves none across a branch: this one is never
 // taken. `count` is any value that is not negative, and that the compiler cannot know; `place` tells one such
 // branch from the next, which would otherwise be merged.
 __device__ __forceinline__ void schedule_apart(int count, int place) {

@@ -1,11 +1,11 @@
-// Tensor copies (sm_90): the TMA unit moves a box of a matrix between global and shared memory, at one thread's word.
+// Tensor copies (sm_90): the TMA unit moves a box of a matrix between global and shared memory. One thread starts it.
 //
 // A tensor map says where the matrix lies, how large a box is and how it is swizzled. What lies outside the matrix is
 // read as zeros, and is not written. A box's corner is given as (column, row) of the matrix as it is stored.
 #pragma once
 #include "bulk_copy.cuh"
 
-// As CUtensorMap. A kernel takes it as `const __grid_constant__`; see `tensor_map` in documents/reference/plans.md.
+// A CUtensorMap. A kernel takes it as `const __grid_constant__`; see `tensor_map` in documents/reference/plans.md.
 struct alignas(64) TensorMap {
     uint64_t opaque[16];
 };

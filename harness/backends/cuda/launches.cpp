@@ -70,7 +70,7 @@ CUresult start(const Driver& driver, const Launch& launch, const uint64_t* buffe
 
 }  // namespace
 
-// Queues them on the stream, in the program's context, and does not wait. Any thread may call it.
+// Queues the launches on the stream, in the program's context, and does not wait. Any thread may call it.
 EXPORTED CUresult ladder_start(const Program* program, const uint64_t* buffers, CUstream stream) {
     const Driver& driver = *program->driver;
     CUcontext callers;

@@ -48,7 +48,7 @@ class Emulator(OnHost):
         )
 
     def _from_ptx(self, source: Source, name: str) -> Library:
-        """nvcc drops unused loads, except with -G; and what uses tensor cores is too slow with that."""
+        """Loads nvcc's PTX. Only -G keeps unused loads, but it makes code for the tensor cores too slow."""
         builds: list[Callable[[], Path]] = [
             lambda: optimised_ptx(source, self.options),
             lambda: build_interpreter(self.cxx, self.tool),
@@ -63,7 +63,7 @@ class Emulator(OnHost):
         return PtxLibrary(source, interpreter, ptx)
 
     def _library(self, source: Source, name: str) -> Library:
-        """The host's compiler comes first: it needs no nvcc, and it alone sees an index past a local array.
+        """Prefers the host's compiler: it needs no nvcc, and only it sees an index past a local array.
 
         But clang does not show that a float4 is one access, so with it a tool watches the PTX.
         """

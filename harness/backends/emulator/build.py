@@ -36,7 +36,7 @@ _LANGUAGE = (
 )
 
 # For a tool: a float4 stays one access, calls are not reported, and a volatile access says that it is one.
-_WHERE_KNOWN = (
+_OPTIONAL_FLAGS = (
     ["-fno-tree-sra"],
     ["--param=tsan-instrument-func-entry-exit=0"],
     ["--param=tsan-distinguish-volatile=1"],
@@ -55,7 +55,7 @@ class Tool:
 
 
 def instrumented(*observer: Path, level: str, flags: tuple[str, ...] = (), keeps_unused_loads: bool = False) -> Tool:
-    """A tool that is told of every load and store. -O0 keeps even unused loads; -O1 is nearer to what a GPU runs.
+    """Makes a tool that sees every load and store. -O0 keeps even unused loads; -O1 is nearer to what a GPU runs.
 
     g++ reports no access for a struct that a call takes or returns by value, so calls are inlined.
     """
@@ -72,18 +72,18 @@ def _object(cxx: Cxx, path: Path) -> Path:
 
 @functools.cache
 def _accepted(cxx: Cxx) -> list[str]:
-    """Those of _WHERE_KNOWN that this compiler takes without a word."""
-    return [word for flags in _WHERE_KNOWN if cxx.accepts(flags) for word in flags]
+    """Returns the optional flags that this compiler takes without a warning."""
+    return [word for flags in _OPTIONAL_FLAGS if cxx.accepts(flags) for word in flags]
 
 
 def _objects(cxx: Cxx, paths: Sequence[Path]) -> list[Path]:
-    """On threads of its own: `in_parallel` would build them one by one, being called from within itself."""
+    """Compiles on threads of its own, since a nested `in_parallel` would build the objects one by one."""
     with ThreadPoolExecutor(CORES) as threads:
         return list(threads.map(functools.partial(_object, cxx), paths))
 
 
 def build_interpreter(cxx: Cxx, tool: Tool) -> Path:
-    """The library that runs any PTX, with the tool watching."""
+    """Builds the library that runs any PTX, with the tool watching."""
     objects = _objects(cxx, [*tool.observer, *_RUNTIME_SOURCES, *sorted(EMULATOR_CPP.glob("ptx/*.cpp"))])
     return cached_file("emulator", "ptx.so", lambda out: cxx.run(["-shared", *objects, "-o", out]), *map(str, objects))
 
@@ -115,17 +115,14 @@ def _gaps_as_unavailable() -> Iterator[None]:
 
 
 def build_library(cxx: Cxx, source: Source, options: CompilerOptions, tool: Tool) -> Path:
-    """The cache's key is the preprocessed text, so it follows every header and macro."""
+    """Builds a source for the host. The cache's key is the preprocessed text, so it follows headers and macros."""
     flags = [*_LANGUAGE, *tool.kernel_flags]
     if tool.observer:
         flags += _accepted(cxx)
     folders = [f"-I{folder}" for folder in (_INCLUDE, *options.search_path)]
     if is_users := _is_users(str(source.path)):
-        folders += [
-            f"-I{_empty_headers()}",
-            "-idirafter",
-            str(fallback_headers(own_texts(source.path, options).values())),
-        ]
+        fallbacks = fallback_headers(own_texts(source.path, options).values())
+        folders += [f"-I{_empty_headers()}", "-idirafter", str(fallbacks)]
     preprocess: list[str | Path] = [*flags, *folders, "-include", EMULATOR_CPP / "prelude.h", "-fno-working-directory"]
     with _gaps_as_unavailable():
         text = cxx.run(

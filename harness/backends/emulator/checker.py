@@ -45,7 +45,7 @@ def _trail(lines: Sequence[SourceLine]) -> str:
 
 
 def _described(library: Library, raw: Any, kind: FaultKind) -> Fault:
-    """It is placed in the kernel's own file, if the way to it leads through there."""
+    """Describes a finding, at a line of the kernel's own file if the calls that led to it pass through there."""
     sites = [site for site in raw.sites if site]
     lines = library.lines([*sites, raw.other_site])
     trail, other = [line for site in sites for line in lines[site]], lines[raw.other_site]
@@ -57,10 +57,10 @@ def _described(library: Library, raw: Any, kind: FaultKind) -> Fault:
 
 
 class CheckedEmulator(Emulator):
-    """`faults` gathers the first of each kind, over all launches. A fault that must not happen raises Crash too."""
+    """Gathers in `faults` the first fault of each kind, over all launches. An illegal access also raises Crash."""
 
     def __init__(self, options: CompilerOptions, poison: int) -> None:
-        """`poison` is the word that fills global memory which nothing has written."""
+        """`poison` is the 4-byte word that fills unwritten global memory."""
         super().__init__(options, CHECKER)
         self._poison = poison
         self.item_bytes = (4, 4)  # of the inputs and of C, by which a message names an element

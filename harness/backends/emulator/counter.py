@@ -15,7 +15,7 @@ from harness.backends.emulator.requests import Addresses, sectors, wavefronts
 from harness.backends.protocol import Buffers
 from harness.errors import Unavailable
 from harness.model.plan import Pass, Plan, ceil_div
-from harness.model.profile import BULK, LANES, SECTOR_BYTES, PassProfile, Traffic, total
+from harness.model.profile import BULK, LANES, SECTOR_BYTES, PassProfile, Space, Traffic, total
 from harness.model.source import CompilerOptions, Source
 from harness.system.paths import EMULATOR_CPP
 from harness.toolchain.nvcc import find_tool
@@ -30,7 +30,7 @@ _SHARED, _STORE, _BULK = 1, 2, 4
 
 
 class _CountedShape(ctypes.Structure):
-    """CountedShape in native/counter/counter.cpp."""
+    """Mirrors CountedShape in native/counter/counter.cpp."""
 
     _fields_ = (
         ("site", ctypes.c_int64),
@@ -42,7 +42,7 @@ class _CountedShape(ctypes.Structure):
 
 
 def spread_order(count: int) -> Iterator[int]:
-    """Each number below `count` once, in steps of the golden ratio: any first few lie evenly, and in no pattern."""
+    """Yields each number below `count` once, in golden-ratio steps, so the first few lie evenly and in no pattern."""
     seen: set[int] = set()
     for step in itertools.count():
         if len(seen) == count:
@@ -83,7 +83,7 @@ class Counter(Emulator):
         return (shapes[index] for index in range(count.value))
 
     def count(self, step: Pass, buffers: Buffers, accesses: int) -> PassProfile:
-        """Runs more blocks until they have made about so many accesses, and scales their counts up to the grid."""
+        """Runs more blocks until they have made about this many accesses, and scales their counts up to the grid."""
         blocks, in_cluster = prod(step.grid), step.entry.cluster_blocks
         order = itertools.islice(spread_order(blocks // in_cluster), LARGEST_SAMPLE)
         sites: dict[tuple[int, int, int], Traffic] = defaultdict(Traffic)
@@ -107,10 +107,5 @@ def _accesses(library: Library, sites: dict[tuple[int, int, int], Traffic], scal
     places = library.lines(site for site, _, _ in sites)
     for (site, flags, width), traffic in sites.items():
         frames = [(line.path, line.number) for line in places[site]]
-        yield (
-            frames,
-            "shared" if flags & _SHARED else "global",
-            "store" if flags & _STORE else "load",
-            width,
-            traffic.times(scale),
-        )
+        space: Space = "shared" if flags & _SHARED else "global"
+        yield frames, space, "store" if flags & _STORE else "load", width, traffic.times(scale)

@@ -27,7 +27,7 @@ class _Region(ctypes.Structure):
 
 
 class _Job(ctypes.Structure):
-    """emulator::Job in runtime.h."""
+    """Mirrors emulator::Job in runtime.h."""
 
     _fields_ = (
         ("entry", ctypes.c_void_p),
@@ -56,13 +56,12 @@ if hasattr(os, "register_at_fork"):  # a child forked in the middle of a launch 
 
 
 def _regions(places: Sequence[tuple[str, int, int]]) -> tuple[Any, int]:
-    return (_Region * len(places))(*(_Region(name.encode(), start, nbytes) for name, start, nbytes in places)), len(
-        places
-    )
+    regions = [_Region(name.encode(), start, nbytes) for name, start, nbytes in places]
+    return (_Region * len(regions))(*regions), len(regions)
 
 
 class Library:
-    """`code` has the scheduler and the observer."""
+    """A loaded shared library, `code`, which holds the scheduler and the observer."""
 
     def __init__(self, source: Source, path: Path) -> None:
         self.source, self.path = source, path
@@ -80,7 +79,7 @@ class Library:
         raise NotImplementedError
 
     def lines(self, sites: Iterable[int]) -> Mapping[int, Sequence[SourceLine]]:
-        """Each site's own line, then the calls that it was inlined into."""
+        """Returns each site's own line, then the calls that it was inlined into."""
         raise NotImplementedError
 
     def _no_launch_line(self, name: str) -> CompileError:

@@ -12,7 +12,7 @@ Addresses = Sequence[int | None]
 
 
 def sectors(addresses: Addresses, width: int) -> tuple[int, int]:
-    """The sectors of global memory that are touched, and the fewest that could hold the same bytes."""
+    """Counts the sectors of global memory that are touched, and the fewest that could hold the same bytes."""
     distinct = {address for address in addresses if address is not None}
     touched = {(address + end) // SECTOR_BYTES for address in distinct for end in (0, width - 1)}
     return len(touched), ceil_div(len(distinct) * width, SECTOR_BYTES)
@@ -25,14 +25,14 @@ def _in_pairs(addresses: Addresses, distance: int) -> bool:
 
 
 def _passes(addresses: Addresses, width: int) -> int:
-    """A pass gives one word from each bank, to as many lanes as want it."""
+    """Counts passes. A pass gives one word from each bank, to as many lanes as want it."""
     starts = (address for address in addresses if address is not None)
     words = {(start + byte) // BANK_BYTES for start in starts for byte in range(0, width, BANK_BYTES)}
     return max(Counter(word % BANKS for word in words).values(), default=0)
 
 
 def wavefronts(addresses: Addresses, width: int, is_store: bool) -> tuple[int, int]:
-    """The passes through shared memory, and how many the same bytes need without bank conflicts.
+    """Counts the passes through shared memory, and how many the same bytes need without bank conflicts.
 
     Lanes are served in groups that ask for 128 bytes: all 32 at 4 bytes each, half a warp at 8 and a quarter at 16.
     Only lanes of one group can conflict. Two neighbouring groups that load in pairs share one pass, if one will do.

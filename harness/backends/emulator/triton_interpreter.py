@@ -20,7 +20,7 @@ _NEEDS_GPU = "a Python function that launches no Triton kernel needs an NVIDIA G
 
 
 class _Driver:
-    """Answers as an H100's would. Every configuration takes the same time, so the autotuner picks the first."""
+    """Answers as an H100's driver would. All configurations take the same time, so the autotuner picks the first."""
 
     def get_current_target(self) -> Any:
         from triton.backends.compiler import GPUTarget
@@ -35,7 +35,7 @@ class _Driver:
 
 
 def _as_if_on_a_gpu() -> Any:
-    """A mode of PyTorch's, in which a tensor says that it is on a GPU, and one that is sent there stays here."""
+    """Makes a PyTorch mode in which every tensor claims to be on a GPU, and one that is sent there stays here."""
     import torch
 
     def here(value: Any) -> Any:
@@ -54,7 +54,7 @@ def _as_if_on_a_gpu() -> Any:
 
 
 class _Interpreter:
-    """Triton's own multiplies in full FP32 whatever is asked for, and takes a bfloat16 for an integer."""
+    """Patches Triton's interpreter, which always multiplies in full FP32 and mistakes a bfloat16 for an integer."""
 
     def __init__(self) -> None:
         os.environ["TRITON_INTERPRET"] = "1"

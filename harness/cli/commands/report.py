@@ -111,16 +111,14 @@ def command(
         return _emit(spreadsheet(loaded), form, out)
 
     require_modules("report", "jinja2", "matplotlib")
-    from harness.output.report import pages as report  # late: its packages are optional, and slow to import
+    from harness.output.report import pages  # late: its packages are optional, and slow to import
 
     seen_from = out.parent if out else Path(os.curdir)
-    gallery = report.Gallery(pictures, cast(Any, picture_format), seen_from) if pictures else None
+    gallery = pages.Gallery(pictures, cast(Any, picture_format), seen_from) if pictures else None
     if writeup is not None:
-        made = report.writeup(list(loaded.values()), writeup, before, gallery)
+        made = pages.writeup(list(loaded.values()), writeup, before, gallery)
     else:
-        made = {"md": report.markdown, "csv": report.spreadsheet_with_pictures, "html": report.page}[form](
-            loaded, gallery
-        )
+        made = pages.report(loaded, form, gallery)
     for path in made.files:
         require_replaceable(path, records)
     for path, picture in made.files.items():

@@ -25,7 +25,7 @@ Prepare prepare;
 Queue queue;
 std::atomic<Runner*> runners[128];  // by the device's index, which is an int8
 
-// For the operators that are taken over. `open_device` sets a runner, if it can.
+// The state of the operators that are taken over. `open_device` sets a runner, if it can.
 void (*open_device)(int64_t index);
 Load load;
 bool takes_all;
@@ -103,8 +103,8 @@ struct Product {
         const auto options = at::TensorOptions(at::kFloat).device(a.device());
         if (!out.defined()) out = original::empty(shape(), options);
         if (call.beta != 0 && !out.is_same(*addend)) out.copy_(*addend);
-        // As a tensor, it comes from whichever allocator PyTorch uses. That orders the reuse of memory by stream, so it
-        // may go back once the work is queued.
+        // Scratch is a tensor, so it comes from whichever allocator PyTorch uses. That orders the reuse of memory by
+        // stream, so it may go back once the work is queued.
         const Tensor scratch = scratch_bytes ? original::empty({scratch_bytes / 4}, options) : Tensor();
         const auto address = [](const Tensor* tensor) {
             return tensor && tensor->defined() ? uintptr_t(tensor->const_data_ptr()) : 0;
@@ -217,7 +217,7 @@ struct Silence : c10::WarningHandler {
 // Python calls these one at a time.
 extern "C" {
 
-// Comes first, and once.
+// Python calls this first, and only once.
 void ladder_connect(Prepare to_prepare, Queue to_queue) {
     prepare = to_prepare, queue = to_queue;
     auto* own = new torch::Library(torch::Library::FRAGMENT, OWN_NAMESPACE, std::nullopt, __FILE__, __LINE__);
@@ -241,6 +241,6 @@ void ladder_enable(void (*to_open_device)(int64_t), Load to_load, bool all) {
 
 void ladder_disable() { delete overrides, overrides = nullptr; }
 
-// Tells of every call since the last ladder_enable.
+// Reports every call since the last ladder_enable.
 void ladder_list(void (*tell)(const Call*, Outcome, int64_t calls)) { tally.list(tell); }
 }

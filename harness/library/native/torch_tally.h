@@ -8,7 +8,7 @@
 
 #include "calls.h"
 
-// harness/library/torch_extension.py has the same.
+// harness/library/torch_extension.py has the same values.
 enum Outcome : int64_t { TAKEN, SLOWER, FAILED, OTHER_TYPE, TF32, UNUSUAL, OUTCOMES };
 
 class Tally {

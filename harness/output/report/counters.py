@@ -15,11 +15,11 @@ STALLS_SHOWN = 2
 
 @dataclass(frozen=True)
 class Counters:
-    """An FMA here is one of a warp, and one that the problem needs. None means not counted."""
+    """Ratios from a profile. An FMA here is a warp's instruction that the problem needs. None means not counted."""
 
-    sectors_a_load: float | None
-    sectors_an_fma: float | None  # loaded
-    wavefronts_an_fma: float | None  # of shared memory
+    sectors_per_load: float | None
+    sectors_per_fma: float | None  # loaded
+    wavefronts_per_fma: float | None  # of shared memory
     load_conflicts: float | None  # wavefronts over the fewest possible
     store_conflicts: float | None
     fma_share: float | None  # of all instructions
@@ -36,9 +36,9 @@ class Counters:
             return None
         loads, instructions, main = profile.total("global", "load"), profile.summed("instructions"), profile.main
         return cls(
-            sectors_a_load=loads.per_request,
-            sectors_an_fma=loads.transactions / fmas or None,
-            wavefronts_an_fma=profile.total("shared").transactions / fmas or None,
+            sectors_per_load=loads.per_request,
+            sectors_per_fma=loads.transactions / fmas or None,
+            wavefronts_per_fma=profile.total("shared").transactions / fmas or None,
             load_conflicts=profile.total("shared", "load").ways,
             store_conflicts=profile.total("shared", "store").ways,
             fma_share=fmas / instructions if instructions and not result.tensor_cores else None,
@@ -51,7 +51,7 @@ class Counters:
 
 
 def _stalls(counters: Counters) -> str:
-    """A warp that is `not_selected` is ready, and only waits its turn."""
+    """Names the commonest stalls. A warp that is `not_selected` is ready and only waits its turn, so it is left out."""
     waits = [
         f"{STALLS.get(reason, reason)} {share:.0%}"
         for reason, share in counters.stalls.items()
@@ -61,14 +61,14 @@ def _stalls(counters: Counters) -> str:
 
 
 _LINES: dict[str, Callable[[Counters], str]] = {
-    "sectors a load": lambda c: significant(c.sectors_a_load, 3),
-    "sectors loaded for a warp's FMA": lambda c: significant(c.sectors_an_fma, 3),
-    "shared wavefronts for a warp's FMA": lambda c: significant(c.wavefronts_an_fma, 3),
-    "shared reads, over the fewest wavefronts": lambda c: significant(c.load_conflicts, 3, "x"),
-    "shared stores, over the fewest wavefronts": lambda c: significant(c.store_conflicts, 3, "x"),
+    "sectors per load": lambda c: significant(c.sectors_per_load, 3),
+    "sectors loaded per warp FMA": lambda c: significant(c.sectors_per_fma, 3),
+    "shared wavefronts per warp FMA": lambda c: significant(c.wavefronts_per_fma, 3),
+    "shared reads, wavefronts over ideal": lambda c: significant(c.load_conflicts, 3, "x"),
+    "shared stores, wavefronts over ideal": lambda c: significant(c.store_conflicts, 3, "x"),
     "FMAs among instructions": lambda c: number(c.fma_share, ".0%"),
     "issue slots used": lambda c: number(c.issue_share, ".0%"),
-    "registers a thread": lambda c: number(c.registers, "d"),
+    "registers per thread": lambda c: number(c.registers, "d"),
     "occupancy": lambda c: number(c.occupancy, ".0%"),
     "DRAM traffic": lambda c: byte_count(c.dram_bytes),
     "top stalls": _stalls,
@@ -80,7 +80,7 @@ def counted(results: Sequence[Result]) -> list[tuple[Result, Counters]]:
 
 
 def counters_side_by_side(results: Sequence[Result]) -> Table:
-    """A column a kernel, for two or three."""
+    """Makes a table with one column per kernel, which suits two or three."""
     found = counted(results)
     sizes = list(dict.fromkeys(size_of(result) for result, _ in found))
 
@@ -95,7 +95,7 @@ def counters_side_by_side(results: Sequence[Result]) -> Table:
 
 
 def counters_table(results: Sequence[Result]) -> Table:
-    """A row a kernel, for any number."""
+    """Makes a table with one row per kernel, which suits any number."""
 
     def column(line: str) -> Column[tuple[Result, Counters]]:
         return Column(line, lambda row: _LINES[line](row[1]))

@@ -14,7 +14,7 @@ from harness.output.report.pictures.pool import is_drawable, size_of
 from harness.output.table import significant
 from harness.records.record import Record
 
-# By a key of `details`. The first that a record has counts.
+# The keys are those of `details`. The first that a record has decides its title.
 _SUBJECTS = {
     "mutant": "Mutants of",
     "optimize": "Variants:",
@@ -75,7 +75,7 @@ def _fastest(results: Sequence[Result]) -> str:
 
 
 def _model_gains(record: Record) -> str:
-    """Of results/measure_models.py. Another program may have put anything under that key."""
+    """Sums up a record of results/measure_models.py. Another program may have put anything under that key."""
     try:
         gains = sorted(row["fp32"]["ms"] / row["ours"]["ms"] for row in record.environment["models"])
         least, most = significant(gains[0], 3), significant(gains[-1], 3)

@@ -20,7 +20,7 @@ def is_class(record: Record) -> bool:
 
 
 def gradebook(records: Mapping[str, Record]) -> list[list[Any]]:
-    """The headings, then a row a file. A property has a column if any file passes or fails it."""
+    """Returns the headings, then one row per file. A property has a column if any file passes or fails it."""
     results = [result for record in records.values() for result in record.results]
     names = [name for name in ROWS if any(state_of(result, name) in ("pass", "fail") for result in results)]
 
@@ -33,7 +33,7 @@ def gradebook(records: Mapping[str, Record]) -> list[list[Any]]:
 
 
 def junit(records: Mapping[str, Record]) -> str:
-    """A suite for each record, and a case for each result."""
+    """Writes one test suite per record, and one test case per result."""
     suites = ElementTree.Element("testsuites")
     for name, record in records.items():
         outcomes = [_OUTCOMES.get(result.status) for result in record.results]

@@ -1,4 +1,4 @@
-"""`ladder report`: records in, the text of a report and its picture files out. Needs the `report` extra."""
+"""`ladder report`: turns records into the text of a report and its picture files. It needs the `report` extra."""
 
 import difflib
 import os
@@ -26,7 +26,7 @@ from harness.system.files import read_text
 
 @dataclass(frozen=True)
 class Gallery:
-    """Where pictures go as files."""
+    """The folder and format in which pictures are saved."""
 
     folder: Path
     form: PictureFormat
@@ -58,28 +58,22 @@ def _links(charts: Mapping[str, Chart], gallery: Gallery | None) -> dict[str, Ch
     return {gallery.link(name): chart for name, chart in charts.items()} if gallery else {}
 
 
-def markdown(records: Mapping[str, Record], gallery: Gallery | None) -> Report:
-    sections, listed = [section_of(*named) for named in records.items()], list(records.values())
-    charts = charts_of(listed)
-    text = render("report.md", sections=sections, overview=overview(sections), links=_links(charts, gallery))
-    return Report(text, picture_files(charts, listed, gallery))
-
-
-def page(records: Mapping[str, Record], gallery: Gallery | None) -> Report:
-    """Self-contained: the gallery only gets copies."""
-    sections, listed = [section_of(*named) for named in records.items()], list(records.values())
-    charts = charts_of(listed)
-    text = render("report.html", sections=sections, charts=charts, pictures=_drawn(charts, listed, "svg"))
-    return Report(text, picture_files(charts, listed, gallery))
-
-
-def spreadsheet_with_pictures(records: Mapping[str, Record], gallery: Gallery | None) -> Report:
+def report(records: Mapping[str, Record], form: str, gallery: Gallery | None) -> Report:
+    """Makes a report as "md", "csv" or "html". An HTML page holds its pictures, so the gallery only gets copies."""
     listed = list(records.values())
-    return Report(spreadsheet(records), picture_files(charts_of(listed), listed, gallery))
+    charts = charts_of(listed)
+    sections = [section_of(*named) for named in records.items()] if form != "csv" else []
+    if form == "md":
+        text = render("report.md", sections=sections, overview=overview(sections), links=_links(charts, gallery))
+    elif form == "html":
+        text = render("report.html", sections=sections, charts=charts, pictures=_drawn(charts, listed, "svg"))
+    else:
+        text = spreadsheet(records)
+    return Report(text, picture_files(charts, listed, gallery))
 
 
 def _source_of(word: str) -> Path | None:
-    """A file, a rung, or a kernel whose file lies in the working folder."""
+    """Finds the source of a file, a rung, or a kernel whose file lies in the working folder."""
     rung = next((kernel.path for kernel in every_kernel() if kernel.name == word), None)
     return next((path for path in (Path(word), rung, Path(f"{word}.cu")) if path and os.path.isfile(path)), None)
 
@@ -95,13 +89,13 @@ def _lines_that_matter(source: Path | None, before: Path | None) -> dict[str, st
 
 
 def _last_profile(results: Sequence[Result]) -> list[Result]:
-    """Of the largest problem that was profiled, if any was."""
+    """Returns the result of the largest problem that was profiled, if any was."""
     found = [result for result, _ in counted(results)]
     return sorted(found, key=lambda result: result.problem.multiply_adds)[-1:]
 
 
 def writeup(records: Sequence[Record], word: str, word_before: str | None, gallery: Gallery | None) -> Report:
-    """Each word is a kernel's name in the records, or the path of its file."""
+    """Starts a write-up. Each word is a kernel's name in the records, or the path of its file."""
     results = [result for record in records for result in record.results]
 
     def name_for(word: str) -> str:

@@ -1,4 +1,4 @@
-"""Fills the templates. The page escapes every value; a Markdown template has to say `| text`."""
+"""Fills the templates. The HTML page escapes every value; a Markdown template has to say `| text`."""
 
 import base64
 from typing import Any

@@ -18,13 +18,13 @@ from harness.output.report.gradebook import is_class
 from harness.output.report.pictures.pool import ceilings_of
 from harness.output.report.tables import Table
 from harness.output.sanitize import sanitize_text
-from harness.output.shapes import shapes_summary
-from harness.output.table import Column, number, significant
+from harness.output.shapes import shape_columns, shapes_summary
+from harness.output.table import Column
 from harness.output.tune import sweep_columns, sweep_heading, sweep_reasons, sweeps, winner_columns
-from harness.output.words import label, reasons, spread, verdict
+from harness.output.words import label, reasons
 from harness.records.record import Record
 
-# Records that hold verdicts and no speeds read best as their commands print them. By their key in `details`.
+# Records that hold verdicts and no speeds read best as their commands print them. The keys are of `details`.
 _AS_PRINTED: dict[str, Callable[[Record], str]] = {
     "build": build_text,
     "check": lambda record: check_text(record.results),
@@ -56,22 +56,6 @@ def facts_of(environment: Mapping[str, Any]) -> dict[str, str]:
     }
 
 
-def _shapes_table(results: Sequence[Result]) -> Table:
-    several_kinds = len({result.data for result in results}) > 1
-    listed: list[Column[Result]] = [
-        Column("shape", lambda r: str(r.problem), "left"),
-        Column("data", lambda r: r.data if several_kinds else "", "left"),
-        Column("kernel", lambda r: label(r) + (" *" if r.is_starred else ""), "left"),
-        Column("median ms", lambda r: significant(r.median_ms)),
-        Column("spread", spread),
-        Column("GFLOP/s", lambda r: significant(r.gflops, 3)),
-        Column("vs cuBLAS", lambda r: significant(r.vs_cublas, 3) if r.kernel != BASELINE else ""),
-        Column("error ratio", lambda r: number(r.error_ratio, ".3g")),
-        Column("verdict", verdict, "left"),
-    ]
-    return Table("Every shape", results, listed)
-
-
 def diagnostics_table(results: Sequence[Result]) -> Table:
     listed: list[Column[tuple[Result, Diagnostic]]] = [
         Column("kernel", lambda row: label(row[0]), "left"),
@@ -89,7 +73,9 @@ def _bench_tables(results: Sequence[Result], ceilings: Mapping[str, float]) -> I
     for device, own in devices.items():
         suffix = f", on {device}" if len(devices) > 1 else ""
         if has_many_shapes(own):
-            yield replace(_shapes_table(own), title=f"Every shape{suffix}")
+            yield Table(
+                f"Every shape{suffix}", own, shape_columns(own, lambda r: label(r) + (" *" if r.is_starred else ""))
+            )
         else:
             yield from (Table(heading(group) + suffix, group, columns(group, ceilings)) for group in by_setting(own))
 

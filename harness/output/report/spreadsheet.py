@@ -1,4 +1,4 @@
-"""Records as CSV: one row a result, with every number in full."""
+"""Records as CSV: one row per result, with every number in full."""
 
 import csv
 import io
@@ -16,7 +16,7 @@ _SPREAD_OUT = ("conditions", "details")  # into a column for each value within
 
 
 def _leaves(name: str, value: Any) -> Iterator[tuple[str, Any]]:
-    """Lists of tables, such as a profile's source lines, stay in the record."""
+    """Flattens nested values. Lists of tables, such as a profile's source lines, are left out."""
     if isinstance(value, Mapping):
         for key, item in value.items():
             yield from _leaves(f"{name}.{key}", item)

@@ -23,7 +23,7 @@ def require_kernel(kernel: str, results: Sequence[Result]) -> None:
 
 
 def kernel_before(kernel: str, results: Sequence[Result]) -> str | None:
-    """The rung below; for a file without a place, or a copy that kept its rung's, the kernel that ran before it."""
+    """Names the rung below. A file with no place, or a copy that kept its rung's, gets the kernel run before it."""
     others = [result for result in results if result.kernel != BASELINE]
     own = next((result for result in others if result.kernel == kernel), None)
     if own is None:
@@ -43,21 +43,15 @@ class _Line:
 
 
 def step_table(records: Sequence[Record], kernel: str, before: str | None) -> Table:
-    """Both kernels and cuBLAS, in every setting where `kernel` ran. A gain is always from within one record."""
+    """Shows both kernels and cuBLAS in every setting where `kernel` ran. A gain never spans two records."""
     by_setting: dict[object, list[_Line]] = {}  # from the first record that has it
     for record in records:
         for setting, group in grouped(record.results, lambda result: (result.device, result.setting)).items():
             best = {name: fastest(own) for name, own in grouped(group, lambda result: result.kernel).items()}
             if kernel in best and setting not in by_setting:
                 shown = [best[name] for name in dict.fromkeys([before, kernel, BASELINE]) if name in best]
-                by_setting[setting] = [
-                    _Line(
-                        r,
-                        best.get(before or "") if r.kernel == kernel else None,
-                        share_of_ceiling(r, ceilings_of(record)),
-                    )
-                    for r in shown
-                ]
+                earlier, ceilings = {kernel: best.get(before or "")}, ceilings_of(record)
+                by_setting[setting] = [_Line(r, earlier.get(r.kernel), share_of_ceiling(r, ceilings)) for r in shown]
     lines = [line for group in by_setting.values() for line in group]
     results = [line.result for line in lines]
     speed = Speed.natural(results)

@@ -7,7 +7,7 @@ from typing import Any
 from harness.output.report.text import in_markdown, one_line
 from harness.output.table import Column, table
 
-FOLDED_FROM = 40  # rows; a page shows a longer table on a click
+FOLDED_FROM = 40  # rows. An HTML page folds a longer table until it is clicked
 
 
 def _through(clean: Callable[[str], str], column: Column[Any]) -> Column[Any]:
@@ -28,5 +28,5 @@ class Table:
         return table(self.rows, [_through(in_markdown, column) for column in self.columns], "pipe")
 
     def html(self) -> str:
-        """tabulate escapes the cells."""
+        """Writes the table as HTML. tabulate escapes the cells."""
         return str(table(self.rows, [_through(one_line, column) for column in self.columns], "html"))

@@ -1,4 +1,4 @@
-"""Keeps a user's words as words in each format."""
+"""Escapes a user's text for each format."""
 
 import re
 
@@ -8,7 +8,7 @@ _AT_THE_START = r"^[#+=-]"
 
 
 def printable(text: str) -> str:
-    """Line breaks stay. Other control characters, which XML forbids, and lone surrogates become spaces."""
+    """Turns lone surrogates and control characters, which XML forbids, into spaces. Line breaks stay."""
     return "".join(character if character.isprintable() or character == "\n" else " " for character in text)
 
 
@@ -22,12 +22,12 @@ def in_markdown(text: str) -> str:
 
 
 def fenced(text: str, language: str = "") -> str:
-    """The fence is longer than any run of backticks within."""
+    """Makes a code block whose fence is longer than any run of backticks within."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}{language}\n{printable(text.expandtabs(4))}\n{fence}"
 
 
 def in_spreadsheet(text: str) -> str:
-    """A cell that a spreadsheet would run as a formula gets a leading apostrophe."""
+    """Puts an apostrophe before a cell that a spreadsheet would run as a formula."""
     text = printable(text)
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

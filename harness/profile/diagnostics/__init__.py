@@ -1,4 +1,4 @@
-"""From a profile to the reasons why a kernel is slow. A new diagnostic is one function and one entry in RULES."""
+"""Finds in a profile the reasons why a kernel is slow. A diagnostic is one function and one entry in RULES."""
 
 from collections.abc import Callable
 
@@ -29,7 +29,7 @@ RULES: dict[str, Callable[[Evidence], Diagnosis | None]] = {
 
 
 def _rung_to_read(diagnosis: Diagnosis, result: Result) -> str | None:
-    """The first that shows the fix and lies above the kernel, in the kernel's own ladder.
+    """Names the first rung that shows the fix and lies above the kernel, in the kernel's own ladder.
 
     A user's 16-bit kernel is sent to the half ladder first; the FP32 one has the lessons that come before it.
     """
@@ -43,7 +43,7 @@ def _rung_to_read(diagnosis: Diagnosis, result: Result) -> str | None:
 
 
 def diagnose(result: Result, profile: Profile) -> tuple[Diagnostic, ...]:
-    """The likeliest gain first."""
+    """Lists the diagnostics that a profile raises, with the largest likely gain first."""
     if not profile.passes or not result.problem.multiply_adds:
         return ()
     evidence = Evidence(result, profile)

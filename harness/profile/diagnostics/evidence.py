@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from harness.model.profile import BULK, Line
 from harness.model.result import Profiled
 
-MULTIPLY_ADDS_A_CYCLE, TENSOR_GAIN, DRAM_BYTES_A_CYCLE = 128, 4, 12
+MULTIPLY_ADDS_PER_CYCLE, TENSOR_GAIN, DRAM_BYTES_PER_CYCLE = 128, 4, 12
 GLOBAL_REQUEST = 6  # with its address, its edge test, and the latency that is not hidden
 WASTED_SECTOR = 1
 WAVEFRONT = {"load": 0.35, "copy": 0.35, "store": 1}  # only a store, between two barriers, overlaps with nothing
@@ -34,7 +34,7 @@ class Diagnosis:
     message: str
     advice: str
     line: Line | None = None
-    rungs: tuple[str, ...] = ()  # that show the fix, from the bottom up
+    rungs: tuple[str, ...] = ()  # those that show the fix, from the bottom up
 
 
 @dataclass(frozen=True)
@@ -42,14 +42,14 @@ class Evidence(Profiled):
     @functools.cached_property
     def whole_cost(self) -> float:
         problem = self.result.problem
-        arithmetic = problem.multiply_adds / MULTIPLY_ADDS_A_CYCLE
+        arithmetic = problem.multiply_adds / MULTIPLY_ADDS_PER_CYCLE
         if self.result.tensor_cores:
             arithmetic /= 3 * TENSOR_GAIN if problem.element_bytes == 2 else TENSOR_GAIN  # a split product is three
-        return max(arithmetic, problem.least_bytes / DRAM_BYTES_A_CYCLE) + sum(map(cost, self.profile.lines()))
+        return max(arithmetic, problem.least_bytes / DRAM_BYTES_PER_CYCLE) + sum(map(cost, self.profile.lines()))
 
     @property
     def matrix_loads(self) -> list[Line]:
-        """A kernel that loads fragments reads little else from shared memory."""
+        """The shared loads of passes that load fragments. Such a pass reads little else from shared memory."""
         passes = (each for each in self.profile.passes if each.technique and each.technique.matrix_loads)
         return [line for each in passes for line in each.lines if (line.space, line.direction) == ("shared", "load")]
 

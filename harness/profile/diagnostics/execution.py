@@ -4,22 +4,22 @@ from harness.model.profile import LANES
 from harness.profile.diagnostics.evidence import Diagnosis, Evidence
 
 LOW_OCCUPANCY = 0.25
-BUSY = 0.6  # share of the issue slots from which more warps would not help
-MANY_REGISTERS = 96  # with which a thread hides latency by itself
-FEW_BLOCKS = 0.75  # of the SMs
-IDLE_IN_LAST_ROUND = 0.15  # of the SMs' time in the whole launch
+BUSY = 0.6  # with this share of the issue slots in use, more warps would not help
+MANY_REGISTERS = 96  # with more than this, a thread hides latency by itself
+FEW_BLOCKS = 0.75  # blocks per SM
+IDLE_IN_LAST_ROUND = 0.15  # share of the SMs' time in the whole launch
 FEW_LANES = 24
 LAUNCH_SHARE, TRANSFER_SHARE = 0.3, 0.5
 
 _FREEING = {
-    "registers": "Shrink a thread's patch, or cap the registers with the second argument of __launch_bounds__.",
-    "shared memory": "Ask for less shared memory a block, or give each block more threads.",
+    "registers": "Compute fewer elements per thread, or cap the registers with __launch_bounds__'s second argument.",
+    "shared memory": "Ask for less shared memory per block, or give each block more threads.",
     "block slots": "Give each block more threads.",
 }
 
 
 def low_occupancy(evidence: Evidence) -> Diagnosis | None:
-    """The fastest kernels have few warps too, so it counts only where the schedulers go idle."""
+    """Flags few warps only where the schedulers go idle, since the fastest kernels have few warps too."""
     main = evidence.profile.main
     if main.occupancy is None or main.occupancy >= LOW_OCCUPANCY or evidence.result.tensor_cores:
         return None
@@ -74,7 +74,7 @@ def divergence(evidence: Evidence) -> Diagnosis | None:
     sparse = (line for line in main.lines if line.traffic.lanes < FEW_LANES * line.traffic.requests)
     return Diagnosis(
         1 - main.active_lanes / LANES,
-        f"On average {main.active_lanes:.3g} of a warp's {LANES} lanes are at work.",
+        f"On average {main.active_lanes:.3g} of a warp's {LANES} lanes are active.",
         f"A block of {main.threads} threads leaves a warp part empty: use a multiple of {LANES}."
         if main.threads % LANES
         else "Let a whole warp take the same branch: decide by warp or by block, and keep edge tests out of the loop.",
@@ -97,7 +97,7 @@ def launch_bound(evidence: Evidence) -> Diagnosis | None:
 
 
 def transfer_bound(evidence: Evidence) -> Diagnosis | None:
-    """Only a run from host to host shows it."""
+    """Flags copies that outweigh the kernel. Only a run from host to host shows that."""
     profile, ms = evidence.profile, evidence.result.median_ms
     whole = profile.host_to_host_ms
     if not (whole and ms) or whole - ms < TRANSFER_SHARE * whole:

@@ -3,12 +3,12 @@
 from harness.model.profile import BULK, total
 from harness.profile.diagnostics.evidence import Diagnosis, Evidence, cost, waste
 
-WASTEFUL = 1.5  # transactions over the least; a row that is merely unaligned costs 1.25
+WASTEFUL = 1.5  # transactions per transaction needed; a row that is merely unaligned costs 1.25
 
-# Bytes loaded for each FLOP. A 32 x 32 block tile takes 0.125 from global memory, and an 8 x 8 patch 0.5 from shared.
+# Bytes loaded per FLOP. A 32 x 32 block tile takes 0.125 from global memory, and an 8 x 8 patch 0.5 from shared.
 MOST_GLOBAL_BYTES, MOST_SHARED_BYTES = 0.2, 1.4
 GOOD_GLOBAL_BYTES, GOOD_SHARED_BYTES = 0.125, 0.5
-NO_REUSE_BYTES = 3  # two floats for each multiply-add are 4
+NO_REUSE_BYTES = 3  # two floats per multiply-add make 4 bytes per FLOP
 
 
 def uncoalesced_global(evidence: Evidence) -> Diagnosis | None:
@@ -19,7 +19,7 @@ def uncoalesced_global(evidence: Evidence) -> Diagnosis | None:
     traffic = worst.traffic
     return Diagnosis(
         evidence.share(lines, waste),
-        f"A warp's {worst.direction}s take {traffic.per_request:.3g} sectors a request, "
+        f"A warp's {worst.direction}s take {traffic.per_request:.3g} sectors per request, "
         f"where {traffic.least / traffic.requests:.3g} would hold the data.",
         "Let neighbouring lanes touch neighbouring addresses: threadIdx.x should walk along a row.",
         worst,
@@ -56,7 +56,7 @@ def _low_global_reuse(evidence: Evidence) -> Diagnosis | None:
     return Diagnosis(
         evidence.share(lines, lambda line: cost(line) - waste(line))
         * (1 - GOOD_GLOBAL_BYTES * evidence.flops / nbytes),
-        f"Threads load {nbytes / evidence.flops:.3g} bytes of global memory for each FLOP: "
+        f"Threads load {nbytes / evidence.flops:.3g} bytes of global memory per FLOP: "
         f"{nbytes / least:,.0f} times the size of the matrices.",
         "Give a block a larger tile of C, so that each element it fetches is used more often."
         if tiled
@@ -68,17 +68,18 @@ def _low_global_reuse(evidence: Evidence) -> Diagnosis | None:
 
 def _low_shared_reuse(evidence: Evidence) -> Diagnosis | None:
     lines = evidence.profile.lines("shared", "load")
-    a_flop = total(lines).nbytes / evidence.flops
-    if a_flop <= MOST_SHARED_BYTES or min(evidence.result.m, evidence.result.n) < 8:
+    per_flop = total(lines).nbytes / evidence.flops
+    if per_flop <= MOST_SHARED_BYTES or min(evidence.result.m, evidence.result.n) < 8:
         return None
     return Diagnosis(
-        evidence.share(lines, lambda line: cost(line) - waste(line)) * (1 - GOOD_SHARED_BYTES / a_flop),
-        f"Threads read {a_flop:.3g} bytes of shared memory for each FLOP; an 8 x 8 patch a thread reads 0.5.",
-        "Give each thread several elements of C in registers, so that one value read meets several others."
-        if a_flop > NO_REUSE_BYTES
+        evidence.share(lines, lambda line: cost(line) - waste(line)) * (1 - GOOD_SHARED_BYTES / per_flop),
+        f"Threads read {per_flop:.3g} bytes of shared memory per FLOP; "
+        "a thread that computes 8 x 8 elements reads 0.5.",
+        "Give each thread several elements of C in registers, so that each value it reads is used several times."
+        if per_flop > NO_REUSE_BYTES
         else "Give each thread a patch of C that is wide as well as tall: TM + TN reads feed TM x TN multiply-adds.",
         max(lines, key=cost),
-        ("register_blocked", "register_blocked_2d") if a_flop > NO_REUSE_BYTES else ("register_blocked_2d",),
+        ("register_blocked", "register_blocked_2d") if per_flop > NO_REUSE_BYTES else ("register_blocked_2d",),
     )
 
 
@@ -88,7 +89,7 @@ def low_reuse(evidence: Evidence) -> Diagnosis | None:
 
 
 def scalar_loads(evidence: Evidence) -> Diagnosis | None:
-    """A thread that owns too little has nothing to load four of, so reuse comes first."""
+    """Flags narrow loads, unless reuse is low: a thread that computes too little has nothing to load four of."""
     loads = evidence.profile.lines("global", "load")
     narrow = [line for line in loads if 0 < line.width <= 4]
     share = total(narrow).nbytes / max(total(loads).nbytes, evidence.profile.summed("l2_bytes") or 1)
@@ -98,7 +99,7 @@ def scalar_loads(evidence: Evidence) -> Diagnosis | None:
     gain = evidence.share(narrow, lambda line: cost(line) - waste(line)) + evidence.share(in_shared)
     return Diagnosis(
         0.75 * gain,
-        f"{share:.0%} of the bytes from global memory come one element a lane, in {total(narrow).requests:,} requests.",
+        f"{share:.0%} of the global bytes are loaded one element per lane, in {total(narrow).requests:,} requests.",
         "Load float4 where rows are 16-byte aligned: a quarter of the instructions, addresses and edge tests.",
         max(narrow, key=cost),
         ("vectorized", "gemv_vectorized"),
@@ -106,7 +107,7 @@ def scalar_loads(evidence: Evidence) -> Diagnosis | None:
 
 
 def local_memory(evidence: Evidence) -> Diagnosis | None:
-    """Without counters only the compiler's report is known, and not how often the stack is used."""
+    """Flags use of the stack. Without counters only its size is known, and not how often it is used."""
     main, lines = evidence.profile.main, evidence.profile.lines("local")
     if not lines and (evidence.profile.counted_by == "ncu" or not main.stack_bytes):
         return None
@@ -116,9 +117,9 @@ def local_memory(evidence: Evidence) -> Diagnosis | None:
     return Diagnosis(
         evidence.share(lines) if lines else 0.2,
         " ".join(facts),
-        "The registers ran out: shrink a thread's patch, or ask for fewer blocks in __launch_bounds__."
+        "The registers ran out: give each thread fewer elements of C, or ask for fewer blocks in __launch_bounds__."
         if main.spill_bytes
-        else "An array whose index is not a constant cannot be registers: unroll the loops over it.",
+        else "An array whose index is not a constant cannot stay in registers: unroll the loops over it.",
         max(lines, key=cost, default=None),
         ("warp_tiled",) if main.spill_bytes else ("register_blocked",),
     )

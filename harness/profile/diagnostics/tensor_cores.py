@@ -42,7 +42,7 @@ def serial_copies(evidence: Evidence) -> Diagnosis | None:
         return None
     return Diagnosis(
         SERIAL_LOSS,
-        "A block waits for each tile to reach shared memory before it starts any product, so its copies overlap none.",
+        "A block waits for each tile to reach shared memory before it starts any product, so the two never overlap.",
         "Copy a few steps ahead with cp.async, into a ring of stages, and wait only for the oldest.",
         max(evidence.profile.lines("global", "load"), key=lambda line: line.traffic.nbytes, default=None),
         ("half_swizzled",),

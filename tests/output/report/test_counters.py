@@ -24,7 +24,7 @@ def profiled(result):
 def test_counters_are_for_each_fma_of_a_warp(timed):
     result = profiled(timed("a", 64, 1))
     counters = Counters.of(result)
-    assert (counters.sectors_an_fma, counters.wavefronts_an_fma, counters.fma_share) == (4, 2, 0.25)
+    assert (counters.sectors_per_fma, counters.wavefronts_per_fma, counters.fma_share) == (4, 2, 0.25)
     assert (counters.load_conflicts, counters.store_conflicts) == (2, None)
     text = counters_side_by_side([result, timed("not_profiled", 64, 1)]).markdown()
     assert " barrier 40% |" in text and "stores" not in text and "not_profiled" not in text

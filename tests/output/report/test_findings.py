@@ -26,6 +26,6 @@ def test_the_models_record_gives_its_range_of_gains():
 
 
 def test_calls_from_a_python_loop_share_no_picture_with_other_times():
-    library = published("library")
-    assert not any(result.details.library for result in Pool.of([published("auto-squares", "h200"), library]).timed)
+    library = load_record(CU.parent / "tests" / "released" / "e3bff22" / "records" / "h100-library.json")
+    assert not any(result.details.library for result in Pool.of([published("ladder"), library]).timed)
     assert all(result.details.library for result in Pool.of([library]).timed) and Pool.of([library]).timed

@@ -10,7 +10,7 @@ from markdown_it import MarkdownIt
 
 from harness.model.details import Details, TuneDetails
 from harness.model.result import Diagnostic, Result
-from harness.output.report.pages import markdown, page, writeup
+from harness.output.report.pages import report, writeup
 from harness.output.report.spreadsheet import spreadsheet
 from harness.output.report.step import kernel_before
 from harness.output.report.text import fenced, in_markdown, one_line
@@ -37,8 +37,8 @@ def test_markdown_shows_any_text_as_it_is(text):
 
 def test_a_users_words_stay_text_in_every_page(odd_record):
     records = {ODD: odd_record}
-    pages = [markdown(records, None).text, writeup([odd_record], ODD, None, None).text]
-    for shown in [page(records, None).text, *map(MARKDOWN.render, pages)]:
+    pages = [report(records, "md", None).text, writeup([odd_record], ODD, None, None).text]
+    for shown in [report(records, "html", None).text, *map(MARKDOWN.render, pages)]:
         assert "<b>" not in shown and "<em>y" not in shown
         assert re.search(r"<td[^>]*>&lt;b&gt;x\|\*y\*", shown)
 
@@ -52,7 +52,7 @@ def test_a_spreadsheet_runs_no_formula(name):
 
 
 def test_the_page_needs_no_other_file(timed):
-    text = page({"run": Record({}, (timed("alone", 64, 1),))}, None).text
+    text = report({"run": Record({}, (timed("alone", 64, 1),))}, "html", None).text
     addresses = re.findall(r'(?:src|href)="([^"]*)"', text)
     assert any(address.startswith("data:image/svg") for address in addresses)
     assert all(address.startswith(("data:", "#")) for address in addresses)
@@ -77,6 +77,6 @@ def test_a_sweep_shows_its_impossible_configurations(sweep_record):
     def swept(result):
         return result.with_details(tune=TuneDetails(winner=result.gflops == 3200, impossible=bool(result.reason)))
 
-    text = markdown({"run.json": replace(sweep_record, results=tuple(map(swept, sweep_record.results)))}, None).text
+    text = report({"run.json": replace(sweep_record, results=tuple(map(swept, sweep_record.results)))}, "md", None).text
     assert re.search(r"\| One +\| 256x256x256 +\| tiled +\| TILE=32 ", text)
     assert re.search(r"\| +64 \|[ |]+NA ", text) and "too many threads" in text

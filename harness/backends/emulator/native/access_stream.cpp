@@ -17,7 +17,7 @@ extern "C" {
 HOOKS(, 1) HOOKS(, 2) HOOKS(, 4) HOOKS(, 8) HOOKS(, 16);
 HOOKS(unaligned_, 2) HOOKS(unaligned_, 4) HOOKS(unaligned_, 8) HOOKS(unaligned_, 16);
 
-// With g++ 11 and clang 11 on, a volatile access says that it is one.
+// From g++ 11 and clang 11 on, volatile accesses are reported apart from others.
 #define VOLATILE_HOOKS(bytes)                                                                                         \
     void __tsan_volatile_read##bytes(void* address) { observer::accessed({address, bytes, READ, SITE, true, true}); } \
     void __tsan_volatile_write##bytes(void* address) { observer::accessed({address, bytes, WRITE, SITE, true, true}); }

@@ -1,4 +1,4 @@
-// The linker keeps variables with a first value apart from those without, so each kind needs a gap.
+// The linker keeps initialised variables apart from uninitialised ones, so each kind needs a gap.
 #include "gap.h"
 
 namespace emulator {

@@ -13,7 +13,7 @@ int arrive(const void* barrier, int expected_bytes, int arrivals = 1, bool drop 
 bool has_passed(const void* barrier, int parity);
 void wait(const void* barrier, int parity);
 
-// A bulk copy; or part of one, whose source the caller has reported.
+// Starts a bulk copy, or a part of one whose source the caller has reported.
 void copy(void* to, const void* from, int bytes, const void* barrier);
 void deliver(void* to, const void* from, int bytes, const void* barrier, const void* site);
 

@@ -1,5 +1,5 @@
 // CUDA C++ for the host compiler. This comes before every emulated source, as cuda_runtime.h does under nvcc.
-// `__global__`, `__device__`, `__host__` and `__shared__` are no macros: harness/backends/emulator/rewrite.py replaces
+// `__global__`, `__device__`, `__host__` and `__shared__` are not macros: harness/backends/emulator/rewrite.py replaces
 // them.
 #pragma once
 #define LADDER_EMULATOR 1

@@ -55,7 +55,7 @@ int block_rank();  // within the cluster
 void pause();
 void note_progress();
 
-// The same, for a thread that asks again and again, so that one round without progress shows nothing yet.
+// Pauses a thread that asks again and again, so that one round without progress shows nothing yet.
 // poll_memory() comes before a read that may be part of such a loop, and pauses now and then.
 void poll(bool for_memory);
 void poll_memory();

@@ -56,14 +56,14 @@ Fiber scheduler;
 Thread* running;
 uint3 block_indices[MOST_CLUSTER_BLOCKS];
 char* stacks;
-int laps;  // that the running warp has made in this round
+int laps;  // the laps that the running warp has made in this round
 bool warp_has_met, progressed, polled, polled_memory, failed, reverses_blocks;
 char failure[1024];
 enum Failure { CRASH, MISALIGNED, GAVE_UP } failure_kind;
 char* gaps[MOST_GAPS];
 int gap_count;
 
-// Leaves them all zero.
+// Checks the gaps, and leaves them all zero.
 bool any_gap_was_written() {
     static char zeros[GAP_BYTES];
     bool was_written = false;
@@ -126,7 +126,8 @@ void reset_threads(int per_block) {
     }
 }
 
-// Null at the end of a round. A warp whose lanes have just met makes another lap, while its registers are in the cache.
+// Picks the next thread, or null at the end of a round. A warp whose lanes have just met makes another lap, while its
+// registers are in the cache.
 Thread* after(Thread* thread) {
     Thread* next = thread + 1;
     const bool ends_round = next == threads.data() + threads.size();

@@ -122,7 +122,7 @@ def _move(out: Builder, op: Op) -> None:
 
 
 def _comparisons(out: Builder, op: Op) -> list[int]:
-    """A slot for each value that a register packs."""
+    """Returns one slot for each value that a register packs."""
     op.only(*_RELATIONS, "and", "or", "xor", "ftz")
     relations, (a, b) = _RELATIONS[op.modifiers[0]], out.slots(op.operands[1:3], op.type)
     if op.type not in FORMATS:

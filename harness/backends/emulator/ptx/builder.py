@@ -58,7 +58,7 @@ def _evaluated(node: ast.expr) -> int:
 
 @functools.lru_cache(4096)
 def literal(text: str, kind: str = "") -> int:
-    """The bits of a constant, in an instruction of the type `kind`."""
+    """Returns the bits of a constant, in an instruction of the type `kind`."""
     if hexadecimal := re.fullmatch(r"0[fF]([0-9a-fA-F]{8})|0[dD]([0-9a-fA-F]{16})", text):
         if not (hexadecimal[2] and kind == "f32"):
             return int(hexadecimal[1] or hexadecimal[2], 16)
@@ -70,7 +70,7 @@ def literal(text: str, kind: str = "") -> int:
 
 
 def items(text: str) -> list[str]:
-    """Of a list in braces or parentheses; anything else is its own only item."""
+    """Splits a list in braces or parentheses. Any other text is a single item."""
     inner = text[1:-1] if text[0] in "{(" else text
     return [item.strip() for item in inner.split(",") if item.strip()]
 
@@ -85,7 +85,7 @@ class Location(NamedTuple):
 
 @dataclass
 class Decoded:
-    """Instruction in machine.h."""
+    """Mirrors Instruction in machine.h."""
 
     handler: str
     slots: Sequence[int]
@@ -137,20 +137,18 @@ def width_and_sign(kind: str) -> tuple[int, int]:
 
 class Linker(Protocol):
     def address_of(self, name: str) -> int:
-        """Of a variable of the module."""
+        """Returns the address of one of the module's variables."""
 
     def shared_offset(self, declared: Variable) -> int: ...
 
     def function(self, name: str) -> tuple[int, PtxFunction]:
-        """Its address as a call's target, and its signature."""
+        """Returns a function's address as a call's target, and its signature."""
 
 
 @dataclass
 class NameScope:
     names: dict[str, int | Location] = field(default_factory=dict)  # registers by their slots, and variables
-    numbered: dict[str, tuple[int, str]] = field(
-        default_factory=dict
-    )  # `.reg .b32 %r<9>` declares nine names of one stem
+    numbered: dict[str, tuple[int, str]] = field(default_factory=dict)  # `.reg .b32 %r<9>` declares nine names
     labels: dict[str, int] = field(default_factory=dict)
 
 
@@ -161,7 +159,7 @@ class Builder:
         self.image = [0] * (SINK + 1)
         self.scopes = [NameScope()]
         self.local_bytes = 0
-        self.guard, self.lines = (ZERO, 0), tuple[SourceLine, ...]()  # of the instruction in hand
+        self.guard, self.lines = (ZERO, 0), tuple[SourceLine, ...]()  # of the current instruction
         self.branches: list[tuple[Decoded, str, list[NameScope]]] = []
         self.branch_tables: dict[str, list[str]] = {}
         self.predicates: set[int] = set()  # slots
@@ -215,7 +213,7 @@ class Builder:
         return Location(ZERO, self.linker.address_of(name))
 
     def address(self, text: str) -> Location:
-        """Of `[%rd4+16]`, `[tile]` or `tile+8`."""
+        """Reads an address such as `[%rd4+16]`, `[tile]` or `tile+8`."""
         text = text.strip("[] \t\n")
         if not (found := re.fullmatch(rf"({NAME}(?:\.[xyz])?)\s*(?:\+(.*)|(-.*))?", text)) or text == "WARP_SZ":
             return Location(ZERO, literal(text))
@@ -223,7 +221,7 @@ class Builder:
         return Location(base, more) if isinstance(base, int) else Location(base.slot, base.offset + more)
 
     def slot(self, text: str, kind: str = "") -> int:
-        """Of any operand that is one value. `kind` is the instruction's type."""
+        """Returns the slot of any operand that is one value. `kind` is the instruction's type."""
         if text == "_":
             return SINK
         if text[0] == "!":
@@ -242,7 +240,7 @@ class Builder:
         return [self.slot(text, kind) for text in texts]
 
     def destinations(self, text: str) -> tuple[int, int]:
-        """Of `d` or `d|p`."""
+        """Returns the two slots of `d` or `d|p`."""
         first, _, second = text.partition("|")
         return self.slot(first.strip()), self.slot(second.strip() or "_")
 

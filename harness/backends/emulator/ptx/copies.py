@@ -7,7 +7,7 @@ _SHARED = ("shared", "shared::cta", "shared::cluster")
 
 
 def _source_or_box(out: Builder, text: str) -> list[int]:
-    """Of `[address]`, or of `[map, {x, y}]`."""
+    """Returns the slots of `[address]`, or of `[map, {x, y}]`."""
     address, _, corner = text.strip("[] \t\n").partition(",")
     return [out.slot(address), *out.slots(items(corner.strip() or "{}"))]
 

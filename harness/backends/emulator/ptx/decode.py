@@ -1,4 +1,4 @@
-"""From one PTX function to the interpreter's instructions."""
+"""Turns one PTX function into the interpreter's instructions."""
 
 import functools
 import re
@@ -82,7 +82,7 @@ def _decode_instruction(out: Builder, text: str) -> None:
 
 
 def decode(function: PtxFunction, files: Mapping[int, Path], linker: Linker) -> Builder:
-    """Raises Unavailable, with the instruction and its line, for what the emulator lacks."""
+    """Decodes a function. For what the emulator lacks, it raises Unavailable with the instruction and its line."""
     out, lines, label = Builder(linker), _Lines(files), ""
     for parameter, offset in zip(function.parameters, offsets_of(function.parameters)[0], strict=True):
         if function.is_kernel:

@@ -13,13 +13,8 @@ _A_IN_REGISTERS, _NEGATED, _A_TRANSPOSED, _B_TRANSPOSED = 1, 2, 4, 8  # Flag in 
 def _shape(op: Op) -> tuple[int, int, int]:
     (shape,) = filter(None, (re.fullmatch(r"m(\d+)n(\d+)k(\d+)", word) for word in op.modifiers))
     m, n, k = map(int, shape.groups())
-    if (
-        op.has("sp", "sp::ordered_metadata", "satfinite", "block_scale")
-        or k not in (4, 8, 16)
-        or m % 8
-        or n % 8
-        or n > 256
-    ):
+    is_known_shape = k in (4, 8, 16) and m % 8 == n % 8 == 0 and n <= 256
+    if not is_known_shape or op.has("sp", "sp::ordered_metadata", "satfinite", "block_scale"):
         raise Unsupported
     return m, n, k
 
@@ -76,12 +71,8 @@ def _wgmma(out: Builder, op: Op) -> None:
             _A_TRANSPOSED: of_a,
             _B_TRANSPOSED: of_b,
         }
-        slots = [
-            out.slot(adds, "pred"),
-            out.slot(b),
-            *[*out.slots(items(a)), ZERO, ZERO, ZERO][:4],
-            *out.slots(items(d)),
-        ]
+        slots = [out.slot(adds, "pred"), out.slot(b)]
+        slots += [*out.slots(items(a)), ZERO, ZERO, ZERO][:4] + out.slots(items(d))  # A always has four slots
         options = (n, k, _format(sums), _format(inputs), sum(flag for flag, is_set in flags.items() if is_set))
         out.emit("wgmma", *slots, options=options)
 

@@ -43,7 +43,7 @@ def _atomic(out: Builder, op: Op) -> None:
 
 
 def _fence(out: Builder, op: Op) -> None:
-    """Those between proxies order nothing that the emulator tells apart."""
+    """Decodes a fence. Fences between proxies order nothing that the emulator tells apart."""
     if not op.has("proxy", "mbarrier_init"):
         out.emit("fence", options=(not op.has("cta", "cluster"),))
 
@@ -63,7 +63,7 @@ def _map_to_rank(out: Builder, op: Op) -> None:
 
 
 def ignored(out: Builder, op: Op) -> None:
-    """A hint, which changes no result."""
+    """Skips a hint, which changes no result."""
 
 
 MEMORY: dict[str, Decoder] = {

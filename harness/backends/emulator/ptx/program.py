@@ -30,7 +30,7 @@ class _Function(ctypes.Structure):
 
 
 def plain_name(symbol: str) -> str:
-    """A variable's own name, which a mangled one ends with: _ZZ4multPfE4tile is `tile`."""
+    """Finds a variable's own name at the end of a mangled one: _ZZ4multPfE4tile is `tile`."""
     ends = (found for found in re.finditer(r"(?=([0-9]+)([A-Za-z_]\w*))", symbol) if symbol.startswith("_Z"))
     names = (
         found[2][: int(found[1])]
@@ -41,14 +41,14 @@ def plain_name(symbol: str) -> str:
 
 
 class GlobalVariables:
-    """Those of one module. They keep their values from launch to launch."""
+    """The global variables of one module. They keep their values from launch to launch."""
 
     def __init__(self, module: PtxModule) -> None:
         self._module = module
         self.buffers: dict[str, HostBuffer] = {}
 
     def _bits(self, text: str, kind: str) -> int:
-        """Of a number, of an address such as generic(table)+4, or of one byte of that, as in 0xFF00(table)."""
+        """Evaluates a number, an address such as generic(table)+4, or one byte of that, as in 0xFF00(table)."""
         if byte := re.fullmatch(r"(0xFF0*)\((.*)\)", text):
             return self._bits(byte[2], kind) // (int(byte[1], 16) // 0xFF)
         if address := re.fullmatch(rf"(?:generic\()?({NAME})\)?(?:\s*\+(.*))?", text):
@@ -70,7 +70,7 @@ class GlobalVariables:
 
 
 def _shared_variables(module: PtxModule, kernel: str) -> list[Variable]:
-    """Of the kernel and of all that it calls."""
+    """Lists the shared variables of a kernel and of every function that it calls."""
     found, reached = dict[str, Variable](), [kernel]
     for name in reached:
         body = module.functions[name].body
@@ -106,7 +106,7 @@ class Program:
         self.address = self.function(kernel)[0]
 
     def window(self, dynamic_bytes: int) -> list[tuple[str, int, int]]:
-        """What lies in a block's shared memory: the name, the offset and the size of each."""
+        """Lists the name, offset and size of everything in a block's shared memory."""
         if self._dynamic_start + dynamic_bytes > WINDOW_BYTES:
             raise LaunchError(
                 f"cannot be launched: {self.static_bytes + dynamic_bytes:,} bytes are too much shared memory"

@@ -1,4 +1,4 @@
-"""Each kind of picture is a function from results to charts: none where there is no data for it."""
+"""Each kind of picture is a function from results to charts. It yields none where it has no data."""
 
 from collections.abc import Callable, Iterator, Sequence
 
@@ -23,7 +23,7 @@ KINDS: dict[str, Callable[[Pool], Iterator[Chart]]] = {
 
 
 def charts_of(records: Sequence[Record]) -> dict[str, Chart]:
-    """By file name, which holds nothing from the records: `ladder`, `ladder-2`, `roofline`..."""
+    """Returns the charts by file name, which holds no text from the records: `ladder`, `ladder-2`, `roofline`..."""
     pool = Pool.of(records)
     return {
         kind if count == 1 else f"{kind}-{count}": chart

@@ -12,7 +12,7 @@ class Axis:
 
 @dataclass(frozen=True)
 class Row:
-    """A bar for one value; a dot each for several."""
+    """One line of a chart: a bar for one value, or one dot per value for several."""
 
     kernel: str  # picks the colour
     label: str

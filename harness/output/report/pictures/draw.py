@@ -18,6 +18,7 @@ from matplotlib.figure import Figure
 from harness.output.report.pictures.charts import Axis, Chart, Plane, Rows
 from harness.output.report.pictures.palette import Style
 from harness.output.report.text import one_line
+from harness.output.table import truncated
 
 PictureFormat = Literal["svg", "png"]
 
@@ -42,8 +43,7 @@ SETTINGS: dict[Any, Any] = {
 
 
 def _short(text: str) -> str:
-    text = one_line(text)
-    return text if len(text) <= LONGEST_LABEL else text[: LONGEST_LABEL - 3] + "..."
+    return truncated(one_line(text), LONGEST_LABEL)
 
 
 def _tick(value: float) -> str:
@@ -51,7 +51,7 @@ def _tick(value: float) -> str:
 
 
 def _write(axes: Axes, text: str, at: tuple[float, float], offset: tuple[float, float], **style: Any) -> None:
-    """`at` is a share of the plotting area, and `offset` is in points."""
+    """Writes a label. `at` is a fraction of the plotting area, and `offset` is in points."""
     axes.annotate(text, at, offset, xycoords="axes fraction", textcoords="offset points", **style)
 
 
@@ -100,7 +100,7 @@ def _draw_rows(axes: Axes, body: Rows, styles: Mapping[str, Style]) -> None:
 
 
 def spread(wanted: Sequence[float], gap: float) -> list[float]:
-    """Ascending heights from 0 to 1, moved until they are `gap` apart. They must fit."""
+    """Moves ascending heights between 0 and 1 until they are `gap` apart. There must be room for that."""
     heights = list(wanted)
     for index in range(1, len(heights)):
         heights[index] = max(heights[index], heights[index - 1] + gap)
@@ -129,18 +129,12 @@ def _draw_plane(axes: Axes, body: Plane, styles: Mapping[str, Style], height: fl
         axes.plot(*zip(*series.points, strict=True), **look)
         leader = ([end[0], 1, 1.06], [end[1], end[1], level])
         axes.plot(*leader, transform=axes.transAxes, clip_on=False, color="#b0b0b0", linewidth=0.5, zorder=1)
-        _write(
-            axes,
-            _short(series.label),
-            (1.095, level),
-            (0, 0),
-            va="center_baseline",
-            color=INK if series.kernel else GREY,
-        )
+        ink = INK if series.kernel else GREY
+        _write(axes, _short(series.label), (1.095, level), (0, 0), va="center_baseline", color=ink)
 
 
 def figure_of(chart: Chart, styles: Mapping[str, Style]) -> Figure:
-    """The plotting area fills the figure. The margins lie outside it, and saving takes them in."""
+    """Builds a figure that the plotting area fills. The margins lie outside it, and saving includes them."""
     body = chart.body
     height = ROW * len(body.rows) if isinstance(body, Rows) else max(3.8, (len(body.series) + 1) * LINE / 72 * 1.2)
     figure = Figure(figsize=(WIDTH, height))

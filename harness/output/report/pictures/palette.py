@@ -1,4 +1,4 @@
-"""One colour and one marker a kernel. Every mark is also named in words, so colour is never the only cue."""
+"""One colour and one marker per kernel. Every mark is also named in words, so colour is never the only cue."""
 
 import itertools
 from collections.abc import Iterable
@@ -8,13 +8,13 @@ from harness.kernels.catalog import BASELINE, ladder_of
 from harness.model.result import Result
 from harness.operations.catalog import is_memory_bound
 
-# Searched for the largest least distance in CAM02-UCS, in normal vision and with each kind of cone missing.
-# There any two are 9 apart, and neighbours 33.
+# Chosen to maximise the smallest distance in CAM02-UCS, in normal vision and with each kind of cone missing.
+# Any two are at least 9 apart there, and neighbours 33.
 _COLOURS = (
     *("663333", "88CCEE", "D55E00", "4477AA", "EE8866", "77AADD", "332288"),
     *("009988", "BBCC33", "7B3FE4", "8A4B08", "FFAABB", "AA3377", "AAAA00"),
 )
-_MARKERS = "os^DvPX<>hp"  # a count with no factor in common with that of the colours
+_MARKERS = "os^DvPX<>hp"  # their number shares no factor with the number of colours
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ def _first_slot(result: Result) -> int:
 
 
 def styles_for(results: Iterable[Result]) -> dict[str, Style]:
-    """A rung's follows from its place, so that it is the same in every report, unless another has taken it."""
+    """Assigns styles. A rung's follows from its place, so it is the same in every report unless already taken."""
     places = {r.kernel: r.place and r.place + _first_slot(r) for r in results if r.kernel != BASELINE}
     slots: dict[str, int] = {}
     for kernel, place in places.items():

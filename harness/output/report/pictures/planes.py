@@ -10,7 +10,7 @@ from harness.kernels.catalog import BASELINE
 from harness.model.result import Result, grouped
 from harness.output.report.pictures.charts import Axis, Chart, Plane, Series
 from harness.output.report.pictures.pool import (
-    CEILING_NAMES,
+    CEILING_LABELS,
     Pool,
     Speed,
     conditions,
@@ -30,7 +30,7 @@ Point = tuple[float, float]
 def _series(
     results: Sequence[Result], point: Callable[[Result], Point], form: Literal["dots", "line"] = "dots"
 ) -> list[Series]:
-    """One a kernel, from its fastest configuration in each setting."""
+    """Makes one series per kernel, from its fastest configuration in each setting."""
     by_kernel = grouped(results, lambda result: result.kernel)
     series = []
     for first in in_ladder_order(results):
@@ -61,7 +61,7 @@ def _which_bytes(results: Sequence[Result]) -> str:
 
 
 def roofline(pool: Pool) -> Iterator[Chart]:
-    """GEMV beside GEMM."""
+    """Draws one roofline per device, with GEMV beside GEMM."""
     for device, results in grouped((r for group in pool.first_ladders() for r in group), lambda r: r.device).items():
         measured = pool.ceilings.get(device, {})
         if "read" not in measured or "fp32" not in measured:
@@ -75,9 +75,11 @@ def roofline(pool: Pool) -> Iterator[Chart]:
         for name, rate in roofs.items():
             corners = ((left, left * read), (rate / read, rate), (right, rate))
             points = tuple((x, y / speed.divisor) for x, y in corners)
-            series.append(Series("", f"{CEILING_NAMES[name]}: {significant(rate / speed.divisor, 3)}", points, "guide"))
+            series.append(
+                Series("", f"{CEILING_LABELS[name]}: {significant(rate / speed.divisor, 3)}", points, "guide")
+            )
         sizes = ", ".join(dict.fromkeys(map(size_of, results)))
-        body = Plane(Axis("FLOPs a byte of memory traffic", log=True), Axis(speed.unit, log=True), tuple(series))
+        body = Plane(Axis("FLOPs per byte of memory traffic", log=True), Axis(speed.unit, log=True), tuple(series))
         notes = (f"The slope is the measured read rate, {read:,.0f} GB/s.", f"Bytes are {_which_bytes(results)}.")
         yield Chart("The roofline", f"{device}; size {sizes}", body, notes + tensor_note(results))
 
@@ -95,19 +97,13 @@ def speed_against_error(pool: Pool) -> Iterator[Chart]:
         yield Chart("Speed against error", where(first), body, (*over, *tensor_note(results)))
 
 
-def _side(result: Result) -> int | None:
-    """Of a square problem."""
-    square = result.problem.is_square
-    return result.k if square and not (result.trans_a or result.trans_b) else None
-
-
 def scaling(pool: Pool) -> Iterator[Chart]:
     for family in pool.families():
-        squares = [result for result in family if _side(result)]
-        sides = sorted({_side(result) or 0 for result in squares})
+        squares = [r for r in family if r.problem.is_square and not (r.trans_a or r.trans_b)]
+        sides = sorted({result.k for result in squares})
         if len(sides) < 2:
             continue
-        series = _series(squares, lambda r: (_side(r) or 0, r.median_ms or 0), "line")
+        series = _series(squares, lambda r: (r.k, r.median_ms or 0), "line")
         doubling = all(larger >= 1.25 * smaller for smaller, larger in itertools.pairwise(sides))
         ticks = tuple(sides) if doubling and len(sides) <= 8 else ()
         body = Plane(Axis("side of the matrices", log=True), Axis("ms", log=True), tuple(series), ticks)
@@ -128,6 +124,6 @@ def shapes(pool: Pool) -> Iterator[Chart]:
         ends = min(map(_intensity, results)) / 1.3, max(map(_intensity, results)) * 1.3
         for name, level in {**levels, "cuBLAS": 1}.items():
             series.append(Series("", name, tuple((x, level) for x in ends), "guide"))
-        x = Axis("FLOPs a byte, each matrix moved once (skinny shapes are on the left)", log=True)
+        x = Axis("FLOPs per byte, each matrix moved once (skinny shapes are on the left)", log=True)
         body = Plane(x, Axis("times cuBLAS", log=True), tuple(series))
         yield Chart("Shape by shape", f"{family[0].device}; {conditions(family[0])}", body, tensor_note(results))

@@ -9,24 +9,17 @@ from harness.kernels.catalog import BASELINE, ladder_of
 from harness.model.result import Result, grouped
 from harness.operations.catalog import is_memory_bound
 from harness.output.bench import heading
+from harness.output.counters import CEILING_NAMES
 from harness.output.words import label
 from harness.records.record import Record
 
-MOST_LADDERS = 3  # for one device and operation
+MOST_LADDERS = 3  # per device and operation
 TENSOR_NOTE = "* Uses tensor cores, which cuBLAS's FP32 mode does not."
-
-CEILING_NAMES = {
-    "fp32": "FP32 FMA ceiling",
-    "split_mma": "mma.sync FP16 ceiling / 3",
-    "split_wgmma": "wgmma FP16 ceiling / 3",
-    "half_mma": "mma.sync FP16 ceiling",
-    "half_wgmma": "wgmma FP16 ceiling",
-    "read": "read ceiling",
-}
+CEILING_LABELS = {name: f"{words} ceiling" for name, words in CEILING_NAMES.items()}
 
 
 def is_drawable(value: object) -> bool:
-    """Positive, and not so extreme that only a damaged record could hold it."""
+    """Whether a value is positive, and not so extreme that only a damaged record could hold it."""
     return isinstance(value, int | float) and 1e-15 < value < 1e15
 
 
@@ -46,12 +39,12 @@ def is_winner(result: Result) -> bool:
 
 
 def fastest(results: Iterable[Result]) -> Result:
-    """A sweep's winner was timed again, so it counts before another's lucky sample."""
+    """Picks the fastest. A sweep's winner was timed again, so it beats another configuration's lucky sample."""
     return min(results, key=lambda result: (not is_winner(result), result.median_ms or math.inf))
 
 
 def side_ladder(result: Result) -> int:
-    """0 for the FP32 rungs and users' files; the half and the portable rungs are ladders of their own."""
+    """Numbers a result's ladder: 0 for FP32 rungs and users' files. The half and portable rungs have their own."""
     return {"half": 1, "portable": 2}.get(ladder_of(result.kernel), 0)
 
 
@@ -60,7 +53,7 @@ def rank(result: Result) -> tuple[int, int]:
 
 
 def in_ladder_order(results: Iterable[Result]) -> list[Result]:
-    """Each kernel's fastest: each ladder's rungs from the bottom up, then the others, then cuBLAS."""
+    """Lists each kernel's fastest result: each ladder's rungs from the bottom up, then other kernels, then cuBLAS."""
     best = [fastest(group) for group in grouped(results, lambda result: result.kernel).values()]
     return sorted(best, key=lambda result: (result.kernel == BASELINE, result.place is None, rank(result)))
 
@@ -73,7 +66,7 @@ class Pool:
 
     @classmethod
     def of(cls, records: Sequence[Record]) -> "Pool":
-        """Where two records hold the same run, the later one counts, even if it failed.
+        """Pools records. Where two hold the same run, the later one counts, even if it failed.
 
         Calls from a Python loop are timed in another way, and are drawn only where there is nothing else.
         """
@@ -85,22 +78,22 @@ class Pool:
         for record in records:
             for device, own in grouped(record.results, lambda result: result.device).items():
                 known, used = ceilings.setdefault(device, {}), {result.ceiling for result in own}
-                # Best from the run that it bounds: it varies a little between runs.
+                # A ceiling varies a little between runs, so it is best taken from the run that it bounds.
                 known |= {name: rate for name, rate in ceilings_of(record).items() if name in used or name not in known}
         imprecise = (r for r in timed if r.status == "unverified" and r.error_limit)
         return cls(tuple(r for r in timed if r.status == "pass"), ceilings, tuple(imprecise))
 
     @property
     def on_device(self) -> list[Result]:
-        """Without the runs that were timed from host to host."""
+        """The timed results, except those that were timed from host to host."""
         return [result for result in self.timed if not result.streams]
 
     def families(self) -> list[list[Result]]:
-        """Results that differ only in kernel, parameters and size."""
+        """Groups the results that differ only in kernel, parameters and size."""
         return list(grouped(self.on_device, lambda r: (r.device, r.warm, conditions(r))).values())
 
     def ladders(self) -> list[list[Result]]:
-        """For each device and operation, the fullest settings, the plainest and largest first."""
+        """Picks for each device and operation the settings with the most kernels, the plainest and largest first."""
         chosen = []
         for results in grouped(self.on_device, lambda r: (r.device, r.op)).values():
             groups = [in_ladder_order(group) for group in grouped(results, lambda r: r.setting).values()]
@@ -113,14 +106,14 @@ class Pool:
         return chosen
 
     def first_ladders(self) -> list[list[Result]]:
-        """One for each device and operation."""
+        """Picks one ladder for each device and operation."""
         firsts: dict[tuple[str, str], list[Result]] = {}
         for group in self.ladders():
             firsts.setdefault((group[0].device, group[0].op), group)
         return list(firsts.values())
 
     def ceilings_over(self, results: Sequence[Result]) -> dict[str, float]:
-        """Those that bound any of these results, which are all from one device."""
+        """Returns the ceilings that bound any of these results, which are all from one device."""
         measured, used = self.ceilings.get(results[0].device, {}), {result.ceiling for result in results}
         return {name: measured[name] for name in CEILING_NAMES if name in used and name in measured}
 
@@ -138,7 +131,7 @@ class Speed:
 
     @classmethod
     def natural(cls, results: Sequence[Result]) -> "Speed":
-        """Measure in bytes the speed of an operation that memory limits."""
+        """Picks GB/s for an operation that memory limits, and FLOP/s otherwise."""
         return cls("GB/s", 1) if all(is_memory_bound(r.op) for r in results) else cls.for_flops(results)
 
     def of(self, result: Result) -> float:
@@ -150,13 +143,13 @@ def name_of(result: Result) -> str:
 
 
 def size_of(result: Result) -> str:
-    """As short as --size takes it."""
+    """Spells the problem in the shortest form that --size takes."""
     square = result.batch == 1 and result.problem.is_square
     return str(result.problem).replace(result.problem.size, str(result.k)) if square else str(result.problem)
 
 
 def conditions(result: Result) -> str:
-    """A table's heading without the size."""
+    """Returns a table's heading without the size."""
     return heading([replace(result, trans_a=False, trans_b=False)]).replace(f" {result.problem.size}", "", 1)
 
 

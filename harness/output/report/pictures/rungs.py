@@ -1,4 +1,4 @@
-"""Pictures with one bar a kernel."""
+"""Pictures with one bar per kernel."""
 
 import itertools
 from collections.abc import Iterator, Sequence
@@ -7,7 +7,7 @@ from harness.kernels.catalog import BASELINE, ladder_of
 from harness.model.result import Result, grouped
 from harness.output.report.pictures.charts import Axis, Chart, Mark, Row, Rows
 from harness.output.report.pictures.pool import (
-    CEILING_NAMES,
+    CEILING_LABELS,
     Pool,
     Speed,
     name_of,
@@ -31,14 +31,14 @@ def _ratio_row(result: Result, other: Result) -> Row:
 
 
 def _by_ladder(placed: list[Result]) -> list[list[Result]]:
-    """A user's file climbs with the CUDA rungs, or with the portable ones where there are no others."""
+    """Groups by ladder. A user's file joins the CUDA rungs, or the portable ones where there are no others."""
     if any(ladder_of(result.kernel) == "gemm" for result in placed) or all(ladder_of(each.kernel) for each in placed):
         return list(grouped(placed, side_ladder).values())
     return [sorted(placed, key=lambda result: result.place or 0)]
 
 
 def _climbs(pool: Pool) -> Iterator[list[Result]]:
-    """The rungs of each ladder; in a run of a user's own files, those files in the order given."""
+    """Yields the rungs of each ladder. For a run of a user's own files, it yields those in the order given."""
     for group in pool.ladders():
         placed = [result for result in group if result.place is not None]
         climbs = [steps for steps in _by_ladder(placed) if len(steps) > 1]
@@ -56,7 +56,7 @@ def ladder(pool: Pool) -> Iterator[Chart]:
             if baseline and result is not baseline:
                 remark += f", {result.vs_cublas or time_of(baseline) / time_of(result):.2f}x cuBLAS"
             rows.append(Row(result.kernel, name_of(result), (speed.of(result),), remark))
-        rates = {CEILING_NAMES[name]: rate / speed.divisor for name, rate in pool.ceilings_over(group).items()}
+        rates = {CEILING_LABELS[name]: rate / speed.divisor for name, rate in pool.ceilings_over(group).items()}
         rates |= {"cuBLAS": speed.of(baseline)} if baseline else {}
         marks = tuple(Mark(f"{name}: {significant(rate, 3)}", rate) for name, rate in rates.items())
         yield Chart("The ladder", where(group[0]), Rows(Axis(speed.unit), tuple(rows), marks), _notes(group))

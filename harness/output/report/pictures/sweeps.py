@@ -18,7 +18,7 @@ from harness.output.report.pictures.pool import (
 )
 from harness.output.table import significant
 
-MOST_NAMED = 60  # configurations in a picture that names each
+MOST_NAMED = 60  # the most configurations that one picture names
 
 Sweep = list[Result]  # one kernel at one size
 
@@ -28,7 +28,7 @@ def settings_of(result: Result) -> str:
 
 
 def _sweeps(pool: Pool) -> Iterator[list[Sweep]]:
-    """For each device on which some kernel ran in more than one configuration."""
+    """Yields the sweeps of each device on which some kernel ran in more than one configuration."""
     for family in pool.families():
         sweeps = list(grouped(family, lambda result: (result.kernel, result.problem)).values())
         sweeps = [sweep for sweep in sweeps if any(result.params for result in sweep)]
@@ -56,7 +56,7 @@ def best_configurations(pool: Pool) -> Iterator[Chart]:
 
 
 def all_configurations(pool: Pool) -> Iterator[Chart]:
-    """A dot each; and by name at the largest size, where there are few enough to read."""
+    """Draws one dot per configuration. At the largest size it also names them, if they are few enough to read."""
     for sweeps in _sweeps(pool):
         results = [result for sweep in sweeps for result in sweep]
         speed, rows = Speed.natural(results), []
@@ -66,7 +66,7 @@ def all_configurations(pool: Pool) -> Iterator[Chart]:
             rows.append(
                 _row(sweep, values, f"{span} over {len(values)}" if len(values) > 1 else significant(values[0], 3))
             )
-        yield _chart("All configurations", sweeps, Rows(Axis(f"{speed.unit}, a dot a configuration"), tuple(rows)))
+        yield _chart("All configurations", sweeps, Rows(Axis(f"{speed.unit}, one dot per configuration"), tuple(rows)))
 
         largest = max((result.problem for result in results), key=lambda problem: problem.multiply_adds)
         named = [r for sweep in sweeps for r in sorted(sweep, key=time_of) if r.problem == largest]

@@ -38,7 +38,7 @@ inline size_t __cvta_generic_to_shared(const void* pointer) { return emulator::s
 
 namespace emulator {
 
-// An atomic is reported once, as that, and not as its load and its store.
+// An atomic is reported once, as an atomic, and not as a load and a store.
 template <class T>
 __attribute__((no_sanitize("thread"), noinline)) T peek(const T* address) {
     return *address;

@@ -10,7 +10,7 @@ namespace emulator::checker {
 
 constexpr size_t MOST_ARGUMENT_BYTES = 4096;
 
-// Bytes by which [address, address + bytes) sticks out of the region.
+// Counts the bytes by which [address, address + bytes) sticks out of the region.
 inline uint64_t excess(const Region& region, const void* address, size_t bytes) {
     const int64_t offset = uintptr_t(address) - uintptr_t(region.start);
     return offset < 0 ? 0 - uint64_t(offset) : offset + bytes > region.bytes ? offset + bytes - region.bytes : 0;
@@ -24,7 +24,7 @@ inline const Region* nearest(const Region* regions, size_t count, const void* ad
     return best;
 }
 
-// threadIdx, a __device__ or __constant__ variable, a literal, or the launch's arguments.
+// Whether this is threadIdx, a __device__ or __constant__ variable, a literal, or the launch's arguments.
 inline bool is_program_data(const void* address) {
     static uintptr_t low = uintptr_t(&threadIdx), high = low;
     const uintptr_t place = uintptr_t(address);

@@ -51,7 +51,7 @@ inline Name thread_name(unsigned thread, uint64_t first_block) {
 
 inline unsigned input_item_bytes = 4, output_item_bytes = 4;
 
-// Of other memory than the matrices the type is not known. It is taken to be float where they are.
+// Only the matrices have a known type. Other memory is taken to hold floats if the matrices do.
 inline unsigned item_bytes(const Region& region) {
     if (!strcmp(region.name, "C")) return output_item_bytes;
     return !strcmp(region.name, "A") || !strcmp(region.name, "B") || input_item_bytes == 4 ? input_item_bytes : 1;

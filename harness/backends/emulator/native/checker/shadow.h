@@ -1,4 +1,4 @@
-// For each 4-byte word that a kernel may write: the accesses that a later one could still race with.
+// Keeps, for each 4-byte word that a kernel may write, the accesses that a later one could still race with.
 #pragma once
 #include <array>
 #include <memory>

@@ -105,7 +105,7 @@ void accessed(const Access& access) {
     if (!shared && (!job || is_on_a_stack(access.address))) return;
     if (!shared && std::none_of(job->buffers, job->buffers + job->buffer_count, has_it)) return;
     const int flags = (shared ? SHARED : 0) | (access.kind == READ ? 0 : STORE);
-    // A type with no alignment of its own is moved a word at a time.
+    // A type with no alignment of its own is moved one word at a time.
     const size_t width = access.aligned ? access.bytes : std::min<size_t>(access.bytes, 4);
     for (size_t done = 0; done < access.bytes; done += width)
         visit(access.site, flags, width, done / width, static_cast<const char*>(access.address) + done);
@@ -143,10 +143,10 @@ void block_ends() { cluster_synchronised(); }
 #pragma GCC visibility push(default)
 extern "C" {
 
-// The blocks that the next launch runs, in rising order; of a cluster, its first.
+// Sets the blocks that the next launch runs, in rising order. A cluster is named by its first block.
 void ladder_sample(const uint64_t* blocks, uint64_t count) { sample.assign(blocks, blocks + count); }
 
-// What has been counted since the last call.
+// Returns what has been counted since the last call.
 const CountedShape* ladder_collect(uint64_t* count) {
     collected.clear();
     for (const auto& [shape, times] : counts) collected.push_back({shape, times});

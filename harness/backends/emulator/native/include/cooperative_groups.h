@@ -1,4 +1,4 @@
-// Of cooperative groups: the block, and its tiles of up to a warp.
+// The part of cooperative groups that is emulated: the block, and its tiles of up to a warp.
 #pragma once
 #include "../builtins/memory.h"
 #include "../builtins/warp.h"

@@ -6,7 +6,7 @@ namespace {
 
 constexpr int NAMED_BARRIERS = 16;
 
-// One that some threads only arrive at.
+// A barrier at which some threads arrive without waiting.
 struct Barrier {
     unsigned arrived, generation;
 

@@ -14,7 +14,7 @@ uint64_t ticks;
 
 char* local_memory(const Frame& frame) { return reinterpret_cast<char*>(frame.slots[LOCAL_BASE]); }
 
-// A call's operands are no slots, but triples: a parameter's offset in the caller's local memory, its offset in the
+// A call's operands are not slots, but triples: a parameter's offset in the caller's local memory, its offset in the
 // callee's, and its size. OPTION(0) of them go in, and OPTION(1) come back.
 void run(const Function& function, Frame* caller, const Instruction* call) {
     const size_t slot_bytes = function.slots * sizeof(uint64_t);

@@ -11,7 +11,7 @@ namespace {
 
 constexpr int CHUNK_BYTES = 16;
 
-// Contiguous on both sides. `global` is null where a tensor's box lies outside the tensor.
+// A piece that is contiguous on both sides. `global` is null where a tensor's box lies outside the tensor.
 struct Piece {
     char* global;
     uint32_t shared, bytes;
@@ -38,7 +38,7 @@ TensorMap in_whole_chunks(TensorMap map) {
     return map;
 }
 
-// The box whose corner is in the operands from `first` on, and which lies at `shared`.
+// Lists the pieces of the box whose corner is in the operands from `first` on, and which lies at `shared`.
 Pieces box_of(const Instruction& in, Frame& frame, int first, const TensorMap& map, uint32_t shared) {
     if (map.rank != OPTION(0)) fail("a copy of %d dimensions is given a tensor map of %d", OPTION(0), map.rank);
     if (shared % 128) fail_misaligned("tensor copy");
@@ -67,7 +67,7 @@ Pieces box_of(const Instruction& in, Frame& frame, int first, const TensorMap& m
     return pieces;
 }
 
-// Into the block that `shared` names, or into each block in `ranks`.
+// Copies into the block that `shared` names, or into each block in `ranks`.
 void load(const Instruction& in, const Pieces& pieces, uint32_t barrier, unsigned ranks) {
     if (ranks >> current_job().cluster_blocks()) fail("a multicast names a block that is outside the cluster");
     for (const Piece& piece : pieces) {
@@ -125,7 +125,7 @@ HANDLER(copy_async) {
 HANDLER(commit_group) { commit_group(Queue(OPTION(0))); }
 HANDLER(wait_group) { complete_groups(Queue(OPTION(0)), OPTION(1)); }
 
-// Before an arrival that stands for them.
+// Completes the thread's copies, before an arrival that stands for them.
 HANDLER(land_copies) { land_all(COPIES); }
 
 // Operands: the shared address, the mbarrier, the mask of a multicast or 0, then the source and its bytes; or the

@@ -88,7 +88,7 @@ ALSO_FOR("fma") const Instruction* multiply_and_add(const Instruction* in, uint6
     return in;
 }
 
-// The same bits as `floating` gives for a sum, a product or both in 16 bits, rounded to nearest and with no flags.
+// Gives the bits of `floating` for a sum, a product or both in 16 bits, rounded to nearest and with no flags.
 template <int FORMAT>
 uint64_t plain_half(int operation, uint64_t a_bits, uint64_t b_bits, uint64_t c_bits) {
     const double a = decoded(FORMAT, a_bits), b = decoded(FORMAT, b_bits);
@@ -99,7 +99,7 @@ uint64_t plain_half(int operation, uint64_t a_bits, uint64_t b_bits, uint64_t c_
 
 }  // namespace
 
-// The common ones: rounded to nearest, with no flags.
+// The common instructions, which are rounded to nearest, with no flags.
 #define PLAIN(suffix, T)                                                     \
     HANDLER(add_##suffix) { R(0) = result_bits(as<T>(R(1)) + as<T>(R(2))); } \
     HANDLER(sub_##suffix) { R(0) = result_bits(as<T>(R(1)) - as<T>(R(2))); } \

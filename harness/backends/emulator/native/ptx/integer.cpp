@@ -122,7 +122,7 @@ HANDLER(convert_integer) {
     R(0) = extended(value, OPTION(2), OPTION(3));
 }
 
-// Between one register and OPTION(1) narrower ones of OPTION(0) bits.
+// These convert between one register and OPTION(1) narrower ones of OPTION(0) bits.
 HANDLER(pack) {
     uint64_t whole = 0;
     for (int part = 0; part < OPTION(1); part++) whole |= BITS(1 + part) << part * OPTION(0);

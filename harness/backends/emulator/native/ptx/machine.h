@@ -19,7 +19,7 @@ struct Frame;
 // program.py lays out the same fields.
 struct Instruction {
     void (*run)(const Instruction&, Frame&);
-    const uint32_t* slot;  // of each operand
+    const uint32_t* slot;  // the slot of each operand
     int64_t offset;        // added to an address; or where a branch or a call goes
     uint32_t guard, when;  // it runs if that slot holds this
     int16_t option[8];
@@ -31,7 +31,7 @@ struct Function {
     uint32_t slots, local_bytes;
 };
 
-// Every frame has these first.
+// Every frame starts with these slots.
 enum FixedSlot { ZERO, LOCAL_BASE, ARGUMENT_BASE };
 
 // One call of a function by one thread. A slot has 64 bits; those above a register's type are undefined.
@@ -47,7 +47,7 @@ struct Frame {
 // Options of an access to memory start with one of these. A generic or global address is the host's own.
 enum Space { GENERIC, SHARED, LOCAL, UNWATCHED };
 
-// A shared address is an offset in a block's window. From this bit up it holds 1 + a rank, or 0 for the own block.
+// A shared address is an offset in a block's window. From this bit up it holds 1 + a rank, or 0 for this block.
 constexpr int RANK_BIT = 24;
 
 inline int rank_of(uint32_t address) {

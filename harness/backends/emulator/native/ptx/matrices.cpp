@@ -4,7 +4,7 @@
 namespace emulator::ptx {
 namespace {
 
-constexpr int MOST_ELEMENTS = 512;  // of a fragment
+constexpr int MOST_ELEMENTS = 512;  // per fragment
 
 struct Lane {
     const Instruction& in;
@@ -81,14 +81,14 @@ HANDLER(move_fragment) {
     const Fragment fragment = {OPTION(1), OPTION(2), OPTION(3), OPTION(4)};
     const int64_t bytes = bytes_of(fragment.format), stride = uint32_t(R(1));
     char* const start = pointer(OPTION(0), R(0) + in.offset);
-    const int together = OPTION(5) ? fragment.neighbours() : 1;  // elements that one access moves
+    const int per_access = OPTION(5) ? fragment.neighbours() : 1;  // elements that one access moves
     const uint16_t* indices = fragment.indices() + lane() * fragment.per_lane();
     meet_in_warp(~0u, nullptr, nullptr);
     for (int element = 0; element < OPTION(6) * fragment.per_register(); element++) {
         const int at = indices[element % fragment.per_lane()], row = at / fragment.cols, col = at % fragment.cols;
         char* const address = start + bytes * (OPTION(5) ? row * stride + col : col * stride + row);
-        if (element < fragment.per_lane() && element % together == 0)
-            touch(in, address, together * bytes, OPTION(7) ? WRITE : READ);
+        if (element < fragment.per_lane() && element % per_access == 0)
+            touch(in, address, per_access * bytes, OPTION(7) ? WRITE : READ);
         uint64_t bits = OPTION(7) ? fragment.bits(frame, in.slot + 2, element) : 0;
         OPTION(7) ? memcpy(address, &bits, bytes) : memcpy(&bits, address, bytes);
         if (!OPTION(7)) fragment.set_bits(frame, in.slot + 2, element, bits);

@@ -14,7 +14,7 @@ inline float truncated(double sum) {
     return rounded_away ? __uint_as_float(__float_as_uint(nearest) - 1) : nearest;
 }
 
-// The largest power of two that is no larger than the value's magnitude. Inf for a NaN too.
+// The largest power of two that is no larger than the value's magnitude. It is Inf for a NaN too.
 inline double leading_bit(double value) { return bit_cast<double>(bit_cast<uint64_t>(value) & 0x7ffull << 52); }
 
 template <int TERMS>
