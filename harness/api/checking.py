@@ -1,4 +1,4 @@
-"""`check`, `sanitize` and `mutate`."""
+"""The functions behind `check`, `sanitize` and `mutate`."""
 
 import random
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ from harness.output.sanitize import sanitize_text
 from harness.run.environment import make_record
 from harness.run.worker import Worker
 
-TOP_PLACE = 9  # of the rungs that are mutated by default
+TOP_PLACE = 9  # the highest rung that is mutated by default
 
 
 def _in_type(which: KernelOptions, listener: Listener, dtype: str | None, command: str = "check") -> list[Kernel]:

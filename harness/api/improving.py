@@ -1,4 +1,4 @@
-"""`tune` and `optimize`."""
+"""The functions behind `tune` and `optimize`."""
 
 import re
 import time
@@ -52,7 +52,7 @@ def _closing_words(tuning: Tuning, seconds: float, limits: SearchLimits) -> str:
 
 
 def _shared_by(kernels: Sequence[Kernel], problems: Sequence[Problem], settings: RunSettings) -> list[Problem]:
-    """In the types and layout of the first kernel. Another layout costs the others copies, which are timed."""
+    """Give the problems the first kernel's types and layout. Another layout costs the others timed copies."""
     for kernel in kernels[1:]:
         ours, theirs = (each.in_native_layout(problems[0], settings) for each in (kernels[0], kernel))
         if (ours.dtype, ours.c_dtype) != (theirs.dtype, theirs.c_dtype):
@@ -71,7 +71,7 @@ def run_tune(
     limits: SearchLimits,
     elsewhere: Callable[[Target, RunSettings], AbstractContextManager[list[Builds]]] | None = None,
 ) -> Finished:
-    """`devices` is None for all of them. `elsewhere` opens a cluster's, in place of this machine's."""
+    """Tune on `devices`, or on all if that is None. `elsewhere` opens a cluster's devices instead."""
     start = time.monotonic()
     if not which.names:
         raise BadInput("name the kernels to tune, as in `ladder tune shared_mem`; `ladder list` shows them all")
@@ -90,18 +90,15 @@ def run_tune(
         else:
             builds = stack.enter_context(elsewhere(replace(first, device=devices[0]), settings))
         opened = [each.worker for each in builds]
-        problems = what.problems(
-            operation.name, default=lambda: min(worker.device.default_sizes[operation.limited_by] for worker in opened)
-        )
+        problems = what.problems(operation, lambda: [worker.device.default_sizes for worker in opened])
         problems = _shared_by(kernels, problems, settings)
         workers: dict[str, Worker] = {}
         for worker in opened:
             if workers.setdefault(worker.device.name, worker) is worker:
                 listener.announce(worker.device)
             else:
-                listener.remark(
-                    f"Device {worker.target.device} is another {worker.device.name}, and shares its winners."
-                )
+                number, name = worker.target.device, worker.device.name
+                listener.remark(f"Device {number} is another {name}, and shares its winners.")
         with listener.progress() as progress:
             kept = [each for each in builds if each.worker in workers.values()]
             tuning = tune(kept, swept, problems, settings, limits, progress)
@@ -123,11 +120,8 @@ def run_optimize(
     skip: Sequence[str],
     counters: Counters,
 ) -> Finished:
-    kernels, options, scope = (
-        chosen_kernels(which, listener, *what.files) if which.names else [],
-        which.compiler("profile"),
-        scope_of(skip, []),
-    )
+    kernels = chosen_kernels(which, listener, *what.files) if which.names else []
+    options, scope = which.compiler("profile"), scope_of(skip, [])
     if len(kernels) < 2:
         raise BadInput("name the original and at least one other file: ladder optimize my.cu my_v1.cu")
     if library := [kernel.name for kernel in kernels if kernel.path is None]:
@@ -140,9 +134,7 @@ def run_optimize(
     require_replaceable(report, [*what.files, *(path for kernel in kernels for path in kernel.files(options))])
 
     operation, settings = shared_operation(kernels), replace(where.settings(), inputs=what.inputs)
-    problems = _shared_by(
-        kernels, what.problems(operation.name, default=lambda: DEFAULT_SIZES[operation.limited_by]), settings
-    )
+    problems = _shared_by(kernels, what.problems(operation, lambda: [DEFAULT_SIZES]), settings)
     if "beta-zero" in scope.skip and what.beta == 0 and kernels[0].supported.has_beta and what.inputs is None:
         listener.remark("With beta-zero skipped, the kernels run with beta 1.")
         problems = [replace(problem, beta=1.0) for problem in problems]

@@ -1,4 +1,4 @@
-"""Which kernels, and how they are compiled."""
+"""The options that choose kernels, and say how they are compiled."""
 
 import functools
 import os
@@ -31,7 +31,7 @@ def _joined(value: Mapping[str, object] | Expression | None) -> str | None:
 @dataclass(frozen=True)
 class KernelOptions:
     names: Sequence[KernelName] | None = None
-    defines: Mapping[str, object] | Sequence[str] | None = None  # the latter as NAME=VALUE
+    defines: Mapping[str, object] | Sequence[str] | None = None  # a sequence holds NAME=VALUE
     include: Sequence[str | os.PathLike[str]] | str | os.PathLike[str] | None = None
     fast_math: bool = False
     ccbin: str | None = None
@@ -48,7 +48,7 @@ class KernelOptions:
     precision: str | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without what is cached, since that names paths on this machine."""
+        """Pickle only the fields, since the cached values name paths on this machine."""
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
     @functools.cached_property
@@ -67,7 +67,7 @@ class KernelOptions:
 
     @functools.cached_property
     def _include_folders(self) -> tuple[Path, ...]:
-        """Those that were given, then those of the files' own project."""
+        """The folders that were given, and then those of the files' own project."""
         given = tuple(Path(as_text("include", folder)) for folder in listed(self.include))
         for folder in given:
             if not folder.is_dir():
@@ -85,14 +85,14 @@ class KernelOptions:
         return [kernel.with_params(self.macros()) for kernel in kernels]
 
     def files(self) -> list[Kernel]:
-        """Before any launch is looked for."""
+        """Return the named kernels, without looking for their launches."""
         return self.with_macros(resolve(self._names))
 
     def flags(self) -> LaunchFlags:
         return LaunchFlags(**{each.name: _joined(getattr(self, each.name)) for each in fields(LaunchFlags)})
 
     def fitted(self) -> "KernelOptions":
-        """Without the flags that none of its kernels can take."""
+        """Drop the flags that none of the kernels can take."""
         unfit: dict[str, Any] = {name: None for name in self.flags().given() if name not in FOR_ANY_KERNEL}
         return replace(self, **unfit) if all(kernel.declares_launch for kernel in self.files()) else self
 
@@ -100,6 +100,6 @@ class KernelOptions:
         return with_launch(self.files(), self.flags(), self.compiler(), command)
 
     def named(self, kernels: Sequence[Kernel]) -> list[str]:
-        """Those that the user asked for one by one, not by a glob or by default."""
+        """List the kernels that the user asked for one by one, not by a glob or by default."""
         paths = {Path(re.sub(r"(?<=\.py):\w+$", "", name)).resolve() for name in self._names}
         return [kernel.name for kernel in kernels if kernel.name in (self._names) or kernel.path in paths]

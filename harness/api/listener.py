@@ -13,16 +13,16 @@ from harness.records.record import Record
 
 
 class Listener:
-    """This one keeps silent."""
+    """Receives a command's news. This base class ignores it all."""
 
     def reading(self, paths: Iterable[Path]) -> None:
-        """Before anything runs: the files that the command reads."""
+        """Receive the files that the command reads, before anything runs."""
 
     def announce(self, device: Device) -> None:
-        """The device that runs the kernels."""
+        """Receive the device that runs the kernels."""
 
     def remark(self, text: str) -> None:
-        """Something that the user may not expect."""
+        """Receive a note on something that the user may not expect."""
 
     def progress(self) -> AbstractContextManager[Progress]:
         return nullcontext(silent)
@@ -36,6 +36,6 @@ class Finished:
 
 
 def chosen_kernels(which: KernelOptions, listener: Listener, *inputs: Path, command: str = "check") -> list[Kernel]:
-    """`command` is the one that a message proposes, if a file needs more flags."""
+    """Load the kernels. If a file needs more flags, the error proposes `command` with them."""
     listener.reading([*inputs, *(path for kernel in which.files() for path in kernel.files(which.compiler()))])
     return which.kernels(command)

@@ -1,4 +1,4 @@
-"""`bench`, `profile` and `build`."""
+"""The functions behind `bench`, `profile` and `build`."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -50,13 +50,11 @@ def run_bench(
     winners: bool = False,
     debug: bool = False,
 ) -> Finished:
-    kernels, options = (
-        chosen_kernels(which, listener, *what.files, command="bench"),
-        which.compiler("debug" if debug else "release"),
-    )
+    kernels = chosen_kernels(which, listener, *what.files, command="bench")
+    options = which.compiler("debug" if debug else "release")
     operation, all_settings = shared_operation(kernels), how.all_settings(where.settings(), what.inputs)
     with Worker(where.target(options)) as worker:
-        problems = what.problems(operation.name, default=lambda: worker.device.default_sizes[operation.limited_by])
+        problems = what.problems(operation, lambda: [worker.device.default_sizes])
         ladder = default_ladder(what.algebra, worker.device.default_ladder)
         if not which.names and ladder != "gemm":
             kernels = which.with_macros(rungs(ladder))
@@ -84,7 +82,7 @@ def run_profile(
     if not which.names and not what.algebra.is_fp32_plus_times:
         kernels = which.with_macros(rungs(default_ladder(what.algebra)))
     operation, settings = shared_operation(kernels), replace(where.settings(), inputs=what.inputs, verify=verify)
-    problems = what.problems(operation.name, default=lambda: DEFAULT_SIZES[operation.limited_by])
+    problems = what.problems(operation, lambda: [DEFAULT_SIZES])
     with Worker(where.target(options)) as worker:
         if worker.device.timed and asked.counters != "none":
             require_writable(asked.folder / "report.ncu-rep")

@@ -26,24 +26,24 @@ _KEYWORDS = [field.name for group in _GROUPS for field in fields(group) if field
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """True only if every kernel passed, so `assert harness.check(...)` fails with the whole table."""
+    """The results. It is true only if all passed, so `assert harness.check(...)` fails with the whole table."""
 
     _record: Record
     _text: str
 
     @property
     def results(self) -> tuple[Result, ...]:
-        """With the fields of a record's results."""
+        """The results, with the same fields as in a record."""
         return self._record.results
 
     @property
     def properties(self) -> dict[str, str]:
-        """From `check`: each property's verdict, such as {"edges": "fail", ...}."""
+        """The verdict of `check` on each property, such as {"edges": "fail", ...}."""
         check = self.results[0].details.check
         return {name: found.state for name, found in check.properties.items()} if check else {}
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As --out does."""
+        """Save the record, as --out does."""
         self._record.save(Path(path))
 
     def __bool__(self) -> bool:
@@ -80,7 +80,7 @@ def check(
     require: str | Iterable[str] = (),
     **options: Any,
 ) -> Report:
-    """`ladder check`. `kernel` is a rung's name, a path, "my.py:function", or a function itself.
+    """Run `ladder check`. `kernel` is a rung's name, a path, "my.py:function", or a function itself.
 
     `options` are the command's flags: entry, launcher, bind, layout, precision, multiple_of, block, tile, row_axis,
     grid, shared, defines (a dict), include, fast_math, ccbin, dtype, bias, epilogue, backend, device, timeout and seed.
@@ -103,7 +103,7 @@ def bench(
     warm: bool = False,
     **options: Any,
 ) -> Report:
-    """`ladder bench`. A size is N, (M, N, K) or "MxNxK"; a list gives several.
+    """Run `ladder bench`. A size is N, (M, N, K) or "MxNxK"; a list gives several.
 
     `options` are those of `check`, and semiring and as_arch.
     """

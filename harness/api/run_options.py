@@ -1,19 +1,20 @@
-"""Where kernels run, on what, and how they are timed."""
+"""The options that say where kernels run, on what, and how they are timed."""
 
 import re
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from harness.api.values import LONGEST_WAIT, Size, as_text, duration, real_number, sized_problems, whole_number
 from harness.errors import BadInput
 from harness.model.algebra import Algebra
-from harness.model.problem import OperationName, Problem
+from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
 from harness.model.target import Target
 from harness.operations.epilogue import EpilogueOptions
+from harness.operations.operation import Operation
 from harness.records.shapes import read_shapes
 from harness.verify.distributions import distribution
 from harness.verify.npz import problem_in_file
@@ -28,7 +29,7 @@ class BackendOptions:
     seed: int | None = None
 
     def settings(self) -> RunSettings:
-        """Each call draws its own seed, if none was given."""
+        """Make the settings. Each call draws its own seed, if none was given."""
         seed = secrets.randbelow(10**6) if self.seed is None else whole_number("seed", self.seed)
         return RunSettings(seed=seed, timeout=None if self.timeout is None else duration("--timeout", self.timeout))
 
@@ -43,7 +44,7 @@ class DeviceOptions(BackendOptions):
 
 @dataclass(frozen=True)
 class StandInOptions(DeviceOptions):
-    """For `bench`, whose device may stand in for an older one."""
+    """The options of `bench`, whose device may stand in for an older one."""
 
     as_arch: str | None = None
 
@@ -82,19 +83,19 @@ class ProblemOptions(EpilogueOptions):
     def files(self) -> list[Path]:
         return [path for path in (self.shapes, self.inputs) if path]
 
-    def problems(self, op: OperationName, default: Callable[[], int]) -> list[Problem]:
-        """`default` gives the size to use if none is given; it may open a device."""
-        alpha, beta = float(self.alpha), float(self.beta)
+    def problems(self, operation: Operation, defaults: Callable[[], list[Mapping[str, int]]]) -> list[Problem]:
+        """List the problems. If no size was given, take the least of the devices' `defaults`, which may open them."""
+        op, alpha, beta = operation.name, float(self.alpha), float(self.beta)
         if self.inputs is not None:
             sizes = [problem_in_file(self.inputs, op, alpha, beta, self.dtype)]
         elif self.shapes is not None:
             sizes = read_shapes(self.shapes, self.column_major)
+        elif self.size is not None:
+            sizes = sized_problems(self.size, op)
         else:
-            sizes = sized_problems(default() if self.size is None else self.size, op)
-        return [
-            self.added_to(replace(size, op=op, alpha=alpha, beta=beta, dtype=self.dtype, semiring=self.semiring))
-            for size in dict.fromkeys(sizes)
-        ]
+            sizes = sized_problems(min(each[operation.limited_by] for each in defaults()), op)
+        call = {"op": op, "alpha": alpha, "beta": beta, "dtype": self.dtype, "semiring": self.semiring}
+        return [self.added_to(replace(size, **call)) for size in dict.fromkeys(sizes)]  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -107,7 +108,7 @@ class TimingOptions:
     verify: bool = True
 
     def all_settings(self, base: RunSettings, inputs: Path | None) -> list[RunSettings]:
-        """For each kind of data and number of streams. One stream is always run, as the gain is over that."""
+        """Make settings per kind of data and number of streams. One stream always runs, as the baseline."""
         kinds = list(dict.fromkeys(self.data))
         for kind in kinds:
             distribution(kind)

@@ -35,21 +35,21 @@ def duration(name: str, value: object) -> float:
 
 
 def as_text(name: str, value: object) -> str:
-    """A path counts as its text."""
+    """Require text or a path, and return it as text."""
     if not isinstance(value, str | os.PathLike):
         raise BadInput(f"{name} must be text, not {value!r}")
     return os.fsdecode(value)
 
 
 def listed(value: Any) -> list[Any]:
-    """None, one item, or several."""
+    """Turn None, one item or several into a list."""
     if value is None:
         return []
     return list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
 
 
 def sized_problems(size: Size | list[Size], op: OperationName) -> list[Problem]:
-    """A size is N, (M, N, K) or text as --size takes it. A list holds several."""
+    """Read a size, which is N, (M, N, K) or text as --size takes it. A list holds several."""
     if isinstance(size, list):
         if not size:
             raise BadInput("size is an empty list")

@@ -1,1 +1,1 @@
-"""Things that compile and run plans. Nothing outside this package asks which one it has."""
+"""The back ends, which compile and run plans. Nothing outside this package asks which one it has."""

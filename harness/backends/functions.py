@@ -22,7 +22,7 @@ def described(error: BaseException, path: Path) -> str:
 
 
 def _library(function: Callable[..., Any], names: Mapping[str, Any]) -> str | None:
-    """The one that annotates the first parameter; else PyTorch if the file uses it; else CuPy; else what is loaded."""
+    """Pick the first parameter's library; else PyTorch or CuPy if the file uses it; else one that is loaded."""
     hint = ""
     with contextlib.suppress(TypeError, ValueError, StopIteration):
         hint = str(next(iter(inspect.signature(function).parameters.values())).annotation)
@@ -36,7 +36,7 @@ def _library(function: Callable[..., Any], names: Mapping[str, Any]) -> str | No
 
 @functools.cache
 def load(function: Function) -> tuple[Callable[..., Any], str | None]:
-    """The function, and the library whose arrays it takes."""
+    """Return the function, and the name of the library whose arrays it takes."""
     sys.path.append(str(function.path.parent))
     try:
         spec = importlib.util.spec_from_file_location(f"ladder_user_{len(sys.modules)}", function.path)
@@ -51,7 +51,7 @@ def load(function: Function) -> tuple[Callable[..., Any], str | None]:
 
 
 def apply(function: Callable[..., Any], arrays: Sequence[Any], problem: Problem) -> None:
-    """The function writes into c, or returns an array, which is then copied there."""
+    """Call the function. It writes into c, or returns an array, which is then copied there."""
     returned, c = function(*arrays, problem.alpha, problem.beta), arrays[2]
     if returned is not c and isinstance(returned, type(c)):
         if returned.shape != c.shape:

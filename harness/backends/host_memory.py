@@ -27,7 +27,7 @@ class HostBuffer:
 
     @classmethod
     def fenced(cls, nbytes: int) -> "HostBuffer":
-        """Between stretches of forbidden addresses, so that a wild write crashes the kernel and spoils nothing else."""
+        """Allocate between forbidden addresses, so that a wild write crashes the kernel and spoils nothing else."""
         size = nbytes + -nbytes % mmap.PAGESIZE + 2 * FENCE_BYTES
         data = np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE), np.uint8)
         for start in (data.ctypes.data, data.ctypes.data + size - FENCE_BYTES):
@@ -67,13 +67,13 @@ def on_host(buffer: Buffer) -> HostBuffer:
 
 
 def matrices_of(call: Call, buffers: Buffers) -> list[np.ndarray]:
-    """Views of its A, B and C, which are float32."""
+    """Return views of the call's A, B and C, which are float32."""
     places = zip(call.pointers, call.problem.layouts.values(), strict=True)
     return [layout.view(on_host(buffers[at.buffer]).data[at.offset :].view(np.float32)) for at, layout in places]
 
 
 class OnHost(Backend):
-    """Launches run to their end before they return, in ordinary memory."""
+    """A back end in ordinary memory, whose launches run to their end before they return."""
 
     @contextmanager
     def allocate(self, nbytes: int) -> Iterator[Buffer]:

@@ -1,4 +1,4 @@
-"""From a target to a back end. Those whose packages are optional are imported late."""
+"""Opens a target's back end. Back ends whose packages are optional are imported late."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -41,7 +41,7 @@ def _emulator(target: Target) -> Backend:
 
 
 def _auto(target: Target) -> Backend:
-    """The GPU if there is one, and else the emulator, whose device then says why."""
+    """Open the GPU if there is one, and else the emulator, whose device then says why."""
     try:
         return _cuda(target)
     except Unavailable as reason:

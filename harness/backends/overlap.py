@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Stages:
-    """Milliseconds. A stage counts the time in which any stream was in it, so the three may add up to more."""
+    """The milliseconds in which any stream was in each stage. The three may add up to more than the total."""
 
     total: float = 0
     copy_in: float = 0
@@ -15,7 +15,7 @@ class Stages:
 
 
 def covered(intervals: Sequence[tuple[float, float]]) -> float:
-    """The length of their union."""
+    """Return the length of the intervals' union."""
     length, reached = 0.0, 0.0
     for start, end in sorted(intervals):
         length += max(0, end - max(start, reached))

@@ -31,10 +31,10 @@ class Buffer(Protocol):
     def fill(self, word: int) -> None: ...
 
     def copy_from(self, other: Any) -> None:
-        """`other` is a buffer of the same back end and length."""
+        """Copy from a buffer of the same back end and length."""
 
     def equals(self, other: Any) -> bool:
-        """Bit for bit."""
+        """Compare with another buffer, bit for bit."""
 
 
 Buffers = Mapping[str, Buffer]
@@ -52,7 +52,7 @@ class Slice:
 
 
 class Launcher(Protocol):
-    """All that a library call needs."""
+    """The part of a back end that a library call needs."""
 
     device: Device
 
@@ -60,25 +60,25 @@ class Launcher(Protocol):
         """Compiles `source`, once, and finds a kernel in it. Several threads may call this at a time."""
 
     def allocate(self, nbytes: int) -> AbstractContextManager[Buffer]:
-        """Aligned to 256 bytes."""
+        """Allocate memory that is aligned to 256 bytes."""
 
     def launch(self, plan: Plan, buffers: Buffers) -> None: ...
 
     def finish(self) -> None: ...
 
     def __hash__(self) -> int:
-        """Plans are kept for each."""
+        """Hash by identity, since plans are cached per launcher."""
         return id(self)
 
 
 class Backend(Launcher, Protocol):
-    """The bodies here serve a back end that has no streams and no sensors."""
+    """A whole back end. The default methods serve one that has no streams and no sensors."""
 
     def record(self, plan: Plan, launches: Sequence[Buffers]) -> AbstractContextManager[Callable[[], float]]:
         """Gives a function that runs all the launches back to back, waits, and returns their milliseconds."""
 
     def pinned(self, nbytes: int) -> np.ndarray:
-        """Host memory from which copies can overlap with kernels."""
+        """Allocate host memory from which copies can overlap with kernels."""
         return np.empty(nbytes, np.uint8)
 
     def overlap(self, first: Transfer, slices: Sequence[Slice]) -> Stages:
@@ -102,7 +102,7 @@ class Backend(Launcher, Protocol):
         return
 
     def conditions(self) -> dict[str, Any]:
-        """Clocks and throttling, now."""
+        """Read the clocks and any throttling."""
         return {}
 
     def close(self) -> None:

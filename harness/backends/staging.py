@@ -20,7 +20,7 @@ StartCopy = Callable[[np.ndarray, int], object]
 
 class Staging:
     def __init__(self, pinned: Callable[[int], np.ndarray], wait: Callable[[], None]) -> None:
-        """`wait` returns once every copy that was started is done."""
+        """Take an allocator of pinned memory, and a function that waits for every copy that was started."""
         self._pinned, self._wait = pinned, wait
         self._threads = ThreadPoolExecutor(THREADS)
 
@@ -29,7 +29,7 @@ class Staging:
         return [self._pinned(PIECE) for _ in range(2)]
 
     def _pieces(self, array: np.ndarray) -> list[tuple[np.ndarray, np.ndarray, int]]:
-        """Each piece of the array, its place in a pinned buffer, and its offset in bytes."""
+        """Return each piece of the array, with its place in a pinned buffer and its offset in bytes."""
         data = as_bytes(array)
         parts = [data[start : start + PIECE] for start in range(0, len(data), PIECE)]
         return [(part, self._buffers[i % 2][: len(part)], PIECE * i) for i, part in enumerate(parts)]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from harness.checks.narrower_claim import check_with_narrower_claim
 from harness.checks.scope import Scope, require_checkable
 from harness.kernels.kernel import Kernel
-from harness.model.progress import Progress, silent
+from harness.model.progress import Progress, part_of, silent
 from harness.model.properties import PROPERTIES
 from harness.model.result import Result
 from harness.model.settings import RunSettings
@@ -20,11 +20,7 @@ def check_all(
     require_checkable(None if is_all_large else worker.device, kernels, scope.sizes, scope.epilogue, settings)
     progress(0, len(kernels), "compiling")
     compile_usual(worker, kernels)
-    results: list[Result] = []
-
-    def within(_: int, __: int, doing: str) -> None:
-        progress(len(results), len(kernels), doing)
-
-    for kernel in kernels:
-        results.append(check_with_narrower_claim(worker, kernel, settings, scope, within))
-    return results
+    return [
+        check_with_narrower_claim(worker, kernel, settings, scope, part_of(progress, done, len(kernels)))
+        for done, kernel in enumerate(kernels)
+    ]

@@ -22,7 +22,7 @@ def is_right(worker: Worker, kernel: Kernel, probes: Iterable[Probe], settings: 
 def least_depth(
     worker: Worker, kernel: Kernel, probes: Probes, tile: tuple[int, int], settings: RunSettings
 ) -> int | None:
-    """The least step along K with which one such tile is right."""
+    """Find the smallest step along K with which one such tile is right."""
 
     def takes(depth: int) -> bool:
         return is_right(worker, kernel, probes.make([(*tile, depth), (*tile, 3 * depth)]), settings)

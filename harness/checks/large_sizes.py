@@ -43,9 +43,8 @@ def run_large(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSetti
         raise Unavailable(f"needs {needed / 2**30:.0f} GiB")
     rows, depth, dtype = min(LAST_ROWS, problem.m), min(LAST_ROWS, problem.k), problem.c_element.dtype
     a, b = (rng.integers(1, 4, shape).astype(problem.dtype) for shape in ((rows, problem.k), (depth, problem.n)))
-    expected = {0: np.zeros((1, problem.n), dtype)} | {
-        problem.m - rows: (a[:, problem.k - depth :].astype(float) @ b.astype(float)).astype(dtype)
-    }
+    last_rows = (a[:, problem.k - depth :].astype(float) @ b.astype(float)).astype(dtype)
+    expected = {0: np.zeros((1, problem.n), dtype), problem.m - rows: last_rows}
     with bare_buffers(backend, slots) as buffers:
         for name, tail in zip(factors, (a, b), strict=True):
             buffers[name].fill(0)

@@ -56,7 +56,7 @@ _LOCAL_INCLUDE = re.compile(r'^([ \t]*#[ \t]*include[ \t]*)"([^"\n]+)"', re.MULT
 
 @dataclass(frozen=True)
 class Mutant:
-    kernels: tuple[Kernel, ...]  # that use the file
+    kernels: tuple[Kernel, ...]  # the kernels that use the file
     file: Path
     line: int
     operator: str
@@ -65,22 +65,19 @@ class Mutant:
 
     @property
     def key(self) -> str:
-        """Does not change when other lines do."""
+        """A name for the mutant that does not change when other lines do."""
         return f"{self.file.name}: {' '.join(without_comments(self.after).split())}"
 
 
 def _editable(kernel: Kernel, options: CompilerOptions) -> list[Path]:
-    """Not the PTX wrappers, which stand for hardware, nor the LAUNCH machinery."""
+    """List the files to mutate. The PTX wrappers stand for hardware, so they and the LAUNCH header are left out."""
     fixed = (INCLUDE / "ptx", INCLUDE / "rung.cuh")
-    return [
-        file
-        for file in files_of(kernel.source().path, options, libraries=False)
-        if not any(map(file.is_relative_to, fixed))
-    ]
+    files = files_of(kernel.source().path, options, libraries=False)
+    return [file for file in files if not any(map(file.is_relative_to, fixed))]
 
 
 def _matches(line: str, code: str) -> Iterator[tuple[str, re.Match[str], Replacement]]:
-    """`code` is the line without its comments and strings. Of a shared array, the sizes are left alone."""
+    """Match the operators, but not on a shared array's sizes. `code` is the line less comments and strings."""
     for operators, text in () if _LEFT_ALONE.search(code) else ((OPERATORS, code), (PTX_OPERATORS, line)):
         for name, pattern, new in operators:
             if name == "keep state" or "__shared__" not in code:
@@ -97,7 +94,7 @@ def _in_file(kernels: tuple[Kernel, ...], file: Path) -> Iterator[Mutant]:
 
 
 def mutants_of(kernels: Sequence[Kernel], options: CompilerOptions) -> list[Mutant]:
-    """A shared header is mutated once. Kernels with more headers come first, as they are likelier to use each line."""
+    """List the mutants, a shared header's once. Kernels with more headers go first: they use more of its lines."""
     users: dict[Path, list[Kernel]] = {}
     for kernel in kernels:
         for file in _editable(kernel, options):
@@ -108,7 +105,7 @@ def mutants_of(kernels: Sequence[Kernel], options: CompilerOptions) -> list[Muta
 
 
 def written(kernel: Kernel, mutant: Mutant | None, folder: Path, options: CompilerOptions) -> Kernel:
-    """A copy of the kernel's files in `folder`, with the one line changed."""
+    """Copy the kernel's files to `folder`, with the one line changed."""
     copies = {file: folder / str(number) / file.name for number, file in enumerate(_editable(kernel, options))}
     for file, copy in copies.items():
 
@@ -125,7 +122,7 @@ def written(kernel: Kernel, mutant: Mutant | None, folder: Path, options: Compil
 
 
 def written_arguments() -> dict[str, str]:
-    """By a mutant's key: why it is harmless. In the file, each paragraph is keys and then an indented argument."""
+    """Read why each mutant is harmless, by its key. A paragraph of the file has keys, then an indented argument."""
     arguments: dict[str, str] = {}
     for paragraph in read_text(ARGUMENTS).split("\n\n"):
         lines = [line for line in paragraph.splitlines() if not line.startswith("#")]

@@ -1,4 +1,4 @@
-"""What a user's kernel that fails is right for: another layout or binding, whole tiles, a zeroed C, less precision.
+"""Finds what a failing kernel is right for: another layout or binding, whole tiles, a zeroed C or less precision.
 
 Each guess is checked as the command that claims it would be.
 """
@@ -43,7 +43,7 @@ class Claim:
 
 
 def without_beta_zero(claim: Claim) -> Claim:
-    """No other property depends on that one, so nothing has to run again."""
+    """Skip beta-zero in a finished check. No other property depends on it, so nothing has to run again."""
     details = claim.result.details.check
     assert details is not None
     judged = details.properties | {"beta-zero": PropertyVerdict("skipped")}
@@ -77,7 +77,7 @@ class _Search:
                     yield self.with_flags(kernel, bind=spelled_bind(parse_bind(kernel.flags.bind) | changed))
 
     def on_whole_groups(self, kernel: Kernel) -> Kernel | None:
-        """A persistent kernel may walk its tiles in large groups, and take no part of one."""
+        """Try large multiples, since a persistent kernel may walk its tiles in groups and need whole ones."""
         for side in GROUP_SIDES:
             if layout := right_layout(self.worker, kernel, side, DEPTH):
                 return self.with_multiples(self.with_layout(kernel, layout), (side, side, DEPTH))
@@ -89,7 +89,7 @@ class _Search:
         return self.with_flags(kernel, layout=replace(kernel.supported, transposed=layout).layout)
 
     def on_whole_tiles(self, kernel: Kernel) -> Kernel | None:
-        """With a layout, a binding and multiples that make squares and rectangles right."""
+        """Find a layout, a binding and multiples that make squares and rectangles right."""
         layout = right_layout(self.worker, kernel, LARGEST_TILE)
         may_be_persistent = kernel.tensor_cores and not (kernel.declares_launch or kernel.operation.output_is_vector)
         if layout is None and may_be_persistent and not kernel.supported.square:
@@ -117,7 +117,7 @@ class _Search:
         return self.with_flags(kernel, multiple_of=",".join(map(str, own[:1] if len(set(own)) == 1 else own)))
 
     def multiples(self, kernel: Kernel) -> Iterator[Kernel]:
-        """Its tile with the least step along K that is right, and then steps that are sure to be whole."""
+        """Claim the tile with the smallest step along K that is right, and then steps that are sure to be whole."""
         probes = self.probes(kernel)
         rows, cols = (min(side, LARGEST_TILE) for side in probes.tile)
         if depth := least_depth(self.worker, kernel, probes, (rows, cols), self.settings):
@@ -164,7 +164,7 @@ def _narrowest(search: _Search, first: Claim) -> Claim | None:
 def check_and_narrow(
     worker: Worker, kernel: Kernel, settings: RunSettings, scope: Scope, progress: Progress = silent
 ) -> tuple[Result, Claim | None]:
-    """The kernel's check, and what it is right for. That claim may fail too, if it shows another layout or binding.
+    """Check a kernel, and find what it is right for. A claim of another layout or binding may itself fail.
 
     An assignment's claim is not the kernel's to narrow, so under one none is looked for.
     """
@@ -174,7 +174,7 @@ def check_and_narrow(
 
 
 def claim_words(claim: Claim, kernel: Kernel, scope: Scope) -> str:
-    """How it differs from what was asked."""
+    """Say how a claim differs from what was asked."""
     old, new = kernel.supported, claim.kernel.supported
     asked = old.conventions() + old.limits(kernel.op)
     words = [each for each in new.conventions() + new.limits(kernel.op) if each not in asked]
@@ -193,9 +193,8 @@ def check_with_narrower_claim(
         return result
     skipped = [name for name in PROPERTIES if name in claim.scope.skip]
     command = command_for(claim.kernel, worker, settings, scope) + (["--skip", ",".join(skipped)] if skipped else [])
-    narrower = NarrowerClaim(
-        claim_words(claim, kernel, scope), shlex.join(command), [name for name in PROPERTIES if name in claim.fails]
-    )
+    still_fails = [name for name in PROPERTIES if name in claim.fails]
+    narrower = NarrowerClaim(claim_words(claim, kernel, scope), shlex.join(command), still_fails)
     steps = along_axes(kernel.op, claim.kernel.supported.multiple_of)
     right_on = ",".join(map(str, steps)) if claim.kernel.flags.multiple_of != kernel.flags.multiple_of else None
     return result.with_details(check=replace(result.details.check, right_on=right_on, narrower=narrower))

@@ -19,8 +19,13 @@ from harness.run.worker import Worker
 Runner = Callable[..., Outcome]
 
 
+def verdict_on(fault: Fault, probe: Probe | None, cause: str) -> PropertyVerdict:
+    at, size = (str(probe), probe.problem.size) if probe else ("", "")
+    return PropertyVerdict("fail", "", at, size, fault.message, *fault.file_and_line, cause, fault=fault.kind.value)
+
+
 class Settled(Exception):
-    """No more runs: the kernel hangs or keeps state, or one fault was all that was asked for."""
+    """Ends the runs, because the kernel hangs or keeps state, or because one fault was all that was asked for."""
 
 
 class ProbeRunner:
@@ -29,10 +34,10 @@ class ProbeRunner:
         self.judged: dict[str, PropertyVerdict] = {name: PropertyVerdict("skipped") for name in scope.skip}
         self.error_ratio: float | None = None
         self.runs = 0
-        self.declined: list[Probe] = []  # by its launcher
+        self.declined: list[Probe] = []  # the probes that its launcher refused
         self.is_imprecise = self.has_drifted = False
         self.has_own_launch = kernel.planner.origin().kind == "own code"
-        self._control: Probe | None = None  # the first on which it was right
+        self._control: Probe | None = None  # the first probe on which it was right
 
     def failed(self, name: str) -> bool:
         return name in self.judged and self.judged[name].state == "fail"
@@ -44,22 +49,13 @@ class ProbeRunner:
         if name in self.scope.skip or self.failed(name):
             return
         advice = name == "alpha-zero" and not self.probes.as_rung
-        self.judged[name] = PropertyVerdict(
-            "advice" if advice else "fail",
-            "",
-            str(probe),
-            probe.problem.size,
-            fault.message,
-            *fault.file_and_line,
-            cause=cause or PROPERTIES[name].usual_cause,
-            map=tuple(picture),
-            fault=fault.kind.value,
-        )
+        found = verdict_on(fault, probe, cause or PROPERTIES[name].usual_cause)
+        self.judged[name] = replace(found, state="advice" if advice else "fail", map=tuple(picture))
         if self.scope.eager and not advice:
             raise Settled
 
     def run(self, probe: Probe, runner: Runner = run_probe, settings: RunSettings | None = None) -> Outcome:
-        """A crash counts as a wrong C too."""
+        """Run one probe. A crash counts as a wrong output too."""
         try:
             outcome = self.worker.call(runner, self.kernel, probe, settings or self.settings)
         except Declined:
@@ -75,12 +71,8 @@ class ProbeRunner:
             if isinstance(crash, LaunchError) and self.has_own_launch:
                 self.blame("launch", probe, Fault.of(crash))
             elif runner is not run_large:
-                self.blame(
-                    "finishes",
-                    probe,
-                    Fault.of(crash),
-                    "an address far outside a buffer, a failed assertion, or a launch that is refused",
-                )
+                cause = "an address far outside a buffer, a failed assertion, or a launch that is refused"
+                self.blame("finishes", probe, Fault.of(crash), cause)
             return Outcome(Fault.of(crash))
         self.runs += 1
         if outcome.out_of_bounds_write:
@@ -88,27 +80,25 @@ class ProbeRunner:
         return outcome
 
     def require_steady(self) -> None:
-        """If it is now wrong where it was right, that is the one fault, and what was just seen is no other."""
+        """Repeat a run that was right. If it is now wrong, the kernel keeps state, and that is its only fault."""
         if not self._control or "repeat" in self.scope.skip:
             return
         outcome = self.run(self._control, settings=lenient(self.kernel, self.settings))
         if outcome.wrong:
-            self.has_drifted, self.judged = (
-                True,
-                {name: found for name, found in self.judged.items() if found.state == "skipped"},
-            )
+            self.has_drifted = True
+            self.judged = {name: found for name, found in self.judged.items() if found.state == "skipped"}
             when = f"after {self.runs} calls, on inputs that were right before"
             self.blame("repeat", self._control, replace(outcome.wrong, when=when))
             raise Settled
 
     def _is_rounding(self, probe: Probe, outcome: Outcome) -> bool:
-        """What is wrong on real numbers and right on small integers is a matter of precision alone."""
+        """Say whether precision alone is at fault: the run is wrong on real numbers and right on small integers."""
         if probe.data != "uniform" or not math.isfinite(outcome.error_ratio or math.inf):
             return False
         return not self.run(probe.exact, settings=lenient(self.kernel, self.settings)).wrong
 
     def attempt(self, probe: Probe, is_about_precision: bool) -> tuple[Probe, Outcome]:
-        """Returns the probe that ran. A low precision would hide a lost term, so such a kernel gets exact data."""
+        """Run a probe, on exact data if a low precision would hide a lost term. Return the probe that ran too."""
         if self.is_imprecise or (self.settings.precision != "fp32" and not is_about_precision):
             probe = probe.exact
         outcome = self.run(probe)

@@ -17,7 +17,7 @@ from harness.run.buffers import download, upload
 from harness.run.worker import time_limit
 from harness.run.workspace import workspace
 from harness.verify.case import Case, examine
-from harness.verify.distributions import DISTRIBUTIONS, Distribution, Draw, uniform
+from harness.verify.distributions import DISTRIBUTIONS, Distribution, Draw, scaled, uniform
 from harness.verify.inputs import POISON, poison, random_inputs
 from harness.verify.judge import Verdict
 
@@ -30,25 +30,16 @@ MOST_CALLS = 32
 FLUSHES_AS_DELAY = 300  # tens of milliseconds
 
 
-def _integers(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
-    return rng.choice([-3, -2, -1, 1, 2, 3], shape)
+def _one_of(*values: int) -> Draw:
+    return lambda rng, shape: rng.choice(values, shape)
 
 
-def _signs(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
-    return rng.choice([-1, 1], shape)
+_integers, _signs, _ones_and_twos, _small = _one_of(-3, -2, -1, 1, 2, 3), _one_of(-1, 1), _one_of(1, 2), scaled(1e-12)
 
 
 def _sparse_signs(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
     """Draw about a thousand signs per row, however long it is, and zeros for the rest."""
     return _signs(rng, shape) * (rng.random(shape) * shape[1] < 1024)
-
-
-def _ones_and_twos(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
-    return rng.integers(1, 3, shape)
-
-
-def _small(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
-    return 1e-12 * uniform(rng, shape)
 
 
 def _with_corners(first: float, last: float) -> Draw:
@@ -61,16 +52,12 @@ def _with_corners(first: float, last: float) -> Draw:
 
 
 KINDS = DISTRIBUTIONS | {
-    "whole": Distribution(
-        "exact, and no sum is 0, which would hide an unwritten element", _ones_and_twos, _ones_and_twos
-    ),
+    "whole": Distribution("exact, with no sum of 0 to hide an unwritten element", _ones_and_twos, _ones_and_twos),
     "zero-meets-inf": Distribution("two corners of C are 0 * Inf", _with_corners(0, np.inf), _with_corners(np.inf, 0)),
     "integer": Distribution("exact in TF32 and FP16 too", _integers, _integers),
     "signs": Distribution("exact in sums of 16 bits too", _signs, _signs),
     "sparse": Distribution("the same for a long K", _sparse_signs, _signs),
-    "negative": Distribution(
-        "every product is negative", lambda rng, shape: -rng.random(shape), DISTRIBUTIONS["positive"].b
-    ),
+    "negative": replace(DISTRIBUTIONS["positive"], summary="negative terms", a=lambda rng, shape: -rng.random(shape)),
     "small": Distribution("far below FP16, yet with no subnormal sum, which atomicAdd would flush", _small, _small),
 }
 
@@ -83,7 +70,7 @@ class Outcome:
     picture: tuple[str, ...] = ()
     error_ratio: float | None = None
     is_declined: bool = False  # its launcher does not take the problem
-    right_calls: int = 0  # before the wrong one
+    right_calls: int = 0  # the calls that were right before the wrong one
 
 
 def case_of(probe: Probe, settings: RunSettings) -> Case:
@@ -91,7 +78,7 @@ def case_of(probe: Probe, settings: RunSettings) -> Case:
     kind, seed, problem = KINDS[probe.data], settings.seed, probe.problem
     is_exact = probe.data in ("whole", "integer", "signs", "sparse") and (problem.alpha, problem.beta) == (1, 0)
     would_hide_products = probe.data in ("small", "tiny")  # so their bias is 0
-    inputs = random_inputs(problem, kind, seed, (lambda _, shape: np.zeros(shape)) if would_hide_products else kind.b)
+    inputs = random_inputs(problem, kind, seed, _one_of(0) if would_hide_products else kind.b)
     for name in set(probe.poison) & set(inputs.storage):
         poison(inputs.storage[name])
     inputs = inputs if inputs.operation.output in probe.poison else inputs.with_blank_output()

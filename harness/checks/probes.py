@@ -22,7 +22,7 @@ LONG_SIDES = (2**16, 2**15, 2**12, 2**8)
 MANY_TILES = (19, 11)  # more than any card has SMs, and primes, so that every grouping of them ends in a ragged group
 EMULATED_WORK = 5 * 2**28  # multiply-adds of whole tiles, in one long run: enough for 128 x 128 x 2^16
 PAST_SHARED_MEMORY = 48 * 1024 // 4 + 1  # floats
-ROW_PADDING = (16, 32, 48)  # elements, of A, B and C. They keep every alignment, and tell the three apart
+ROW_PADDING = (16, 32, 48)  # the gaps in A, B and C, in elements. They keep every alignment, and all differ
 
 
 def _rounded_up(shape: Shape, steps: Shape) -> Shape:
@@ -65,9 +65,8 @@ class Probe:
 
     def with_batch_strides(self) -> list["Probe"]:
         """Give a batch a gap after every matrix, and then each factor in turn a stride of 0. One product gets none."""
-        a, b, c = (
-            each.layout.span + gap for each, gap in zip(self.problem.operands.values(), ROW_PADDING, strict=True)
-        )
+        spans = (layout.span for layout in self.problem.layouts.values())
+        a, b, c = (span + gap for span, gap in zip(spans, ROW_PADDING, strict=True))
         choices = [(a, b, c), (0, b, c), (a, 0, c)] if self.problem.batch > 1 else []
         return [replace(self, problem=replace(self.problem, batch_strides=strides)) for strides in choices]
 
@@ -92,7 +91,7 @@ class Probes:
     fast_device: bool = False
     as_rung: bool = False  # a rung also takes unaligned pointers and subnormal products
     sizes: tuple[Problem, ...] = ()  # the user's own, in place of all of ours
-    tensor_cores: bool = False  # whose products the emulator does many at a time
+    tensor_cores: bool = False  # the emulator runs their products faster
     epilogue: EpilogueOptions = NO_EPILOGUE
 
     def make(self, shapes: Iterable[Shape], alpha: float = 1, beta: float = 0, **how: Any) -> list[Probe]:
@@ -128,7 +127,7 @@ class Probes:
 
     @property
     def whole(self) -> Shape:
-        """What the sizes of `squares` and `rectangles` are multiples of."""
+        """The shape that the sizes of `squares` and `rectangles` are multiples of."""
         rows, cols = (side * ceil_div(32, side) for side in self._tile)
         return _rounded_up((rows, cols, DEPTH), self.supported.multiple_of)
 

@@ -46,7 +46,7 @@ def _met(kernel: Kernel, precision: Precision, declines_sizes: bool) -> set[str]
 def judge_requirements(
     required: tuple[str, ...], kernel: Kernel, precision: Precision, declines_sizes: bool
 ) -> PropertyVerdict:
-    """`precision` is what it was held to."""
+    """Judge whether the kernel meets each requirement. `precision` is what it was held to."""
     met = _met(kernel, precision, declines_sizes)
     if unmet := [name for name in required if name not in met]:
         message = f"it must {', and '.join(REQUIREMENTS[name] for name in unmet)}"

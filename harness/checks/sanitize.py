@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from threading import Event
 
 from harness.checks.probe_runs import tile_of
@@ -10,16 +11,16 @@ from harness.checks.sanitizers import SanitizerRun, in_emulator, on_gpu, worker_
 from harness.checks.scope import require_checkable
 from harness.errors import Declined, KernelError, ToolUnavailable, Unavailable
 from harness.kernels.kernel import Kernel
-from harness.model.details import Details, SanitizeDetails, ToolState
+from harness.model.details import SanitizeDetails, ToolState
 from harness.model.problem import Problem
 from harness.model.progress import Progress, silent
-from harness.model.result import Diagnostic, Result, status_of
+from harness.model.result import Diagnostic, Result, Status, status_of
 from harness.model.settings import RunSettings
 from harness.operations.epilogue import NO_EPILOGUE, EpilogueOptions
 from harness.run.jobs import compile_usual
 from harness.run.worker import Worker
 from harness.system.threads import CORES
-from harness.toolchain import compute_sanitizer
+from harness.toolchain.compute_sanitizer import TOOLS
 
 Job = tuple[Kernel, Sequence[Probe]]
 
@@ -41,24 +42,18 @@ def _result(job: Job, runs: Sequence[SanitizerRun], settings: RunSettings, devic
     reasons = [f"{finding}" + (f" [at {probe}]" if probe else "") for finding, probe in faults]
     reasons = reasons or [str(run.wrong) for run in runs if run.wrong][:1]
     details = SanitizeDetails({run.tool: _state(run) for run in runs}, [str(probe) for probe in probes])
-    return kernel.result(
-        next((probe for _, probe in faults if probe), probes[-1]).problem,
-        settings,
-        device,
-        "fail" if reasons else status_of(errors[0]) if errors else "pass",
-        reason="\n".join(reasons or map(str, errors[:1])),
-        diagnostics=tuple(
-            Diagnostic(finding.breaks, finding.message, *finding.file_and_line, finding.usual_cause)
-            for finding, _ in faults
-        ),
-        details=Details().adding(sanitize=details),
-    )
+    found = (Diagnostic(fault.breaks, fault.message, *fault.file_and_line, fault.usual_cause) for fault, _ in faults)
+    problem = next((probe for _, probe in faults if probe), probes[-1]).problem
+    status: Status = "fail" if reasons else status_of(errors[0]) if errors else "pass"
+    reason = "\n".join(reasons or map(str, errors[:1]))
+    result = kernel.result(problem, settings, device, status, reason=reason, diagnostics=tuple(found))
+    return result.with_details(sanitize=details)
 
 
 def _under_tool(
     tool: str, worker: Worker, jobs: Sequence[Job], settings: RunSettings, cancel: Event
 ) -> list[SanitizerRun]:
-    """Starting a tool takes seconds, so the kernels share a process; if that finds anything, each half runs apart."""
+    """Run the jobs in one process, since a tool takes seconds to start. On a finding, run each half apart."""
     run = on_gpu(tool, worker.target, jobs, settings, cancel)
     if run.is_clean or len(jobs) == 1 or isinstance(run.error, ToolUnavailable):
         return [run] * len(jobs)
@@ -74,7 +69,7 @@ def sanitize(
     progress: Progress = silent,
     epilogue: EpilogueOptions = NO_EPILOGUE,
 ) -> list[Result]:
-    """On an NVIDIA GPU, compute-sanitizer's four tools; anywhere else, the emulator's checker."""
+    """Run compute-sanitizer's four tools on an NVIDIA GPU, and the emulator's checker anywhere else."""
     device, results, jobs = worker.device, dict[int, Result](), dict[int, Job]()
     require_checkable(device, kernels, sizes, epilogue, settings)
     progress(0, len(kernels), "compiling")
@@ -86,22 +81,16 @@ def sanitize(
         except (KernelError, Unavailable) as error:
             results[number] = kernel.failure(Problem.of(kernel.op, (0, 0, 0)), settings, device.name, error)
 
-    runs: Sequence[Sequence[SanitizerRun]]
-    if device.arch and jobs:
-        progress(0, len(kernels), ", ".join(compute_sanitizer.TOOLS))
-        with worker_threads() as (pool, cancel):
-            by_tool = pool.map(
-                lambda tool: _under_tool(tool, worker, [*jobs.values()], settings, cancel), compute_sanitizer.TOOLS
-            )
-            runs = list(zip(*by_tool, strict=True))
-    else:
-        runs = []
-        with worker_threads(CORES) as (pool, cancel):
-            for run in pool.map(
-                lambda job: in_emulator(worker.target.options, job[0], job[1], settings, False, cancel), jobs.values()
-            ):
-                progress(len(runs), len(kernels), [*jobs.values()][len(runs)][0].name)
-                runs = [*runs, [run]]
+    runs, listed = list[Sequence[SanitizerRun]](), [*jobs.values()]
+    with worker_threads(len(TOOLS) if device.arch else CORES) as (pool, cancel):
+        if device.arch and jobs:
+            progress(0, len(kernels), ", ".join(TOOLS))
+            runs += zip(*pool.map(lambda tool: _under_tool(tool, worker, listed, settings, cancel), TOOLS), strict=True)
+        else:
+            watch = partial(in_emulator, worker.target.options, settings=settings, eager=False, cancel=cancel)
+            for run in pool.map(lambda job: watch(*job), listed):
+                progress(len(runs), len(kernels), listed[len(runs)][0].name)
+                runs.append([run])
     for (number, job), seen in zip(jobs.items(), runs, strict=True):
         results[number] = _result(job, seen, settings, device.name)
     return [results[number] for number in range(len(kernels))]

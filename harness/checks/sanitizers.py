@@ -41,8 +41,8 @@ class SanitizerRun:
     wrong: Fault | None = None  # the first wrong result
     error: LadderError | None = None  # a failure that no finding explains
     finished: int = 0  # launches that ran to their end
-    stopped: int = 0  # and those that a finding ended
-    may_miss: tuple[str, ...] = ()  # properties, on this machine
+    stopped: int = 0  # launches that a finding ended
+    may_miss: tuple[str, ...] = ()  # the properties that it cannot see on this machine
 
     def add_launch(self, probe: Probe, wrong: Fault | None) -> None:
         self.finished += 1
@@ -56,7 +56,7 @@ class SanitizerRun:
 
     @property
     def faults(self) -> list[tuple[Fault, Probe | None]]:
-        """A finding that is no fault by itself counts once something else is wrong."""
+        """The findings that count. One that is no fault by itself counts once something else is wrong."""
         if any(finding.is_certain for finding, _ in self.findings):
             return [each for each in self.findings if each[0].kind is not FaultKind.LOST_STORE]
         return self.findings if self.wrong else []
@@ -68,7 +68,7 @@ class SanitizerRun:
 
 @contextmanager
 def worker_threads(count: int = 4) -> Iterator[tuple[ThreadPoolExecutor, Event]]:
-    """Threads that each drive a worker, and the event that ends those workers when the block is left."""
+    """Give threads that each drive a worker, and an event that ends those workers when the block is left."""
     pool, cancel = ThreadPoolExecutor(count), Event()
     try:
         yield pool, cancel
@@ -78,7 +78,7 @@ def worker_threads(count: int = 4) -> Iterator[tuple[ThreadPoolExecutor, Event]]
 
 
 def _seconds(settings: RunSettings, probe: Probe) -> float:
-    """A watched launch is hundreds of times slower."""
+    """Return the time limit of a watched launch, which is hundreds of times slower than a plain one."""
     return settings.timeout or 60 + probe.problem.multiply_adds / 1e6
 
 
@@ -90,7 +90,7 @@ def _checked_emulator(options: CompilerOptions) -> CheckedEmulator:
 def _emulate(
     _: Backend, options: CompilerOptions, kernel: Kernel, probe: Probe, settings: RunSettings
 ) -> tuple[list[Fault], Outcome | None]:
-    """What the checker found, and the probe's outcome; None if a finding ended the launch."""
+    """Return what the checker found, and the probe's outcome, which is None if a finding ended the launch."""
     emulator, outcome = _checked_emulator(options), None
     emulator.faults.clear()
     emulator.reverses_blocks = probe.reverses_blocks
@@ -107,7 +107,7 @@ def _emulate(
 def in_emulator(
     options: CompilerOptions, kernel: Kernel, probes: Sequence[Probe], settings: RunSettings, eager: bool, cancel: Event
 ) -> SanitizerRun:
-    """If `eager`, it stops at the first fault."""
+    """Run the probes under the emulator's checker. With `eager`, stop at the first fault."""
     run = SanitizerRun(EMULATOR)
     with suppress(Unavailable):
         run.may_miss = ("alignment",) if find_cxx(options.ccbin).is_clang and not find_tool("nvcc") else ()
@@ -136,7 +136,7 @@ def in_emulator(
 
 
 def _launch_apart(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSettings) -> Fault | None:
-    """A buffer is set only if it may be read, so that the tools see any other read."""
+    """Launch on separate allocations. Only those that may be read are set, so the tools see any other read."""
     problem, case = probe.problem, case_of(probe, lenient(kernel, kernel.run_settings(settings)))
     plan = kernel.plan(problem, backend.device.starting_at(probe.misalign * problem.element_bytes), backend.load)
     with bare_buffers(backend, slots_for(problem, plan, probe.misalign)) as buffers:
@@ -148,7 +148,7 @@ def _launch_apart(backend: Backend, kernel: Kernel, probe: Probe, settings: RunS
 def on_gpu(
     tool: str, target: Target, jobs: Sequence[tuple[Kernel, Sequence[Probe]]], settings: RunSettings, cancel: Event
 ) -> SanitizerRun:
-    """One process runs all the jobs, until one crashes. The log does not say at which size a tool found a fault."""
+    """Run the jobs under one tool, until one crashes. Its log does not say at which size it found a fault."""
     run, crashed_at = SanitizerRun(tool), None
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder, "log")
@@ -171,6 +171,6 @@ def on_gpu(
 
 
 def with_lines(target: Target) -> Target:
-    """compute-sanitizer needs line information to name a line."""
+    """Compile with line information, which compute-sanitizer needs to name a line."""
     mode = "profile" if target.options.mode == "release" else target.options.mode
     return replace(target, options=replace(target.options, mode=mode))

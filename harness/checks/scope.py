@@ -32,9 +32,8 @@ def _property_names(words: Iterable[str]) -> frozenset[str]:
     for name in names:
         if name not in PROPERTIES:
             (nearest,) = difflib.get_close_matches(name, PROPERTIES, n=1, cutoff=0)
-            raise BadInput(
-                f"no property is named '{name}'. Did you mean '{nearest}'? There are {', '.join(PROPERTIES)}"
-            )
+            known = ", ".join(PROPERTIES)
+            raise BadInput(f"no property is named '{name}'. Did you mean '{nearest}'? There are {known}")
     return frozenset(names)
 
 

@@ -22,14 +22,13 @@ BY_DATA = ("precision", "scalars", "beta-zero", "alpha-zero", "range", "non-fini
 
 
 def _captioned(probe: Probe, outcome: Outcome) -> tuple[str, ...]:
-    return (
-        (f"{operation_for(probe.problem).output} at {probe.problem.size}:", *outcome.picture) if outcome.picture else ()
-    )
+    caption = f"{operation_for(probe.problem).output} at {probe.problem.size}:"
+    return (caption, *outcome.picture) if outcome.picture else ()
 
 
 class ValueChecks(ProbeRunner):
     def _shrunk(self, name: str, probe: Probe, outcome: Outcome) -> tuple[Probe, Outcome]:
-        """Keeps to sizes at which no other known fault would take over. After a crash, each try costs a new process."""
+        """Shrink a failing probe, to sizes where no other known fault takes over. Each crash costs a new process."""
         supported, tile = self.kernel.supported, self.probes.tile
         any_size = name in ("edges", "empty") or (name in BY_DATA and self.judged["edges"].state == "pass")
         whole = math.lcm(*tile, 4)
@@ -108,11 +107,11 @@ class ValueChecks(ProbeRunner):
         return list(dict.fromkeys(whole + odd))
 
     def _blocker(self) -> str | None:
-        """A failed property after which other sizes tell nothing new."""
+        """Name a failed property after which other sizes tell nothing new."""
         return next(filter(self.failed, ("repeat", "squares", "rectangles")), None)
 
     def _long_steps(self) -> Shape:
-        """What its sizes must be multiples of. The emulator's time is in proportion to the step along K."""
+        """Choose what the long sizes are multiples of. The emulator's time is in proportion to the step along K."""
         if self.judged["edges"].state == "pass":
             return 1, 1, 1
         rows, cols, depth = self.probes.whole
@@ -136,7 +135,7 @@ class ValueChecks(ProbeRunner):
         self.settings = replace(self.settings, timeout=usual.timeout)
 
     def _test_watched(self) -> None:
-        """The sanitizers' runs, unwatched. They mix odd sizes with alpha and beta, so only a first fault is new."""
+        """Run the sanitizers' probes unwatched. They mix odd sizes with scalars, so only a first fault is new."""
         for probe in self.probes.watched() if {"finishes", "inputs", "bounds"} - self.scope.skip else ():
             is_news = all(self.judged[name].state in ("pass", "advice", "not claimed") for name in (*BY_SIZE, *BY_DATA))
             if self.failed("finishes") or self.failed("launch"):

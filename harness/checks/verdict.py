@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 from threading import Event
 
-from harness.checks.probe_runner import Settled
+from harness.checks.probe_runner import Settled, verdict_on
 from harness.checks.probe_runs import tile_of
 from harness.checks.probes import Probe, Probes
 from harness.checks.requirements import judge_requirements
@@ -17,7 +17,7 @@ from harness.checks.scope import Scope
 from harness.checks.value_checks import ValueChecks
 from harness.errors import KernelError, Unavailable
 from harness.kernels.kernel import Kernel
-from harness.model.details import CheckDetails, Details, PropertyVerdict
+from harness.model.details import CheckDetails, PropertyVerdict
 from harness.model.device import Device
 from harness.model.fault import FaultKind
 from harness.model.problem import Problem, parse_sizes
@@ -36,10 +36,10 @@ WATCHED = ("bounds", "races")
 GPU_TOOLS = {tool: set(names) for tool, names in compute_sanitizer.TOOLS.items() if tool != "initcheck"}
 
 
-def _sanitizers(
+def sanitizers_for(
     worker: Worker, kernel: Kernel, probes: Probes, settings: RunSettings, scope: Scope
 ) -> list[Callable[[Event], SanitizerRun]]:
-    """Both where both can run: only the emulator sees a load that nvcc drops, and only the GPU runs any PTX."""
+    """List all that can run: only the emulator sees a load that nvcc drops, and only the GPU runs any PTX."""
     wanted, patient = set(EMULATOR_COVERS) - scope.skip, replace(settings, timeout=None)
     sanitizers: list[Callable[[Event], SanitizerRun]] = []
     if wanted and kernel.planner.has_cuda_source:
@@ -69,11 +69,10 @@ def _with_sanitizers(judged: Mapping[str, PropertyVerdict], runs: Sequence[Sanit
         able = [run for run in runs if name in run.covers]
         if seen and old.state != "skipped":
             _, finding, probe = seen[0]
-            (file, line), size = finding.file_and_line, probe.problem.size if probe else ""
-            new = PropertyVerdict("fail", "", str(probe or ""), size, finding.message, fault=finding.kind.value)
+            new = verdict_on(finding, probe, finding.usual_cause)
             tools = ", ".join(dict.fromkeys(tool for tool, _, _ in seen))
-            found = old if name == "beta-zero" else new
-            merged[name] = replace(found, note=tools, file=file, line=line, cause=finding.usual_cause)
+            new = replace(old, file=new.file, line=new.line, cause=new.cause) if name == "beta-zero" else new
+            merged[name] = replace(new, note=tools)
         elif old.state == "not checked" and name != "beta-zero":
             tools = ", ".join(run.tool for run in able if run.finished and not (run.error or run.stopped))
             usual = "another fault ends its launches early" if able else "it takes the emulator, with g++ or nvcc"
@@ -84,13 +83,10 @@ def _with_sanitizers(judged: Mapping[str, PropertyVerdict], runs: Sequence[Sanit
 
 def command_for(kernel: Kernel, worker: Worker, settings: RunSettings, scope: Scope) -> list[str]:
     """Return the words of a `ladder check` that tests this kernel on this device."""
-    flags = {
-        "--backend": worker.device.backend,
-        "--device": worker.target.device or None,
-        "--timeout": settings.timeout,
-    }
+    target = worker.target
+    flags = {"--backend": worker.device.backend, "--device": target.device or None, "--timeout": settings.timeout}
     given = [word for flag, value in flags.items() if value is not None for word in (flag, str(value))]
-    return kernel.command("check", worker.target.options) + scope.epilogue.as_flags() + given
+    return kernel.command("check", target.options) + scope.epilogue.as_flags() + given
 
 
 def _repeating(command: list[str], name: str, found: PropertyVerdict, values: ValueChecks) -> str:
@@ -106,15 +102,14 @@ def _line_of(found: PropertyVerdict, files: Sequence[Path]) -> str:
 
 
 def _is_values_alone(worker: Worker, kernel: Kernel) -> bool:
-    """Without a GPU, no sanitizer can watch a Python function."""
+    """Say whether only values can be checked, as for a Python function with no GPU to run a sanitizer."""
     return kernel.planner.runs_host_code and not worker.device.arch
 
 
 def _launch_words(kernel: Kernel, probes: Probes) -> str:
     """Say where the launch came from, and which parts of the problem the kernel's own code never saw."""
-    left = dict.fromkeys(
-        part for probe in probes.make([probes.whole]) for part in kernel.left_to_harness(probe.problem)
-    )
+    problems = (probe.problem for probe in probes.make([probes.whole]))
+    left = dict.fromkeys(part for problem in problems for part in kernel.left_to_harness(problem))
     added = f"; it does not take {' or '.join(left)}, so the harness does that in further launches" if left else ""
     return kernel.planner.origin().words + added
 
@@ -132,7 +127,7 @@ def _only_for(values: ValueChecks) -> list[str]:
 
 
 def summary(judged: Mapping[str, PropertyVerdict], watched: Sequence[str] = WATCHED) -> tuple[Status, str]:
-    """There is no pass unless the `watched` properties were checked, or skipped."""
+    """Return the status and its reason. A pass needs the `watched` properties to be checked, or skipped."""
     failed = {name: found for name, found in judged.items() if found.state == "fail"}
     if failed:
         explained = any(name in failed for name in EMULATOR_COVERS) and judged["finishes"].fault != FaultKind.HANG
@@ -148,7 +143,7 @@ def summary(judged: Mapping[str, PropertyVerdict], watched: Sequence[str] = WATC
 
 
 def _require_affordable(kernel: Kernel, device: Device) -> None:
-    """A check makes dozens of runs, of which some are several times the least."""
+    """Refuse a kernel whose smallest problem is too large: some of a check's runs are several times that."""
     least = kernel.supported.nearest(Problem.of(kernel.op, (1, 1, 1)))
     if device.largest_problem and least.multiply_adds > device.largest_problem // 4:
         raise Unavailable(f"its least problem, {least.size}, is too large to be checked on {device.name}")
@@ -162,7 +157,7 @@ def check(
     progress: Progress = silent,
     right_long: set[Probe] | None = None,
 ) -> Result:
-    """`settings` gives the seed and the time limit. `details.check` holds the properties.
+    """Check a kernel. `settings` gives the seed and the time limit, and `details.check` gets the properties.
 
     The long runs are most of a check's time, so checks of one kernel under several claims share `right_long`: those
     that it has been right on.
@@ -179,7 +174,7 @@ def check(
         probes = replace(probes, tensor_cores=kernel.tensor_cores, epilogue=scope.epilogue)
         values, runs = ValueChecks(worker, kernel, probes, settings, scope), list[SanitizerRun]()
         with worker_threads() as (pool, cancel), suppress(Settled):
-            sanitizers = _sanitizers(worker, kernel, probes, settings, scope)
+            sanitizers = sanitizers_for(worker, kernel, probes, settings, scope)
             started = [] if scope.eager else [pool.submit(sanitizer, cancel) for sanitizer in sanitizers]
             values.test_values(lambda what: progress(0, 1, f"{kernel.name}: {what}"), right_long)
             progress(0, 1, f"{kernel.name}: memory and barriers")
@@ -206,13 +201,7 @@ def check(
     status, reason = summary(judged, ()) if _is_values_alone(worker, kernel) else summary(judged)
     if status not in ("fail", "error") and values.declined and not values.runs:
         status, reason = "skipped", "its launcher takes none of the problems: --size gives others"
-    return kernel.result(
-        problem,
-        values.settings,
-        device.name,
-        status,
-        reason=reason,
-        error_ratio=values.error_ratio,
-        diagnostics=tuple(Diagnostic(name, j.message, j.file, j.line, j.cause) for name, j in faults.items()),
-        details=Details().adding(check=CheckDetails(settings.seed, _only_for(values), None, judged)),
-    )
+    diagnostics = tuple(Diagnostic(name, j.message, j.file, j.line, j.cause) for name, j in faults.items())
+    result = kernel.result(problem, values.settings, device.name, status, reason=reason, diagnostics=diagnostics)
+    details = CheckDetails(settings.seed, _only_for(values), None, judged)
+    return replace(result, error_ratio=values.error_ratio).with_details(check=details)

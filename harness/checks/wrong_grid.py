@@ -1,4 +1,4 @@
-"""Whether a wrong C is the fault of the grid in the user's own launch: it is, if another grid makes it right."""
+"""Blames the grid of a user's own launch for a wrong C, if another grid makes C right."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -28,21 +28,18 @@ class _Regridded(Planner):
 
     def __call__(self, problem: Problem, device: Device, entry: Entries) -> Plan:
         plan = self.planner(problem, device, entry)
-        return replace(
-            plan,
-            steps=tuple(
-                replace(each, grid=self.grid) if i == self.step else each for i, each in enumerate(plan.passes)
-            ),
-        )
+        passes = plan.passes
+        passes[self.step] = replace(passes[self.step], grid=self.grid)
+        return replace(plan, steps=tuple(passes))
 
 
 def _passes(backend: Backend, kernel: Kernel, problem: Problem) -> list[Pass]:
-    """Those with an empty grid too."""
+    """Return the plan's passes, including those with an empty grid."""
     return kernel.planner(problem, backend.device, kernel.entries(problem, backend.load)).passes
 
 
 def _other_grids(step: Pass, problem: Problem, tile: tuple[int, int]) -> Iterator[tuple[tuple[int, ...], str]]:
-    """Each with the mistake that it would mend."""
+    """Yield other grids, each with the mistake that it would mend."""
     (x, y, z), rounded = step.grid3, "a division rounds down: the grid needs a block for a last, partial tile too"
     yield (y, x, z), "the grid's x and y are swapped"
     for rows, cols in (tile, step.entry.block[::-1], step.entry.block):
@@ -56,15 +53,12 @@ def _other_grids(step: Pass, problem: Problem, tile: tuple[int, int]) -> Iterato
 def wrong_grid(
     worker: Worker, kernel: Kernel, probe: Probe, tile: tuple[int, int], settings: RunSettings
 ) -> tuple[SourceLine | None, str] | None:
-    """The launch's line, and the cause."""
+    """Return the launch's line and the cause, if another grid makes the probe right."""
     if not worker.device.timed and probe.problem.multiply_adds > MOST_EMULATED_WORK:
         return None
     with suppress(KernelError):
-        own = [
-            (i, step)
-            for i, step in enumerate(worker.call(_passes, kernel, probe.problem))
-            if step.entry.source.is_users
-        ]
+        passes = worker.call(_passes, kernel, probe.problem)
+        own = [(index, step) for index, step in enumerate(passes) if step.entry.source.is_users]
         for index, step in own[:MOST_SUSPECTS]:
             tried = {step.grid3}
             for grid, mistake in _other_grids(step, probe.problem, tile):
@@ -74,7 +68,7 @@ def wrong_grid(
                 other = replace(kernel, planner=_Regridded(kernel.planner, index, grid))
                 try:
                     outcome = worker.call(run_probe, other, probe, settings)
-                except Misaligned:  # which no grid mends
+                except Misaligned:  # no grid mends that
                     return None
                 except KernelError:
                     continue

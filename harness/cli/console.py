@@ -66,7 +66,7 @@ class OutputFlags(Listener):
 
 @contextmanager
 def _progress_bar() -> Iterator[Progress]:
-    """A bar on a terminal. In a log, a line at the start and then one every few seconds."""
+    """Show a bar on a terminal. In a log, write a line at the start and then one every few seconds."""
     if not sys.stderr.isatty():
         last = -float("inf")
 

@@ -54,19 +54,17 @@ class StandInFlags(DeviceFlags, StandInOptions):
 
 @dataclass(frozen=True)
 class DevicesFlags(_BackendFlags):
-    """For a command that takes several."""
+    """The flags of a command that takes several devices."""
 
     device: Annotated[
         str, Option(metavar="0,1|all", help="Which of the back end's devices. With auto, all is CUDA's and OpenCL's.")
     ] = "0"
 
     def numbers(self) -> list[int] | None:
-        """None for all."""
-        return (
-            None
-            if self.device.strip().lower() == "all"
-            else _numbers(self.device, "--device takes numbers such as 0,1, or all")
-        )
+        """Return the devices' numbers, or None for all."""
+        if self.device.strip().lower() == "all":
+            return None
+        return _numbers(self.device, "--device takes numbers such as 0,1, or all")
 
 
 TypeFlag = Annotated[str | None, Option(metavar="float16|bfloat16|...", help="For a kernel that takes several types.")]

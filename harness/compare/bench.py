@@ -24,8 +24,8 @@ MANY_PROBLEMS = 6  # from here on, one table holds them all
 
 
 def _with_baseline_after(worker: Worker, group: list[Result], problem: Problem, settings: RunSettings) -> list[Result]:
-    """In 16 bits the card is at its power limit, where the order may matter. So cuBLAS also runs last, and keeps the
-    better of its two times."""
+    """Time cuBLAS again, last, and keep its better time. In 16 bits the card is at its power limit, where the
+    order may matter."""
     first = next((result for result in group if result.kernel == BASELINE and result.median_ms), None)
     if first is None or problem.element_bytes != 2:
         return group
@@ -41,7 +41,7 @@ def _bench_alike(
     cpu: bool,
     progress: Progress,
 ) -> list[Result]:
-    """In the emulator, which has no times to show, a few problems get counts instead."""
+    """Run kernels that share their problems. The emulator has no times, so a few problems get counts there."""
     counts = not worker.device.timed and len(problems) < MANY_PROBLEMS and not any(s.streams for s in all_settings)
     runs = list(itertools.product(problems, all_settings))
     for problem, settings in runs:
@@ -79,21 +79,17 @@ def bench(
     cpu: bool = False,
     progress: Progress = silent,
 ) -> list[Result]:
-    """A user's kernel runs in its own types and layout, so kernels that differ in those get a table each."""
+    """Run each kernel in its own types and layout. Kernels that differ in those get a table each."""
     groups: dict[tuple[Problem, ...], list[Kernel]] = {}
     for kernel in kernels:
-        groups.setdefault(tuple(kernel.in_native_layout(problem, all_settings[0]) for problem in problems), []).append(
-            kernel
-        )
-    return [
-        result
-        for own, alike in groups.items()
-        for result in _bench_alike(worker, alike, own, all_settings, cpu, progress)
-    ]
+        own = tuple(kernel.in_native_layout(problem, all_settings[0]) for problem in problems)
+        groups.setdefault(own, []).append(kernel)
+    tables = (_bench_alike(worker, alike, own, all_settings, cpu, progress) for own, alike in groups.items())
+    return [result for table in tables for result in table]
 
 
 def ceilings_for(worker: Worker, settings: RunSettings) -> dict[str, float]:
-    """Empty where they cannot be measured, or would say nothing about the run."""
+    """Measure the card's ceilings, unless that cannot be done or would say nothing about the run."""
     if settings.streams or worker.target.options.mode == "debug":
         return {}
     try:

@@ -1,4 +1,4 @@
-"""Whether one time differs from another by more than their noise."""
+"""Decides whether one time differs from another by more than their noise."""
 
 import math
 from dataclasses import dataclass
@@ -26,14 +26,14 @@ class Change:
 
 
 def _standard_error(result: Result) -> float:
-    """Of the median, as a share of it. A record that has no spread gives the gap to its minimum instead."""
+    """Return the median's relative standard error. Without a spread, use the gap from median to minimum."""
     if result.spread is not None:
         return 0.93 * result.spread / math.sqrt(result.trials or 1)
     return 1 - result.min_ms / result.median_ms if result.min_ms and result.median_ms else 0.0
 
 
 def change_between(old: Result, new: Result, drift: float = DRIFT) -> Change | None:
-    """None unless both were verified and timed."""
+    """Compare two times. Return None unless both results were verified and timed."""
     if not (old.status == new.status == "pass" and old.median_ms and new.median_ms):
         return None
     measured = STANDARD_ERRORS * math.hypot(_standard_error(old), _standard_error(new))

@@ -22,7 +22,7 @@ from harness.errors import KernelError, Unavailable
 from harness.kernels.kernel import Kernel
 from harness.model.details import Details, OptimizeDetails
 from harness.model.problem import Problem
-from harness.model.progress import Progress, silent
+from harness.model.progress import Progress, part_of, silent
 from harness.model.result import Result, status_of
 from harness.model.settings import RunSettings
 from harness.profile.profiler import Counters, ProfileOptions, profile, require_profilable
@@ -49,7 +49,7 @@ def _source_facts(kernel: Kernel, original: Kernel) -> dict[str, str]:
 
 
 def _compared_on(original: Kernel, scope: Scope, timed: Problem) -> Problem:
-    """Sizes that cut every tile, and both scalars, as far as the original claims them."""
+    """Choose a problem that cuts every tile and uses both scalars, as far as the original claims them."""
     shape = (256, 256, 256) if scope.skip & {"edges", "rectangles"} else (133, 197, 259)
     general = Probes(original.op, (1, 1), original.supported).scalars
     problem = Problem.of(original.op, shape, *((timed.alpha, timed.beta) if "scalars" in scope.skip else general))
@@ -68,7 +68,7 @@ def _against_original(
     settings: RunSettings,
     originals: dict[str, np.ndarray],
 ) -> Result:
-    """For the original itself, fills `originals`, whose keys are the kinds of data."""
+    """Compare outputs with `originals`, which is keyed by kind of data. The original's own call fills that."""
     found = []
     for kind in originals:
         on = replace(settings, data=kind, inputs=None)
@@ -86,7 +86,7 @@ def _against_original(
 
 
 def _claim_of(worker: Worker, original: Kernel, settings: RunSettings, scope: Scope, progress: Progress) -> Claim:
-    """An original may need whole tiles or a zeroed C. Any other convention is for its author to claim."""
+    """Allow the original whole tiles or a zeroed C. Any other convention is for its author to claim."""
     result, claim = check_and_narrow(worker, original, settings, scope, progress)
     if (
         claim
@@ -106,7 +106,7 @@ def _held_to(original: Kernel, variant: Kernel) -> Kernel:
 def _judged(
     worker: Worker, kernels: Sequence[Kernel], claim: Claim, timed: Problem, settings: RunSettings, progress: Progress
 ) -> list[Result]:
-    """Whether each is right. Nothing is held against a wrong original."""
+    """Judge whether each kernel is right. If the original is wrong, its variants are not judged."""
     original, scope, results = kernels[0], claim.scope, list[Result]()
     originals = {kind: np.empty(0) for kind in kinds_for(timed) if KINDS[kind] not in scope.skip}
     for kernel in kernels:
@@ -117,24 +117,18 @@ def _judged(
             result = kernel.result(*about, "fail", reason=f"does less than the original: only {' and '.join(narrower)}")
         else:
             plain = replace(settings, inputs=None)
-            result = (
-                claim.result
-                if kernel is original
-                else check(
-                    worker, kernel, plain, scope, lambda _, __, doing: progress(len(results), len(kernels), doing)
-                )
-            )
+            within = part_of(progress, len(results), len(kernels))
+            result = claim.result if kernel is original else check(worker, kernel, plain, scope, within)
             if result.status in ("pass", "fail"):
                 compared_on = _compared_on(original, scope, timed)
-                result = _against_original(
-                    worker, kernel, result, compared_on, replace(settings, precision=result.precision), originals
-                )
+                held_to = replace(settings, precision=result.precision)
+                result = _against_original(worker, kernel, result, compared_on, held_to, originals)
         results.append(_about(result, **_source_facts(kernel, original)))
     return results
 
 
 def diagnostic_states(original: Result, variant: Result) -> dict[str, str]:
-    """Empty unless both were counted the same way, since what is not looked for is not resolved."""
+    """Mark each diagnostic, if both were counted the same way: what was not looked for is not resolved."""
     profiles = [original.details.profile, variant.details.profile]
     if None in profiles or len({found.counted_by for found in profiles if found}) > 1:
         return {}
@@ -159,7 +153,7 @@ def verdict_of(result: Result) -> str:
 def rank(
     worker: Worker, kernels: Sequence[Kernel], results: Sequence[Result], problem: Problem, settings: RunSettings
 ) -> list[Result]:
-    """The original comes first. Of many variants one may be lucky, so the fastest has to win a second time."""
+    """Rank variants after the original. One of many may be lucky, so the fastest has to win a second time."""
     original = results[0]
     ranked = [_about(original, verdict="original"), *(_standing(original, variant) for variant in results[1:])]
     faster = [index for index, result in enumerate(ranked) if verdict_of(result) == "faster"]
@@ -177,7 +171,7 @@ def rank(
 
 
 def _joined(judged: Result, measured: Result | None, unmeasured: Result) -> Result:
-    """In the emulator the large size is only sampled, and the verdict is that of the checks."""
+    """Join a verdict and a measurement. The emulator only samples the large size, so the checks' verdict stands."""
     if measured is None:
         known = {name: getattr(judged, name) for name in ("status", "reason", "diagnostics", "details")}
         return replace(unmeasured, **known)
@@ -199,7 +193,7 @@ def optimize(
     progress: Progress = silent,
     remark: Callable[[str], None] = lambda _: None,
 ) -> list[Result]:
-    """`kernels` is the original, then its variants. There is a result for each, on each problem."""
+    """Return a result per kernel and problem. `kernels` is the original, and then its variants."""
     require_profilable(worker.device, kernels[:1], problems, settings)
     progress(0, len(kernels), "compiling")
     compile_usual(worker, kernels)
@@ -215,13 +209,9 @@ def optimize(
         profiled = iter(profile(worker, right, problems, settings, depth, progress) if right else ())
     results = []
     for problem in problems:
-        joined = [
-            _joined(
-                result,
-                next(profiled) if result.status == "pass" else None,
-                kernel.result(problem, settings, worker.device.name, result.status),
-            )
-            for kernel, result in zip(kernels, judged, strict=True)
-        ]
+        joined = []
+        for kernel, result in zip(kernels, judged, strict=True):
+            unmeasured = kernel.result(problem, settings, worker.device.name, result.status)
+            joined.append(_joined(result, next(profiled) if result.status == "pass" else None, unmeasured))
         results += rank(worker, kernels, joined, problem, settings)
     return results

@@ -1,4 +1,4 @@
-"""A variant's C against the reference and against the original's C, on the same inputs."""
+"""Compares a variant's C with the reference and with the original's C, on the same inputs."""
 
 import numpy as np
 

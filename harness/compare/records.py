@@ -11,7 +11,7 @@ from harness.records.record import Record
 
 ALARMS = ("slower", "new failure")
 
-# Of the environment: what a time depends on.
+# The fields of the environment that a time depends on.
 _CONDITIONS = ("backend", "card", "architecture", "processors", "flags", "driver", "toolkit", "cublas", "compiler")
 
 
@@ -27,7 +27,7 @@ def _positions(results: Sequence[Result], key: Callable[[Result], Hashable]) -> 
 
 
 def _partners(old: Sequence[Result], new: Sequence[Result]) -> dict[int, int]:
-    """For positions in `new`, one in `old`. Device and macros may differ only where that leaves no choice."""
+    """Pair positions in `new` with ones in `old`. Device and macros may differ only where that leaves no choice."""
     partners: dict[int, int] = {}
     alike = _positions(old, lambda r: (_macros(r), r.device))
     for key, indices in _positions(new, lambda r: (_macros(r), r.device)).items():
@@ -41,7 +41,7 @@ def _partners(old: Sequence[Result], new: Sequence[Result]) -> dict[int, int]:
 
 
 def _verdict(old: Result | None, new: Result | None) -> str:
-    """Where there are no two times to compare."""
+    """Give the verdict on a pair that lacks two times to compare."""
     failed_before = old is not None and old.status in ("fail", "error")
     if new is None:
         return "only in old"
@@ -85,14 +85,10 @@ def _warnings(old: Record, new: Record, pairs: Sequence[tuple[Result, Result]], 
         for name in _CONDITIONS
         if (before := _shown(old.environment.get(name))) != (after := _shown(new.environment.get(name)))
     ]
-    warnings += [
-        f"the macros of {b.kernel} changed from {_macros(a) or 'none'} to {_macros(b) or 'none'}"
-        for a, b in pairs
-        if _macros(a) != _macros(b)
-    ]
-    warnings += [
-        f"the card throttled while timing {r.kernel}" for p in pairs for r in p if r.conditions.get("throttled")
-    ]
+    macros = ((new.kernel, _macros(old) or "none", _macros(new) or "none") for old, new in pairs)
+    warnings += [f"the macros of {kernel} changed from {a} to {b}" for kernel, a, b in macros if a != b]
+    throttled = (result.kernel for pair in pairs for result in pair if result.conditions.get("throttled"))
+    warnings += [f"the card throttled while timing {kernel}" for kernel in throttled]
     if any(row.kernel == BASELINE and comparison(row).verdict in ("faster", "slower") for row in rows):
         warnings.append("cuBLAS moved too, so the cause may be the machine and not the code")
     if any(comparison(row).verdict == "unverified" for row in rows):
@@ -103,7 +99,7 @@ def _warnings(old: Record, new: Record, pairs: Sequence[tuple[Result, Result]], 
 
 
 def compare(old: Record, new: Record, drift: float = DRIFT) -> Record:
-    """The new record's results, then those only in the old, each with `details["compare"]`."""
+    """Return the new record's results, then those only in the old, each with `details["compare"]`."""
     partners = _partners(old.results, new.results)
     before = {index: old.results[partner] for index, partner in partners.items()}
     rows = [_marked(before.get(index), result, drift) for index, result in enumerate(new.results)]

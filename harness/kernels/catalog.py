@@ -5,6 +5,7 @@ import fnmatch
 import functools
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -30,57 +31,35 @@ def _routine(name: str, summary: str, ceiling: str = "", **facts: Any) -> Kernel
 
 
 CUBLAS = _routine(BASELINE, "NVIDIA's library in plain FP32: the baseline.", "fp32", dtypes=FLOATING_TYPES)
-LIBRARIES = (
-    CUBLAS,
-    _routine(
-        "cublas_tf32", "The same with TF32 allowed, which is not FP32 accuracy.", tensor_cores=True, for_comparison=True
-    ),
-)
+_TF32 = "The same with TF32 allowed, which is not FP32 accuracy."
+LIBRARIES = (CUBLAS, _routine("cublas_tf32", _TF32, tensor_cores=True, for_comparison=True))
 CPU_ROWS = (_routine("cpu_loop", "Three loops on one core."), _routine("numpy", "NumPy's BLAS on every core."))
 
 
 def kernel_from_file(path: Path) -> Kernel:
-    """A file that declares its own launch, or has a plan beside it."""
+    """Make a kernel from what its file declares, and from any plan file beside it."""
     declared = read_declaration(path)
     plan_file = path.with_suffix(".py")
     has_plan = plan_file.is_file() and re.search(r"^def plan\(", read_text(plan_file), re.MULTILINE)
-    portable_types = (name for name, element in ELEMENT_TYPES.items() if declared.takes_half or not element.is_half)
-    return Kernel(
-        name=path.stem,
-        planner=PlanFile(plan_file.resolve()) if has_plan else OnePass(),
-        path=path.resolve(),
-        op=declared.op,
-        summary=declared.summary,
-        place=declared.place,
-        needs=declared.needs,
-        takes_strides=declared.takes_strides,
-        tensor_cores=declared.tensor_cores,
-        ceiling=declared.ceiling,
-        space=declared.space,
-        declares_launch=bool(has_plan) or declared.has_launch,
-        dtypes=tuple(portable_types) if declared.is_portable else declared.dtypes,
-        supported=SupportedProblems(dtypes=None if "float32" in declared.dtypes else (declared.dtypes[0],) * 2),
-        takes=declared.takes,
-        any_semiring=declared.is_portable,
-        sums_in_c=declared.sums_in_c,
-        flags=declared.flags,
-    )
+    supported = SupportedProblems(dtypes=None if "float32" in declared.dtypes else (declared.dtypes[0],) * 2)
+    kernel = Kernel(path.stem, OnePass(), path.resolve(), supported=supported, **vars(declared))
+    return replace(kernel, planner=PlanFile(plan_file.resolve()), declares_launch=True) if has_plan else kernel
 
 
 def rungs(ladder: str) -> list[Kernel]:
-    """Everything in one ladder's folder, from the bottom up. Files without a place come last."""
+    """List one ladder's kernels, from the bottom up. Files without a place come last."""
     kernels = [kernel_from_file(path) for path in sorted((CU / ladder).glob("*.cu"))]
     return sorted(kernels, key=lambda kernel: (kernel.place is None, kernel.place or 0))
 
 
 @functools.cache
 def ladder_of(name: str) -> str:
-    """Empty for a name that is no rung's. Places count within one ladder."""
+    """Name a rung's ladder, within which its place counts. Return "" for a name that is no rung's."""
     return next((ladder for ladder in LADDERS if any(path.stem == name for path in (CU / ladder).glob("*.cu"))), "")
 
 
 def default_ladder(algebra: Algebra, for_fp32: str = "gemm") -> str:
-    """The folder of cu/ that runs when no kernel is named."""
+    """Name the folder of cu/ that runs when no kernel is named."""
     if algebra.is_fp32_plus_times:
         return for_fp32
     is_half = algebra.is_plus_times and ELEMENT_TYPES[algebra.dtype].is_half

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from harness.errors import BadInput
 from harness.kernels.flags import LaunchFlags, parse_flags
-from harness.model.dtypes import SUMMED_IN_FP32
+from harness.model.dtypes import ELEMENT_TYPES, SUMMED_IN_FP32
 from harness.model.problem import OperationName
 from harness.operations.catalog import OPERATIONS
 from harness.system.files import read_text
@@ -34,23 +34,22 @@ _EXAMPLES = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Declaration:
-    summary: str
-    place: int | None
-    needs: str
-    takes_strides: bool
-    tensor_cores: bool
-    ceiling: str
-    space: Mapping[str, tuple[str, ...]]
-    sums_in_c: bool = False
     op: OperationName = "gemm"
-    has_launch: bool = False  # a LAUNCH line names an operation's entry
-    is_portable: bool = False  # written with portable.cuh, so it takes any algebra and runs on OpenCL
-    flags: LaunchFlags = field(default_factory=LaunchFlags)
-    takes_half: bool = False  # a portable file that tells stored elements from those it computes with
-    takes: frozenset[str] = frozenset()  # the words of its `takes` lines
-    dtypes: tuple[str, ...] = ("float32",)  # of a file that is not portable; the first is its default
+    summary: str = ""
+    place: int | None = None  # its place in its ladder
+    needs: str = ""  # the least architecture
+    dtypes: tuple[str, ...] = ("float32",)  # without float32, the first is the default
+    takes_strides: bool = False
+    takes: frozenset[str] = frozenset()  # the words of its `takes` lines, such as "a bias"
+    tensor_cores: bool = False
+    ceiling: str = "fp32"  # the ceiling in harness.run.ceilings that bounds it, if any
+    space: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # the values worth trying, by macro
+    sums_in_c: bool = False  # if so, a C that is narrower than the accumulator has to be widened for it
+    declares_launch: bool = True  # it has a LAUNCH line or a plan file; if not, its front end finds the launch
+    is_portable: bool = False  # it is written with portable.cuh, so it takes any semiring and runs on OpenCL
+    flags: LaunchFlags = field(default_factory=LaunchFlags)  # the flags that make this kernel of its file
 
 
 def read_declaration(path: Path) -> Declaration:
@@ -76,20 +75,22 @@ def read_declaration(path: Path) -> Declaration:
                 raise BadInput(f"{path}:{number}: {error}") from None
         facts[word] = rest
     launched = [name for name, each in OPERATIONS.items() if re.search(rf"\bLAUNCH\(\s*{each.entry}\b", code)]
+    is_portable = bool(re.search(r'^\s*#\s*include\s*["<](.*/)?portable\.cuh', text, re.MULTILINE))
+    converts = re.search(r"\bInputElement\b", code)  # it tells the stored type from the one that it computes in
+    portable_types = (name for name, each in ELEMENT_TYPES.items() if converts or each == each.accumulator)
     return Declaration(
         summary=lines[0].removeprefix("//").strip() if lines[0].startswith("//") else "",
         place=int(facts["place"]) if "place" in facts else None,
         needs=facts.get("needs", ""),
         takes_strides="strides" in taken,
         takes=frozenset(taken),
-        dtypes=tuple(facts.get("types", "float32").split()),
+        dtypes=tuple(portable_types if is_portable else facts.get("types", "float32").split()),
         tensor_cores="uses" in facts,
         ceiling=facts.get("ceiling", "" if "uses" in facts else "fp32"),
         space=space,
         flags=flags,
         sums_in_c="sums" in facts,
         op=launched[-1] if launched else "gemm",
-        has_launch=bool(launched),
-        is_portable=bool(re.search(r'^\s*#\s*include\s*["<](.*/)?portable\.cuh', text, re.MULTILINE)),
-        takes_half=bool(re.search(r"\bInputElement\b", code)),
+        declares_launch=bool(launched),
+        is_portable=is_portable,
     )

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from harness.errors import BadInput, Declined, LadderError, Unavailable
-from harness.kernels.flags import LaunchFlags, command_words
+from harness.kernels.declaration import Declaration
+from harness.kernels.flags import command_words
 from harness.kernels.planners import Entries, Planner
 from harness.model.algebra import Algebra
 from harness.model.device import Device
 from harness.model.dtypes import ELEMENT_TYPES
 from harness.model.plan import Entry, Plan
-from harness.model.problem import OperationName, Problem
+from harness.model.problem import Problem
 from harness.model.repack import for_each_member, with_packed_copies
 from harness.model.result import PROBLEM_FIELDS, Result, Status, status_of
 from harness.model.settings import RunSettings
@@ -33,33 +34,19 @@ def spelled(params: Mapping[str, str]) -> str:
 
 
 @dataclass(frozen=True)
-class Kernel:
+class Kernel(Declaration):
     name: str
     planner: Planner
     path: Path | None = None  # None for a library routine
-    op: OperationName = "gemm"
-    summary: str = ""
-    place: int | None = None  # in its ladder
-    needs: str = ""  # the least architecture
-    takes_strides: bool = False
-    tensor_cores: bool = False
-    ceiling: str = "fp32"  # the one in harness.run.ceilings that bounds it, if any
-    space: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # macro -> values worth trying
-    params: Mapping[str, str] = field(default_factory=dict)  # macros set for this run
+    params: Mapping[str, str] = field(default_factory=dict)  # the macros that are set for this run
     supported: SupportedProblems = field(default_factory=SupportedProblems)
-    declares_launch: bool = True  # else its front end finds it
-    flags: LaunchFlags = field(default_factory=LaunchFlags)  # that make this kernel of its file
-    tile: tuple[int, int] | None = None  # where only a user's launch code shows it
-    dtypes: tuple[str, ...] = ("float32",)
-    any_semiring: bool = False
-    sums_in_c: bool = False  # so a C that is narrower than the accumulator has to be widened for it
+    tile: tuple[int, int] | None = None  # its tile, where only a user's launch code shows that
     for_comparison: bool = False  # it is known to miss the error limit, and keeps its speed all the same
-    takes: frozenset[str] = frozenset()  # which of "a bias", "an activation" and "batches" its own plan handles
-    chosen_dtype: str | None = None  # by --dtype
+    chosen_dtype: str | None = None  # the value of --dtype
 
     @property
     def is_ours(self) -> bool:
-        """A rung or a library routine, as opposed to a user's file."""
+        """Whether it is a rung or a library routine, and not a user's file."""
         return self.path is None or self.path.is_relative_to(CU)
 
     @property
@@ -74,7 +61,7 @@ class Kernel:
         return replace(self, params={**self.params, **params}) if self.path else self
 
     def in_type(self, dtype: str) -> "Kernel":
-        """For a command that chooses its own problems."""
+        """Fix the element type, for a command that chooses its own problems."""
         if dtype not in self.dtypes:
             raise BadInput(f"{self.name} computes {', '.join(self.dtypes)}, not {dtype}")
         if len(self.dtypes) == 1:
@@ -88,16 +75,16 @@ class Kernel:
         return Source(self.path, tuple(sorted(self.params.items())), self.needs, *self.planner.around())
 
     def files(self, options: CompilerOptions) -> list[Path]:
-        """Its source, the headers that this may reach, and its plan file."""
+        """List its source, the headers that this may include, and its plan file."""
         return [*(files_of(self.path, options) if self.path else ()), *self.planner.files()]
 
     @property
     def argument(self) -> str:
-        """As a command in the working folder takes it."""
+        """Its name or path, as a command in the working folder takes it."""
         return self.planner.argument(self.name if self.is_ours or self.path is None else as_argument(self.path))
 
     def command(self, name: str, options: CompilerOptions) -> list[str]:
-        """The words of a command that runs just this kernel."""
+        """Return the words of a command that runs just this kernel."""
         words = command_words(name, self.argument, self.flags, self.params, options)
         return [*words, "--dtype", self.chosen_dtype] if self.chosen_dtype else words
 
@@ -107,12 +94,12 @@ class Kernel:
         return settings if self.supported.precision == "fp32" else replace(settings, precision=self.supported.precision)
 
     def in_native_layout(self, problem: Problem, settings: RunSettings) -> Problem:
-        """In its own types and layout. --streams copies rows, so there the layout stays."""
+        """Give a problem the kernel's types and layout. --streams copies rows, so there the layout stays."""
         own = self.supported.in_native_layout(problem)
         return replace(problem, dtype=own.dtype, c_dtype=own.c_dtype) if settings.streams else own
 
     def computes(self, algebra: Algebra) -> bool:
-        return algebra.dtype in self.dtypes and (self.any_semiring or algebra.is_plus_times)
+        return algebra.dtype in self.dtypes and (self.is_portable or algebra.is_plus_times)
 
     def require_supported(self, problem: Problem) -> None:
         if (problem.bias or problem.epilogue) and (self.planner.runs_host_code or not self.declares_launch):
@@ -133,12 +120,10 @@ class Kernel:
         if not device.supports(self.needs):
             raise Unavailable(f"needs {self.needs}, and {device.name} is sm_{device.arch}")
         if not self.computes(problem.algebra):
-            own = ", ".join(self.dtypes) + ("" if self.any_semiring else " plus-times")
-            needed = (
-                "InputElement and OutputElement, as in k2" if self.any_semiring else "a portable kernel, such as k2"
-            )
+            own = ", ".join(self.dtypes) + ("" if self.is_portable else " plus-times")
+            needed = "InputElement and OutputElement, as in k2" if self.is_portable else "a portable kernel, such as k2"
             raise Unavailable(f"computes {own} only; {problem.algebra} needs {needed}")
-        if self.path and not self.any_semiring:
+        if self.path and not self.is_portable:
             inputs, output = self.supported.dtypes or (problem.dtype, problem.dtype)
             if problem.c_element.name != (own_c := problem.dtype if output == inputs else output):
                 raise Unavailable(f"its C is {own_c}, not {problem.c_element.name}")
@@ -179,7 +164,7 @@ class Kernel:
         return with_packed_copies(problem, entries, planned, solved)
 
     def plan(self, problem: Problem, device: Device, load: Callable[[Source, str], Entry]) -> Plan:
-        """`load` compiles a source and returns one of its entries."""
+        """Plan the launches for a problem. `load` compiles a source and returns one of its entries."""
         self._require_runnable(problem, device)
         if problem.m == 0 or problem.n == 0:
             with suppress(Declined):

@@ -1,4 +1,4 @@
-"""The ways in which a kernel's launch is known. function.py, wrapped.py, lifted.py and recorded.py add more."""
+"""The ways in which a kernel's launch is known. The front ends add more."""
 
 import functools
 import runpy
@@ -29,13 +29,13 @@ def role_values(problem: Problem) -> dict[Role, float]:
 
 @functools.cache
 def borrow(path: Path, name: str) -> Callable[..., Any]:
-    """A function of a plan file. Those lie beside their kernels, where `import` does not look."""
+    """Load a function of a plan file. Plan files lie beside their kernels, where `import` does not look."""
     return runpy.run_path(str(path))[name]
 
 
 @functools.cache
 def _needs(path: Path) -> str:
-    """Read once, as a back end compiles a source once."""
+    """Read the architecture that a file needs, once, just as a back end compiles a source once."""
     return read_declaration(path).needs
 
 
@@ -45,7 +45,7 @@ class Entries:
 
     path: Path | None
     params: Mapping[str, str]
-    macros: Mapping[str, str]  # that follow from the problem's types
+    macros: Mapping[str, str]  # the macros that follow from the problem's types
     load: Callable[[Source, str], Entry]
 
     def source(self, file: Path | None = None, *, before: str = "", after: str = "", **defines: int | str) -> Source:
@@ -76,50 +76,50 @@ class Origin:
 
 
 class Planner:
-    """Planners travel to the worker process, so they must pickle. A tuning journal's name depends on their repr."""
+    """Plans a launch. It must pickle, to reach the worker process, and a journal's name depends on its repr."""
 
-    runs_host_code: ClassVar[bool] = False  # of the user's, which picks its own streams and may keep state
+    runs_host_code: ClassVar[bool] = False  # a user's host code picks its own streams and may keep state
     has_cuda_source: ClassVar[bool] = True
-    varies_by_problem: ClassVar[bool] = False  # it may compile other code for each
+    varies_by_problem: ClassVar[bool] = False  # it may compile other code for each problem
 
     def __call__(self, problem: Problem, device: Device, entry: Entries) -> Plan:
         raise NotImplementedError
 
     def around(self) -> tuple[str, str]:
-        """Generated text that goes before and after the kernel's file."""
+        """Return the generated text that goes before and after the kernel's file."""
         return "", ""
 
     def files(self) -> list[Path]:
-        """Those that it reads, beside the kernel's source."""
+        """List the files that it reads, besides the kernel's source."""
         return []
 
     def fingerprint(self) -> str:
-        """All that tells it from another, apart from its files."""
+        """Return all that tells this planner from another, apart from its files."""
         return repr(self)
 
     def grids(self, problem: Problem, device: Device, entry: Entries) -> list[tuple[int, ...]]:
-        """Of the launches that stand in a user's own code. No kernel need be compiled for this."""
+        """List the grids of the launches in a user's own code. No kernel need be compiled for this."""
         return [step.grid for step in self(problem, device, entry).passes if step.entry.source.is_users]
 
     def origin(self) -> Origin:
         return Origin("declared", "it declares its launch")
 
     def expressions(self) -> str:
-        """The C++ that is compiled after the file, and may use its macros."""
+        """Return the C++ that is compiled after the file, and may use its macros."""
         return ""
 
     def binding(self) -> dict[str, Role]:
-        """By the names that --bind takes."""
+        """Return each parameter's role, by the names that --bind takes."""
         return {}
 
     def argument(self, file: str) -> str:
-        """How a command names a kernel in that file."""
+        """Return the word by which a command names a kernel in that file."""
         return file
 
 
 @dataclass(frozen=True)
 class OnePass(Planner):
-    """The plan that follows from a LAUNCH line: one block a tile of C."""
+    """The plan that follows from a LAUNCH line: one block per tile of C."""
 
     def __call__(self, problem: Problem, device: Device, entry: Entries) -> Plan:
         return one_block_a_tile(entry(OPERATIONS[problem.op].entry), problem)
@@ -157,7 +157,7 @@ class Routine(Planner):
 
 @dataclass(frozen=True)
 class Refused(Planner):
-    """For a kernel that cannot be run, so that it costs only its own row."""
+    """The planner of a kernel that cannot be run. It raises when called, so only that kernel's row is lost."""
 
     error: LadderError
 

@@ -19,7 +19,7 @@ class Axis(NamedTuple):
 
 
 def merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:
-    """The fewest axes that visit the same elements in the same order."""
+    """Return the fewest axes that visit the same elements in the same order."""
     left: list[Axis] = []
     for axis in (each for each in axes if each.size != 1):
         if left and left[-1].strides == tuple(stride * axis.size for stride in axis.strides):
@@ -29,7 +29,7 @@ def merged(axes: Sequence[Axis]) -> tuple[Axis, ...]:
 
 
 def single_stride(axes: Sequence[Axis], array: int) -> int | None:
-    """From one of that array's matrices to the next, if that is always the same and not backwards."""
+    """Return the stride between that array's matrices, if it is always the same and not negative."""
     own = merged([Axis(axis.size, (axis.strides[array],)) for axis in axes])
     stride = own[0].strides[0] if own else 0
     return stride if len(own) <= 1 and stride >= 0 else None
@@ -38,7 +38,7 @@ def single_stride(axes: Sequence[Axis], array: int) -> int | None:
 def packing(
     buffer: str, sizes: Sequence[int], strides: Sequence[int], itemsize: int, load: Callable[[Source, str], Entry]
 ) -> tuple[Pass, Pass]:
-    """The passes that copy a buffer to the row-major one that is named for it, and back."""
+    """Return two passes: one copies a buffer to a row-major "gathered" buffer, and the other copies it back."""
     defines = () if itemsize == 4 else (("WORD", f"uint{8 * itemsize}_t"),)
     kernel, elements = load(Source(SUPPORT / "copy_array.cu", defines), "copy_array"), math.prod(sizes)
     packed = (math.prod(sizes[index + 1 :]) for index in range(len(sizes)))

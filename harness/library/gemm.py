@@ -65,9 +65,8 @@ def _result_shape(names: str, a: View, b: View) -> tuple[int, ...]:
         rank = len(view.shape)
         if rank != (1 if name == "x" else 2) and not (names == "abc" and rank > 2):
             hint = "; harness.gemv takes a vector" if name == "b" and rank == 1 else ""
-            raise BadInput(
-                f"{name} has the shape {view.shape}, and must be a {'vector' if name == 'x' else 'matrix'}{hint}"
-            )
+            kind = "vector" if name == "x" else "matrix"
+            raise BadInput(f"{name} has the shape {view.shape}, and must be a {kind}{hint}")
     if a.shape[-1] != b.shape[-2:][0]:
         raise BadInput(f"a has the shape {a.shape} and {names[1]} has {b.shape}: their inner sizes differ")
     leading = a.shape[:-2]
@@ -75,14 +74,13 @@ def _result_shape(names: str, a: View, b: View) -> tuple[int, ...]:
         try:
             leading = np.broadcast_shapes(leading, b.shape[:-2])
         except ValueError:
-            raise BadInput(
-                f"a has the shape {a.shape} and b has {b.shape}: their leading dimensions do not broadcast"
-            ) from None
+            shapes = f"a has the shape {a.shape} and b has {b.shape}"
+            raise BadInput(f"{shapes}: their leading dimensions do not broadcast") from None
     return (*leading, a.shape[-2], *b.shape[-2:][1:])
 
 
 def _require_fit(name: str, c: View, shape: tuple[int, ...], inputs: dict[str, View]) -> None:
-    """Of an output that the caller gave."""
+    """Refuse a caller's output that has the wrong shape, repeats elements or overlaps an input."""
     if c.shape != shape:
         raise BadInput(f"{name} has the shape {c.shape}, and the product has {shape}")
     if c.repeats_elements:
@@ -93,15 +91,14 @@ def _require_fit(name: str, c: View, shape: tuple[int, ...], inputs: dict[str, V
 
 
 def _views(family: Family, arrays: dict[str, Any], output: str) -> dict[str, View]:
-    """Of those that were given, once they are known to go together."""
+    """View the arrays that were given, and refuse any that differ in kind, device or type."""
     views: dict[str, View] = {}
     for name, array in arrays.items():
         if array is None and name in (output, "bias"):
             continue
         if type(array) is not type(arrays["a"]) and family_of(array) is not family:
-            raise BadInput(
-                f"a is a {_type_name(arrays['a'])} and {name} a {_type_name(array)}: all must be of one kind"
-            )
+            first, other = _type_name(arrays["a"]), _type_name(array)
+            raise BadInput(f"a is a {first} and {name} a {other}: all must be of one kind")
         view = views[name] = family.view(name, array, written=name == output)
         if view.device != views["a"].device:
             raise BadInput(f"a is on GPU {views['a'].device} and {name} on GPU {view.device}: all must be on one")
@@ -146,7 +143,7 @@ _hidden_from_dynamo: list[Callable[..., Any]] = []
 
 
 def _untraced() -> Callable[..., Any]:
-    """torch.compile would trace the checks and the plans, and turn their NumPy scalars into arrays."""
+    """Hide the call from torch.compile, which would trace the plans and turn their NumPy scalars into arrays."""
     if not _hidden_from_dynamo and "torch._dynamo" in sys.modules:
         _hidden_from_dynamo.append(sys.modules["torch"].compiler.disable(_multiply))
     return _hidden_from_dynamo[0] if _hidden_from_dynamo else _multiply

@@ -24,10 +24,9 @@ THREAD_STREAM = 2  # CU_STREAM_PER_THREAD
 
 @contextmanager
 def beside_any_capture() -> Iterator[None]:
-    """Loading a kernel waits on a stream of ours, which a capture in the caller's stream would otherwise forbid."""
-    before = checked(
-        driver.cuThreadExchangeStreamCaptureMode(driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED)
-    )
+    """Let a kernel load during a graph capture, which would otherwise forbid its wait on a stream of ours."""
+    relaxed = driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+    before = checked(driver.cuThreadExchangeStreamCaptureMode(relaxed))
     try:
         yield
     finally:
@@ -62,7 +61,7 @@ runner_for = made_once(CudaRunner)
 
 
 class AutoLaunches(NamedTuple):
-    """The same for a product that `auto` plans in compiled code."""
+    """The launches of a product that `auto` plans in compiled code."""
 
     runner: Runner
     call: NativeCall
@@ -84,14 +83,13 @@ def prepared(context: Context, product: Product) -> Launches | AutoLaunches:
 
 
 def device_of(address: int) -> int:
-    return int(
-        checked(driver.cuPointerGetAttribute(driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, address))
-    )
+    ordinal = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+    return int(checked(driver.cuPointerGetAttribute(ordinal, address)))
 
 
 @functools.cache
 def compiler_for(ordinal: int) -> Compiler:
-    """Finds one for that GPU without making a context on it."""
+    """Finds a compiler for that GPU without making a context on it."""
     checked(driver.cuInit(0))
     return compiler_for_card(checked(driver.cuDeviceGet(ordinal)))
 
@@ -103,14 +101,14 @@ def _opened(handle: Any) -> Context:
 
 @made_once
 def primary_context(ordinal: int) -> Context:
-    """The one that PyTorch and CuPy use."""
+    """Open the device's primary context, which PyTorch and CuPy use."""
     checked(driver.cuInit(0))
     return _opened(checked(driver.cuDevicePrimaryCtxRetain(checked(driver.cuDeviceGet(ordinal)))))
 
 
 @functools.lru_cache(64)
 def _context_with(handle: int, identity: int) -> Context:
-    """A new context may get the handle of one that was destroyed, but never its identity."""
+    """Open a context once. A new one may get the handle of one that was destroyed, but never its identity."""
     return _opened(driver.CUcontext(handle))
 
 
@@ -122,5 +120,5 @@ def current_context() -> Context:
 
 @functools.cache
 def thread_stream() -> Stream:
-    """On the first GPU. Each thread that uses it gets a stream of its own."""
+    """Return the first GPU's per-thread stream, which is a different stream in each thread."""
     return Stream(primary_context(0), THREAD_STREAM)

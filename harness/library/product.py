@@ -17,7 +17,7 @@ from harness.model.device import Device
 from harness.model.dtypes import ELEMENT_TYPES
 from harness.model.plan import Entry, Plan
 from harness.model.problem import LARGEST_DIMENSION, Layout, Problem
-from harness.model.repack import COPY_KERNEL, renamed, through_copies
+from harness.model.repack import renamed, through_copies
 from harness.model.source import Source
 
 PLANS_KEPT = 1024
@@ -33,18 +33,18 @@ def rung_named(name: str) -> Kernel:
 
 
 def scratch_in_one(plan: Plan) -> tuple[dict[str, int], int]:
-    """Where each scratch buffer starts within one allocation, and that allocation's bytes."""
+    """Return where each scratch buffer starts within one allocation, and that allocation's bytes."""
     *starts, end = itertools.accumulate((nbytes + -nbytes % 256 for nbytes in plan.scratch.values()), initial=0)
     return dict(zip(plan.scratch, starts, strict=True)), end
 
 
 def _row_stride(layout: Layout) -> int | None:
-    """Its leading dimension, if it is row-major."""
+    """Return the leading dimension, if the layout is row-major."""
     return layout.row_stride if layout.col_stride == 1 and layout.row_stride >= layout.cols else None
 
 
 def _stored(layout: Layout) -> tuple[bool, int | None]:
-    """Whether it is transposed, and its leading dimension: None if it has none, as with a[::2, ::2] or a[::-1]."""
+    """Return whether it is transposed, and its leading dimension: None for a view like a[::2, ::2] or a[::-1]."""
     if (leading := _row_stride(layout)) is not None:
         return False, leading
     leading = _row_stride(layout.transposed())
@@ -52,7 +52,7 @@ def _stored(layout: Layout) -> tuple[bool, int | None]:
 
 
 class Product(NamedTuple):
-    """The key under which its plan is kept."""
+    """A library call without its addresses. Plans are cached under it."""
 
     kernel: str
     alpha: float
@@ -70,7 +70,7 @@ class Product(NamedTuple):
     def on(
         cls, kernel: str, alpha: float, beta: float, views: Sequence[View], semiring: str = "plus-times"
     ) -> "Product":
-        """Of A, B, C and perhaps a bias."""
+        """Describe the product from the views of A, B, C and perhaps a bias."""
         a, b, c, *bias = views
         batch: tuple[Axis, ...] = ()
         if sizes := c.shape[:-2]:
@@ -82,6 +82,10 @@ class Product(NamedTuple):
         return cls(kernel, alpha, beta, a.layout, b.layout, c.layout, a.dtype, semiring, batch, bias_stride, alignment)
 
     @property
+    def layouts(self) -> dict[str, Layout]:
+        return {"A": self.a, "B": self.b, "C": self.c}
+
+    @property
     def members(self) -> int:
         return math.prod(axis.size for axis in self.batch)
 
@@ -90,27 +94,21 @@ class Product(NamedTuple):
         if (self.kernel, self.dtype) != ("auto", "float32") or len(self.batch) > 1 or self.bias_stride not in (None, 1):
             return None
         (members, (of_a, of_b, of_c)), a, b, c = self.batch[0] if self.batch else (1, (0, 0, 0)), self.a, self.b, self.c
-        strides = (
-            (of_a, a.row_stride, a.col_stride),
-            (of_b, b.row_stride, b.col_stride),
-            (of_c, c.row_stride, c.col_stride),
-        )
+        strides = tuple((stride, x.row_stride, x.col_stride) for stride, x in ((of_a, a), (of_b, b), (of_c, c)))
         return NativeCall(members, c.rows, c.cols, a.cols, strides, self.bias_stride is not None, self.alpha, self.beta)
 
     def _flipped(self) -> "Product":
-        """C' = B' * A'."""
+        """Return the transposed product, C' = B' * A'."""
         batch = tuple(Axis(size, (b, a, c)) for size, (a, b, c) in self.batch)
         return self._replace(a=self.b.transposed(), b=self.a.transposed(), c=self.c.transposed(), batch=batch)
 
     def _folded(self) -> "Product":
-        """A batch that shares B, and whose rows of A and C follow on, is one taller product."""
+        """Fold a batch into one taller product, if it shares B and its rows of A and C follow on."""
         if len(self.batch) != 1 or (rows := self.members * self.c.rows) > LARGEST_DIMENSION:
             return self
         of_a, of_b, of_c = self.batch[0].strides
-        a, c = (
-            replace(each, row_stride=stride) if each.rows == 1 else each
-            for each, stride in ((self.a, of_a), (self.c, of_c))
-        )
+        a = replace(self.a, row_stride=of_a) if self.a.rows == 1 else self.a
+        c = replace(self.c, row_stride=of_c) if self.c.rows == 1 else self.c
         if of_b or of_a != a.rows * a.row_stride or of_c != c.rows * c.row_stride:
             return self
         return self._replace(a=replace(a, rows=rows), c=replace(c, rows=rows), batch=())
@@ -118,25 +116,17 @@ class Product(NamedTuple):
     def _is_better_flipped(self) -> bool:
         return _stored(self.c)[0] and self.bias_stride is None
 
-    def as_planned(self) -> "Product":
-        """The same work, in the form that its kernel gets."""
-        folded = self._folded()
-        return folded._flipped()._folded() if folded._is_better_flipped() else folded
-
     def irregular(self) -> list[str]:
-        """The matrices that a problem cannot describe, so that they have to be copied."""
-        layouts, strides = (self.a, self.b, self.c), [single_stride(self.batch, index) for index in range(3)]
-        fits = [
-            stride is not None and _stored(layout)[1] is not None
-            for layout, stride in zip(layouts, strides, strict=True)
-        ]
-        fits[2] &= not _stored(self.c)[0] and (not self.batch or (strides[2] or 0) >= self.c.span)
-        return [name for name, fit in zip("ABC", fits, strict=True) if not fit]
+        """Name the matrices that a problem cannot describe, and that have to be copied."""
+        strides = {name: single_stride(self.batch, index) for index, name in enumerate(self.layouts)}
+        fits = {name: None not in (strides[name], _stored(layout)[1]) for name, layout in self.layouts.items()}
+        fits["C"] &= not _stored(self.c)[0] and (not self.batch or (strides["C"] or 0) >= self.c.span)
+        return [name for name, fit in fits.items() if not fit]
 
     def problem(self) -> Problem:
-        """With a packed copy in place of each irregular matrix."""
+        """Make the problem, with a packed copy in place of each irregular matrix."""
         irregular, stored, strides = self.irregular(), [], []
-        for index, (name, layout) in enumerate(zip("ABC", (self.a, self.b, self.c), strict=True)):
+        for index, (name, layout) in enumerate(self.layouts.items()):
             stored.append((False, None) if name in irregular else _stored(layout))
             strides.append(layout.rows * layout.cols if name in irregular else single_stride(self.batch, index) or 0)
         (trans_a, lda), (trans_b, ldb), (_, ldc) = stored
@@ -154,19 +144,18 @@ class Product(NamedTuple):
     def _through_gathers(self, inner: Plan, names: Sequence[str], load: Callable[[Source, str], Entry]) -> Plan:
         itemsize, leading = ELEMENT_TYPES[self.dtype].itemsize, [axis.size for axis in self.batch]
         arrays = {"bias": ([self.c.cols], [self.bias_stride or 0])}
-        for index, (name, layout) in enumerate(zip("ABC", (self.a, self.b, self.c), strict=True)):
+        for index, (name, layout) in enumerate(self.layouts.items()):
             strides = [*(axis.strides[index] for axis in self.batch), layout.row_stride, layout.col_stride]
             arrays[name] = ([*leading, layout.rows, layout.cols], strides)
         copies = {name: packing(name, *arrays[name], itemsize, load) for name in names}
         is_read = {"A": self.alpha != 0, "B": self.alpha != 0, "C": self.beta != 0, "bias": True}
         before = [copies[name][0] for name in names if is_read[name] and not copies[name][0].is_empty]
         steps = (*before, *renamed(inner, {name: f"gathered {name}" for name in names}).steps, *copies.get("C", ())[1:])
-        return Plan(
-            steps, {**inner.scratch, **{f"gathered {name}": math.prod(arrays[name][0]) * itemsize for name in names}}
-        )
+        gathered = {f"gathered {name}": math.prod(arrays[name][0]) * itemsize for name in names}
+        return Plan(steps, {**inner.scratch, **gathered})
 
     def plan(self, device: Device, load: Callable[[Source, str], Entry]) -> Plan:
-        """Its buffers A, B, C and bias start at each array's first element."""
+        """Plan the product. The buffers A, B, C and bias start at each array's first element."""
         if not self.members:
             return Plan()
         if (folded := self._folded()) is not self:
@@ -180,8 +169,6 @@ class Product(NamedTuple):
         if self.batch or self.bias_stride not in (None, 1):
             return self._through_gathers(plan, irregular + ([] if self.bias_stride in (None, 1) else ["bias"]), load)
         if irregular:
-            layouts, element = {"A": self.a, "B": self.b, "C": self.c}, ELEMENT_TYPES[self.dtype]
-            macros = problem.algebra.macros() | problem.algebra.storage_macros(element, element)
-            copier = load(Source(COPY_KERNEL, tuple(sorted(macros.items()))), "copy_matrix")
-            return through_copies(plan, problem, {name: layouts[name] for name in irregular}, copier)
+            layouts = {name: self.layouts[name] for name in irregular}
+            return through_copies(plan, problem, layouts, rung_named(self.kernel).entries(problem, load))
         return plan

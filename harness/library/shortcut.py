@@ -26,7 +26,7 @@ def through_shortcut(a: Any, b: Any, c: Any, bias: Any, alpha: Any, beta: Any) -
 
 @functools.cache
 def open_shortcut(device: int, runner_address: int) -> None:
-    """Comes after a call on that device has taken the general way. The results are the same without it."""
+    """Enable the shortcut, after a call on that device has taken the general way. It changes no result."""
     from harness.library.torch_extension import OLDEST_TORCH, extension  # which imports PyTorch
 
     torch = sys.modules["torch"]

@@ -24,7 +24,7 @@ OLDEST_TORCH = "2.10"
 
 
 class Outcome(enum.IntEnum):
-    """As in torch_tally.h."""
+    """What became of a product that PyTorch offered. The values are those of torch_tally.h."""
 
     TAKEN = 0
     SLOWER = 1
@@ -77,7 +77,7 @@ def built(on_cpu: bool) -> Path:
 
 @made_once
 def extension(on_cpu: bool) -> ctypes.CDLL:
-    """With `on_cpu`, the one for the emulator."""
+    """Load the extension. `on_cpu` picks the build for the emulator."""
     loaded = ctypes.CDLL(str(built(on_cpu)))
     loaded.ladder_set_runner.argtypes = (c_int64, c_void_p)
     loaded.ladder_enable.argtypes, loaded.ladder_list.argtypes = (OpenDevice, Load, c_bool), (Tell,)

@@ -14,7 +14,7 @@ OVERLAP_WORK = 10**6  # candidates that NumPy may try, before two arrays are tak
 
 @functools.lru_cache(1024)
 def _layout(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> Layout:
-    """Of the last two dimensions. A vector is one column. A stride that is never taken becomes a packed matrix's."""
+    """Lay out the last two dimensions. A vector is one column, and an unused stride becomes a packed one."""
     (rows, cols), (down, across) = (*shape[-2:], 1)[:2], (*strides[-2:], itemsize)[:2]
     if rows == 0 or cols == 0:
         return Layout(rows, cols, cols, 1)
@@ -22,7 +22,7 @@ def _layout(shape: tuple[int, ...], strides: tuple[int, ...], itemsize: int) -> 
 
 
 class View(NamedTuple):
-    """Of a vector, a matrix or a batch. A tuple, since three are made in every library call."""
+    """The place of a vector, a matrix or a batch. It is a tuple for speed: every library call makes three."""
 
     address: int  # of the first element
     shape: tuple[int, ...]
@@ -41,7 +41,7 @@ class View(NamedTuple):
 
     @property
     def repeats_elements(self) -> bool:
-        """Exact for a matrix. In a batch, each stride must pass all that the smaller ones span."""
+        """Whether elements may share an address: exact for a matrix, and cautious for an interleaved batch."""
         if len(self.shape) <= 2 or 0 in self.shape:
             return repeats_elements(self.layout)
         spanned = 0
@@ -52,7 +52,7 @@ class View(NamedTuple):
         return False
 
     def batch_strides(self, sizes: tuple[int, ...]) -> tuple[int, ...]:
-        """In elements, once it is broadcast to these leading dimensions."""
+        """Return the strides in elements, once the array is broadcast to these leading dimensions."""
         own = (
             0 if size == 1 else stride // self.itemsize
             for size, stride in zip(self.shape[:-2], self.strides, strict=False)
@@ -60,14 +60,14 @@ class View(NamedTuple):
         return (*(0,) * (len(sizes) - len(self.shape[:-2])), *own)
 
     def bounds(self) -> tuple[int, int]:
-        """From its lowest byte to just past its highest."""
+        """Return the address of its lowest byte, and that just past its highest."""
         low, high = self.address, self.address + self.itemsize
         for size, stride in zip(self.shape, self.strides, strict=True):
             low, high = (low, high + (size - 1) * stride) if stride > 0 else (low + (size - 1) * stride, high)
         return low, high
 
     def overlaps(self, other: "View") -> bool:
-        """Exact, so that blocks of one matrix may be multiplied into another block of it."""
+        """Test for a shared byte exactly, so that blocks of one matrix may be multiplied into another block of it."""
         (low, high), (other_low, other_high) = self.bounds(), other.bounds()
         if high <= other_low or other_high <= low or 0 in self.shape or 0 in other.shape:
             return False
@@ -84,7 +84,7 @@ class View(NamedTuple):
 
 
 def repeats_elements(layout: Layout) -> bool:
-    """Whether some steps down lead to the same address as some steps across, as in a broadcast."""
+    """Say whether some steps down lead to the same address as some steps across, as in a broadcast."""
     down, across = abs(layout.row_stride), abs(layout.col_stride)
     common = math.gcd(down, across)
     return common == 0 or (across // common < layout.rows and down // common < layout.cols)

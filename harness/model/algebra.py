@@ -11,14 +11,14 @@ from harness.model.dtypes import ELEMENT_TYPES, ElementType
 
 @dataclass(frozen=True)
 class Semiring:
-    """Each operation is a C expression in `a` and `b`, with its NumPy twin.
+    """An addition and a multiplication, each as a C expression in `a` and `b` and as a NumPy function.
 
     Apart from plus-times, results must match to the bit, so `add` may not depend on the order of its terms.
     """
 
     add: str
     multiply: str
-    identity: float  # of `add`; multiplying by it must give it back
+    identity: float  # the identity of `add`; any product with it must equal it
     numpy_add: np.ufunc
     numpy_multiply: np.ufunc
 
@@ -43,7 +43,7 @@ class Algebra:
 
     @property
     def is_fp32_plus_times(self) -> bool:
-        """FP32 plus-times, which every kernel computes."""
+        """Whether it is the ordinary FP32 product, which most kernels compute."""
         return self.dtype == "float32" and self.is_plus_times
 
     @property
@@ -65,14 +65,14 @@ class Algebra:
 
     @property
     def identity(self) -> np.generic:
-        """As an element. Integers have no infinity, so their largest and least values stand for it."""
+        """The identity of `add`, as an element. An integer type's largest and least values stand for infinity."""
         value = self.operations.identity
         if self.is_integer and math.isinf(value):
             value = np.iinfo(self.dtype).max if value > 0 else np.iinfo(self.dtype).min
         return self.element(value)
 
     def element(self, value: float) -> np.generic:
-        """In the accumulator's type, which alpha and beta have too."""
+        """Convert a number to the accumulator's type, which alpha and beta have too."""
         return ELEMENT_TYPES[self.dtype].accumulator.dtype.type(value)
 
     def require_scalars(self, alpha: float, beta: float) -> None:
@@ -82,7 +82,7 @@ class Algebra:
             raise BadInput(f"with {self.dtype}, alpha and beta must be whole numbers that fit it, not {alpha}, {beta}")
 
     def macros(self) -> dict[str, str]:
-        """What portable.cuh reads. Its own defaults are the ordinary ones."""
+        """Return the macros that portable.cuh reads. Its defaults are those of FP32 plus-times."""
         if self.is_fp32_plus_times:
             return {}
         multiply, c_type = self.operations.multiply, ELEMENT_TYPES[self.dtype].accumulator.cpp_names[0]
@@ -96,7 +96,7 @@ class Algebra:
         }
 
     def storage_macros(self, inputs: ElementType, output: ElementType) -> dict[str, str]:
-        """For portable.cuh: which of a kernel's matrices are stored in 16 bits, and in which format."""
+        """Return the macros that tell portable.cuh which matrices are stored in 16 bits, and in which format."""
         if not ELEMENT_TYPES[self.dtype].is_half:
             return {}
         return {

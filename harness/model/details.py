@@ -35,15 +35,15 @@ class PropertyVerdict:
     file: str | None = None
     line: int | None = None
     cause: str = ""
-    map: tuple[str, ...] = ()  # of where C is wrong; its last line is the key
-    repeat: str = ""  # a command
+    map: tuple[str, ...] = ()  # a picture of where C is wrong; its last line is the key
+    repeat: str = ""  # a command that repeats the run
     fault: str = ""  # its FaultKind
     code: str = ""  # the text of that line
 
 
 @dataclass(frozen=True)
 class NarrowerClaim:
-    """What a kernel that fails is written for."""
+    """The narrower set of problems that a failing kernel is written for."""
 
     words: str
     command: str
@@ -161,7 +161,7 @@ class _Section(Generic[Section]):
 
 
 class Details(dict[str, Any]):
-    """By attribute, typed values. By key, the same as a record holds them, with whatever a later release has added."""
+    """A result's details: typed values by attribute, and by key what the record holds, unknown keys included."""
 
     build = _Section(list[Resources])
     check = _Section(CheckDetails)

@@ -1,4 +1,4 @@
-"""What plans and workflows may know about the thing that runs kernels."""
+"""What plans and workflows may know about the device that runs kernels."""
 
 import math
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ class Device:
     backend: str
     name: str
     memory_bytes: int
-    arch: int | None = None  # 90 for sm_90; None where every CUDA instruction has a twin
+    arch: int | None = None  # 90 for sm_90; None on a device that is no CUDA card
     processors: int = 1
     shared_bytes: int = 48 * 1024  # the most that one block may have
     block_threads: int = 1024  # likewise
@@ -22,7 +22,7 @@ class Device:
     takes_unaligned: bool = True  # False where no caller can start a buffer anywhere else
     timed: bool = True  # False where a time would say nothing about a GPU
     shares_host_memory: bool = False
-    slowest_rate: float = 5e10  # multiply-adds a second that even a naive kernel passes; sets time limits
+    slowest_rate: float = 5e10  # multiply-adds per second that even a naive kernel reaches; sets time limits
     largest_problem: int | None = None  # in multiply-adds
     # The side of the default problem, by what limits its operation.
     default_sizes: Mapping[str, int] = field(default_factory=lambda: {"compute": 1024, "memory": 8192})
@@ -30,11 +30,11 @@ class Device:
     routines: tuple[str, ...] = ()  # library calls that a plan may use
     versions: Mapping[str, str] = field(default_factory=dict)
     note: str = ""  # why this device was chosen, when the user may have hoped for another
-    broken_routines: tuple[str, ...] = ()  # their library is installed, and does not start
+    broken_routines: tuple[str, ...] = ()  # routines whose library is installed, and does not start
     ceilings: Mapping[str, float] = field(default_factory=dict)  # of a CUDA card: "fp32", "read" and "split_mma"
 
     def as_arch(self, arch: int) -> "Device":
-        """This device as a stand-in: plans see the older one's instructions and shared memory, and this one's speed."""
+        """Stand in for an older card: plans see its instructions and shared memory, and this one's speed."""
         if arch not in SHARED_BYTES or arch > (self.arch or arch):
             known = ", ".join(f"sm_{each}" for each in SHARED_BYTES if each <= (self.arch or each))
             raise BadInput(f"{self.name} can stand in for {known or 'no other card'}, not for sm_{arch}")
@@ -42,11 +42,11 @@ class Device:
         return replace(self, name=f"{self.name} as a stand-in for sm_{arch}", arch=arch, shared_bytes=shared_bytes)
 
     def starting_at(self, *offsets: int) -> "Device":
-        """For matrices that start so many bytes past an aligned address."""
+        """Lower the alignment, for matrices that start so many bytes past an aligned address."""
         return replace(self, alignment=math.gcd(self.alignment, *offsets))
 
     def supports(self, needs: str) -> bool:
-        """`sm_80` means that or later; `sm_90a` means exactly that."""
+        """Say whether it meets a need. `sm_80` means that or later; `sm_90a` means exactly that."""
         if self.arch is None or not needs:
             return True
         least = int(needs.removeprefix("sm_").removesuffix("a"))

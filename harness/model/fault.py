@@ -1,4 +1,4 @@
-"""What a kernel did wrong: the kind, the evidence and the place. Its sentence is made last, and nothing reads it."""
+"""What a kernel did wrong: the kind, the evidence and the place. No code decides on its wording."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -25,7 +25,7 @@ class FaultKind(str, Enum):
     HANG = "hang"
 
 
-# The property that each breaks. For a wrong value, that depends on the run which shows it.
+# The property that each kind breaks. For a wrong value, that depends on the run which shows it.
 _PROPERTIES = {
     FaultKind.OUT_OF_BOUNDS: "bounds",
     FaultKind.MISALIGNED: "alignment",
@@ -54,7 +54,7 @@ class Mismatch:
     expected: float | None  # None where all that is known is that it is finite
     unwritten: bool = False  # it still holds the bits that it had before the launch
     extent: str = ""  # how much more is wrong
-    digits: int = 9  # that tell two values of its type apart
+    digits: int = 9  # enough to tell two values of its type apart
 
     def __str__(self) -> str:
         got = "never written" if self.unwritten else f"{self.got:.{self.digits}g}"
@@ -66,7 +66,7 @@ class Mismatch:
 @dataclass(frozen=True)
 class Fault:
     kind: FaultKind
-    evidence: Mismatch | str  # the latter from a tool, or from the memory around the buffers
+    evidence: Mismatch | str  # text comes from a tool, or from the memory around the buffers
     place: SourceLine | None = None
     when: str = ""  # in which call, or which product of a batch
 
@@ -78,7 +78,7 @@ class Fault:
 
     @property
     def breaks(self) -> str:
-        """The name of a property."""
+        """The name of the property that this fault breaks."""
         return _PROPERTIES[self.kind]
 
     @property
@@ -89,7 +89,7 @@ class Fault:
 
     @property
     def is_certain(self) -> bool:
-        """If not, it is no fault by itself, but would explain a wrong result."""
+        """Whether it is a fault by itself. The other kinds only explain a wrong result."""
         return self.kind not in (FaultKind.EARLY_RETURN, FaultKind.READS_C, FaultKind.LOST_STORE)
 
     @property

@@ -2,7 +2,7 @@
 
 import math
 import struct
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, ClassVar, Protocol, Union
@@ -57,13 +57,13 @@ class Entry:
         return math.prod(self.block3)
 
     def tiles(self, rows: int, cols: int) -> int:
-        """How many of its tiles cover a matrix."""
+        """Count the tiles that cover a matrix."""
         return ceil_div(rows, self.tile[0]) * ceil_div(cols, self.tile[1])
 
 
 @dataclass(frozen=True)
 class Pointer:
-    """Into "A", "B", "C" or one of the plan's scratch buffers."""
+    """A pointer into an operand, such as "A", or into one of the plan's scratch buffers."""
 
     buffer: str
     offset: int = 0  # bytes
@@ -78,8 +78,8 @@ class Pass:
     entry: Entry
     grid: tuple[int, ...]
     arguments: tuple[Argument, ...]
-    place: SourceLine | None = None  # of a user's own launch
-    starts_early: bool = False  # before the kernel ahead of it has ended; it calls wait_for_earlier_kernels() first
+    place: SourceLine | None = None  # the line of a user's own launch
+    starts_early: bool = False  # it overlaps the kernel ahead, so it must call wait_for_earlier_kernels()
 
     routine: ClassVar[str] = "kernel"
     runs_host_code: ClassVar[bool] = False
@@ -97,7 +97,7 @@ class Pass:
         return replace(self, arguments=tuple(map(moved, self.arguments)))
 
     def on(self, device: Device) -> "Pass":
-        """Before sm_90, a kernel starts when the one ahead of it has ended."""
+        """Adapt to a device. Before sm_90, a kernel starts only when the one ahead of it has ended."""
         return self if device.supports("sm_90") else replace(self, starts_early=False)
 
     @property
@@ -105,22 +105,18 @@ class Pass:
         return (*self.grid, 1, 1)[:3]
 
     def require_fit(self, device: Device) -> None:
-        name, threads = "the launch" if self.place else self.entry.name, self.entry.threads
+        for excess in self._excesses(device):
+            raise LaunchError(f"{'the launch' if self.place else self.entry.name} {excess}", self.place)
+
+    def _excesses(self, device: Device) -> Iterator[str]:
+        threads, shared = self.entry.threads, self.entry.shared_bytes
         if not 1 <= threads <= device.block_threads:
-            raise LaunchError(
-                f"{name} asks for {threads} threads a block; the range is 1 to {device.block_threads}", self.place
-            )
-        if self.entry.shared_bytes > device.shared_bytes:
-            raise LaunchError(
-                f"{name} asks for {self.entry.shared_bytes:,} bytes of shared memory; "
-                f"a block here may have {device.shared_bytes:,}",
-                self.place,
-            )
+            yield f"asks for {threads} threads per block; the range is 1 to {device.block_threads}"
+        if shared > device.shared_bytes:
+            yield f"asks for {shared:,} bytes of shared memory; a block here may have {device.shared_bytes:,}"
         for axis, blocks, most in zip("xyz", self.grid, LARGEST_GRID, strict=False):
             if blocks > most:
-                raise LaunchError(
-                    f"{name} needs {blocks:,} blocks along grid.{axis}, which ends at {most:,}", self.place
-                )
+                yield f"needs {blocks:,} blocks along grid.{axis}, which ends at {most:,}"
 
 
 @dataclass(frozen=True)
@@ -131,7 +127,7 @@ class Call:
     problem: Problem
     pointers: tuple[Pointer, ...] = (Pointer("A"), Pointer("B"), Pointer("C"))
 
-    runs_host_code: ClassVar[bool] = False  # of a user's, which may do what no CUDA graph can hold
+    runs_host_code: ClassVar[bool] = False  # a user's host code may do what no CUDA graph can hold
     is_empty: ClassVar[bool] = False
 
     def redirected(self, move: Callable[[Pointer], Pointer]) -> "Call":
@@ -145,7 +141,7 @@ class Call:
             raise Unavailable(f"{self.routine} does not run on {device.name}")
 
     def addresses(self, buffers: Mapping[str, int]) -> list[int]:
-        """Of A, B and C."""
+        """Return the addresses of A, B and C."""
         return [buffers[pointer.buffer] + pointer.offset for pointer in self.pointers]
 
 
@@ -176,19 +172,19 @@ class EntryFinder(Protocol):
     def __call__(
         self, name: str, file: Path | None = None, *, before: str = "", after: str = "", **defines: int | str
     ) -> Entry:
-        """`file` defaults to the kernel's own. The user's -D values win over `defines`."""
+        """Find a kernel in `file`, which defaults to the plan's own. The user's -D values win over `defines`."""
 
 
 Macros = dict[str, Any]  # for an EntryFinder
 
 
 def strided(buffer: str, layout: Layout) -> Argument:
-    """struct Strided in strided.cuh."""
+    """Make the argument for a struct Strided of strided.cuh."""
     return (Pointer(buffer), np.int64(layout.row_stride), np.int64(layout.col_stride), layout.rows, layout.cols)
 
 
 def operands(problem: Problem) -> tuple[tuple[Argument, Argument], Macros]:
-    """The rows of A and the columns of B as two Strided, and the macros that say which way each is stored."""
+    """Return A's rows and B's columns as two Strided, and the macros that say which way each is stored."""
     # A single line gets a stride of 0, which counts as aligned.
     a, b = (replace(lines, row_stride=0) if lines.rows == 1 else lines for lines in (problem.a, problem.b.transposed()))
     macros = {"A_IS_ALONG_K": int(a.col_stride == 1), "B_IS_ALONG_K": int(b.col_stride == 1)}
@@ -196,18 +192,18 @@ def operands(problem: Problem) -> tuple[tuple[Argument, Argument], Macros]:
 
 
 def output(problem: Problem, buffer: str = "C") -> Argument:
-    """struct Output in matrix.cuh."""
+    """Make the argument for a struct Output of matrix.cuh."""
     alpha, beta = float(problem.alpha), float(problem.beta)
     return (Pointer(buffer), problem.m, problem.n, alpha, beta, np.int64(problem.c.row_stride))
 
 
 def epilogue(problem: Problem, buffer: str = "C") -> Argument:
-    """struct Epilogue in epilogue.cuh."""
+    """Make the argument for a struct Epilogue of epilogue.cuh."""
     return (output(problem, buffer), Pointer("bias") if problem.bias else np.uint64(0))
 
 
 def one_block_a_tile(kernel: Entry, problem: Problem) -> Plan:
-    """One pass of a `matMult` or a `matVec`, on packed matrices."""
+    """Plan one pass of a `matMult` or a `matVec` on packed matrices, with one block per tile of C."""
     sizes = (problem.m, problem.k) if kernel.name == "matVec" else (problem.m, problem.n, problem.k)
     alpha, beta = problem.algebra.element(problem.alpha), problem.algebra.element(problem.beta)
     arguments = (Pointer("A"), Pointer("B"), Pointer("C"), alpha, beta)
@@ -229,7 +225,7 @@ def _alignment(argument: Argument) -> int:
 
 
 def lay_out(arguments: tuple[Argument, ...]) -> tuple[bytearray, list[tuple[int, Pointer]]]:
-    """The parameter block of a launch, as C lays out a struct. Its pointers are left zero, and listed by offset."""
+    """Lay a launch's parameters out as C does a struct. Pointers are left zero, and listed by offset."""
     packed, pointers = bytearray(), list[tuple[int, Pointer]]()
     for argument in arguments:
         alignment = _alignment(argument)
@@ -247,7 +243,7 @@ def lay_out(arguments: tuple[Argument, ...]) -> tuple[bytearray, list[tuple[int,
 
 
 def argument_offsets(arguments: tuple[Argument, ...]) -> tuple[int, ...]:
-    """Where each starts in that block."""
+    """Return where each argument starts in the block that `lay_out` makes."""
     ends = (len(lay_out(arguments[:count])[0]) for count in range(len(arguments)))
     return tuple(end + -end % _alignment(argument) for end, argument in zip(ends, arguments, strict=True))
 

@@ -45,9 +45,8 @@ class Layout:
     @property
     def is_packed(self) -> bool:
         """Whether it is row-major, with no gaps."""
-        return self.span == 0 or (
-            (self.rows == 1 or self.row_stride == self.cols) and (self.cols == 1 or self.col_stride == 1)
-        )
+        rows_follow_on = self.rows == 1 or self.row_stride == self.cols
+        return self.span == 0 or (rows_follow_on and (self.cols == 1 or self.col_stride == 1))
 
     def transposed(self) -> "Layout":
         return Layout(self.cols, self.rows, self.col_stride, self.row_stride)
@@ -169,11 +168,8 @@ class Problem:
     @property
     def row_lengths(self) -> Shape:
         """The number of elements in a stored row of A, of B and of C."""
-        return (
-            self.m if self.trans_a else self.k,
-            self.k if self.trans_b else self.n,
-            self.m if self.trans_c else self.n,
-        )
+        m, n, k = self.shape
+        return m if self.trans_a else k, k if self.trans_b else n, m if self.trans_c else n
 
     @property
     def algebra(self) -> Algebra:

@@ -17,11 +17,11 @@ BULK = 0  # the width of a bulk copy, which belongs to no lane
 
 @dataclass(frozen=True)
 class Traffic:
-    requests: int = 0  # one a warp and instruction
-    lanes: int = 0  # that took part in them
-    nbytes: int = 0  # that those lanes asked for
+    requests: int = 0  # one per warp and instruction
+    lanes: int = 0  # the lanes that took part in those requests
+    nbytes: int = 0  # the bytes that those lanes asked for
     transactions: int = 0  # sectors of global or local memory; wavefronts of shared memory
-    least: int = 0  # transactions, had the same data lain as well as it can
+    least: int = 0  # the transactions that the same data would need in its best layout
 
     def __add__(self, other: "Traffic") -> "Traffic":
         return Traffic(*(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True)))
@@ -31,7 +31,7 @@ class Traffic:
 
     @property
     def excess(self) -> int:
-        """Of shared memory, these are the bank conflicts."""
+        """The transactions beyond the least. In shared memory, these are the bank conflicts."""
         return max(0, self.transactions - self.least)
 
     @property
@@ -40,7 +40,7 @@ class Traffic:
 
     @property
     def ways(self) -> float | None:
-        """1 where nothing is wasted; 2 for a two-way conflict."""
+        """Transactions per transaction needed: 1 where nothing is wasted, and 2 for a two-way conflict."""
         return self.transactions / self.least if self.least else None
 
 
@@ -53,7 +53,7 @@ class Line:
     code: str
     space: Space
     direction: Direction
-    width: int  # bytes a lane
+    width: int  # bytes per lane
     traffic: Traffic
 
 
@@ -76,9 +76,9 @@ class PassProfile:
 
     entry: str
     blocks: int
-    threads: int  # a block
+    threads: int  # per block
     lines: tuple[Line, ...] = ()
-    sampled_blocks: int | None = None  # that the emulator ran; the counts are scaled up to all
+    sampled_blocks: int | None = None  # the blocks that the emulator ran; the counts are scaled up to all
     active_lanes: float | None = None  # of 32, on average
 
     registers: int | None = None
@@ -86,15 +86,15 @@ class PassProfile:
     stack_bytes: int | None = None
     spill_bytes: int | None = None
     occupancy: float | None = None  # the most that the resources allow
-    limited_by: str = ""  # the names of those that run out first, joined by AND
+    limited_by: str = ""  # the names of the resources that run out first, joined by AND
 
     ms: float | None = None  # under ncu, which starts each launch on empty caches
     dram_bytes: int | None = None
     l2_bytes: int | None = None  # from L2 to the SMs
-    instructions: int | None = None  # one a warp
-    ffma: int | None = None  # one a thread
+    instructions: int | None = None  # counted per warp
+    ffma: int | None = None  # counted per thread
     achieved_occupancy: float | None = None
-    issue_share: float | None = None  # of the cycles in which a scheduler could have issued
+    issue_share: float | None = None  # the share of issue slots that the schedulers used
     stalls: Mapping[str, float] = field(default_factory=dict)  # shares of the stalled time, the largest first
     counters: Mapping[str, int] = field(default_factory=dict)  # a few of the hardware's own, by ncu's names
     technique: Technique | None = None  # read only for 16-bit operands
@@ -130,7 +130,7 @@ class Profile:
         return total(self.lines(space, direction))
 
     def summed(self, name: str) -> int | None:
-        """A field of every pass."""
+        """Add up one field over all passes. Return None if any pass lacks it."""
         counts = [getattr(each, name) for each in self.passes]
         return None if None in counts else sum(counts)
 
@@ -144,10 +144,10 @@ class Profile:
 
     @property
     def global_bytes(self) -> int:
-        """Whole sectors, loaded and stored. Caches serve many of them."""
+        """The bytes of the whole sectors that were loaded and stored. Caches serve many of them."""
         return self.loaded_bytes + SECTOR_BYTES * self.total("global", "store").transactions
 
     @property
     def loaded_bytes(self) -> int:
-        """ncu's sectors leave out bulk copies, which show only in what L2 sends."""
+        """The bytes loaded. ncu's sectors leave out bulk copies, which show only in what L2 sends."""
         return max(SECTOR_BYTES * self.total("global", "load").transactions, self.summed("l2_bytes") or 0)

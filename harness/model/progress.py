@@ -8,3 +8,8 @@ Progress = Callable[[int, int, str], None]
 
 def silent(done: int, total: int, doing: str) -> None:
     pass
+
+
+def part_of(progress: Progress, done: int, total: int) -> Progress:
+    """Report what one step is doing, under the counts of the whole."""
+    return lambda _, __, doing: progress(done, total, doing)

@@ -7,32 +7,28 @@ from typing import Any
 import numpy as np
 
 from harness.model.device import Device
-from harness.model.dtypes import ElementType
-from harness.model.plan import Entry, EntryFinder, Macros, Pass, Plan, Pointer, strided
+from harness.model.plan import EntryFinder, Macros, Pass, Plan, Pointer, strided
 from harness.model.problem import Layout, Operand, Problem
 from harness.model.tensor_map import ALIGNMENT, has_aligned_rows, has_whole_chunks
 from harness.system.paths import SUPPORT
 
 COPY_KERNEL = SUPPORT / "copy_matrix.cu"
-PADDED_TO = 64  # elements, of an aligned copy's rows: whole cache lines
-
-Copier = Callable[[ElementType, ElementType], Entry]  # copy_matrix, from one type to another
+PADDED_TO = 64  # an aligned copy's rows are multiples of so many elements, which fill whole cache lines
 
 
 def renamed(plan: Plan, buffers: Mapping[str, str]) -> Plan:
-    """The same steps, on other buffers."""
+    """Return the same steps, on other buffers."""
     return plan.redirected(lambda pointer: replace(pointer, buffer=buffers.get(pointer.buffer, pointer.buffer)))
 
 
-def _staged(inner: Plan, solved: Problem, outside: Mapping[str, Operand], copier: Copier) -> Plan:
-    """`inner` solves `solved`, and the named operands lie as `outside` says."""
+def _staged(inner: Plan, solved: Problem, outside: Mapping[str, Operand], entry: EntryFinder) -> Plan:
+    """Add copies around `inner`, which solves `solved`, for the operands that really lie as `outside` says."""
     copies, inside = {name: f"packed {name}" for name in outside}, solved.operands
 
     def copy(source: str, old: Operand, target: str, new: Operand) -> Pass:
-        kernel, strides = (
-            copier(old.element, new.element),
-            np.array([new.layout.row_stride, new.layout.col_stride], "i8"),
-        )
+        macros: Macros = solved.algebra.storage_macros(old.element, new.element)
+        kernel = entry("copy_matrix", COPY_KERNEL, **macros)
+        strides = np.int64(new.layout.row_stride), np.int64(new.layout.col_stride)
         blocks = kernel.tiles(old.layout.rows, old.layout.cols)
         return Pass(kernel, (blocks,), (strided(source, old.layout), Pointer(target), *strides))
 
@@ -42,10 +38,10 @@ def _staged(inner: Plan, solved: Problem, outside: Mapping[str, Operand], copier
     return replace(inner, steps=(*before, *renamed(inner, copies).steps, *after), scratch={**inner.scratch, **scratch})
 
 
-def through_copies(inner: Plan, problem: Problem, layouts: Mapping[str, Layout], kernel: Entry) -> Plan:
-    """`inner` takes the named matrices to be packed, and they lie as `layouts` says."""
+def through_copies(inner: Plan, problem: Problem, layouts: Mapping[str, Layout], entry: EntryFinder) -> Plan:
+    """Add copies around `inner`, which takes packed matrices, for those that really lie as `layouts` says."""
     outside = {name: replace(problem.operands[name], layout=layout) for name, layout in layouts.items()}
-    return _staged(inner, problem.packed(), outside, lambda *_: kernel)
+    return _staged(inner, problem.packed(), outside, entry)
 
 
 def _lie_alike(one: Operand, other: Operand) -> bool:
@@ -53,32 +49,22 @@ def _lie_alike(one: Operand, other: Operand) -> bool:
     return one.element == other.element and (both_packed or one.layout == other.layout)
 
 
-def _copier(problem: Problem, entry: EntryFinder) -> Copier:
-    def copier(source: ElementType, target: ElementType) -> Entry:
-        macros: Macros = problem.algebra.storage_macros(source, target)
-        return entry("copy_matrix", COPY_KERNEL, **macros)
-
-    return copier
-
-
 def with_packed_copies(
     problem: Problem, entry: EntryFinder, plan_packed: Callable[[Problem], Plan], solved: Problem | None = None
 ) -> Plan:
-    """For a kernel that takes no strides. The copies are passes like any other, so they are timed.
+    """Plan for a kernel that takes no strides. The copies are passes like any other, so they are timed.
 
     `solved` is the problem as the kernel takes it, if that is not simply packed.
     """
     solved = solved or problem.packed()
-    outside = {
-        name: operand for name, operand in problem.operands.items() if not _lie_alike(operand, solved.operands[name])
-    }
-    return _staged(plan_packed(solved), solved, outside, _copier(problem, entry))
+    outside = {name: each for name, each in problem.operands.items() if not _lie_alike(each, solved.operands[name])}
+    return _staged(plan_packed(solved), solved, outside, entry)
 
 
 def with_aligned_copies(
     problem: Problem, device: Device, entry: EntryFinder, plan_aligned: Callable[[Problem], Plan], mapped: str = "ABC"
 ) -> Plan:
-    """For a kernel that has a tensor map of each matrix in `mapped`. One that no map can describe is copied.
+    """Plan for a kernel with a tensor map of each matrix in `mapped`. One that no map can describe is copied.
 
     So is a C whose rows end within 16 bytes, since a store through a map writes all 16.
     """
@@ -91,7 +77,7 @@ def with_aligned_copies(
     rows = {name: max(length, 1) for name, length in zip("ABC", problem.row_lengths, strict=True) if name in outside}
     leading: dict[str, Any] = {f"ld{name.lower()}": row + -row % PADDED_TO for name, row in rows.items()}
     solved = replace(problem, **leading)
-    plan = _staged(plan_aligned(solved), solved, outside, _copier(problem, entry))
+    plan = _staged(plan_aligned(solved), solved, outside, entry)
     return replace(plan, scratch={name: nbytes + -nbytes % ALIGNMENT for name, nbytes in plan.scratch.items()})
 
 

@@ -1,4 +1,4 @@
-"""What came of running one kernel on one problem."""
+"""The result of running one kernel on one problem."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
@@ -20,12 +20,12 @@ class Diagnostic:
     file: str | None = None
     line: int | None = None
     advice: str = ""
-    rung: str | None = None  # that shows the fix
+    rung: str | None = None  # the rung that shows the fix
 
 
 @dataclass(frozen=True)
 class Result:
-    """documents/reference/records.md describes each field. None means not measured."""
+    """One kernel's run on one problem. documents/reference/records.md has the fields; None means not measured."""
 
     kernel: str
     m: int
@@ -90,7 +90,7 @@ class Result:
 
     @property
     def setting(self) -> tuple[Problem, str, bool, int | None]:
-        """Results with the same setting may be compared."""
+        """The problem and how it was run. Results with the same setting may be compared."""
         return self.problem, self.data, self.warm, self.streams
 
 

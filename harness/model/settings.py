@@ -25,7 +25,7 @@ class RunSettings:
     zero_c: bool = False  # with beta 0, C starts as zeros and not as NaN
 
     def time_limit(self, problem: Problem, device: Device) -> float:
-        """Seconds that one launch, or one replay of launches, may take."""
+        """Return the seconds that one launch, or one replay of launches, may take."""
         if self.timeout is not None:
             return self.timeout
         padded = max(problem.m, 32) * max(problem.n, 32) * max(problem.k, 32)

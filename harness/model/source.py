@@ -28,7 +28,7 @@ class CompilerOptions:
         return (*(folder.resolve() for folder in self.include_folders), INCLUDE)
 
     def as_flags(self) -> list[str]:
-        """For the record."""
+        """Return the options as a record lists them."""
         flags = [f"-I{portable(folder)}" for folder in self.include_folders]
         flags += ["--fast-math"] if self.fast_math else []
         flags += [f"--ccbin={Path(self.ccbin).name}"] if self.ccbin else []
@@ -51,7 +51,7 @@ class Source:
 
     @property
     def by_symbol(self) -> bool:
-        """Its kernels go by their mangled names: those that a launcher starts, and those of a PTX file."""
+        """Whether its kernels go by their mangled names, as a launcher's and a PTX file's do."""
         return LAUNCHER_CALL in self.after or self.is_ptx
 
     @property
@@ -60,9 +60,9 @@ class Source:
 
     @property
     def is_users(self) -> bool:
-        """A file as its author runs it, with host code and headers that the harness has no use for."""
+        """Whether it is a file as its author runs it, with host code and headers that the harness does not use."""
         return self.is_wrapped or self.by_symbol
 
     def symbol(self, name: str) -> str:
-        """The stem of the names under which an entry is exported."""
+        """Return the stem of the names under which an entry is exported."""
         return WRAPPED if self.is_wrapped else name

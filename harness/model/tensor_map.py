@@ -21,12 +21,12 @@ def has_aligned_rows(operand: Operand) -> bool:
 
 
 def has_whole_chunks(operand: Operand) -> bool:
-    """Whether each stored row also ends on a multiple of ALIGNMENT."""
+    """Say whether each stored row also ends on a multiple of ALIGNMENT."""
     return _as_stored(operand.layout).cols * operand.element.itemsize % ALIGNMENT == 0
 
 
 def tensor_map(buffer: str, operand: Operand, box_rows: int, box_cols: int) -> Argument:
-    """struct TensorMap in tensor_map.h, for boxes of the matrix as it is stored. A box's rows are swizzled.
+    """Make a struct TensorMap of tensor_map.h, for boxes of the matrix as it is stored, with swizzled rows.
 
     Tensor maps must be a kernel's first parameters.
     """

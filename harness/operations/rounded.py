@@ -21,11 +21,8 @@ SEQUENTIAL_MULTIPLY_ADDS = 2**28  # the most that is spent on finding the limit 
 def addends(problem: Problem, values: Values, rows: Lines, cols: Lines, dtype: DTypeLike = float) -> list[np.ndarray]:
     """Return what is added to alpha * A * B at a place: beta * C and the bias, where the problem has them."""
     scaled = {"C": problem.algebra.element(problem.beta), "bias": int(problem.bias)}
-    return [
-        np.array(scale, dtype) * np.broadcast_to(values[name], (problem.m, problem.n))[rows, cols].astype(dtype)
-        for name, scale in scaled.items()
-        if scale
-    ]
+    whole = {name: np.broadcast_to(values[name], (problem.m, problem.n)) for name in scaled if scaled[name]}
+    return [np.array(scaled[name], dtype) * matrix[rows, cols].astype(dtype) for name, matrix in whole.items()]
 
 
 def _sums(values: Values, rows: Lines, cols: Lines, depths: slice) -> np.ndarray:

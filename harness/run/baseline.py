@@ -13,7 +13,7 @@ def has_baseline(device: Device, problem: Problem) -> bool:
 
 
 def beside_baseline(results: list[Result]) -> list[Result]:
-    """Adds each one's speed as a share of cuBLAS's, and moves cuBLAS to the end."""
+    """Adds each result's speed as a share of cuBLAS's, and moves cuBLAS to the end."""
     baseline = next((result.median_ms for result in results if result.kernel == BASELINE), None)
     shared = [replace(r, vs_cublas=baseline / r.median_ms) if baseline and r.median_ms else r for r in results]
     return sorted(shared, key=lambda result: result.kernel == BASELINE)

@@ -41,7 +41,7 @@ def _concessions(kernel: Kernel, problem: Problem, settings: RunSettings) -> lis
 
 @dataclass(frozen=True)
 class Run:
-    """What came of a kernel's launches on one case."""
+    """The outcome of a kernel's launches on one case."""
 
     verdict: Verdict = field(default_factory=Verdict)
     out_of_bounds_write: Fault | None = None  # or any other write outside the output's elements
@@ -76,11 +76,7 @@ def with_projection(case: Case, settings: RunSettings, run: Callable[[Examiner, 
     first = replace(first, output=None)  # two may not fit the memory
     second = run(case.projection, replace(settings, time=False))
     verdict = replace(first.verdict, fault=second.verdict.fault)
-    return replace(
-        first,
-        verdict=verdict,
-        out_of_bounds_write=second.out_of_bounds_write,
-    )
+    return replace(first, verdict=verdict, out_of_bounds_write=second.out_of_bounds_write)
 
 
 def launch_once(backend: Launcher, plan: Plan, buffers: Buffers, seconds: float) -> None:
@@ -165,7 +161,8 @@ def _run(backend: Backend, kernel: Kernel, examiner: Examiner, settings: RunSett
     plan = kernel.plan(problem, backend.device.starting_at(settings.misalign * problem.element_bytes), backend.load)
     seconds = settings.time_limit(problem, backend.device)
     if problem.alpha == 0 and kernel.is_ours:
-        inputs = inputs.without(*inputs.operation.factors)
+        unread = inputs.operation.factors
+        inputs = replace(inputs, storage={name: array for name, array in inputs.storage.items() if name not in unread})
     timed = settings.time and backend.device.timed and bool(plan.steps)
     launches = _launch_count(backend, plan, inputs, settings) if timed else 1
     with workspace(backend, inputs, plan, settings, launches) as space:
@@ -183,7 +180,7 @@ def run_case(backend: Backend, kernel: Kernel, case: Case, settings: RunSettings
 
 
 def run_benchmark(backend: Backend, kernel: Kernel, problem: Problem, settings: RunSettings) -> Result:
-    """Raises KernelError or Unavailable where there is nothing to judge; jobs.benchmark makes those results too."""
+    """Run, time and judge. Raise KernelError or Unavailable if there is nothing to judge; see jobs.benchmark."""
     kernel.plan(problem, backend.device, backend.load)  # before any inputs are drawn, since it may refuse
     strict = kernel.run_settings(settings)
     for settings in (strict, *_concessions(kernel, problem, strict)):

@@ -24,7 +24,7 @@ class Slot:
     nbytes: int
     itemsize: int = 4
     shift: int = 0  # bytes by which it starts past an aligned address
-    copy: int = 0  # tells apart those of one name
+    copy: int = 0  # tells apart slots of one name
 
 
 def slots_for(problem: Problem, plan: Plan, misalign: int = 0) -> list[Slot]:
@@ -62,28 +62,27 @@ class Arena:
         return self._memory.slice(offset, slot.nbytes)
 
     def words(self, name: str, copy: int = 0) -> Buffer:
-        """The same, widened to the whole words that `fill` and `equals` need. A 16-bit element is half of one."""
+        """Return a buffer widened to the whole words that `fill` and `equals` need, for 16-bit elements."""
         slot, offset = self._places[name, copy]
         end = offset + slot.nbytes
         return self._memory.slice(offset - offset % 4, end + -end % 4 - (offset - offset % 4))
 
     def buffers(self, copy: int = 0) -> Buffers:
-        """That copy of each, or the first of those that have fewer."""
+        """Return that copy of each buffer, or the first copy of one that has fewer."""
         return {
             name: self.buffer(name, copy if self.has(name, copy) else 0) for name, first in self._places if first == 0
         }
 
     def overrun(self) -> Fault | None:
-        """The write into a band that is nearest to its buffer."""
+        """Find a write into a band, and report the element that is nearest to its buffer."""
         for slot, offset in self._places.values():
             for start in (offset + slot.nbytes, offset - BAND_BYTES):
                 band = download(self._memory.slice(start, BAND_BYTES), np.dtype(np.uint16))
                 if len(written := np.flatnonzero(~is_poison(band))):
                     side, at = ("past the end", written[0]) if start >= offset else ("before the start", written[-1])
                     element = (start - offset + band.itemsize * at) // slot.itemsize
-                    return Fault(
-                        FaultKind.OUT_OF_BOUNDS, f"the kernel wrote {side} of {slot.name}, at element {element:,}"
-                    )
+                    evidence = f"the kernel wrote {side} of {slot.name}, at element {element:,}"
+                    return Fault(FaultKind.OUT_OF_BOUNDS, evidence)
         return None
 
 
@@ -99,7 +98,7 @@ def arena_for(backend: Launcher, slots: Iterable[Slot]) -> Iterator[Arena]:
 
 @contextmanager
 def bare_buffers(backend: Launcher, slots: Iterable[Slot]) -> Iterator[Buffers]:
-    """The same slots with no bands, and unset: each is an allocation of its own, as a GPU's tools need."""
+    """Give each slot an allocation of its own, unset and with no bands, as a GPU's tools need."""
     with ExitStack() as stack:
         yield {
             slot.name: stack.enter_context(backend.allocate(slot.shift + slot.nbytes)).slice(slot.shift, slot.nbytes)

@@ -21,7 +21,7 @@ def compiler_as_device() -> Device:
 
 
 def all_sources() -> list[Kernel]:
-    """The rungs, then the kernels that their plans and the harness launch, named by folder and file."""
+    """List the rungs, then the kernels that their plans and the harness launch, named by folder and file."""
     others = [path for path in sorted(CU.glob("*/*.cu")) if path.parent.name not in LADDERS]
     passes = [replace(kernel_from_file(path), name=f"{path.parent.name}/{path.stem}") for path in others]
     return [*(kernel for kernel in every_kernel() if kernel.path), *passes]
@@ -39,6 +39,6 @@ def _build(kernel: Kernel, arch: int, options: CompilerOptions) -> Result:
 
 
 def build(kernels: Sequence[Kernel], architectures: Sequence[int], options: CompilerOptions) -> list[Result]:
-    """A kernel that compiles is `unverified`: nothing has been run."""
+    """Compile each kernel for each architecture. One that compiles is `unverified`, since nothing has run."""
     jobs = [(kernel, arch) for kernel in kernels for arch in architectures]
     return in_parallel(lambda job: _build(*job, options), jobs)

@@ -24,7 +24,7 @@ def _rates(backend: Backend, name: str, hold: float) -> dict[str, float]:
 
 
 def measure_ceilings(backend: Backend, hold: float = 0) -> dict[str, float]:
-    """With `hold`, each also has a `NAME_held`: the rate over that many seconds. Empty without a CUDA card."""
+    """Measure a CUDA card's ceilings. With `hold`, each also gets a `NAME_held`, over that many seconds."""
     if backend.device.arch is None or not backend.device.timed:
         return {}
     probes = {name: probe for name, probe in PROBES.items() if backend.device.supports(probe.needs)}
@@ -34,7 +34,7 @@ def measure_ceilings(backend: Backend, hold: float = 0) -> dict[str, float]:
 
 
 def measure_launch(backend: Backend) -> float:
-    """Milliseconds that an empty kernel takes, timed as every kernel is: in a graph of launches."""
+    """Measure an empty kernel's milliseconds as every kernel's are measured, in a graph of launches."""
     plan = Plan((Pass(backend.load(ANY_CARD, "nothing"), (1,), (0,)),))
     with backend.record(plan, [{}] * timing.LAUNCHES) as replay:
         replay()

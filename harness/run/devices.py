@@ -1,6 +1,7 @@
 """Finds every device of this machine."""
 
 import itertools
+from contextlib import suppress
 from dataclasses import replace
 
 from harness.backends.opening import TIMED_BACKENDS
@@ -11,7 +12,7 @@ from harness.run.worker import Worker
 
 
 def devices_of(target: Target) -> dict[Target, Device]:
-    """Those of the target's back end. Where it has none, this raises what its first would."""
+    """Find the devices of the target's back end. If it has none, raise the error from opening the first."""
     found: dict[Target, Device] = {}
     for index in itertools.count():
         try:
@@ -25,13 +26,11 @@ def devices_of(target: Target) -> dict[Target, Device]:
 
 
 def every_target(target: Target) -> list[Target]:
-    """For `auto`, every device that gives times, or the emulator if there is none."""
+    """List a back end's devices. Those of `auto` are all that give times, or else the emulator."""
     if target.backend != "auto":
         return list(devices_of(target))
     found: list[Target] = []
     for backend in TIMED_BACKENDS:
-        try:
+        with suppress(LadderError):
             found += devices_of(replace(target, backend=backend))
-        except LadderError:
-            continue
     return found or [target]

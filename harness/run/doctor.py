@@ -24,7 +24,7 @@ class Requirement:
 
 
 def _devices(backend: str) -> str:
-    """A line each, under the number that --device takes."""
+    """Describe each device on one line, under the number that --device takes."""
     lines = []
     for target, device in devices_of(Target(backend)).items():
         kind = f"sm_{device.arch}" if device.arch else f"{device.processors} compute units"
@@ -34,15 +34,9 @@ def _devices(backend: str) -> str:
     return "\n".join(lines)
 
 
-def _tool(name: str) -> str:
-    if (path := nvcc.find_tool(name)) is None:
-        raise Unavailable("it comes with the CUDA toolkit; put its folder on PATH")
-    return path
-
-
-def _addr2line() -> str:
-    if (path := find_addr2line()) is None:
-        raise Unavailable("install binutils (Debian or Ubuntu: `apt install binutils`)")
+def _found(path: str | None, how_to_get: str = "it comes with the CUDA toolkit; put its folder on PATH") -> str:
+    if path is None:
+        raise Unavailable(how_to_get)
     return path
 
 
@@ -51,17 +45,18 @@ def _packages(extra: str, *names: str) -> str:
     return ", ".join(names)
 
 
+_BINUTILS = "install binutils (Debian or Ubuntu: `apt install binutils`)"
 _PROBES: list[tuple[str, str, Callable[[], str]]] = [
     ("Python", "everything", platform.python_version),
     ("C++ compiler", "the emulator, --cpu", lambda: find_cxx().version),
-    ("addr2line", "the emulator's line numbers", _addr2line),
+    ("addr2line", "the emulator's line numbers", lambda: _found(find_addr2line(), _BINUTILS)),
     ("nvcc", "launchers, PTX, the GPU", lambda: with_nvcc().proven().version),
     ("NVRTC", "harness.torch, if no nvcc", lambda: with_nvrtc().proven().version),
     ("GPU packages", "the GPU", lambda: _packages("cuda", "pycuda", "skcuda", "cuda", "pynvml")),
     ("NVIDIA GPU", "speed", lambda: _devices("cuda")),
     ("OpenCL device", "speed of k0 to k4", lambda: _devices("opencl")),
-    ("compute-sanitizer", "sanitize on the GPU", lambda: _tool("compute-sanitizer")),
-    ("ncu", "profile on the GPU", lambda: _tool("ncu")),
+    ("compute-sanitizer", "sanitize on the GPU", lambda: _found(nvcc.find_tool("compute-sanitizer"))),
+    ("ncu", "profile on the GPU", lambda: _found(nvcc.find_tool("ncu"))),
     ("Cache", "compiled kernels", lambda: str(cache_folder())),
 ]
 

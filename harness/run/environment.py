@@ -29,7 +29,7 @@ def without_paths(text: str) -> str:
 
 
 def _commit() -> str | None:
-    """Of gemm-ladder itself, when it runs from a clone."""
+    """Return gemm-ladder's own commit, if it runs from a clone."""
     if not (PACKAGE.parent / ".git").exists() or not shutil.which("git"):
         return None
     command = ["git", "-C", str(PACKAGE.parent), "describe", "--always", "--dirty", "--exclude=*"]
@@ -44,7 +44,7 @@ def version() -> str | None:
 
 
 def _command() -> str | None:
-    """None in a program that uses the harness as a library: its arguments are its own."""
+    """Return the command line, or None in a program that imports the harness and has its own arguments."""
     program = Path(sys.argv[0])
     if program.stem != "ladder" and program.resolve() != PACKAGE / "__main__.py":
         return None
@@ -77,6 +77,6 @@ def environment(device: Device, options: CompilerOptions, seed: int | None) -> d
 def make_record(
     results: Iterable[Result], device: Device, options: CompilerOptions, seed: int | None, **more: Any
 ) -> Record:
-    """`more` goes into the environment."""
+    """Make a record of the results. `more` goes into its environment."""
     cleaned = tuple(replace(result, reason=without_paths(result.reason)) for result in results)
     return Record({**environment(device, options, seed), **more}, cleaned)

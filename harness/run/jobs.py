@@ -27,25 +27,22 @@ def _plan_all(backend: Backend, jobs: Sequence[tuple[Kernel, Problem]]) -> None:
 
 
 def compile_ahead(worker: Worker, kernels: Sequence[Kernel], problems: Sequence[Problem]) -> None:
-    """Uses every core. A failure is left for the kernel's own run to report; bad input is refused at once."""
-    for kernel in kernels:
-        for problem in problems:
-            kernel.require_supported(problem)
+    """Compile on every core. A failure is left for the kernel's own run to report; bad input is refused at once."""
+    pairs = [(kernel, problem) for problem in problems for kernel in kernels]
+    for kernel, problem in pairs:
+        kernel.require_supported(problem)
     with contextlib.suppress(KernelError):
-        worker.call(
-            _plan_all,
-            [(kernel, kernel.supported.in_native_layout(problem)) for problem in problems for kernel in kernels],
-        )
+        worker.call(_plan_all, [(kernel, kernel.supported.in_native_layout(problem)) for kernel, problem in pairs])
 
 
 def compile_usual(worker: Worker, kernels: Sequence[Kernel]) -> None:
-    """The same, for kernels that share no problem."""
+    """Compile on every core, each kernel for its own usual problem."""
     with contextlib.suppress(KernelError):
         worker.call(_plan_all, [(kernel, kernel.usual_problem) for kernel in kernels])
 
 
 def compile_for(device: Device, kernels: Sequence[Kernel], options: CompilerOptions) -> None:
-    """Users' files, for a GPU that is not opened. A failure is left for the kernel's own run to report."""
+    """Compile users' files without opening the GPU. A failure is left for the kernel's own run to report."""
     for kernel in kernels if device.arch else ():
         with contextlib.suppress(KernelError, Unavailable):
             if kernel.source().is_users:

@@ -14,7 +14,7 @@ from harness.verify.sampling import is_sampled, judged_members
 
 USABLE_SHARE = 0.9
 LONGEST_BATCH = 2**17  # each product is drawn and verified by itself
-LARGEST_SEMIRING_SIDE = 4096  # of a product that is verified in full, with no BLAS to lean on
+LARGEST_SEMIRING_SIDE = 4096  # such a product is verified in full, with no BLAS to help
 
 
 def device_bytes(problem: Problem, plan: Plan, settings: RunSettings, launches: int = 1) -> int:
@@ -43,7 +43,7 @@ def require_feasible(problem: Problem, device: Device, settings: RunSettings) ->
         side = round(device.largest_problem ** (1 / 3))
         raise BadInput(f"{problem} is too large for {device.name} to finish; its limit is the work of {side} cubed")
     on_device = device_bytes(problem, Plan(), settings)
-    on_host = 2 * sum(operand.nbytes for operand in operands_of(problem).values())  # and the projection's
+    on_host = 2 * sum(operand.nbytes for operand in operands_of(problem).values())  # the projection has its own
     if not is_sampled(problem.member()):  # the reference is whole, in float64
         on_host += 32 * len(judged_members(problem, settings.seed)) * problem.m * problem.n
     if device.shares_host_memory:

@@ -1,9 +1,9 @@
-"""Host to host: B goes up whole, then row slices of A and C overlap with the products."""
+"""Times a run from host to host: B is uploaded whole, and then row slices of A and C overlap with the products."""
 
 import functools
 import statistics
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import Any
 
 import numpy as np
@@ -43,11 +43,8 @@ def _time(run: Callable[[], Stages], problem: Problem, settings: RunSettings) ->
         return runs[-1].total
 
     measured = timing.measure(trial, settings.reps)
-    stages = {
-        f"{name}_ms": statistics.median(getattr(each, name) for each in runs)
-        for name in ("copy_in", "compute", "copy_out")
-    }
-    return {**measured.fields(problem), "launches": 1, "details": Details().adding(stages=StageTimes(**stages))}
+    stages = StageTimes(*map(statistics.median, zip(*(astuple(each)[1:] for each in runs), strict=True)))
+    return {**measured.fields(problem), "launches": 1, "details": Details().adding(stages=stages)}
 
 
 def _holds(buffer: Buffer, array: np.ndarray) -> bool:

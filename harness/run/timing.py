@@ -1,4 +1,4 @@
-"""How often to launch, and when to stop."""
+"""Decides how often to launch, and when to stop."""
 
 import statistics
 import time
@@ -17,13 +17,13 @@ BUDGET_SECONDS = 0.15  # from the first trial on; the least number of trials is 
 BRIEF_SECONDS = 0.5  # a brief timing ends here, even short of its least number of trials
 # Back to back, trials drive a tensor-core kernel into the power limit after a varying time, and its median then differs
 # by a tenth from run to run. So every kernel rests between trials, and `held` measures the power limit.
-REST, LONGEST_REST = 2, 0.1  # times the trial's length; seconds
+REST, LONGEST_REST = 2, 0.1  # as a multiple of the trial's length, and in seconds
 STABLE = 0.002  # the median's standard error, as a share of it
 
 
 @dataclass(frozen=True)
 class Timing:
-    """Milliseconds a launch."""
+    """The milliseconds per launch."""
 
     minimum: float
     median: float
@@ -31,7 +31,7 @@ class Timing:
     trials: int
 
     def fields(self, problem: Problem) -> dict[str, Any]:
-        """Of a Result."""
+        """Return the fields of a Result that give its speed."""
         return {
             "min_ms": self.minimum,
             "median_ms": self.median,
@@ -43,7 +43,7 @@ class Timing:
 
 
 def gflops(problem: Problem, ms: float) -> float | None:
-    """None where alpha is 0, since then nothing is multiplied."""
+    """Return the rate, or None where alpha is 0, since then nothing is multiplied."""
     return 2 * problem.multiply_adds / ms / 1e6 if ms and problem.alpha else None
 
 
@@ -75,7 +75,7 @@ def measure(trial: Callable[[], float], least_trials: int, brief: bool = False) 
 
 
 def held(replay: Callable[[], float], seconds: float) -> float:
-    """The mean over replays that follow each other for `seconds`, which shows what the power limit allows."""
+    """Average back-to-back replays for `seconds`, which shows what the power limit allows."""
     end = time.monotonic() + seconds
     samples = [replay()]
     while time.monotonic() < end:

@@ -37,7 +37,7 @@ _parent: Any = None  # in the child: its connection
 
 @contextmanager
 def time_limit(seconds: float) -> Iterator[None]:
-    """In a worker, the parent ends the process if the body takes longer. Elsewhere this does nothing."""
+    """Have the parent end this worker if the body takes longer. Outside a worker, do nothing."""
     if _parent is not None:
         _parent.send(("limit", seconds))
     try:
@@ -48,7 +48,7 @@ def time_limit(seconds: float) -> Iterator[None]:
 
 
 def end_with(parent: psutil.Process) -> None:
-    """A hung kernel must not outlive a parent that was killed."""
+    """Exit when the parent does, so that a hung kernel cannot outlive a parent that was killed."""
     with contextlib.suppress(psutil.Error):
         while parent.is_running() and parent.status() != psutil.STATUS_ZOMBIE:
             time.sleep(0.5)
@@ -56,7 +56,7 @@ def end_with(parent: psutil.Process) -> None:
 
 
 def _opened(target: Target) -> Backend:
-    """No kernel has run yet, so whatever goes wrong is the machine's."""
+    """Open the back end. No kernel has run yet, so whatever goes wrong is the machine's fault."""
     try:
         return open_backend(target)
     except (BadInput, Unavailable):
@@ -105,10 +105,10 @@ def _signal_name(status: int) -> str:
 
 
 class Worker:
-    """Starts at the first call, and again after a crash or a hang."""
+    """A worker process. It starts at the first call, and again after a crash or a hang."""
 
     def __init__(self, target: Target, under: Sequence[str] = (), cancel: threading.Event | None = None) -> None:
-        """`under` is a command that runs the process, such as compute-sanitizer with its options.
+        """Keep `under`, a command to run the process with, such as compute-sanitizer and its options.
 
         Once another thread sets `cancel`, a call ends as a hang would.
         """
@@ -158,7 +158,7 @@ class Worker:
         return connection
 
     def stop(self, gently: bool = True) -> int:
-        """Returns the process's exit status. Gently, a tool that it runs under gets to write its report."""
+        """End the process, and return its exit status. `gently` lets a tool that it runs under write its report."""
         process, connection = self._process, self._connection
         self._process = self._connection = None
         if connection is not None:
@@ -195,9 +195,8 @@ class Worker:
         except (EOFError, OSError):
             status = self.stop()
             if status in _FROM_OUTSIDE:
-                raise Unavailable(
-                    f"the worker process was ended by {_signal_name(status)}: is the host out of memory?"
-                ) from None
+                cause = f"the worker process was ended by {_signal_name(status)}: is the host out of memory?"
+                raise Unavailable(cause) from None
             raise Crash(f"crashed: {_signal_name(status)}") from None
         return kind, value
 

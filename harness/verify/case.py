@@ -2,7 +2,6 @@
 
 import functools
 from dataclasses import replace
-from typing import Protocol
 
 import numpy as np
 
@@ -14,14 +13,6 @@ from harness.verify.judge import Judge, Verdict, worst
 from harness.verify.npz import file_inputs
 from harness.verify.projection import Projection
 from harness.verify.sampling import judged_members
-
-
-class Examiner(Protocol):
-    """A Case, or its Projection."""
-
-    inputs: Inputs
-
-    def verdict(self, got: np.ndarray, index: int = 0) -> Verdict: ...
 
 
 class Case:
@@ -42,6 +33,9 @@ class Case:
         if self.inputs.operation.output in self.inputs.storage:
             projection.inputs = projection.inputs.with_blank_output()
         return projection
+
+
+Examiner = Case | Projection
 
 
 def examine(examiner: Examiner, storage: np.ndarray) -> Verdict:

@@ -25,7 +25,7 @@ class Distribution:
 
 
 def uniform(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
-    """Drawn in float64, so that small values have full mantissas too."""
+    """Draw from [-1, 1] in float64, so that small values have full mantissas too."""
     values = rng.random(shape)  # and two passes in place, which is quicker than rng.uniform
     values *= 2
     values -= 1
@@ -57,7 +57,7 @@ def _wide(rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
     return np.ldexp(uniform(rng, shape), rng.integers(-30, 31, shape))
 
 
-def _times(factor: float) -> Draw:
+def scaled(factor: float) -> Draw:
     return lambda rng, shape: factor * uniform(rng, shape)
 
 
@@ -94,15 +94,15 @@ DISTRIBUTIONS = {
         _zero_in_even_rows,
         past_float16=True,
     ),
-    "large": Distribution("uniform times 1e6", _times(1e6), _times(1e6), past_float16=True),
+    "large": Distribution("uniform times 1e6", scaled(1e6), scaled(1e6), past_float16=True),
     "tiny": Distribution(
-        "uniform times 1e-20, so that products underflow", _times(1e-20), _times(1e-20), past_float16=True
+        "uniform times 1e-20, so that products underflow", scaled(1e-20), scaled(1e-20), past_float16=True
     ),
     "subnormal": Distribution(
-        "A is subnormal; B is uniform times 2^100", _times(2.0**-127), _times(2.0**100), past_float16=True
+        "A is subnormal; B is uniform times 2^100", scaled(2.0**-127), scaled(2.0**100), past_float16=True
     ),
     "near-max": Distribution(
-        "A reaches FLT_MAX; B is uniform times 2^-20", _times(3.4e38), _times(2.0**-20), past_float16=True
+        "A reaches FLT_MAX; B is uniform times 2^-20", scaled(3.4e38), scaled(2.0**-20), past_float16=True
     ),
     "non-finite": Distribution("uniform, with a few Inf, NaN and zeros", _with_non_finite, _with_non_finite),
 }
@@ -115,7 +115,7 @@ def distribution(name: str) -> Distribution:
 
 
 def _for_exact(algebra: Algebra, rng: np.random.Generator, shape: tuple[int, int]) -> np.ndarray:
-    """A minimum or an `or` of many like terms hides the loss of one, and a pad of zero.
+    """Draw for an exact product. A minimum or an `or` of many like terms hides a lost one, and a pad of zero.
 
     So outside plus-times each line has its own share of terms, from one to all, with the identity for the rest; and
     its own offset.
@@ -129,7 +129,7 @@ def _for_exact(algebra: Algebra, rng: np.random.Generator, shape: tuple[int, int
 
 
 def data_for(algebra: Algebra, name: str) -> Distribution:
-    """Refuses a kind that would test nothing in this algebra."""
+    """Return a kind of data, and refuse one that would test nothing in this algebra."""
     data = distribution(name)
     if algebra.is_exact:
         if name != "uniform":

@@ -82,9 +82,6 @@ class Inputs:
             for index in (range(self.problem.batch) if indices is None else indices)
         ]
 
-    def without(self, *names: str) -> "Inputs":
-        return replace(self, storage={name: array for name, array in self.storage.items() if name not in names})
-
     def with_blank_output(self) -> "Inputs":
         """Start an unread output as -0.0, which is harmless if a kernel reads it, yet differs from a written zero."""
         if self.output.is_read:

@@ -68,7 +68,8 @@ def test_the_same_launches(members, m, n, k, has_bias, data):
     product = Product.on("auto", 0.5, 2.0, [*matrices, *([View(0, (n,), (4,))] if has_bias else [])])
     call = product.native_call()
     if (scratch_bytes := RUNNER.prepare(call)) is None:
-        assert product.as_planned().irregular()
+        folded = product._folded()
+        assert (folded._flipped()._folded() if folded._is_better_flipped() else folded).irregular()
         return
     HOST.launches.clear()
     assert RUNNER.queue(call, list(ADDRESSES.values()), 0) == 0

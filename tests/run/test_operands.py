@@ -44,6 +44,8 @@ def test_cublas_in_each_type(gpu, kind):
         Problem(64, 48, 1024, ldc=56),
         Problem(9, 1, 40, op="gemv"),
         BATCH,
+        Problem(35, 79, 19, 0.7, 1.3, trans_b=True, lda=24, ldb=20, ldc=40, trans_c=True),
+        replace(BATCH, trans_c=True, batch_strides=(22, 0, 40)),
     ]
     for problem in shapes:
         result = benchmark(gpu, CUBLAS, replace(problem, dtype=kind[0], c_dtype=kind[1]), UNTIMED)

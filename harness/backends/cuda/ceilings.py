@@ -10,7 +10,7 @@ from collections.abc import Callable
 from harness.errors import BadInput
 
 FOR_PLANS = ("fp32", "read", "split_mma")
-READ_SHARE = 0.9  # of the memory's nominal bandwidth, that a kernel reaches
+READ_SHARE = 0.9  # the share of the memory's nominal bandwidth that a kernel reaches
 
 # Multiply-adds per SM and clock: in FP32, and in FP16 with FP32 sums through mma.sync. Hopper's second figure is
 # measured. The others are nominal, and untested. An architecture that is not listed counts as the one before it.
@@ -29,7 +29,7 @@ def _stated(text: str) -> dict[str, float]:
 
 
 def ceilings_for_plans(name: str, arch: int, attribute: Callable[[str], int]) -> dict[str, float]:
-    """In GFLOP/s and GB/s, unless LADDER_CEILINGS states them. `attribute` asks the driver about the card."""
+    """Return the rates in GFLOP/s and GB/s. `attribute` asks the driver, unless LADDER_CEILINGS states them."""
     if stated := os.environ.get("LADDER_CEILINGS"):
         return _stated(stated)
     fp32, fp16 = _PER_CLOCK[max((each for each in _PER_CLOCK if each <= arch), default=min(_PER_CLOCK))]

@@ -48,7 +48,7 @@ def compiler_for_card(card: Any) -> Compiler:
 
 
 def _require_cluster(function: Any, sizes: tuple[int, int, int]) -> None:
-    """What a launcher gave cudaLaunchKernelEx becomes an attribute of the kernel, unless its source has set that."""
+    """Make a launcher's cluster size an attribute of the kernel, unless the kernel's source has set it."""
     names = (f"CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_{axis}" for axis in ("WIDTH", "HEIGHT", "DEPTH"))
     for attribute, size in zip((getattr(driver.CUfunction_attribute, name) for name in names), sizes, strict=True):
         if checked(driver.cuFuncGetAttribute(attribute, function)) != size:
@@ -59,7 +59,7 @@ class Context:
     """Holds one context's modules. `with` makes it the calling thread's current one."""
 
     def __init__(self, handle: Any, compiler: Compiler | None = None) -> None:
-        """Without a `compiler`, it takes one that suits the card, its driver and this process."""
+        """Open the context. The default compiler is one that suits the card, its driver and this process."""
         self._handle = handle
         self._loading = threading.Lock()
         self._modules: dict[Source, tuple[Any, Path]] = {}  # each with its cubin
@@ -105,7 +105,7 @@ class Context:
                 driver.cuModuleGetFunction(module, symbol_in(cubin, entry.source, entry.name).encode()),
                 f'{entry.source.path.name} has no extern "C" kernel {entry.name}',
             )
-            # Over 48 KB needs asking for. A launcher may give one kernel several sizes, so the limit only rises.
+            # More than 48 KB must be asked for. A launcher may give one kernel several sizes, so the limit only rises.
             if entry.shared_bytes > self._shared_limits.get((entry.source, entry.name), 0):
                 self._shared_limits[entry.source, entry.name] = entry.shared_bytes
                 limit = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
@@ -115,7 +115,7 @@ class Context:
         return function
 
     def function(self, entry: Entry) -> int:
-        """Returns its CUfunction."""
+        """Returns the entry's CUfunction."""
         if entry not in self._functions:
             self._functions[entry] = self._function(entry)
         return int(self._functions[entry])
@@ -130,19 +130,19 @@ class Context:
         return Program(native_start(self.compiler.launcher), int(self._handle), launches, locate)
 
     def start(self, passes: Sequence[Pass], addresses: Mapping[str, int], stream: int) -> None:
-        """Queues them, and does not wait. A benchmark starts the same passes on many sets of buffers."""
+        """Queues the passes, and does not wait. A benchmark starts the same passes on many sets of buffers."""
         names = list(addresses)
         key: tuple[int | str, ...] = (*map(id, passes), *names)
         if (known := self._programs.get(key)) is None:
             if len(self._programs) >= PROGRAMS_KEPT:
                 self._programs.clear()
             program = self.program(passes, lambda pointer: (names.index(pointer.buffer), pointer.offset))
-            known = self._programs[key] = program, tuple(passes)  # which keeps their ids from being used again
+            known = self._programs[key] = program, tuple(passes)  # holding them stops their ids being reused
         known[0].start(list(addresses.values()), stream)
 
     @functools.cached_property
     def _pool(self) -> Any:
-        """Our own, since the device's default pool has settings that belong to the caller."""
+        """A memory pool of our own, since the settings of the device's default pool belong to the caller."""
         properties = driver.CUmemPoolProps()
         properties.allocType = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
         properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
@@ -154,7 +154,7 @@ class Context:
 
     @contextmanager
     def memory(self, nbytes: int, stream: int) -> Iterator[int]:
-        """For the work that the body queues on `stream`. The context must be current."""
+        """Allocate memory for the work that the body queues on `stream`. The context must be current."""
         address = int(checked(driver.cuMemAllocFromPoolAsync(nbytes, self._pool, stream))) if nbytes else 0
         try:
             yield address

@@ -15,9 +15,8 @@ from cuda.pathfinder import load_nvidia_dynamic_lib
 
 from harness.backends.cuda.status import checked
 from harness.errors import Unavailable
-from harness.model.dtypes import ELEMENT_TYPES
 from harness.model.plan import Call
-from harness.model.problem import Problem
+from harness.model.problem import Operand, Problem
 
 # cublasMath_t. The default mode keeps FP32 throughout.
 MATH_MODES = {"cublas": 0, "cublas_tf32": 3}
@@ -28,7 +27,7 @@ WORKSPACE_BYTES = 2**25  # what NVIDIA recommends for Hopper; earlier cards ask 
 
 
 def _import_cublas() -> Any:
-    """scikit-cuda 0.5.3 wants pkg_resources and unversioned library names, and warns as it is imported."""
+    """Import scikit-cuda 0.5.3, which wants pkg_resources and unversioned library names, and warns as it loads."""
     version = types.ModuleType("skcuda.version")
     version.__dict__["__version__"] = "0.5.3"
     sys.modules.setdefault("skcuda.version", version)
@@ -45,7 +44,7 @@ def _import_cublas() -> Any:
 
 
 class BrokenCublas(Unavailable):
-    """It is installed, and does not start."""
+    """cuBLAS is installed, and does not start."""
 
 
 class Cublas:
@@ -62,64 +61,48 @@ class Cublas:
         number = int(self._api.cublasGetVersion(self._handle))
         self.version = f"{number // 10000}.{number // 100 % 100}.{number % 100}"
 
+    def _call(self, name: str, *arguments: object) -> None:
+        """Call a function that scikit-cuda does not wrap."""
+        self._api.cublasCheckStatus(getattr(self._api._libcublas, name)(ctypes.c_void_p(self._handle), *arguments))
+
     def _use_stream(self, stream_handle: int) -> None:
-        """Without a workspace of ours, cuBLAS may put allocations into the graph, where they would be timed."""
+        """Set the stream and a workspace. Without one, cuBLAS may put allocations into the timed graph."""
         if stream_handle not in self._workspaces:
             self._workspaces[stream_handle] = int(checked(driver.cuMemAlloc(WORKSPACE_BYTES)))
         self._api.cublasSetStream(self._handle, stream_handle)  # which drops the workspace
         workspace = ctypes.c_void_p(self._workspaces[stream_handle]), ctypes.c_size_t(WORKSPACE_BYTES)
-        self._api.cublasCheckStatus(
-            self._api._libcublas.cublasSetWorkspace_v2(ctypes.c_void_p(self._handle), *workspace)
-        )
+        self._call("cublasSetWorkspace_v2", *workspace)
 
-    def _gemm_ex(self, problem: Problem, a: tuple[int, ...], b: tuple[int, ...], c: tuple[int, ...]) -> None:
-        """For 16 bits, and for batches. Each matrix is its address, leading dimension and batch stride."""
-        library, is_double = self._api._libcublas, problem.dtype == "float64"
+    def _gemm_ex(self, problem: Problem, *addresses: int) -> None:
+        """Multiply 16-bit matrices or a batch."""
+        is_double = problem.dtype == "float64"
         number = ctypes.c_double if is_double else ctypes.c_float
         alpha, beta = (ctypes.byref(number(scalar)) for scalar in (problem.alpha, problem.beta))
 
-        def matrix(dtype: str, address: int, leading: int, stride: int) -> tuple[Any, ...]:
-            described = (ctypes.c_void_p(address), ELEMENT_TYPES[dtype].cublas_type, leading)
-            return described if problem.batch == 1 else (*described, ctypes.c_longlong(stride))
+        def matrix(operand: Operand, address: int) -> tuple[Any, ...]:
+            described = (ctypes.c_void_p(address), operand.element.cublas_type, max(1, operand.layout.leading))
+            return described if problem.batch == 1 else (*described, ctypes.c_longlong(operand.batch_stride))
 
         shape = (int(problem.trans_b), int(problem.trans_a), problem.n, problem.m, problem.k)
-        operands = (
-            alpha,
-            *matrix(problem.dtype, *b),
-            *matrix(problem.dtype, *a),
-            beta,
-            *matrix(problem.c_element.name, *c),
-        )
-        call, count = (
-            (library.cublasGemmEx, ()) if problem.batch == 1 else (library.cublasGemmStridedBatchedEx, (problem.batch,))
-        )
+        of_a, of_b, of_c = (matrix(*each) for each in zip(problem.operands.values(), addresses, strict=True))
+        name, count = ("cublasGemmEx", ()) if problem.batch == 1 else ("cublasGemmStridedBatchedEx", (problem.batch,))
         how = (COMPUTE_64F if is_double else COMPUTE_32F, DEFAULT_ALGORITHM)
-        self._api.cublasCheckStatus(call(ctypes.c_void_p(self._handle), *shape, *operands, *count, *how))
+        self._call(name, *shape, alpha, *of_b, *of_a, beta, *of_c, *count, *how)
 
     def _multiply(self, problem: Problem, a: int, b: int, c: int) -> None:
-        """cuBLAS is column-major, so it is asked for the transpose: C' = B' * A'."""
-        a_stride, b_stride, c_stride = (operand.batch_stride for operand in problem.operands.values())
+        """Ask cuBLAS, which is column-major, for the transpose: C' = B' * A'."""
         if problem.trans_c:
-            sides: dict[str, Any] = {
-                "m": problem.n,
-                "n": problem.m,
-                "lda": problem.ldb,
-                "ldb": problem.lda,
-                "op": "gemm",
-                "batch_strides": (b_stride, a_stride, c_stride),
-            }
-            flipped = replace(problem, trans_a=not problem.trans_b, trans_b=not problem.trans_a, trans_c=False, **sides)
-            return self._multiply(flipped, b, a, c)
+            of_a, of_b, of_c = (operand.batch_stride for operand in problem.operands.values())
+            swapped = replace(problem.packed(), op="gemm", m=problem.n, n=problem.m, batch_strides=(of_b, of_a, of_c))
+            layouts = replace(swapped, trans_a=not problem.trans_b, trans_b=not problem.trans_a)
+            return self._multiply(replace(layouts, lda=problem.ldb, ldb=problem.lda, ldc=problem.ldc), b, a, c)
         api, handle = self._api, self._handle
         m, n, k, alpha, beta = problem.m, problem.n, problem.k, problem.alpha, problem.beta
-        lda = max(1, problem.a.col_stride if problem.trans_a else problem.a.row_stride)
-        ldb = max(1, problem.b.col_stride if problem.trans_b else problem.b.row_stride)
-        ldc = problem.c.row_stride
-        gemm, gemv = (
-            (api.cublasDgemm, api.cublasDgemv) if problem.dtype == "float64" else (api.cublasSgemm, api.cublasSgemv)
-        )
+        lda, ldb, ldc = (max(1, layout.leading) for layout in problem.layouts.values())
+        letter = "D" if problem.dtype == "float64" else "S"
+        gemm, gemv = getattr(api, f"cublas{letter}gemm"), getattr(api, f"cublas{letter}gemv")
         if problem.operands["A"].element.is_half or problem.batch > 1:
-            self._gemm_ex(problem, (a, lda, a_stride), (b, ldb, b_stride), (c, ldc, c_stride))
+            self._gemm_ex(problem, a, b, c)
         elif problem.op == "gemv" and k > 0:  # GEMV leaves y unscaled when A has no columns
             form = ("n", m, k) if problem.trans_a else ("t", k, m)
             gemv(handle, *form, alpha, a, lda, b, problem.b.row_stride, beta, c, ldc)
@@ -127,11 +110,10 @@ class Cublas:
             gemm(handle, "nt"[problem.trans_b], "nt"[problem.trans_a], n, m, k, alpha, b, ldb, a, lda, beta, c, ldc)
 
     def run(self, call: Call, addresses: Mapping[str, int], stream_handle: int) -> None:
-        api = self._api
         mode = MATH_MODES[call.routine] | (FP32_REDUCTIONS if call.problem.c_element.is_half else 0)
         try:
             self._use_stream(stream_handle)
-            api.cublasCheckStatus(api._libcublas.cublasSetMathMode(ctypes.c_void_p(self._handle), mode))
+            self._call("cublasSetMathMode", mode)
             self._multiply(call.problem, *call.addresses(addresses))
-        except api.cublasError as error:
+        except self._api.cublasError as error:
             raise Unavailable(f"cuBLAS refuses this product: {type(error).__name__}") from None

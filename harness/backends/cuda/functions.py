@@ -14,11 +14,11 @@ from harness.model.problem import Layout
 
 @dataclass(frozen=True)
 class DeviceArray:
-    """What any GPU library can read: the CUDA array interface."""
+    """A matrix with the CUDA array interface, which any GPU library can read."""
 
     address: int
     layout: Layout
-    stream: int | None  # that a reader must wait for
+    stream: int | None  # the stream that a reader must wait for
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -89,7 +89,7 @@ class Gpu(Stream, Backend):
 
     @contextmanager
     def allocate(self, nbytes: int) -> Iterator[DeviceBuffer]:
-        """Not from a pool: compute-sanitizer then knows each buffer's ends, and freed memory is free."""
+        """Allocate outside any pool, so that compute-sanitizer knows each buffer's ends and freed memory is free."""
         address = checked(driver.cuMemAlloc(max(nbytes, 4)))
         try:
             yield DeviceBuffer(self, int(address), nbytes)
@@ -155,6 +155,6 @@ class Gpu(Stream, Backend):
         return self._sensors.read() | ({"timer": "events"} if self._timed_eagerly else {})
 
     def close(self) -> None:
-        """PyCUDA aborts a process that ends with a context still current."""
+        """Pop the context, since PyCUDA aborts a process that ends with one still current."""
         with suppress(cuda.Error):
             cuda.Context.pop()

@@ -16,7 +16,7 @@ from harness.model.launches import NativeLaunch, NativeList, NativeProgram
 from harness.model.plan import Pass, Pointer, argument_offsets, lay_out
 
 _DRIVER = ("cuCtxGetCurrent", "cuCtxPushCurrent", "cuCtxPopCurrent", "cuTensorMapEncodeTiled", "cuLaunchKernelEx")
-_DRIVER_VERSION = 12000  # whose signatures these have
+_DRIVER_VERSION = 12000  # the version whose signatures those functions have
 
 # Where a plan's pointer lies among the buffers that a call is given: which one, and how many bytes into it.
 Locate = Callable[[Pointer], tuple[int, int]]
@@ -24,7 +24,7 @@ Locate = Callable[[Pointer], tuple[int, int]]
 
 @functools.cache
 def native_start(launcher: Callable[[], Path]) -> Any:
-    """ladder_start(program, buffers, stream)."""
+    """Load the C function ladder_start(program, buffers, stream)."""
     start = ctypes.CDLL(str(launcher())).ladder_start
     start.argtypes = (c_void_p, c_void_p, c_void_p)
     return start
@@ -37,10 +37,10 @@ def driver_functions() -> ctypes.Array:
 
 
 class Program:
-    """struct Program, and all that it points to."""
+    """Owns a C struct Program, and all that it points to."""
 
     def __init__(self, start: Any, context: int, launches: Iterable[tuple[Pass, int]], locate: Locate) -> None:
-        """`start` is from native_start. Each launch is a pass and its CUfunction."""
+        """Pack the launches, each of which is a pass and its CUfunction. `start` comes from native_start."""
         self._kept: list[ctypes.Array] = []
         packed = self._list(NativeLaunch, [self._packed(step, function, locate) for step, function in launches])
         self._program = NativeProgram(ctypes.addressof(driver_functions()), context, packed)

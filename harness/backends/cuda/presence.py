@@ -1,4 +1,4 @@
-"""Whether there is a GPU. The modules beside this one need optional packages merely to be imported."""
+"""Tests for a GPU. The modules beside this one need optional packages merely to be imported."""
 
 import ctypes
 import os

@@ -20,7 +20,7 @@ class Probe:
     factor: float  # from what the kernel's tile counts to FLOPs or bytes
 
     def plan(self, entry: Entry, device: Device, read_bytes: int) -> tuple[Plan, int, float]:
-        """One launch on a buffer "data"; that buffer's bytes; and the launch's FLOPs or bytes."""
+        """Return one launch on a buffer "data", that buffer's bytes, and the launch's FLOPs or bytes."""
         per_block = entry.tile[0] * entry.tile[1] * self.rounds
         if self is PROBES["read"]:
             blocks = min(read_bytes, device.memory_bytes // 4) // per_block

@@ -23,7 +23,7 @@ def capture(stream: Any, launch: Callable[[], None]) -> Any:
 
 
 def capture_if_possible(stream: Any, launch: Callable[[], None], finish: Callable[[], None]) -> Any:
-    """None for a function that waits for the GPU, calls what cannot be captured, or works on a stream of its own."""
+    """Capture a graph, or return None if the function waits, uses its own stream or cannot be captured."""
     try:
         graph = capture(stream, launch)
     except KernelError:
@@ -59,7 +59,7 @@ def replaying(stream: Any, graph: Any) -> Iterator[Callable[[], float]]:
 
 @pycuda_errors()
 def time_eagerly(stream: Any, launch: Callable[[], None], finish: Callable[[], None]) -> float:
-    """The whole device is idle at both events, so work on any stream is timed."""
+    """Time launches between two events at which the whole device is idle, so that every stream counts."""
     finish()
     start = cuda.Event().record(stream)
     launch()

@@ -10,7 +10,7 @@ LONGEST_SETTLE = 1.5  # seconds
 
 
 class Sensors:
-    """Where NVML is missing or refuses, nothing is reported."""
+    """Reads one card through NVML. Where NVML is missing or refuses, nothing is reported."""
 
     def __init__(self, pci_bus_id: str) -> None:
         self.driver_version = "unknown"
@@ -36,7 +36,7 @@ class Sensors:
             return {}
 
     def settle(self) -> None:
-        """After a kernel has driven the card to its power limit, the next one would start on a lowered clock."""
+        """Wait until throttling ends, or else a kernel after one at the power limit starts on a lowered clock."""
         end = time.monotonic() + LONGEST_SETTLE
         while self.read().get("throttled") and time.monotonic() < end:
             time.sleep(0.02)

@@ -29,14 +29,14 @@ def _error(status: Any) -> LadderError:
 
 
 def checked(returned: tuple[Any, ...]) -> Any:
-    """cuda-bindings returns a status, then the results. Gives the first of those."""
+    """Raise for a failed cuda-bindings call, or return its first result. Such calls return a status first."""
     if returned[0] != driver.CUresult.CUDA_SUCCESS:
         raise _error(returned[0])
     return returned[1] if len(returned) > 1 else None
 
 
 def looked_up(returned: tuple[Any, ...], if_missing: str) -> Any:
-    """The same, for a symbol that is looked up in a module."""
+    """Check the look-up of a symbol in a module, and raise CompileError if it is missing."""
     if returned[0] == driver.CUresult.CUDA_ERROR_NOT_FOUND:
         raise CompileError(if_missing)
     return checked(returned)

@@ -32,7 +32,7 @@ def pycuda_errors() -> Iterator[None]:
 
 
 def compiled_by_pycuda(context: Any, options: CompilerOptions, source: Source, arch: int) -> Path:
-    """PyCUDA's own cache ignores line numbers and has no lock, so its cubin is moved into ours."""
+    """Compile into our cache, since PyCUDA's own ignores line numbers and has no lock."""
     if source.is_users:  # its kernels' names are mangled, and SourceModule does not show the PTX that has them
         return nvcc.compile_offline(source, options, arch)[0]
     target = nvcc.architecture(source, arch)

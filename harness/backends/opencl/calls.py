@@ -21,7 +21,7 @@ _NO_MEMORY = (
 
 @contextmanager
 def opencl_errors() -> Iterator[None]:
-    """OUT_OF_RESOURCES is a refusal as a kernel is queued. Later, it is how drivers report a fault."""
+    """Translate errors. OUT_OF_RESOURCES is a refusal while a kernel is queued, and a fault after that."""
     try:
         yield
     except cl.Error as error:

@@ -30,7 +30,7 @@ def is_cpu(device: Any) -> bool:
 
 
 def describe(device: Any) -> Device:
-    """A run's buffers lie in one allocation, so the largest of those is the memory that counts."""
+    """Describe a device. A run's buffers lie in one allocation, so its memory is the largest one allowed."""
     cpu, memory = is_cpu(device), min(device.global_mem_size, device.max_mem_alloc_size)
     return Device(
         "opencl",

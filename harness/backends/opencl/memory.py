@@ -24,7 +24,7 @@ class DeviceBuffer:
         return replace(self, offset=self.offset + offset, nbytes=nbytes)
 
     def as_argument(self, offset: int) -> Any:
-        """OpenCL has no addresses, so a pointer into an allocation is a sub-buffer. One of no bytes is null."""
+        """Make a pointer, which in OpenCL is a sub-buffer. A pointer to no bytes is null."""
         start, boundary = self.offset + offset, self.queue.device.mem_base_addr_align // 8
         if start % boundary:
             raise Unavailable(f"this OpenCL device starts a buffer only at a multiple of {boundary} bytes")

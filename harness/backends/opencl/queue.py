@@ -22,7 +22,7 @@ LARGEST_GPU_CACHE = 2**27  # bytes. What a GPU's driver reports as its cache is 
 
 
 def _values(arguments: tuple[Argument, ...], buffers: Buffers) -> Iterator[Any]:
-    """A struct may hold no pointer in OpenCL, so its members are passed one by one."""
+    """Flatten the arguments. A struct may hold no pointer in OpenCL, so its members are passed one by one."""
     for argument in arguments:
         if isinstance(argument, tuple):
             yield from _values(argument, buffers)
@@ -62,7 +62,7 @@ class Queue(Backend):
 
     @opencl_errors()
     def _bound(self, plan: Plan, buffers: Buffers) -> list[Callable[[], Any]]:
-        """For each pass, a function that queues it and returns its event."""
+        """Return a function per pass, which queues that pass and returns its event."""
         passes: list[Callable[[], Any]] = []
         for step in plan.passes:
             group = step.entry.block3
@@ -73,7 +73,7 @@ class Queue(Backend):
 
     @opencl_errors()
     def _run(self, passes: Sequence[Callable[[], Any]]) -> float:
-        """The device's own milliseconds in them, which leave out the gaps while Python queues the next."""
+        """Run the passes, and return the device's milliseconds without the gaps in which Python queues the next."""
         events = [enqueue() for enqueue in passes]
         for event in events:
             event.wait()

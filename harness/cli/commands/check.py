@@ -5,9 +5,9 @@ from typer import Option
 
 from harness.api.checking import require_scope, run_check
 from harness.batch.many_files import run_many
-from harness.cli.assignment import Assignment, read_assignment
+from harness.cli.assignment import read_assignment
 from harness.cli.batch_flags import BatchFlags
-from harness.cli.console import OutputFlags, say
+from harness.cli.console import OutputFlags
 from harness.cli.kernel_flags import KernelFlags
 from harness.cli.run_flags import DeviceFlags, EpilogueFlags, TypeFlag
 
@@ -27,14 +27,11 @@ def command(
     dtype: TypeFlag = None,
 ) -> None:
     """Say, property by property, whether a kernel is right. This runs the file's code: it is no sandbox."""
-    stated = read_assignment(which)
-    if stated:
-        say(str(stated))
-    assignment = stated or Assignment({})
+    assignment = read_assignment(which)
     skip, only, require = (assignment.listed(*each) for each in (("skip", skip), ("only", only), ("require", require)))
     require_scope(skip, only, require)
     run = partial(run_check, skip=skip, only=only, size=size, require=require, dtype=dtype, epilogue=fused)
     chosen = assignment.under(which)
     if batch.is_asked:
         output.finish(run_many("check", run, chosen, where, batch, output))
-    output.finish(run(chosen.fitted() if stated else chosen, where, output))
+    output.finish(run(chosen.fitted() if assignment.values else chosen, where, output))

@@ -31,7 +31,7 @@ def command(
     if exercise is None:
         steps |= {f"bench   {typed}": "How fast?", f"profile {typed}": "Why?"}
     else:
-        steps |= {f"profile {typed} {exercise}": "Are its counts the rung's?"}
+        steps |= {f"profile {typed} {exercise}": "Compare its counts with the solution's."}
     print(f"Wrote {path}. {'Edit it' if exercise is None else 'Fill in each TODO'}, and then:")
     for words, question in steps.items():
         print(f"    ladder {words}    # {question}")

@@ -37,7 +37,7 @@ def _record(path: Path) -> Record:
 
 
 def _load(paths: list[Path]) -> dict[str, Record]:
-    """By file name, or by as much of the path as tells two apart."""
+    """Load records, keyed by file name, or by as much of the path as tells two apart."""
     distinct = list({path.resolve(): path for path in paths}.values())
     for name in (lambda path: path.name, portable):
         if len(set(map(name, distinct))) == len(distinct):
@@ -46,7 +46,7 @@ def _load(paths: list[Path]) -> dict[str, Record]:
 
 
 def _holds_shapes(path: Path) -> bool:
-    """A report's own CSV has m, n and k too, and starts with the column `record`."""
+    """Say whether a file is a table of shapes. A report's CSV has m, n and k too, but starts with `record`."""
     with suppress(BadInput):
         return bool(read_shapes(path)) and not read_text(path).startswith("record,")
     return False

@@ -75,7 +75,7 @@ class Launches:
             takes_strides=False,
             supported=supported,
             dtypes=dtypes[:1],
-            any_semiring=False,
+            is_portable=False,
             tensor_cores=self.file.tensor_cores or uses_tensor_cores,
             ceiling="" if uses_tensor_cores and not self.file.tensor_cores else self.file.ceiling,
         )

@@ -16,10 +16,10 @@ class Family(Protocol):
         """Raises BadInput, with `name` in it, unless this is an array that a kernel can use."""
 
     def empty(self, like: Any, shape: tuple[int, ...]) -> Any:
-        """Row-major, on the same device."""
+        """Make a row-major array on the same device."""
 
     def multiply(self, product: Product, arrays: Sequence[Any], views: Sequence[View]) -> None:
-        """Each sequence holds A, B, C and perhaps a bias."""
+        """Run the product. Each sequence holds A, B, C and perhaps a bias."""
 
 
 # A module, its class of array, and what handles that.

@@ -22,7 +22,7 @@ from harness.model.dtypes import SUMMED_IN_FP32
 
 @functools.cache
 def cuda() -> ModuleType:
-    """harness.library.on_cuda, if this machine can use it."""
+    """Import harness.library.on_cuda, if this machine can use it."""
     require_driver()
     try:
         from harness.library import on_cuda
@@ -50,7 +50,7 @@ def _name_of(dtype: np.dtype) -> str | None:
 
 
 def type_name(name: str, dtype: np.dtype) -> str:
-    """Of an array that has NumPy's types."""
+    """Name an array's NumPy type, or refuse one that the library call does not take."""
     if (known := _name_of(dtype)) is None:
         raise wrong_type(name, dtype)
     return known
@@ -70,14 +70,12 @@ class PyTorch:
         self._dtypes = {getattr(self._torch, name): name for name in SUMMED_IN_FP32}
 
     def _stored(self, name: str, array: Any, dtype: str) -> View:
-        """A wrapper such as DTensor, or a tensor whose storage was freed, has a shape but no elements."""
+        """View a tensor's storage. A wrapper such as DTensor, or a freed tensor, has a shape but no elements."""
         size = array.element_size()
         try:
             storage, strides = array.untyped_storage(), tuple([size * stride for stride in array.stride()])
-            view, start = (
-                View(array.data_ptr(), tuple(array.shape), strides, array.get_device(), size, dtype),
-                storage.data_ptr(),
-            )
+            view = View(array.data_ptr(), tuple(array.shape), strides, array.get_device(), size, dtype)
+            start = storage.data_ptr()
             if 0 in view.shape or (start and view.bounds()[1] <= start + storage.nbytes()):
                 return view
         except (RuntimeError, NotImplementedError):
@@ -133,7 +131,7 @@ class CuPy:
 
 
 class PyCUDA:
-    """It has no current stream: its own operations go to the default one, and so do ours."""
+    """PyCUDA's arrays. It has no current stream: its own operations use the default one, and so do ours."""
 
     def view(self, name: str, array: Any, written: bool) -> View:
         dtype = type_name(name, array.dtype)

@@ -28,7 +28,7 @@ def _view(array: np.ndarray) -> View:
 def product_on(
     kernel: str, alpha: float, beta: float, arrays: Sequence[np.ndarray], semiring: str = "plus-times"
 ) -> Product:
-    """Their copies on the device will be aligned, wherever they are now."""
+    """Describe a product of host arrays. Their copies on the device will be aligned, wherever they are now."""
     return Product.on(kernel, alpha, beta, [_view(array)._replace(address=0) for array in arrays], semiring)
 
 
