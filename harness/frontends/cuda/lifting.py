@@ -78,7 +78,8 @@ def _declared(code: str, found: Declaration) -> Iterator[_Statement]:
     kind = code[found.start : found.name_offset].rstrip("*& \t\n")
     for declarator in split_arguments(code[found.start + len(kind) : found.end - 1]):
         if name := WORD.search(declarator):
-            text = re.sub(r"\bstatic\b", "", kind.replace("constexpr", "const")) + f" {declarator};"
+            # The names of stored tuning journals depend on this text, with its two spaces.
+            text = re.sub(r"\bstatic\b", "", kind.replace("constexpr", "const")) + f"  {declarator};"
             yield _Statement(name[0], text if re.match(r"\w+\s*([=({]|$)", declarator) else "", True)
 
 
