@@ -1,4 +1,4 @@
-"""A rung with its idea left out. It is made from the rung's own source, so the two cannot drift apart."""
+"""Makes an exercise by leaving a rung's idea out of its own source, so the two cannot drift apart."""
 
 import re
 import textwrap
@@ -43,5 +43,5 @@ def exercise_text(rung: str) -> str:
         last = next(number for number, line in enumerate(lines) if number >= first and gap.last in line)
         indent = lines[first].removesuffix(lines[first].lstrip())
         lines[first : last + 1] = [*_comment(f"TODO: {gap.hint}", indent), *(indent + line for line in gap.stub)]
-    task = f"Exercise: fill in each TODO. You have it when this passes `ladder check`, and its profile beside `{rung}`"
+    task = f"Exercise: fill in each TODO. You are done when this passes `ladder check`, and its profile beside `{rung}`"
     return "\n".join([*_comment(f"{task} shows that {exercise.goal}."), "//", *lines])

@@ -1,4 +1,4 @@
-"""What the user says of a file's launch and conventions: on the command line, or in its `// ladder: flags` line."""
+"""The flags for a file's launch and conventions, from the command line or from its `// ladder: flags` line."""
 
 import re
 import shlex
@@ -71,13 +71,13 @@ class LaunchFlags(Geometry):
 
 
 def parse_flags(text: str) -> LaunchFlags:
-    """Reads `--block 16,16 --tile=16,16`."""
+    """Read flags such as `--block 16,16 --tile=16,16`."""
     names = {spelled_flag(each.name): each.name for each in fields(LaunchFlags)}
     try:
         words = [part for word in shlex.split(text) for part in (word.split("=", 1) if word[:2] == "--" else [word])]
         pairs = dict(zip(words[::2], words[1::2], strict=True))
     except ValueError:
-        raise BadInput(f"each flag takes one value, and quotes come in pairs; not so in: {text}") from None
+        raise BadInput(f"each flag takes one value, and quotes come in pairs: cannot read {text}") from None
     if unknown := [flag for flag in pairs if flag not in names]:
         raise BadInput(f"{unknown[0]} is not one of {', '.join(names)}")
     return LaunchFlags(**{names[flag]: value for flag, value in pairs.items()})
@@ -86,7 +86,7 @@ def parse_flags(text: str) -> LaunchFlags:
 def command_words(
     command: str, file: str, flags: LaunchFlags, macros: Mapping[str, str], options: CompilerOptions
 ) -> list[str]:
-    """With all that says which kernel is meant, and how it is compiled."""
+    """Spell a command with every flag that selects the kernel or changes how it is compiled."""
     words = ["ladder", command, file, *flags.words(), *(f"-D{macro}={value}" for macro, value in macros.items())]
     words += [f"-I{as_argument(folder)}" for folder in options.include_folders]
     words += ["--ccbin", options.ccbin] if options.ccbin else []

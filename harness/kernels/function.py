@@ -1,4 +1,4 @@
-"""A Python function as a kernel: `my.py:function`, called as function(a, b, c, alpha, beta) on GPU arrays."""
+"""The planner for a Python function, `my.py:function`, called as function(a, b, c, alpha, beta) on GPU arrays."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""--grid: numbers of blocks as integer expressions in M, N and K."""
+"""Evaluates --grid, which gives the numbers of blocks as integer expressions in M, N and K."""
 
 import ast
 import operator

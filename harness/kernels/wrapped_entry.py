@@ -14,7 +14,7 @@ class WrappedEntry(Entry):
 
 
 def declared_entry(source: Source, name: str, declaration: bytes) -> Entry:
-    """`declaration` holds the object that LAUNCH, or the wrapper, left in the compiled code."""
+    """Decode the object that LAUNCH, or the wrapper, left in the compiled code."""
     entry = Entry.declared(source, name, declaration[: Entry.DECLARATION.size])
     if not source.is_wrapped:
         return entry

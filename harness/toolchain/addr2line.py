@@ -1,4 +1,4 @@
-"""From a return address in a library to lines of source."""
+"""Maps return addresses in a library to lines of source."""
 
 import re
 import shutil
@@ -19,9 +19,9 @@ def find_addr2line() -> str | None:
 
 
 def source_lines(library: Path, base: int, sites: Iterable[int]) -> dict[int, list[SourceLine]]:
-    """Each site's own line, then the calls that it was inlined into. The emulator's own files are left out."""
+    """List each site's own line, then the calls that it was inlined into. The emulator's own files are left out."""
     sites, program = list(dict.fromkeys(sites)), find_addr2line()
-    if program is None:  # a fault is no less a fault for having no line
+    if program is None:  # the fault is still reported, without its line
         return {site: [] for site in sites}
     calls = "".join(f"{max(site - base - 1, 0):#x}\n" for site in sites)  # a site is just past its call
     done = subprocess.run([program, "-a", "-i", "-e", library], input=calls.encode(), capture_output=True)

@@ -24,9 +24,9 @@ def _checksum(folder: Path) -> bytes:
 
 
 def cached_file(kind: str, name: str, build: Callable[[Path], object], *key: str | bytes) -> Path:
-    """`build` writes the file at the path it is given, and may put others beside it.
+    """Return a file in the cache. `build` writes it at the path it is given, and may put others beside it.
 
-    It is not called if an earlier call with this key left files that are still whole.
+    `build` is not called if an earlier call with this key left files that are still whole.
     """
     slot = cache_folder() / kind / digest_of(key)[:24]
     files, checksum = slot / "files", slot / "checksum"

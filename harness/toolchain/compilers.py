@@ -24,7 +24,7 @@ class Compiler:
     launcher: Callable[[], Path]
 
     def proven(self, arch: int = OLDEST_ARCH) -> "Compiler":
-        """Raises unless it compiles a kernel for that architecture."""
+        """Raise an error unless it compiles a kernel for that architecture."""
         self.cubin(PROBE, arch)
         return self
 
@@ -47,7 +47,7 @@ def with_nvrtc() -> Compiler:
 
 
 def suitable_compiler(arch: int, driver_major: int) -> Compiler:
-    """Takes the first that works for this card and driver. Beside a CUDA build of PyTorch, its NVRTC is tried first."""
+    """Take the first that works for this card and driver. Beside a CUDA build of PyTorch, its NVRTC is tried first."""
     has_cuda_torch = getattr(sys.modules.get("torch.version"), "cuda", None) is not None
     reasons = []
     for find in (with_nvrtc, with_nvcc) if has_cuda_torch else (with_nvcc, with_nvrtc):

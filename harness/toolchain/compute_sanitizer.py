@@ -56,7 +56,7 @@ def _fault(tool: str, report: list[str], own_file: Path | None) -> Fault:
 
 
 def faults_in(tool: str, log: str, own_file: Path | None = None) -> list[Fault]:
-    """The first of each kind. A log that does not show that the tool did its work is never read as clean."""
+    """Return the first fault of each kind. A log counts as clean only if it shows that the tool did its work."""
     reports: list[list[str]] = []
     for line in re.findall(r"^========= (.*\S)", log, re.MULTILINE):
         if line.startswith(" ") and reports:

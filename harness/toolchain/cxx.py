@@ -38,7 +38,7 @@ class Cxx:
         return done.returncode == 0 and not done.stderr
 
     def run(self, arguments: Sequence[str | Path], source: bytes = b"") -> bytes:
-        """Returns the compiler's standard output."""
+        """Run the compiler, and return its standard output."""
         done = self._start(arguments, source)
         if done.returncode != 0:
             raise compile_failure(done.stderr.decode(errors="replace"), self._compile_nothing)

@@ -1,4 +1,4 @@
-"""Whose fault a failed compilation is: the source's, a flag's, or the machine's."""
+"""Decides whether a failed compilation is the fault of the source, of a flag, or of the machine."""
 
 import re
 import subprocess
@@ -18,14 +18,14 @@ _EXHAUSTED = re.compile(
 
 
 def first_errors(output: str, most_lines: int = 12) -> str:
-    """A compiler's output from its first error on."""
+    """Cut a compiler's output to start at its first error."""
     lines = [line for line in output.splitlines() if line.strip()]
     start = next((i for i, line in enumerate(lines) if _ERROR.search(line)), 0)
     return "\n".join(lines[start : start + most_lines])
 
 
 def compile_failure(output: str, control: Callable[[], "subprocess.CompletedProcess[bytes]"]) -> LadderError:
-    """`control` compiles an empty source. If that fails too, the compiler is too old for the card, or broken."""
+    """Classify a failure. If `control`, which compiles nothing, fails too, the compiler is too old or broken."""
     if exhausted := _EXHAUSTED.search(output):
         return Unavailable(f"the compiler could not finish: {exhausted[0]}")
     if not output.strip():

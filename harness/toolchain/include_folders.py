@@ -1,4 +1,4 @@
-"""Folders that hold the headers which a file names and lacks: the -I that its own build would give."""
+"""Finds the folders that hold a file's missing headers: the -I flags that its own build would give."""
 
 import os
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _LEVELS_UP = 3
 def _needed(
     files: Sequence[Path], candidates: Sequence[Path], options: CompilerOptions, quoted_only: bool
 ) -> list[Path]:
-    """A header that is found may lack others in turn."""
+    """Pick the candidates that hold a missing header. Repeat, since a header that is found may need others."""
     folders: list[Path] = []
     while candidates:
         wider = replace(options, include_folders=(*options.include_folders, *folders))
@@ -29,7 +29,7 @@ def _needed(
 
 
 def _up_to_project_root(folder: Path) -> list[Path]:
-    """The folder and its parents, nearest first. Nothing, if it lies in no project."""
+    """List the folder and its parents within a project, nearest first. The list is empty outside any project."""
     within: list[Path] = []
     line = [folder, *folder.parents[:_LEVELS_UP]]
     for count, top in enumerate(line, 1):
@@ -41,7 +41,7 @@ def _up_to_project_root(folder: Path) -> list[Path]:
 
 
 def project_folders(files: Sequence[Path], options: CompilerOptions) -> list[Path]:
-    """Those that are safe to search unasked: a project's usual places, at or above the folder that holds all the
+    """Find the folders that are safe to search unasked: a project's usual ones, at or above the folder of all the
     files. One student's submission therefore never gets another's header. <math.h> is left to the system.
     """
     tops = _up_to_project_root(Path(os.path.commonpath([file.resolve().parent for file in files]))) if files else []
@@ -50,7 +50,7 @@ def project_folders(files: Sequence[Path], options: CompilerOptions) -> list[Pat
 
 
 def nearby_folders(file: Path, options: CompilerOptions) -> list[Path]:
-    """Those that are only proposed: any beside the file, or beside one of its parents."""
+    """Find folders to propose to the user: any beside the file, or beside one of its parents."""
     tops = file.resolve().parents[:_LEVELS_UP]
     nearby = [each for top in tops for each in (top, *sorted(top.glob("[!.]*/")))]
     return _needed([file], nearby, options, quoted_only=False)

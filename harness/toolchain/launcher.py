@@ -20,7 +20,7 @@ def _texts() -> list[bytes]:
 
 
 def launcher_by_nvcc() -> Path:
-    """nvcc knows where the toolkit's headers are, and which compiler to call."""
+    """Build it with nvcc, which knows where the toolkit's headers are and which host compiler to call."""
     flags = [*_FLAGS, "--cudart=none", "--cudadevrt=none", "--no-device-link"]
     flags += [] if os.name == "nt" else ["-Xcompiler=-fPIC"]
 

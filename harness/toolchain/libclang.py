@@ -1,4 +1,4 @@
-"""Has libclang parse C++ or CUDA text without reading any header. The library is loaded on first use.
+"""Parses C++ or CUDA text with libclang, without reading any header. The library is loaded on first use.
 
 That needs no toolkit and takes milliseconds, but clang meets many names that it does not know. Each is declared as a
 type, and the text is parsed again; one such as `std::vector<float>` is replaced by the type `$`. Every edit keeps the
@@ -59,8 +59,9 @@ def _end_of_name(code: str, at: int) -> int:
 
 
 def _outline(text: str, code: str) -> list[str]:
-    """Drop all directives but #define, so that every branch of an #if is read, and empty the functions' bodies, so
-    that an error in one cannot hide the next.
+    """Blank out directives other than #define, and function bodies.
+
+    So every branch of an #if is read, and an error in one function cannot hide the next.
     """
     outline, end = list(as_ascii(text)), 0
     for line in DIRECTIVE.finditer(without_comments(text)):

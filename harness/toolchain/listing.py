@@ -23,13 +23,13 @@ class Listing:
 
 
 def opcode(instruction: str) -> str:
-    """`@!P0 LDG.E.128 R4, desc[UR8][R2.64]` gives `LDG.E.128`."""
+    """Extract the opcode: `@!P0 LDG.E.128 R4, desc[UR8][R2.64]` gives `LDG.E.128`."""
     match = re.match(r"\s*(?:@\S+\s+)?([\w.]*)", instruction)
     return match[1] if match else ""
 
 
 def parse_listing(text: str, symbol: str) -> tuple[tuple[str, Frames], ...]:
-    """Comments before an instruction give its line and the calls around it, and hold until the next ones."""
+    """Pair each opcode with its line and inlined calls, which the latest comments before it give."""
     body = text.partition(f"\n.text.{symbol}:\n")[2].partition("\n//-----")[0]
     resolved = functools.cache(lambda name: Path(name).resolve())
     instructions: list[tuple[str, Frames]] = []
@@ -45,7 +45,7 @@ def parse_listing(text: str, symbol: str) -> tuple[tuple[str, Frames], ...]:
 
 
 def listing(entry: Entry, options: CompilerOptions, arch: int) -> Listing:
-    """`options` must be those of a profile build, which keeps the lines."""
+    """Disassemble a kernel. `options` must be those of a profile build, which keeps the lines."""
     cubin, kernels = compile_offline(entry.source, options, arch)
     symbol = symbol_in(cubin, entry.source, entry.name)
     resources = next(each for each in kernels if each.entry == symbol)

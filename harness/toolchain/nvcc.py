@@ -29,7 +29,7 @@ _MODES = {"release": [], "profile": ["-lineinfo"], "debug": ["-G"]}
 
 
 def _tools(name: str) -> Iterator[str]:
-    """Finds each such program of the CUDA toolkit: on PATH, in the toolkit's usual places, and in NVIDIA's wheels."""
+    """Find each copy of a CUDA toolkit program: on PATH, in the toolkit's usual places, and in NVIDIA's wheels."""
     homes = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
     folders = [*map(Path, os.get_exec_path()), *(Path(home) / "bin" for home in homes if home)]
     folders += [folder for site in sys.path for folder in Path(site).glob("nvidia/*/bin")]
@@ -48,7 +48,7 @@ class Nvcc:
 
 @functools.cache
 def find_nvcc() -> Nvcc:
-    """Takes the first of version 12 or later. Distributions put older ones on PATH."""
+    """Take the first nvcc of version 12 or later, since distributions put older ones on PATH."""
     unfit = []
     for program in _tools("nvcc"):
         banner = subprocess.run([program, "--version"], capture_output=True, text=True, errors="replace").stdout
@@ -60,7 +60,7 @@ def find_nvcc() -> Nvcc:
 
 
 def flags(options: CompilerOptions) -> list[str]:
-    """PyTorch builds extensions with relaxed constexpr, and many files rely on that."""
+    """List nvcc's flags. PyTorch builds extensions with relaxed constexpr, and many files rely on that."""
     chosen = [
         "-std=c++17",
         "--expt-relaxed-constexpr",
@@ -80,7 +80,7 @@ def _flags_for(source: Source, options: CompilerOptions) -> list[str]:
 
 
 def architecture(source: Source, arch: int) -> str:
-    """`90`, or `90a` for a source that uses one architecture's own instructions, as any user's file may."""
+    """Return `90`, or `90a` if the source uses that architecture's own instructions, as any user's file may."""
     return f"{arch}a" if source.needs.endswith("a") or (source.is_users and arch >= 90) else str(arch)
 
 
@@ -98,7 +98,7 @@ def cache_key(source: Source, options: CompilerOptions, arch: int) -> list[str |
 def _compile(
     text: str, target: str, more: Sequence[str], folder: Path, name: str = "kernel.cu"
 ) -> "subprocess.CompletedProcess[bytes]":
-    """Leaves kernel.cubin and kernel.ptx in `folder`."""
+    """Compile the text, leaving kernel.cubin and kernel.ptx in `folder`."""
     (folder / name).write_text(text, encoding="utf-8")
     command = [find_nvcc().program, "--cubin", f"-gencode=arch=compute_{target},code=sm_{target}", "-Xptxas=-v"]
     with tempfile.TemporaryDirectory() as steps:
@@ -115,7 +115,7 @@ def failure(output: str, target: str, options: CompilerOptions) -> LadderError:
 
 
 def compile_offline(source: Source, options: CompilerOptions, arch: int) -> tuple[Path, list[Resources]]:
-    """A cubin and its report. PyCUDA's compiler module does not import without a driver, so this calls nvcc."""
+    """Build a cubin and its report. This calls nvcc itself, since PyCUDA's compiler module needs a driver."""
     target = architecture(source, arch)
 
     def build(cubin: Path) -> None:
@@ -133,7 +133,7 @@ def compile_offline(source: Source, options: CompilerOptions, arch: int) -> tupl
 
 
 def compile_to_ptx(source: Source, options: CompilerOptions) -> Path:
-    """For the emulator, which stands for an H100."""
+    """Build PTX for the emulator, which stands for an H100."""
 
     def build(ptx: Path) -> None:
         ptx.with_suffix(".cu").write_text(unit_text(source, options), encoding="utf-8")
@@ -163,7 +163,7 @@ def parse_report(report: str) -> list[Resources]:
 
 
 def compile_launcher(source: Source, options: CompilerOptions, arch: int) -> Path:
-    """Its host code as a library that has no CUDA runtime, with kernel.ptx beside it."""
+    """Build a source's host code as a library with no CUDA runtime, and put kernel.ptx beside it."""
     options, target = replace(options, mode="profile"), architecture(source, arch)
 
     def build(library: Path) -> None:
@@ -194,12 +194,12 @@ def optimised_ptx(source: Source, options: CompilerOptions) -> Path:
 
 
 def _in_any_build(symbol: str) -> str:
-    """The name of an anonymous namespace differs from build to build."""
+    """Remove the name of an anonymous namespace, which differs from build to build."""
     return re.sub(r"([0-9]+)(_GLOBAL__N_|_INTERNAL_)(\w*)", lambda part: (part[2] + part[3])[int(part[1]) :], symbol)
 
 
 def symbol_in(built: Path, source: Source, name: str) -> str:
-    """A kernel's mangled name in one build. kernel.ptx lies beside `built`."""
+    """Find a kernel's mangled name in the kernel.ptx that lies beside `built`."""
     if not source.is_users:
         return name
     ptx = built.with_name("kernel.ptx").read_text(errors="replace")

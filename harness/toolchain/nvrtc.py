@@ -36,7 +36,7 @@ class Nvrtc:
     headers: Path  # the CUDA runtime's
 
     def lacks_header_for(self, source: Source) -> bool:
-        """The runtime's wheel has only part of WMMA's header. The rest comes with nvcc."""
+        """Tell whether the source needs WMMA's header, of which the runtime's wheel has only a part."""
         return b"<mma.h>" in source.path.read_bytes() and not (self.headers / "crt" / "mma.h").exists()
 
     def _compile(self, text: str, flags: list[str]) -> bytes:
@@ -58,7 +58,7 @@ class Nvrtc:
             nvrtc.nvrtcDestroyProgram(program)
 
     def cubin(self, source: Source, arch: int) -> Path:
-        """Compiles one of our own kernels, unless the cache has it."""
+        """Compile one of our own kernels, unless the cache has it."""
         text, files = unit_text(source, CompilerOptions()), files_of(source.path, CompilerOptions())
         flags = ["-std=c++17", "-default-device", f"-arch=sm_{architecture(source, arch)}"]
 
@@ -71,7 +71,7 @@ class Nvrtc:
 
 @functools.cache
 def find_nvrtc() -> Nvrtc:
-    """Finds the one that is loaded already, or else one from NVIDIA's wheels, conda or the toolkit."""
+    """Find the NVRTC that is loaded already, or else one from NVIDIA's wheels, conda or the toolkit."""
     try:
         from cuda.bindings import nvrtc
         from cuda.pathfinder import find_nvidia_header_directory

@@ -1,4 +1,4 @@
-"""How many warps an SM can hold of a kernel, and which resource runs out first."""
+"""Computes a kernel's occupancy: how many of its warps an SM can hold, and which resource runs out first."""
 
 from collections.abc import Mapping
 
@@ -8,7 +8,7 @@ from harness.model.profile import AND, LANES
 
 # The most warps and blocks on an SM, by architecture. Later consumer cards are taken to be like the last.
 _MOST = {70: (64, 32), 75: (32, 16), 80: (64, 32), 86: (48, 16), 89: (48, 24), 90: (64, 32), 110: (48, 24)}
-_REGISTERS_A_SCHEDULER, _SCHEDULERS, _REGISTER_UNIT, _SHARED_UNIT = 16384, 4, 256, 128
+_REGISTERS_PER_SCHEDULER, _SCHEDULERS, _REGISTER_UNIT, _SHARED_UNIT = 16384, 4, 256, 128
 
 
 def limiting(blocks_by_resource: Mapping[str, int]) -> str:
@@ -17,7 +17,7 @@ def limiting(blocks_by_resource: Mapping[str, int]) -> str:
 
 
 def occupancy(device: Device, threads: int, registers: int, shared_bytes: int) -> tuple[float, str]:
-    """The share of an SM's warps, and what limits it."""
+    """Return the fraction of an SM's warp slots that the kernel fills, and the resource that limits it."""
     arch = max(device.arch or 0, min(_MOST))
     most_warps, most_blocks = _MOST[max(known for known in _MOST if known <= arch)]
     reserved = 1024 if arch >= 80 else 0  # bytes of shared memory that the driver takes from each block
@@ -25,7 +25,7 @@ def occupancy(device: Device, threads: int, registers: int, shared_bytes: int) -
     warp_registers = ceil_div(max(registers, 1) * LANES, _REGISTER_UNIT) * _REGISTER_UNIT
     block_bytes = ceil_div(max(shared_bytes + reserved, 1), _SHARED_UNIT) * _SHARED_UNIT
     blocks = {
-        "registers": _REGISTERS_A_SCHEDULER // warp_registers * _SCHEDULERS // warps,
+        "registers": _REGISTERS_PER_SCHEDULER // warp_registers * _SCHEDULERS // warps,
         "shared memory": (device.shared_bytes + reserved) // block_bytes,
         "warp slots": most_warps // warps,
         "block slots": most_blocks,

@@ -59,7 +59,7 @@ class PtxFunction:
     body: str
 
     def directive(self, name: str) -> tuple[int, int, int] | None:
-        """One that gives up to three sizes, such as maxntid."""
+        """Read a directive that gives up to three sizes, such as maxntid."""
         if not (found := re.search(rf"\.{name}\s+(\d+)(?:\s*,\s*(\d+))?(?:\s*,\s*(\d+))?", self.directives)):
             return None
         x, y, z = map(int, found.groups("1"))
@@ -93,7 +93,7 @@ def variable(text: str) -> Variable:
 
 
 def offsets_of(variables: Iterable[Variable], start: int = 0) -> tuple[list[int], int]:
-    """Laid out one after another, as a struct's members are; and where the last one ends."""
+    """Lay the variables out as a struct's members. Return their offsets, and where the last one ends."""
     offsets = []
     for each in variables:
         offsets.append(start + -start % each.alignment)
@@ -119,12 +119,12 @@ def _function(heading: re.Match[str], body: str) -> PtxFunction:
 
 
 def _without_comments(text: str) -> str:
-    """No line moves."""
+    """Remove the comments without moving a line."""
     return _COMMENT_OR_TEXT.sub(lambda found: found[0] if found[0][0] == '"' else "\n" * found[0].count("\n"), text)
 
 
 def with_own_lines(text: str, path: Path) -> str:
-    """With `.loc` directives that name the lines of the PTX itself, in place of any that it has."""
+    """Replace the `.loc` directives with ones that name the lines of the PTX itself."""
     lines, depth, is_between = [f".file 1 {quoted(path)}"], 0, True
     for number, line in enumerate(map(str.strip, _without_comments(text).split("\n")), start=1):
         if line and not re.match(r"\.(loc|file)\s", line):
@@ -146,7 +146,7 @@ def parse_module(text: str) -> PtxModule:
             module.files[int(number)] = Path(re.sub(r"\\(.)", r"\1", path))
         elif ending == "{":
             if not (heading := _HEADING.search(head)):
-                raise BadPtx(f"this is no PTX function: `{head.strip()[:60]}`")
+                raise BadPtx(f"this is not a PTX function: `{head.strip()[:60]}`")
             end = _closing_brace(text, at)
             module.functions[heading[3]], at = _function(heading, text[at:end]), end + 1
         elif ending and not re.search(r"\.(func|entry|pragma|alias)\b", head):
@@ -159,7 +159,7 @@ def parse_module(text: str) -> PtxModule:
 
 @functools.lru_cache(16)
 def module_in(path: Path) -> PtxModule:
-    """For a file in the cache, which never changes."""
+    """Parse a file of the cache. Such a file never changes, so the result is kept."""
     return parse_module(path.read_text(errors="replace"))
 
 

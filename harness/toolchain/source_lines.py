@@ -12,7 +12,7 @@ Access = tuple[Frames, Space, Direction, int, Traffic]
 
 
 def _own_place(frames: Frames) -> tuple[Path, int] | None:
-    """A helper in a header is charged to the line of the kernel's file that calls it."""
+    """Charge a helper in a header to the line of the kernel's file that calls it."""
     return next((frame for frame in frames if frame[0] == frames[-1][0]), None)
 
 

@@ -17,7 +17,7 @@ _INCLUDE_LINE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.
 
 
 def is_guarded(name: str, code: str) -> bool:
-    """Whether the code asks if that macro is defined."""
+    """Tell whether the code tests if that macro is defined."""
     return bool(re.search(rf"(\bifn?def\s+|\bdefined\s*\(?\s*){name}\b", code))
 
 
@@ -29,7 +29,7 @@ _LIBRARIES = ("cute/", "cutlass/", "cub/", "thrust/", "cuda/", "torch/", "ATen/"
 STAND_INS = Path(__file__).parent / "stand_ins"  # for the headers of cuBLAS and PyTorch
 MISSING_HEADER = "this header was not found:"
 
-# What a header holds that is found nowhere else. Those not named here hold only a warning.
+# The text that replaces a missing header. One that is not named here is replaced by a warning.
 _LIKE = dict.fromkeys(
     ("torch/types.h", "torch/torch.h", "torch/all.h", "torch/library.h", "ATen/ATen.h"), "torch/extension.h"
 )
@@ -47,7 +47,7 @@ def _header(name: str, includer: Path, options: CompilerOptions) -> Path | None:
 
 
 def files_of(file: Path, options: CompilerOptions, libraries: bool = True) -> Iterator[Path]:
-    """The file, and every header that it may reach outside the system's own; with or without CUTLASS and the like."""
+    """Yield the file and every header that it may include, except the system's. `libraries` are CUTLASS and such."""
     pending = [file.resolve()]
     seen = set(pending)
     while pending:
@@ -61,13 +61,13 @@ def files_of(file: Path, options: CompilerOptions, libraries: bool = True) -> It
 
 
 def own_texts(file: Path, options: CompilerOptions) -> dict[Path, str]:
-    """The file first, then those of its headers that are the user's."""
+    """Read the file first, and then those of its headers that are the user's."""
     first, *headers = files_of(file, options, libraries=False)
     return {path: read_text(path) for path in (first, *(path for path in headers if not path.is_relative_to(CU)))}
 
 
 def lacking_headers(file: Path, options: CompilerOptions, quoted_only: bool) -> list[str]:
-    """Those that it and its own headers name, and that are not on the search path. The system's are among them."""
+    """List the included headers that are not on the search path. The system's headers are among them."""
     return [
         line[1]
         for path, text in own_texts(file, options).items()
@@ -77,7 +77,7 @@ def lacking_headers(file: Path, options: CompilerOptions, quoted_only: bool) -> 
 
 
 def without_definitions(text: str, names: Iterable[str]) -> str:
-    """So that -D wins over a bare #define too."""
+    """Blank out unguarded #defines of these names, so that -D wins over them too."""
     for name in names:
         if not is_guarded(name, text):
             text = re.sub(
@@ -90,7 +90,7 @@ def without_definitions(text: str, names: Iterable[str]) -> str:
 
 
 def copied(texts: Mapping[Path, str], options: CompilerOptions) -> Path:
-    """The first of a set of files in the cache, which hold these texts and go by the originals' names and lines."""
+    """Write the texts to the cache and return the first file. Compilers report the originals' names and lines."""
     numbers = {path: number for number, path in enumerate(texts)}
 
     def redirected(path: Path, line: re.Match[str]) -> str:
@@ -111,7 +111,7 @@ def copied(texts: Mapping[Path, str], options: CompilerOptions) -> Path:
 
 
 def only_own_includes(texts: Mapping[Path, str], options: CompilerOptions) -> Path:
-    """A copy that includes none but these files."""
+    """Copy the texts without the #includes of any other file."""
 
     def kept(path: Path, line: re.Match[str]) -> str:
         return line[0] if _header(line[1], path, options) in texts else ""
@@ -122,7 +122,7 @@ def only_own_includes(texts: Mapping[Path, str], options: CompilerOptions) -> Pa
 
 
 def as_companion(file: Path, roots: Iterable[str], included: Container[Path], options: CompilerOptions) -> str:
-    """What the `roots` need of another source, as text that may follow the files that are `included` already."""
+    """Return what the `roots` need of another source, as text to compile after the `included` files."""
 
     def redirected(line: re.Match[str]) -> str:
         header = _header(line[1], file, options)
@@ -132,7 +132,7 @@ def as_companion(file: Path, roots: Iterable[str], included: Container[Path], op
 
 
 def fallback_headers(texts: Iterable[str]) -> Path:
-    """A folder to be searched last, with a file for every header that the texts name: one that is missing, and that
+    """Make a folder to search last, with a file for every header that the texts name. A missing header that
     the kernel does not need, is then no obstacle.
     """
     named = {name for text in texts for name in _INCLUDE_LINE.findall(text)}
@@ -154,12 +154,12 @@ def fallback_headers(texts: Iterable[str]) -> Path:
 
 @functools.lru_cache(maxsize=16)
 def _pruned_once(texts: tuple[tuple[Path, str], ...], roots: tuple[str, ...]) -> dict[Path, str]:
-    """Every key in the cache of builds needs it, and a large file takes a quarter of a second."""
+    """Keep the result, since every key in the cache of builds needs it and a large file is slow to prune."""
     return pruned(dict(texts), roots)
 
 
 def unit_text(source: Source, options: CompilerOptions) -> str:
-    """It includes the file, or a copy where the text has to be edited or a compiler could not read it."""
+    """Write the translation unit. It includes the file, or a copy if that needs an edit or another encoding or name."""
     originals, path = own_texts(source.path, options), source.path.resolve()
     texts = {each: without_definitions(text, dict(source.defines)) for each, text in originals.items()}
     if source.is_users:

@@ -19,7 +19,7 @@ _EVENT = re.compile(
 
 
 def _copies_are_serial(code: str) -> bool:
-    """In the order of the text: some fetch lands in shared memory, and none is followed by a product first."""
+    """Tell whether, in the text's order, a fetch lands in shared memory and none has a product before its landing."""
     events = [kind for kind, _ in itertools.groupby(found.lastgroup for found in _EVENT.finditer(code))]
     copies = ("fetch", "landing") in itertools.pairwise(events)
     overlaps = ("fetch", "product") in itertools.pairwise(events) or re.search(_RUNS_AHEAD, code)
@@ -27,7 +27,7 @@ def _copies_are_serial(code: str) -> bool:
 
 
 def technique_of(entry: Entry, ptx: Path) -> Technique:
-    """Functions that were not inlined count too, where a module has any."""
+    """Examine the kernel, and any functions of its module that were not inlined."""
     functions, symbol = module_in(ptx).functions, symbol_in(ptx, entry.source, entry.name)
     code = "\n".join(each.body for each in functions.values() if each.name == symbol or not each.is_kernel)
     has_products = bool(re.search(_PRODUCT, code))

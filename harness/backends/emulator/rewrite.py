@@ -16,7 +16,7 @@ _LINE_MARKER = re.compile(r"^#.*", re.MULTILINE)
 
 
 def _declared_names(declaration: str) -> list[str]:
-    """`float a[2][N], *b __attribute__((x));` declares a and b."""
+    """List the declared names: `float a[2][N], *b __attribute__((x));` gives a and b."""
     text = _LINE_MARKER.sub("", declaration)
     for brackets in (r"\[[^\[\]]*\]", r"\([^()]*\)", r"<[^<>]*>"):
         while (shorter := re.sub(brackets, " ", text)) != text:
@@ -26,7 +26,7 @@ def _declared_names(declaration: str) -> list[str]:
 
 
 def _shared(declaration: str, numbers: Iterator[int]) -> str:
-    """The declaration becomes a struct's members, which gives each name's type; the name becomes a reference."""
+    """Turn each name into a reference to shared memory. A struct with the same members supplies the types."""
     holder = f"ladder_shared_{next(numbers)}"
     members = re.sub(r"\b(extern|static|__shared__)\b", "", declaration)
     dynamic = re.search(r"\bextern\b", declaration) is not None
@@ -44,7 +44,7 @@ def _shared(declaration: str, numbers: Iterator[int]) -> str:
 
 
 def rewrite(preprocessed: str, inline: bool = False) -> str:
-    """With `inline`, device functions are inlined at any optimisation level."""
+    """Replace CUDA's keywords. `inline` forces device functions inline at any optimisation level."""
     numbers = itertools.count()
     spaces = {
         "__global__": "",

@@ -1,4 +1,4 @@
-"""What the emulator cannot run. documents/reference/emulator.md lists the same."""
+"""Refuses the C++ that the emulator cannot run. documents/reference/emulator.md lists the same."""
 
 import re
 from pathlib import Path
@@ -43,7 +43,7 @@ def require_supported(preprocessed: str, users_code: str) -> None:
 
 
 def require_known_builtins(errors: str) -> None:
-    """A compiler that does not know a reserved name has met a gap in the emulator, not a mistake in the file."""
+    """Blame the emulator, and not the user's file, if the compiler does not know a reserved name."""
     if found := _UNKNOWN_BUILTIN.search(errors.partition("\n")[0]):
         raise Unavailable(f"the emulator has no {found[1] or found[2]}; {_NEXT_STEP}")
     if found := re.search(

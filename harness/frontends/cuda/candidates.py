@@ -1,4 +1,4 @@
-"""Which of a file's functions may be the product that its author runs."""
+"""Chooses the functions of a file that may be the product which its author runs."""
 
 import re
 from collections.abc import Mapping
@@ -21,10 +21,10 @@ _TIMING_LOOP = re.compile(r"(?=.*\b(for|while)\s*\().*\b(cudaEventElapsedTime|ch
 
 @dataclass(frozen=True)
 class Candidate:
-    """A launcher, or a kernel with the place where it is launched, if it is."""
+    """A launcher, or a kernel with its launch site if the file launches it."""
 
     binding: Binding
-    arguments: str = ""  # of its template
+    arguments: str = ""  # the template arguments, in angle brackets
     site: LaunchSite | None = None
 
     @property
@@ -36,7 +36,7 @@ class Candidate:
         return self.function.name + self.arguments
 
     def chosen_by(self, flags: LaunchFlags) -> LaunchFlags:
-        """The flags that pick it, with a guess for each parameter that is not known."""
+        """Return the flags that select it, with a guess for each parameter whose role is unknown."""
         picked = (
             replace(flags, entry=self.label)
             if self.function.is_kernel
@@ -46,7 +46,7 @@ class Candidate:
 
 
 def _launchers(program: Program, bound: Mapping[str, Role]) -> list[Candidate]:
-    """Host functions that take the matrices and lead to a launch. One that times many launches is none."""
+    """Find the host functions that take the matrices and lead to a launch. A benchmark loop is not a launcher."""
     bindings = [
         Binding.of(function, bound) for function in program.functions if function.is_host and function.name != "main"
     ]
@@ -58,7 +58,7 @@ def _launchers(program: Program, bound: Mapping[str, Role]) -> list[Candidate]:
 
 
 def _outermost(program: Program, launchers: list[Candidate]) -> list[Candidate]:
-    """A wrapper stands for the one launcher that it calls. One that needs to be told which to call is dropped."""
+    """Prefer a wrapper to the one launcher that it calls, but drop one that must be told which launcher to call."""
     if contest := [each for each in launchers if each.function.name in _CONTEST_ENTRIES]:
         return contest
     kept = list(launchers)
@@ -76,7 +76,7 @@ def _outermost(program: Program, launchers: list[Candidate]) -> list[Candidate]:
 def _kernels(
     program: Program, functions: list[Signature], bound: Mapping[str, Role], arguments: str
 ) -> list[Candidate]:
-    """With template arguments from the user, the file's own launch is not that of the instance which is meant."""
+    """Make a candidate of each kernel. If the user gives template arguments, the file launches another instance."""
     sites = [] if arguments else list(launch_sites(program))
     by_name = {function.name: Binding.of(function, bound) for function in reversed(functions)}
     by_name |= {
@@ -114,7 +114,7 @@ def _named(program: Program, flags: LaunchFlags, bound: Mapping[str, Role]) -> l
             for host in fitting
             for each in ([arguments] if arguments else program.instances(host) or [""])
         ]
-        # Flags cannot tell overloads apart, so the one that needs no guess stands for them.
+        # Flags cannot tell overloads apart, so keep the one whose roles need no guess.
         return list({each.label: each for each in sorted(found, key=lambda each: each.binding.is_complete)}.values())
     kind, known = (
         ("launcher", [each.function for each in _launchers(program, bound)])
@@ -130,7 +130,7 @@ def _kernel_count(program: Program, launcher: Candidate) -> int:
 
 
 def candidates(program: Program, flags: LaunchFlags) -> list[Candidate]:
-    """What the file launches, if anything; else its kernels. `--entry all` gives both."""
+    """Return what the file launches, or its kernels if it launches nothing. `--entry all` gives both."""
     bound = parse_bind(flags.bind)
     names = {parameter.name for function in program.functions for parameter in function.parameters}
     if unknown := [name for name in bound if name not in names]:

@@ -1,4 +1,4 @@
-"""Functions that a launcher calls, which its headers declare and another source of the project defines."""
+"""Finds the other sources of a project that define functions which a launcher calls."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -23,7 +23,7 @@ def _undefined(program: Program, launcher: Signature) -> set[str]:
 
 
 def _definers(program: Program, names: set[str]) -> Iterator[tuple[str, Path]]:
-    """Among the sources that lie beside the file, or beside one of its headers."""
+    """Search the sources beside the file, and beside each of its headers, for definitions of these names."""
     folders = dict.fromkeys(path.parent for path in program.texts)
     sources = [path for folder in folders for path in sorted(folder.iterdir()) if path.suffix in _UNIT_SUFFIXES]
     for path in sources[:_MOST_SOURCES]:
@@ -34,9 +34,9 @@ def _definers(program: Program, names: set[str]) -> Iterator[tuple[str, Path]]:
 
 
 def companions(program: Program, launcher: Signature) -> dict[Path, str]:
-    """Each such source, with as much of its text as is needed.
+    """Map each source that the launcher needs to the needed part of its text.
 
-    A function that several define is taken from none: they may be a class's submissions.
+    If several sources define a function, none is used: they may be different students' submissions.
     """
     names = _undefined(program, launcher)
     found = list(_definers(program, names)) if names else []

@@ -1,4 +1,4 @@
-"""The types of a user's matrices, from the text of the function that takes them."""
+"""Infers the element types of a user's matrices from the function that takes them."""
 
 import re
 from collections.abc import Mapping
@@ -14,7 +14,7 @@ _OTHER_TYPE = re.compile(r"u?int\w*|long|short|char|unsigned|\w*fp8\w*|\w*[cC]om
 
 
 def _type_in(text: str, aliases: Mapping[str, str]) -> str | None:
-    """One of ours by its name here, and any other as it is written."""
+    """Return the first element type in the text: by NumPy's name if it is supported, and otherwise as written."""
     for word in WORD.findall(text):
         if word in aliases and (found := _type_in(aliases[word], {k: v for k, v in aliases.items() if k != word})):
             return found
@@ -29,7 +29,7 @@ def _declared(binding: Binding, aliases: Mapping[str, str]) -> list[str | None]:
 
 
 def _of_tensors(program: Program, binding: Binding) -> list[str | None]:
-    """Those of the first function that it hands them to; or else the first type that it names for a tensor."""
+    """Infer the element types from the first callee, or else from the first tensor type that the launcher names."""
     reached = program.reached(binding.function)
     for other in (Binding.of(function, {}) for function in reached[1:]):
         if other.has_matrices and None not in other.named and all(found := _declared(other, program.aliases)):
@@ -40,7 +40,7 @@ def _of_tensors(program: Program, binding: Binding) -> list[str | None]:
 
 
 def element_types(program: Program, binding: Binding, arguments: str) -> tuple[str, str]:
-    """Of A and B, and of C. `arguments` are the template's. Where the text does not say, the compiler's check will."""
+    """Return the types of the inputs and of C. The default is float32, which the compiled code is checked against."""
     function, given = binding.function, split_arguments(arguments[1:-1])
     template = {
         each.name: given[i] if i < len(given) else each.default for i, each in enumerate(function.template or ())

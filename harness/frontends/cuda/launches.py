@@ -1,4 +1,4 @@
-"""Makes a kernel of a candidate: by recording its launcher, by lifting its launch, from flags, or by trial."""
+"""Finds a candidate's launch: by recording its launcher, by lifting its launch, from flags, or by trial."""
 
 import re
 from collections.abc import Mapping
@@ -40,11 +40,11 @@ FLAGS_EXPLAINED = (
 
 
 class NeedsInstance(BadInput):
-    """A template that nothing in its file instantiates."""
+    """The kernel is a template that nothing in its file instantiates."""
 
 
 class NeedsFlags(BadInput):
-    """The message is to be followed by the commands that give these."""
+    """The user must add flags. The caller prints one command per choice after the message."""
 
     def __init__(self, message: str, *choices: LaunchFlags) -> None:
         super().__init__(message)
@@ -54,7 +54,7 @@ class NeedsFlags(BadInput):
 @dataclass(frozen=True)
 class Launches:
     program: Program
-    file: Kernel  # as the catalog gives it, with its flags and macros
+    file: Kernel  # as its front end opened it, with the user's flags and macros
 
     def _kernel(self, binding: Binding, arguments: str, planner: Planner) -> Kernel:
         roles, layout = binding.roles, self.file.flags.layout
@@ -96,12 +96,12 @@ class Launches:
             return surveyed(kernel)
         except (CompileError, Unavailable, Hang) as error:
             is_our_gap = isinstance(error, Unavailable | MissingHeader) or binding.takes_tensors
-            if is_our_gap and (other := self._in_place_of(launcher, str(error).partition("\n")[0])):
+            if is_our_gap and (other := self._without_launcher(launcher, str(error).partition("\n")[0])):
                 return other
             return replace(kernel, planner=Refused(error))
 
-    def _in_place_of(self, launcher: Candidate, why: str) -> Kernel | None:
-        """For a launcher that cannot be called here, and starts one kernel."""
+    def _without_launcher(self, launcher: Candidate, why: str) -> Kernel | None:
+        """Lift the launch, or find it by trial, if a launcher that starts one kernel cannot be recorded."""
         reached = self.program.reached(launcher.function)
         kernels = [each for each in reached if each.is_kernel]
         sites = [site for site in launch_sites(self.program) if site.function.name == launcher.function.name]
@@ -119,7 +119,7 @@ class Launches:
         return None
 
     def _lifted(self, binding: Binding, site: LaunchSite, known: Mapping[str, Role]) -> Kernel | None:
-        """`known` gives the sizes that the function itself takes."""
+        """Lift a launch out of its function. `known` gives the roles of the sizes that this function takes."""
         local, ccbin = local_names(site), self.program.options.ccbin
         constants = [each for each in site.template_arguments if local & set(WORD.findall(each))]
         try:
@@ -132,7 +132,7 @@ class Launches:
             return None
         is_square = len(set(variables.values())) < len(AXES[binding.op])
         if not (depends_on if is_square else depends_on >= set(AXES[binding.op].upper()) - {"K"}):
-            return None  # its grid is for one size alone
+            return None  # its grid does not depend on the sizes
         written = [str(values.get(each, each)) for each in site.template_arguments]
         written += ["float" for each in binding.function.open_parameters[len(written) :] if each.is_type]
         arguments = f"<{','.join(written)}>" if written else ""
@@ -142,7 +142,7 @@ class Launches:
         return kernel if self._stands_alone(site) or self._is_right(kernel) else None
 
     def _stands_alone(self, site: LaunchSite) -> bool:
-        """If not, another kernel or a constant may prepare what this one needs."""
+        """Tell whether the launch needs nothing that another kernel or a copy to constant memory may prepare."""
         others = {each.kernel for each in launch_sites(self.program) if each.function == site.function} - {site.kernel}
         helpers = [
             each for each in self.program.kernels if each.plain_name in others and not Binding.of(each, {}).is_complete

@@ -1,6 +1,6 @@
-"""A launch that was lifted out of a function which cannot be called, such as `main`.
+"""The planner for a launch that was lifted out of a function which cannot be called, such as `main`.
 
-The declarations that it depends on are a small program for the host's compiler, which prints the launch's sizes.
+The declarations that the launch depends on form a small host program, which prints its grid and block.
 """
 
 import functools
@@ -34,7 +34,7 @@ def _built(text: str, ccbin: str | None) -> Path:
 
 
 def evaluated(program: str, macros: Mapping[str, str], problem: Problem, ccbin: str | None) -> list[int]:
-    """The grid, the block, the bytes of shared memory, and then whatever else the program prints."""
+    """Run the program. It prints the grid, the block, the bytes of shared memory, and any template arguments."""
     defined = "".join(f"#define {name} {value}\n" for name, value in macros.items())
     sizes = (str(role_values(problem)[role]) for role in "MNK")
     built = _built(defined + without_definitions(program, macros), ccbin)
@@ -48,7 +48,7 @@ def evaluated(program: str, macros: Mapping[str, str], problem: Problem, ccbin: 
 class Lifted(Planner):
     kernel: Wrapped
     program: str
-    function: str  # that the launch stands in
+    function: str  # the one that contains the launch
     place: SourceLine = field(repr=False)
     ccbin: str | None = field(repr=False)
 

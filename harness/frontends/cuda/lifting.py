@@ -32,12 +32,12 @@ class Unliftable(Exception):
 
 @dataclass(frozen=True)
 class LaunchSite:
-    function: Signature  # that it stands in
+    function: Signature  # the one that contains the launch
     kernel: str
     template_arguments: tuple[str, ...]
     configuration: tuple[str, ...]
     arguments: tuple[str, ...]
-    before: str  # the function's body, up to it
+    before: str  # that function's body, up to the launch
     place: SourceLine
 
 
@@ -65,7 +65,7 @@ def launch_sites(program: Program) -> Iterator[LaunchSite]:
 
 @dataclass(frozen=True)
 class _Statement:
-    name: str  # that it declares or changes
+    name: str  # the one that it declares or changes
     text: str  # empty if it cannot be lifted
     is_declaration: bool
 
@@ -141,12 +141,12 @@ def _directives(program: Program) -> str:
 
 
 def _plain(argument: str) -> str:
-    """Without a cast, and without spaces."""
+    """Strip a cast and all spaces from an argument."""
     return re.sub(r"^\(\w+\)|^static_cast<\w+>\((.*)\)$", r"\1", "".join(argument.split()))
 
 
 def size_variables(site: LaunchSite, binding: Binding) -> dict[str, Role]:
-    """What the function passes for each size. A variable that it passes for two makes the product square."""
+    """Find the variable that the launch passes for each size. One that serves for two makes the product square."""
     if len(site.arguments) > len(binding.roles):
         raise Unliftable
     pairs = [
@@ -165,7 +165,7 @@ def size_variables(site: LaunchSite, binding: Binding) -> dict[str, Role]:
 def lifted_program(
     program: Program, site: LaunchSite, variables: Mapping[str, Role], constants: list[str]
 ) -> tuple[str, set[Role]]:
-    """Its text, and the sizes that the launch depends on. It prints the values of `constants` too."""
+    """Return a program that prints the launch and `constants`, and the sizes on which the launch depends."""
 
     def with_sizes(text: str) -> str:
         for name, role in variables.items():
@@ -210,6 +210,6 @@ def lifted_program(
 
 
 def local_names(site: LaunchSite) -> set[str]:
-    """Those that mean nothing after the file."""
+    """Return the names that are local to the launching function, which code after the file cannot use."""
     parameters = (*(site.function.template or ()), *site.function.parameters)
     return {statement.name for statement in _statements(site.before)} | {parameter.name for parameter in parameters}

@@ -1,4 +1,4 @@
-"""A user's own launcher. What it asks of the CUDA runtime is recorded, and becomes a plan."""
+"""The planner for a user's own launcher. Its calls to the CUDA runtime are recorded, and become a plan."""
 
 import functools
 import math
@@ -62,14 +62,14 @@ def _value(role: Role, problem: Problem) -> Value:
 
 @functools.cache
 def _built(source: Source, options: CompilerOptions, arch: int) -> list[Path]:
-    """The recorder, and the launcher's library."""
+    """Build the recorder and the launcher's library."""
     builds = [functools.partial(compile_recorder, options), functools.partial(compile_launcher, source, options, arch)]
     return in_parallel(lambda build: build(), builds)
 
 
 @functools.cache
 def _place(library: Path, callers: tuple[int, ...], users_files: frozenset[Path]) -> SourceLine | None:
-    """The innermost call that is neither nvcc's own nor a kernel's stub, which has the kernel's line."""
+    """Find a launch's line: the innermost call in the user's code. A kernel's stub has the kernel's line instead."""
     lines = source_lines(library, 0, callers)
     own = [line for caller in callers for line in lines[caller] if line.path in users_files]
     texts = {line.path: read_text(line.path).split("\n") for line in own}
@@ -82,12 +82,12 @@ def _place(library: Path, callers: tuple[int, ...], users_files: frozenset[Path]
 
 
 def _require_valid(launch: Launch, function: PtxFunction, cluster: tuple[int, ...], place: SourceLine | None) -> None:
-    """What the runtime would refuse, beyond the limits of the device."""
+    """Refuse what the CUDA runtime would refuse. The device's own limits are checked elsewhere."""
     threads, most = math.prod(launch.block), function.directive("maxntid")
     allowed = DEFAULT_SHARED_BYTES if launch.most_shared_bytes < 0 else launch.most_shared_bytes
     if most and threads > math.prod(most):
         raise LaunchError(
-            f"the launch has {threads} threads a block; __launch_bounds__ allows {math.prod(most)}", place
+            f"the launch has {threads} threads per block; __launch_bounds__ allows {math.prod(most)}", place
         )
     if launch.shared_bytes > allowed:
         raise LaunchError(
@@ -96,12 +96,12 @@ def _require_valid(launch: Launch, function: PtxFunction, cluster: tuple[int, ..
             place,
         )
     if any(blocks % max(size, 1) for blocks, size in zip(launch.grid, cluster, strict=True)):
-        raise LaunchError(f"the grid {launch.grid} is no whole number of clusters of {cluster}", place)
+        raise LaunchError(f"the grid {launch.grid} is not a whole number of clusters of {cluster}", place)
 
 
 @dataclass(frozen=True)
 class _Replay:
-    """Turns requests into passes."""
+    """Turns the recorded requests into passes."""
 
     source: Source
     library: Path
@@ -116,7 +116,7 @@ class _Replay:
         return Pointer(self.buffers[number], word - address_of(number))
 
     def words(self, data: bytes) -> tuple[Argument, ...]:
-        """A made-up address may stand anywhere: in a struct, or in a tensor map."""
+        """Split the bytes into 64-bit words, since a made-up address may be anywhere: in a struct or a tensor map."""
         return tuple(map(self.word, np.frombuffer(data + bytes(-len(data) % 8), np.uint64).tolist()))
 
     def launch(self, launch: Launch) -> Pass:
@@ -176,7 +176,7 @@ class Recorded(Planner):
     parameters: tuple[str, ...] = field(repr=False)
     options: CompilerOptions = field(repr=False)
     is_overloaded: bool = field(repr=False)
-    companions: tuple[tuple[Path, str], ...] = field(repr=False)  # other sources, with what it needs of each
+    companions: tuple[tuple[Path, str], ...] = field(repr=False)  # other sources, with the needed text of each
 
     def origin(self) -> Origin:
         others = "".join(f", with {path.name}" for path, _ in self.companions)

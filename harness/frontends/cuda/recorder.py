@@ -30,7 +30,7 @@ Triple = tuple[int, int, int]
 
 @dataclass(frozen=True)
 class Value:
-    """LadderValue in ladder_value.h."""
+    """One argument of a launcher. It mirrors LadderValue in ladder_value.h."""
 
     integer: int = 0
     real: float = 0.0
@@ -102,7 +102,7 @@ _DECODER = msgspec.json.Decoder(Launch | Allocate | Copy | Fill | Upload | Retur
 
 
 def address_of(buffer: int) -> int:
-    """Made up: in the middle of a span of its own, so that an offset of either sign stays with its buffer."""
+    """Make up an address in the middle of the buffer's own span, so that an offset of either sign stays in it."""
     return MADE_UP + buffer * BUFFER_SPAN + BUFFER_SPAN // 2
 
 
@@ -127,13 +127,13 @@ def compile_recorder(options: CompilerOptions) -> Path:
     return cached_file("launcher", "recorder", build, find_nvcc().version, *(path.read_bytes() for path in files))
 
 
-def _last_words(done: "subprocess.CompletedProcess[bytes]") -> str:
+def _last_message(done: "subprocess.CompletedProcess[bytes]") -> str:
     lines = (done.stderr or done.stdout).decode(errors="replace").strip().splitlines()
     return re.sub(r".*: (?=Assertion)", "", lines[-1])[:200] if lines else ""
 
 
 def _unmangled(symbol: str) -> str:
-    """`_Z5checkPKci` is `check`. One in a namespace stays as it is."""
+    """Turn `_Z5checkPKci` into `check`. A name in a namespace stays mangled."""
     parts = re.match(r"_Z([0-9]+)(.*)", symbol)
     return parts[2][: int(parts[1])] if parts else symbol
 
@@ -141,7 +141,7 @@ def _unmangled(symbol: str) -> str:
 def record(
     recorder: Path, library: Path, module: PtxModule, name: str, values: Sequence[Value], device: Device
 ) -> list[Request]:
-    """In a process and a folder of its own, since launchers keep state in statics and write logs."""
+    """Run the launcher in a process and a folder of its own, since launchers keep state in statics and write logs."""
     sizes = {
         kernel.name: "".join(f" {each.nbytes}" for each in kernel.parameters) for kernel in module.functions.values()
     }
@@ -156,7 +156,7 @@ def record(
             raise Hang(f"hung: the host code of {name} was still running after {TIME_LIMIT:g} s") from None
         whole_lines = log.read_bytes().split(b"\n")[:-1] if log.exists() else []
     requests: list[Request] = list(map(_DECODER.decode, whole_lines))
-    last, words = requests[-1] if requests else None, _last_words(done)
+    last, words = requests[-1] if requests else None, _last_message(done)
     if isinstance(last, Unsupported):
         raise Unavailable(f"{name} {last.action}, so its launch cannot be recorded")
     if missing := re.search(r"undefined symbol: (\w+)", done.stderr.decode(errors="replace")):

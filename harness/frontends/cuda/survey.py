@@ -1,4 +1,4 @@
-"""Asks a file's own launch code, on many sizes, which problems it takes and what its tile is. No kernel runs."""
+"""Runs a file's launch code on many sizes, to learn which problems it takes and what its tile is. No kernel runs."""
 
 import functools
 import math
@@ -12,7 +12,7 @@ from harness.model.source import Source
 
 STEPS = (1, 2, 4, 8, 16, 32, 48, 64, 96, 128, 192, 256)
 SIDES = (768, 128, 256, 1024, 4096, 64)  # the first is a multiple of every step; the rest are for powers of two
-USUAL_TILE = 128  # where the grid does not grow with C, as that of a persistent kernel does not
+USUAL_TILE = 128  # for a grid that does not grow with C, such as a persistent kernel's
 _H100 = Device("emulator", "an H100", 0, processors=132, shared_bytes=227 * 1024)
 
 
@@ -21,11 +21,11 @@ def _placeholder(source: Source, name: str) -> Entry:
 
 
 def surveyed(kernel: Kernel) -> Kernel:
-    """With its claim narrowed to what its launch code takes. Raises what that code does on every problem."""
+    """Narrow the kernel's claim to the problems that its launch code takes. An error on every problem is raised."""
 
     @functools.cache
     def blocks(m: int, n: int, k: int, alpha: float = 1, beta: float = 0) -> int | None:
-        """Of its largest launch; None if it declines."""
+        """Count the blocks of the largest launch. Return None if the launch code declines the problem."""
         problem = replace(kernel.usual_problem.resized((m, n, k)), alpha=alpha, beta=beta)
         try:
             grids = kernel.planner.grids(problem, _H100, kernel.entries(problem, _placeholder))
@@ -51,7 +51,7 @@ def surveyed(kernel: Kernel) -> Kernel:
         return next((step for step in STEPS if grown(axis, step, square) is not None), side)
 
     def tile(axis: int) -> int:
-        """The least step by which the number of blocks grows in proportion."""
+        """Find the smallest step along an axis by which the number of blocks grows in proportion."""
         powers = (1, 2) if square else (1,)
         fits = (
             step

@@ -1,4 +1,4 @@
-"""Makes kernels of the files that declare no launch, or prints the commands that would."""
+"""Finds the kernels of a file that declares no launch. If the user must choose, the error lists the commands."""
 
 import itertools
 import shlex
@@ -49,7 +49,7 @@ class _File:
         )
 
     def _with_folders(self, message: str, flags: LaunchFlags) -> str:
-        """Adds the command that would find the headers which it lacks, if they are near."""
+        """Add to the message a command that finds the missing headers, if they are near the file."""
         if not (folders := nearby_folders(self.program.path, self.options)):
             return message
         options = replace(self.options, include_folders=(*self.options.include_folders, *folders))
@@ -57,7 +57,7 @@ class _File:
         return _listing(f"{message}\nWith the headers that lie near it", [line])
 
     def _includers(self) -> Iterator["_File"]:
-        """Programs beside a header, or up to two folders above it, that include it."""
+        """Yield the programs that include this header, from its folder and the two above."""
         path = self.program.path
         nearby = (each for folder in path.parents[:3] for each in sorted(folder.glob("*.cu")) if each != path)
         for other in itertools.islice(nearby, MOST_NEIGHBOURS) if path.suffix not in (".cu", PTX_SUFFIX) else ():
@@ -75,7 +75,7 @@ class _File:
         return lines
 
     def _with_usual_arguments(self, candidate: Candidate) -> list[str]:
-        """Only those with which a launch is found."""
+        """Propose a command with common template arguments, if a launch is found with them."""
         for values in _USUAL_ARGUMENTS:
             arguments = ",".join(_usual_argument(each, values) for each in candidate.function.open_parameters)
             guess = replace(candidate, arguments=f"<{arguments}>", site=None)

@@ -1,4 +1,4 @@
-"""What each parameter of a user's function stands for: by its name, or by --bind."""
+"""Finds the role of each parameter of a user's function, from its name or from --bind."""
 
 import math
 import re
@@ -44,10 +44,10 @@ for _matrix, _sizes in {"a": "MK", "b": "KN", "c": "MN"}.items():  # hA, wB, num
 
 
 def role_of_name(name: str, is_pointer: bool) -> str | None:
-    """`d_A`, `matA`, `Ad` and `a_ptr` are all A."""
+    """Match a name to a role, ignoring decorations: `d_A`, `matA`, `Ad` and `a_ptr` are all A."""
     words = [word.lower() for word in re.findall(r"[A-Z]{2,}(?![a-z])|[A-Z]?[a-z]+[0-9]*|[A-Z][0-9]*|[0-9]+", name)]
     whole, bare = "".join(words), "".join(word for word in words if not _DECORATIONS.fullmatch(word))
-    if not is_pointer:  # though a typedef may hide one
+    if not is_pointer:  # a typedef may still hide a pointer
         return _NUMBERS.get(whole) or _NUMBERS.get(bare) or _table(A="a", B="b", C="c").get(bare)
     undecorated = "".join(word for word in words if word not in ("d", "h", "dev", "device", "gpu", "ptr"))
     forms = (whole, bare, undecorated, re.sub(r"^d(?=.$)|(?<=^.)d$", "", whole))
@@ -55,7 +55,7 @@ def role_of_name(name: str, is_pointer: bool) -> str | None:
 
 
 def parse_bind(text: str | None) -> dict[str, Role]:
-    """Reads `N=K,K=N,stages=2`."""
+    """Read a value of --bind, such as `N=K,K=N,stages=2`."""
     binding: dict[str, Role] = {}
     for item in text.split(",") if text else ():
         name, _, role = (part.strip() for part in item.partition("="))
@@ -85,7 +85,7 @@ def _number(text: str) -> float | None:
 
 
 def _by_convention(function: Signature) -> dict[int, str]:
-    """LeetGPU fixes the order of `solve`'s sizes, whatever they are called; in its plain product N is the inner one."""
+    """Apply LeetGPU's fixed order of `solve`'s sizes, whatever their names. In its plain product N is the inner one."""
     kinds = "".join("p" if each.is_pointer else "f" if "float" in each.type else "i" for each in function.parameters)
     if function.name != "solve" or role_of_name(function.parameters[1].name if kinds[1:] else "", True) == "x":
         return {}
@@ -101,7 +101,7 @@ def _role(function: Signature, parameter: Parameter) -> Role | None:
 
 
 def _fixed_value(function: Signature, parameter: Parameter) -> float | None:
-    """Its default, or 0 if the function never uses it."""
+    """Return the parameter's default, or 0 if the function never uses it."""
     if parameter.default:
         return _number(parameter.default)
     return None if parameter.name in WORD.findall(function.body) else 0
@@ -109,14 +109,14 @@ def _fixed_value(function: Signature, parameter: Parameter) -> float | None:
 
 @dataclass(frozen=True)
 class Binding:
-    """A function's roles, as --bind names them. None stands for one that is not known."""
+    """A function's roles, as --bind names them. None stands for an unknown role."""
 
     function: Signature
     named: tuple[Role | None, ...]
 
     @classmethod
     def of(cls, function: Signature, bound: Mapping[str, Role]) -> "Binding":
-        """Of two names for one matrix, such as `B` and `DB`, the one that is bound or shorter keeps it."""
+        """Assign the roles. If two names suggest one matrix, as `B` and `DB` do, the bound or shorter one gets it."""
         fixed, parameters = _by_convention(function), function.parameters
         roles = [
             bound.get(each.name, fixed.get(index) or _role(function, each)) for index, each in enumerate(parameters)
@@ -133,13 +133,13 @@ class Binding:
 
     @property
     def op(self) -> OperationName:
-        """Tensara's matrix-vector product calls its vector `input_b`, and shows what it is by having no N."""
+        """The operation. Tensara's GEMV calls its vector `input_b`, and is recognised by having no N."""
         is_tensaras = self.function.name == "solution" and self.named == ("A", "B", "C", "M", "K")
         return "gemv" if "x" in self.named or is_tensaras else "gemm"
 
     @property
     def roles(self) -> tuple[Role, ...]:
-        """A GEMV's x, y and N are B, C and K."""
+        """The roles as planners name them: a GEMV's x, y and N become B, C and K."""
         renamed: dict[Role, Role] = {"x": "B", "y": "C", "N": "K"} if self.op == "gemv" else {}
         return tuple(renamed.get(role, role) for role in self.named if role is not None)
 
@@ -160,7 +160,7 @@ class Binding:
 
     @property
     def is_complete(self) -> bool:
-        """A kernel with no guard on its rows may do without M."""
+        """Whether every role is known and none is missing. A kernel with no guard on its rows may lack M."""
         if self.op == "gemv":
             has_sizes = self.sizes == {"M", "K"}
         else:
@@ -168,7 +168,7 @@ class Binding:
         return None not in self.named and self.has_matrices and has_sizes
 
     def guess(self) -> dict[str, Role] | None:
-        """For the parameters that are not known: the roles that are left, in their usual order."""
+        """Give the remaining roles, in their usual order, to the parameters whose roles are unknown."""
         spare: dict[str, list[Role]] = {
             "matrix": [name for name in "ABC" if name not in self.roles],
             "real": [name for name in ("alpha", "beta") if name not in self.roles],

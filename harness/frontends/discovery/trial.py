@@ -1,7 +1,7 @@
 """Finds the launch of a kernel that comes without one, in the emulator.
 
-What one block stores shows its tile, and what a second adds shows the axes. A launch is found when the kernel is right
-with it on whole tiles, and the checker sees no fault.
+The stores of one block show its tile, and those of a second show the grid's axes. A launch is accepted if the kernel is
+right with it on whole tiles, and the checker sees no fault.
 """
 
 import functools
@@ -33,7 +33,7 @@ from harness.toolchain.cache import cached_file
 from harness.toolchain.sources import own_texts
 from harness.verify.inputs import POISON, Inputs
 
-SIDE = 256  # of the cube on which one block is tried; twice that if it fills a whole side
+SIDE = 256  # M, N and K of the problem on which one block is tried; doubled if the block fills a whole side
 SETTINGS = RunSettings(time=False, timeout=20)
 _FLAT_BLOCKS = (256, 128, 512, 1024, 64, 32, 384, 192, 96)
 _PLANE_BLOCKS = (
@@ -57,7 +57,7 @@ Transposed = tuple[bool, bool, bool]
 
 @functools.cache
 def _signs(problem: Problem) -> Inputs:
-    """Sums of these are exact in every type. C starts as -0.0, which no sum is."""
+    """Make inputs of 1 and -1, whose sums are exact in every type. C starts as -0.0, which no sum equals."""
     rng = np.random.default_rng(0)
     a, b = (rng.choice([-1.0, 1.0], shape) for shape in ((problem.m, problem.k), (problem.k, problem.n)))
     return Inputs.of(problem, a, b).with_blank_output()
@@ -68,7 +68,7 @@ def _cube(kernel: Kernel, side: int, depth: int | None = None) -> Problem:
 
 
 def _reads_as(problem: Problem, name: str, matrix: np.ndarray, transposed: bool) -> np.ndarray:
-    """The matrix that its storage holds for a kernel that takes it so."""
+    """Reinterpret a matrix's storage as a kernel with this layout would read it."""
     is_stored_so = {"A": problem.trans_a, "B": problem.trans_b, "C": problem.trans_c}[name]
     storage = matrix.astype(np.float32).ravel("F" if is_stored_so else "C")
     return storage.reshape(matrix.shape, order="F" if transposed else "C")
@@ -79,7 +79,7 @@ def _product(backend: Backend, kernel: Kernel, problem: Problem) -> np.ndarray:
 
 
 def _layout_of(problem: Problem, got: np.ndarray, where: np.ndarray) -> Transposed | None:
-    """The layout under which those elements of C are right."""
+    """Find a layout under which the marked elements of C are right."""
     either, inputs = (False, True) if "n" in AXES[problem.op] else (False,), _signs(problem)
     for trans_a, trans_b in itertools.product((False, True), either):
         product = _reads_as(problem, "A", inputs.matrix("A"), trans_a) @ _reads_as(
@@ -93,7 +93,7 @@ def _layout_of(problem: Problem, got: np.ndarray, where: np.ndarray) -> Transpos
 
 
 def right_layout(worker: Worker, kernel: Kernel, side: int, depth: int | None = None) -> Transposed | None:
-    """The layout, if any, under which the kernel is right on a cube, or on a square C with that K."""
+    """Find a layout under which the kernel is right with M = N = `side`, and K = `depth` or `side`."""
     with suppress(Crash, Hang, LaunchError, Declined):
         problem = _cube(kernel, side, depth)
         got = worker.call(_product, kernel, problem)
@@ -113,19 +113,19 @@ def _is_clean(_: Backend, options: CompilerOptions, kernel: Kernel, side: int) -
 @dataclass(frozen=True)
 class Found:
     geometry: Geometry
-    is_clean: bool  # else the kernel is right with it, and yet the checker finds a fault: the launch's, or its own
+    is_clean: bool  # False if C is right and yet the checker finds a fault, in the launch or in the kernel
 
 
 class _Trial:
     def __init__(self, worker: Worker, kernel: Kernel, wrapped: Wrapped, code: str) -> None:
-        """`code` is that of the kernel, and of all that it calls."""
+        """`code` holds the kernel and all the functions that it calls."""
         self.worker, self.kernel, self.wrapped, self.code = worker, kernel, wrapped, code
 
     def with_geometry(self, geometry: Geometry) -> Kernel:
         return replace(self.kernel, planner=replace(self.wrapped, geometry=geometry))
 
     def starts(self) -> Iterator[Geometry]:
-        """Blocks and amounts of shared memory, the likeliest first. A flag that the user gave stays."""
+        """Yield block sizes and amounts of shared memory, the likeliest first. The user's flags are kept."""
         given, bounds = self.wrapped.geometry, re.search(r"__launch_bounds__\s*\(\s*(\d+)\s*[,)]", self.code)
         numbers = sorted({int(number) for number in re.findall(r"\b[1-9]\d{0,3}\b", self.code)})
         if re.search(r"threadIdx\s*\.\s*y", self.code):
@@ -149,7 +149,7 @@ class _Trial:
                 yield replace(given, block=block, shared=size)
 
     def stores(self, start: Geometry, grid: str, side: int) -> np.ndarray | None:
-        """Where those blocks write C, by its rows and columns; None unless what they write is right."""
+        """Mark the elements of C that this grid writes. Return None unless their values are right."""
         problem = _cube(self.kernel, side)
         got = self.worker.call(_product, self.with_geometry(replace(start, grid=grid, tile=None)), problem)
         written = (got != 0) | ~np.signbit(got.astype(float))
@@ -157,7 +157,7 @@ class _Trial:
         return None if layout is None else _reads_as(problem, "C", written, layout[2]) != 0
 
     def completed(self, start: Geometry) -> Iterator[tuple[Geometry, int]]:
-        """Each with the side of a cube on which it should be right."""
+        """Yield the full launches that this block suggests, each with a size M = N = K on which to try it."""
         side, first = SIDE, self.stores(start, "1", SIDE)
         if first is not None and SIDE in _extent(first):
             side, first = 2 * SIDE, self.stores(start, "1", 2 * SIDE)
@@ -200,13 +200,13 @@ class _Trial:
 
 
 def _extent(written: np.ndarray) -> tuple[int, int]:
-    """Of the rectangle from C's corner that holds them."""
+    """Return the rows and columns of the rectangle from C's corner that holds the written elements."""
     rows, cols = np.nonzero(written)
     return int(rows.max()) + 1, int(cols.max()) + 1
 
 
 def find_launch(kernel: Kernel, wrapped: Wrapped, code: str, options: CompilerOptions) -> Found | None:
-    """Neither the layout nor the order of the sizes matters on a cube, so one search serves them all."""
+    """Search once and cache the result. With M = N = K, neither the layout nor the order of the sizes matters."""
 
     def search(path: Path) -> None:
         with Worker(Target("emulator", options=options)) as worker:

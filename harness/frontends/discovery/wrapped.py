@@ -1,4 +1,4 @@
-"""A file that declares no launch. Generated text around it instantiates its kernel; the launch comes from flags."""
+"""The planner for a kernel that is launched by flags. Generated text around its file instantiates it."""
 
 import re
 import shlex
@@ -34,7 +34,7 @@ _WHOLE_NUMBERS = re.compile(r"\s*[1-9][0-9]{0,8}\s*(,\s*[1-9][0-9]{0,8}\s*)?")
 
 
 def plain_pair(text: str | None) -> tuple[int, int] | None:
-    """Plain numbers need no compiler, so one build serves any of them."""
+    """Read one or two plain numbers. They need no compiler, so one build serves any of them."""
     if not (text and _WHOLE_NUMBERS.fullmatch(text)):
         return None
     first, second, *_ = (*map(int, text.split(",")), 1)
@@ -42,7 +42,7 @@ def plain_pair(text: str | None) -> tuple[int, int] | None:
 
 
 def _argument(role: Role, kind: str, problem: Problem) -> Argument | None:
-    """None if a parameter of this kind cannot have this role."""
+    """Convert a role's value to a parameter's type. Return None if that type cannot have the role."""
     if isinstance(role, str) and role in problem.operands:
         return Pointer(role) if kind == _POINTER_KINDS[problem.operands[role].element.itemsize] else None
     value = role_values(problem)[role] if isinstance(role, str) else role
@@ -63,7 +63,7 @@ class Wrapped(Planner):
     geometry: Geometry
     parameters: tuple[str, ...] = field(default=(), repr=False)  # their names
     is_found: bool = field(default=False, repr=False)  # by trial
-    unchecked: str = field(default="", repr=False)  # what keeps the file's own launch from being checked
+    unchecked: str = field(default="", repr=False)  # why the file's own launch is not checked
 
     def origin(self) -> Origin:
         if not self.is_found:
@@ -78,7 +78,7 @@ class Wrapped(Planner):
         return dict(zip(self.parameters, self.roles, strict=True))
 
     def around(self) -> tuple[str, str]:
-        """Each value stands on a line named for its flag, so that a compiler's message says which is at fault."""
+        """Put each value on a line named for its flag, so that a compiler's message says which flag is at fault."""
         flags = self.geometry
         block, tile = (text if text and not plain_pair(text) else "32, 32" for text in (flags.block, flags.tile))
         return f'#include "{(SUPPORT / "wrapped.cuh").as_posix()}"', (
@@ -95,7 +95,7 @@ class Wrapped(Planner):
         return kernel
 
     def compiled(self, problem: Problem, entry: Entries) -> tuple[Entry, tuple[Argument, ...]]:
-        """The kernel, and its arguments."""
+        """Return the compiled kernel and its arguments."""
         kernel = self._loaded(entry)
         if len(kernel.kinds) != len(self.roles):
             raise BadInput(

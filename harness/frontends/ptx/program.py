@@ -22,7 +22,7 @@ _REGISTERS = {"%tid.y": "threadIdx.y", "%ctaid.y": "blockIdx.y"}
 
 
 def _mangled_types(kernel: PtxFunction) -> list[str]:
-    """Empty if its name does not show them."""
+    """Read the parameters' types from the mangled name. The list is empty if the name does not show them."""
     program = shutil.which("c++filt")
     if not (program and kernel.name.startswith("_Z")):
         return []
@@ -33,7 +33,7 @@ def _mangled_types(kernel: PtxFunction) -> list[str]:
 
 
 def _guessed_types(kernel: PtxFunction) -> list[str]:
-    """Of the 64-bit integers, the first three are taken for the matrices."""
+    """Guess the parameters' types, taking the first three 64-bit integers to be the matrices."""
     is_double = re.search(r"\b(fma|mad|mul)\.[\w.]*f64", kernel.body)
     types = [_SCALARS.get(each.type, each.type) if each.count == 1 else "struct" for each in kernel.parameters]
     for index in [index for index, text in enumerate(types) if text == "long"][:3]:
@@ -65,7 +65,7 @@ def ptx_signatures(text: str) -> list[Signature]:
 
 
 def _parameter_kind(declared_type: str) -> str:
-    """A letter, as wrapped.cuh gives for a compiled type."""
+    """Return the letter that wrapped.cuh gives to this type."""
     if "*" in declared_type:
         kinds = {"float16|half": "H", "float": "p", "double": "D", "": "*"}
     else:
@@ -75,7 +75,7 @@ def _parameter_kind(declared_type: str) -> str:
 
 @dataclass(frozen=True)
 class FromPtx(Wrapped):
-    """A kernel of a PTX file. No C++ is compiled, so its launch flags are plain numbers."""
+    """The planner for a kernel of a PTX file. No C++ is compiled, so its launch flags are plain numbers."""
 
     kinds: str = ""
 

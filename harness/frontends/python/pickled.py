@@ -1,4 +1,4 @@
-"""Kernels run in another process, so a function object has to get there as a file."""
+"""Turns a function object into a file, since kernels run in another process."""
 
 import importlib
 import inspect
@@ -20,7 +20,7 @@ sys.path += [folder for folder in {folders!r} if folder not in sys.path]
 
 
 def as_file(function: Callable[..., Any]) -> str:
-    """`FILE.py:NAME`: its own file if importing that defines it, and else (a notebook's cell, a closure) a pickle."""
+    """Return `FILE.py:NAME`. A function that no import defines, such as a closure or a notebook's, is pickled."""
     name, module = getattr(function, "__name__", ""), inspect.getmodule(function)
     file = getattr(module, "__file__", None) or ""
     is_plain_module = module and module.__name__ != "__main__" and not module.__package__ and file.endswith(".py")

@@ -1,4 +1,4 @@
-"""Turns the pages of an .ncu-rep into profiles. ncu's names for things end here."""
+"""Turns the pages of an .ncu-rep into profiles. No other module uses ncu's names for metrics."""
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -62,7 +62,7 @@ class Launch:
 
 
 def _numbers(names: Sequence[str], cells: Sequence[str]) -> dict[str, float]:
-    """Those cells that hold one; ncu writes n/a for a counter that the card lacks."""
+    """Read the cells that hold a number. ncu writes n/a for a counter that the card lacks."""
     matches = (
         (name, re.match(r"[0-9][0-9,]*(\.[0-9]+)?(?=$| )", cell)) for name, cell in zip(names, cells, strict=False)
     )
@@ -70,7 +70,7 @@ def _numbers(names: Sequence[str], cells: Sequence[str]) -> dict[str, float]:
 
 
 def parse_launches(raw: Rows, source: Rows) -> list[Launch]:
-    """From the raw page in base units, and the source page of SASS."""
+    """Combine the raw page, in base units, with the source page of SASS."""
     names = {label: name for name, label in _INSTRUCTION_METRICS.items()}
     listings: list[list[tuple[str, Mapping[str, float]]]] = []
     heading: list[str] = []
@@ -96,13 +96,13 @@ def raw_page(report: Path) -> Rows:
 
 
 def source_page(report: Path, launches: slice) -> Rows:
-    """ncu takes about a second for each launch, so a long report is best read in parts."""
+    """Read some of the launches. ncu takes about a second per launch, so a long report is best read in parts."""
     which = (f"--launch-skip={launches.start}", f"--launch-count={launches.stop - launches.start}")
     return page(report, "source", "--print-source=sass", f"--metrics={','.join(_INSTRUCTION_METRICS)}", *which)
 
 
 def _width(name: str) -> int:
-    """Bytes a lane."""
+    """Return the bytes per lane that an instruction accesses."""
     base, *modifiers = name.split(".")
     if base in ("LDSM", "STSM"):
         return 4 * (int(modifiers[-1]) if modifiers[-1] in ("2", "4") else 1)
@@ -111,7 +111,7 @@ def _width(name: str) -> int:
 
 
 def _warps_and_lanes(counts: Mapping[str, float]) -> tuple[int, int]:
-    """A warp in which the predicate holds for no lane asks for nothing."""
+    """Count the active warps and lanes. A warp in which no lane's predicate holds makes no request."""
     lanes = int(counts.get("thread_inst_executed_true", 0))
     return min(int(counts.get("inst_executed", 0)), lanes), lanes
 
@@ -133,7 +133,7 @@ def _accesses(launch: Launch, places: Sequence[Frames]) -> Iterator[Access]:
 
 
 def _places(launch: Launch, listing: Listing | None) -> list[Frames]:
-    """Lines are taken from a listing only if it is of the very code that ran."""
+    """Give each instruction its lines of source, but only if the listing matches the code that ran."""
     listed = listing.instructions if listing else ()
     ran = [name.partition(".")[0] for name, _ in launch.instructions]
     if [name.partition(".")[0] for name, _ in listed[: len(ran)]] == ran[: len(listed)]:
@@ -156,7 +156,7 @@ def metrics_for(arch: int) -> tuple[str, ...]:
 
 
 def pass_profile(launch: Launch, listing: Listing | None) -> PassProfile:
-    """A library's kernel has no listing, and so no lines or spills."""
+    """Summarise one launch. A library's kernel has no listing, and so no lines or spills."""
     metrics = launch.metrics
 
     def count(*names: str) -> int | None:

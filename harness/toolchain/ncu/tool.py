@@ -29,7 +29,7 @@ def find_ncu() -> str:
 
 
 def collecting(report: Path, log: Path, metrics: Sequence[str], full: bool) -> list[str]:
-    """The command to run a process under. It counts only inside `counted()`, and never changes the clocks."""
+    """Return the command to run a process under. It counts only inside `counted()`, and never changes the clocks."""
     sections = ["--set=full"] if full else ["--section=LaunchStats", "--section=Occupancy"]
     return [
         find_ncu(),
@@ -47,7 +47,7 @@ def collecting(report: Path, log: Path, metrics: Sequence[str], full: bool) -> l
 
 @contextmanager
 def counted() -> Iterator[None]:
-    """In a process under `collecting`, with its context current."""
+    """Count the launches in this block. The process must run under `collecting`, with its context current."""
     driver = ctypes.CDLL("nvcuda.dll" if os.name == "nt" else "libcuda.so.1")
     driver.cuProfilerStart()
     try:
@@ -57,14 +57,14 @@ def counted() -> Iterator[None]:
 
 
 def refusal(log: str) -> str:
-    """Why ncu read no counters; empty if it reports no error."""
+    """Say why ncu read no counters. The text is empty if ncu reports no error."""
     errors = re.findall(r"^==ERROR==\s*(.*\S)", log, re.MULTILINE)
     known = [cause for code, cause in _CAUSES.items() if code in log]
     return known[0] if known else f"ncu says: {errors[0]}" if errors else ""
 
 
 def page(report: Path, name: str, *options: str) -> list[list[str]]:
-    """One page of a report, as rows."""
+    """Read one page of a report, as rows."""
     command = [find_ncu(), f"--import={report}", f"--page={name}", "--csv", *options]
     done = subprocess.run(command, capture_output=True, env={**os.environ, "LC_ALL": "C"})
     text = done.stdout.decode(errors="replace")

@@ -5,7 +5,7 @@
 struct LadderValue {
     long long integer;  // or an address
     double real;
-    int is_scalar, element;          // the latter of a matrix: float, double, half or bfloat16
+    int is_scalar, element;          // `element` is a matrix's type, as in enum ScalarType
     long long sizes[2], strides[2];  // of a tensor; a vector's second size is negative
 };
 

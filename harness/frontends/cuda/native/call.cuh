@@ -1,12 +1,12 @@
-// Comes before a file whose launcher is recorded. Every name here starts with "ladder", so that it meets none of the
-// file's. The values are given when it runs, so one build serves every problem and every binding.
+// Comes before a file whose launcher is recorded. Every name here starts with "ladder", so that it clashes with none of
+// the file's. The values are given when it runs, so one build serves every problem and every binding.
 #pragma once
 #include <type_traits>
 #include <utility>
 
 #include "ladder_value.h"
 
-// Half and bfloat16 too. An opaque handle points to an incomplete type, which is not.
+// True for half and bfloat16 too, but not for the incomplete type that an opaque handle points to.
 template <class T, class = void>
 constexpr bool ladder_is_real = false;
 template <class T>
@@ -37,7 +37,7 @@ T ladder_converted(const LadderValue& value) {
     }
 }
 
-// The stand-in for PyTorch has another, for a tensor.
+// The stand-in for PyTorch overloads this for a tensor.
 template <class T>
 void ladder_note_result(const T&) {}
 

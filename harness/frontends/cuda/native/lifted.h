@@ -27,7 +27,7 @@ void ladder_read_sizes(char** words) {
     ladder_M = atoi(words[1]), ladder_N = atoi(words[2]), ladder_K = atoi(words[3]);
 }
 
-// The last are the kernel's template arguments.
+// `more` holds the kernel's template arguments.
 void ladder_print(dim3 grid, dim3 block, size_t shared_bytes, std::initializer_list<long long> more) {
     printf("\n%u %u %u %u %u %u %zu", grid.x, grid.y, grid.z, block.x, block.y, block.z, shared_bytes);
     for (const long long number : more) printf(" %lld", number);

@@ -1,9 +1,9 @@
-// A stand-in for the CUDA runtime that writes down what a launcher asks for, a line of JSON each. It needs no GPU.
+// A stand-in for the CUDA runtime that writes down what a launcher asks for, one line of JSON per request. It needs no GPU.
 //
 //   recorder LIBRARY LOG SMS SHARED_BYTES ARCH VALUE...
 //
-// Device addresses are made up, so a launcher that reads a matrix on the host crashes. recorded.py
-// turns the log into a plan.
+// Device addresses are made up, so a launcher that reads a matrix on the host crashes.
+// recorded.py turns the log into a plan.
 #include <cuda.h>
 #include <cuda_runtime_api.h>
 #include <dlfcn.h>
@@ -59,7 +59,7 @@ void write_bytes(const void* start, size_t count) {
     fputc('"', log_file);
 }
 
-// The sizes of a kernel's parameters are in the PTX, which the harness has read: a line for each kernel on stdin.
+// The sizes of a kernel's parameters are in the PTX, which the harness has read: one line per kernel on stdin.
 const char* parameter_sizes(const char* name) {
     static char* table;
     static size_t room;
