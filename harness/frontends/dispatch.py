@@ -2,25 +2,44 @@
 
 import fnmatch
 import math
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import cast
 
 from harness.errors import BadInput
-from harness.frontends.cuda.front_end import CUDA
-from harness.frontends.declared.front_end import DECLARED
-from harness.frontends.front_end import FrontEnd
-from harness.frontends.ptx.front_end import PTX
-from harness.frontends.python.front_end import PYTHON
-from harness.kernels.catalog import every_kernel, kernels_named, rungs
+from harness.frontends.cuda.user_file import UserFile
+from harness.frontends.declared import declares_launch
+from harness.frontends.ptx.program import PtxProgram
+from harness.frontends.python.functions import open_function
+from harness.kernels.catalog import every_kernel, kernel_from_file, kernels_named, rungs
 from harness.kernels.flags import FOR_ANY_KERNEL, LaunchFlags, spelled_flag
 from harness.kernels.kernel import Kernel
 from harness.model.problem import Precision
-from harness.model.source import CompilerOptions
+from harness.model.source import PTX_SUFFIX, CompilerOptions
 from harness.model.supported import parse_multiples
 
-FRONT_ENDS = (PYTHON, DECLARED, PTX, CUDA)  # the first that accepts a file reads it
+
+@dataclass(frozen=True)
+class FrontEnd:
+    """A file is read in two steps, so that commands can list and hand out files without compiling any."""
+
+    accepts: Callable[[Path], bool]
+    # Takes the file's path and the function's name, if it has one. It runs no compiler.
+    open: Callable[[Path, str], Kernel] = lambda path, _: kernel_from_file(path)
+    # Takes the opened file with the user's flags, and the command to propose in messages. It finds the launches.
+    kernels: Callable[[Kernel, CompilerOptions, str], list[Kernel]] = lambda file, options, command: [file]
+    takes_function_name: bool = False  # the user names it as FILE:FUNCTION
+
+
+FRONT_ENDS = (  # the first that accepts a file reads it
+    FrontEnd(lambda path: path.suffix == ".py", open_function, takes_function_name=True),
+    FrontEnd(declares_launch),
+    FrontEnd(
+        lambda path: path.suffix == PTX_SUFFIX, kernels=lambda *given: UserFile(*given, reader=PtxProgram).kernels()
+    ),
+    FrontEnd(lambda _: True, kernels=lambda *given: UserFile(*given).kernels()),
+)
 
 
 def _front_end(path: Path) -> FrontEnd:

@@ -1,15 +1,12 @@
 """Builds launches.cpp, the library that starts every launch on a GPU. It needs cuda.h, and links to nothing."""
 
 import os
-import subprocess
 from pathlib import Path
 
-from harness.errors import Unavailable
 from harness.system.paths import PACKAGE, STRUCT_HEADERS
 from harness.toolchain.cache import cached_file
 from harness.toolchain.cxx import find_cxx
-from harness.toolchain.failures import first_errors
-from harness.toolchain.nvcc import find_nvcc
+from harness.toolchain.nvcc import compile_host_code, find_nvcc
 
 SOURCE = PACKAGE / "backends" / "cuda" / "launches.cpp"
 _FLAGS = ["-std=c++17", "-O2", "--shared", f"-I{STRUCT_HEADERS}"]
@@ -25,10 +22,7 @@ def launcher_by_nvcc() -> Path:
     flags += [] if os.name == "nt" else ["-Xcompiler=-fPIC"]
 
     def build(library: Path) -> None:
-        done = subprocess.run([find_nvcc().program, *flags, SOURCE, "-o", library], capture_output=True)
-        if done.returncode != 0:
-            errors = first_errors((done.stdout + done.stderr).decode(errors="replace"), 3)
-            raise Unavailable(f"the code that launches kernels does not compile here: {errors}")
+        compile_host_code("the code that launches kernels", *flags, SOURCE, "-o", library)
 
     return cached_file("native", "launches.so", build, find_nvcc().version, *_texts())
 

@@ -18,7 +18,7 @@ from harness.system.files import read_text
 from harness.system.packages import install_command
 from harness.toolchain.cache import cached_file
 from harness.toolchain.cxx import find_cxx
-from harness.toolchain.failures import compile_failure
+from harness.toolchain.failures import compile_failure, first_errors
 from harness.toolchain.ptx import with_own_lines
 from harness.toolchain.sources import STAND_INS, fallback_headers, files_of, own_texts, unit_text
 
@@ -132,15 +132,20 @@ def compile_offline(source: Source, options: CompilerOptions, arch: int) -> tupl
     return cubin, parse_report(cubin.with_name("report.txt").read_text(encoding="utf-8"))
 
 
+def _build(source: Source, options: CompilerOptions, target: str, unit: Path, *more: str | Path) -> None:
+    """Write the source's translation unit to `unit`, and compile it with these further arguments."""
+    unit.write_text(unit_text(source, options), encoding="utf-8")
+    done = subprocess.run([find_nvcc().program, *_flags_for(source, options), unit, *more], capture_output=True)
+    if done.returncode != 0:
+        raise failure((done.stdout + done.stderr).decode(errors="replace"), target, options)
+
+
 def compile_to_ptx(source: Source, options: CompilerOptions) -> Path:
     """Build PTX for the emulator, which stands for an H100."""
+    target = f"{EMULATED_ARCH}a"
 
     def build(ptx: Path) -> None:
-        ptx.with_suffix(".cu").write_text(unit_text(source, options), encoding="utf-8")
-        command = [find_nvcc().program, "--ptx", f"-arch=compute_{EMULATED_ARCH}a", *_flags_for(source, options)]
-        done = subprocess.run([*command, ptx.with_suffix(".cu"), "-o", ptx], capture_output=True)
-        if done.returncode != 0:
-            raise failure((done.stdout + done.stderr).decode(errors="replace"), f"{EMULATED_ARCH}a", options)
+        _build(source, options, target, ptx.with_suffix(".cu"), "--ptx", f"-arch=compute_{target}", "-o", ptx)
 
     return cached_file("ptx", "kernel.ptx", build, *cache_key(source, options, EMULATED_ARCH))
 
@@ -165,23 +170,24 @@ def parse_report(report: str) -> list[Resources]:
 def compile_launcher(source: Source, options: CompilerOptions, arch: int) -> Path:
     """Build a source's host code as a library with no CUDA runtime, and put kernel.ptx beside it."""
     options, target = replace(options, mode="profile"), architecture(source, arch)
+    more = [f"-gencode=arch=compute_{target},code=compute_{target}", "--compile", "-Xcompiler=-fPIC,-gdwarf-4,-g1"]
 
     def build(library: Path) -> None:
-        (unit := library.with_name("kernel.cu")).write_text(unit_text(source, options), encoding="utf-8")
-        command = [
-            find_nvcc().program,
-            f"-gencode=arch=compute_{target},code=compute_{target}",
-            *_flags_for(source, options),
-        ]
-        command += ["--compile", "-Xcompiler=-fPIC,-gdwarf-4,-g1", "--keep", "--keep-dir"]
         with tempfile.TemporaryDirectory() as steps:
-            done = subprocess.run([*command, steps, unit, "-o", Path(steps, "host.o")], capture_output=True)
-            if done.returncode != 0:
-                raise failure((done.stdout + done.stderr).decode(errors="replace"), target, options)
+            unit, host = library.with_name("kernel.cu"), Path(steps, "host.o")
+            _build(source, options, target, unit, *more, "--keep", "--keep-dir", steps, "-o", host)
             shutil.move(Path(steps, "kernel.ptx"), library.with_name("kernel.ptx"))
-            find_cxx(options.ccbin).run(["-shared", "-Wl,-z,lazy", Path(steps, "host.o"), "-o", library])
+            find_cxx(options.ccbin).run(["-shared", "-Wl,-z,lazy", host, "-o", library])
 
     return cached_file("launcher", "launcher.so", build, *cache_key(source, options, arch))
+
+
+def compile_host_code(what: str, *arguments: str | Path) -> None:
+    """Compile C++ of our own that needs the toolkit's headers. nvcc knows where they are."""
+    done = subprocess.run([find_nvcc().program, *arguments], capture_output=True)
+    if done.returncode != 0:
+        errors = first_errors((done.stdout + done.stderr).decode(errors="replace"), 3)
+        raise Unavailable(f"{what} does not compile here: {errors}")
 
 
 def optimised_ptx(source: Source, options: CompilerOptions) -> Path:

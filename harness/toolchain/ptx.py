@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from harness.errors import CompileError, Unavailable
-from harness.toolchain.cpp_text import quoted
+from harness.toolchain.cpp_text import past_bracket, quoted
 
 TYPE_BYTES = {"pred": 1, "tf32": 4, "bf16": 2, "f16x2": 4, "bf16x2": 4}
 TYPE_BYTES |= {f"{kind}{bits}": bits // 8 for kind in "bsu" for bits in (8, 16, 32, 64)} | {
@@ -28,7 +28,6 @@ _MODULE_PART = re.compile(
     r'\s*(?:\.file\s+(\d+)\s+"((?:\\.|[^"\\])*)".*|\.(?:version|target|address_size)\b.*|(\.section\b[^}]*\})|([^;{=]*)([;{=]))'
 )
 _STATEMENT = re.compile(rf"\s*(?:([{{}}])|\.loc\b(.*)|({NAME})\s*:|([^;]*);)")
-_BRACE = re.compile(r"[{}]")
 
 
 class BadPtx(CompileError):
@@ -101,15 +100,6 @@ def offsets_of(variables: Iterable[Variable], start: int = 0) -> tuple[list[int]
     return offsets, start
 
 
-def _closing_brace(text: str, start: int) -> int:
-    depth = 1
-    for brace in _BRACE.finditer(text, start):
-        depth += 1 if brace[0] == "{" else -1
-        if depth == 0:
-            return brace.start()
-    raise BadPtx("the PTX ends inside a function")
-
-
 def _function(heading: re.Match[str], body: str) -> PtxFunction:
     kind, results, name, parameters, directives = heading.groups("")
     given, returned = (
@@ -147,8 +137,9 @@ def parse_module(text: str) -> PtxModule:
         elif ending == "{":
             if not (heading := _HEADING.search(head)):
                 raise BadPtx(f"this is not a PTX function: `{head.strip()[:60]}`")
-            end = _closing_brace(text, at)
-            module.functions[heading[3]], at = _function(heading, text[at:end]), end + 1
+            if not (end := past_bracket(text, at - 1)):
+                raise BadPtx("the PTX ends inside a function")
+            module.functions[heading[3]], at = _function(heading, text[at : end - 1]), end
         elif ending and not re.search(r"\.(func|entry|pragma|alias)\b", head):
             if ending == "=":
                 at = text.find(";", at) + 1 or len(text)

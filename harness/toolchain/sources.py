@@ -131,6 +131,18 @@ def as_companion(file: Path, roots: Iterable[str], included: Container[Path], op
     return f"#line 1 {quoted(file)}\n{_INCLUDE_LINE.sub(redirected, pruned({file: read_text(file)}, roots)[file])}\n"
 
 
+def header_folder(contents: Mapping[str, str]) -> Path:
+    """Make a folder in the cache that holds headers with these names and texts."""
+
+    def write(folder: Path) -> None:
+        folder.mkdir()
+        for name, text in contents.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_text(text)
+
+    return cached_file("fallbacks", "include", write, *contents, *contents.values())
+
+
 def fallback_headers(texts: Iterable[str]) -> Path:
     """Make a folder to search last, with a file for every header that the texts name. A missing header that
     the kernel does not need, is then no obstacle.
@@ -142,14 +154,7 @@ def fallback_headers(texts: Iterable[str]) -> Path:
         for name in names
         if not any(other.startswith(f"{name}/") for other in names)
     }
-
-    def write(folder: Path) -> None:
-        folder.mkdir()
-        for name, text in contents.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_text(text)
-
-    return cached_file("fallbacks", "include", write, *contents, *contents.values())
+    return header_folder(contents)
 
 
 @functools.lru_cache(maxsize=16)

@@ -12,14 +12,14 @@ from pathlib import Path
 
 from harness.backends.emulator.device_code import device_code
 from harness.backends.emulator.rewrite import rewrite
-from harness.backends.emulator.unsupported import EMPTY_HEADERS, require_known_builtins, require_supported
+from harness.backends.emulator.unsupported import EMPTY_HEADERS, require_known_builtins
 from harness.errors import CompileError
 from harness.model.source import CompilerOptions, Source
 from harness.system.paths import CU, EMULATOR_CPP, PACKAGE, STRUCT_HEADERS
 from harness.system.threads import CORES
 from harness.toolchain.cache import cached_file
 from harness.toolchain.cxx import Cxx
-from harness.toolchain.sources import fallback_headers, own_texts, unit_text
+from harness.toolchain.sources import fallback_headers, header_folder, own_texts, unit_text
 
 _INCLUDE = EMULATOR_CPP / "include"  # stand-ins for CUDA's headers, and the CPU twins of cu/include/ptx/
 _RUNTIME_SOURCES = [EMULATOR_CPP / f"{name}.cpp" for name in ("scheduler", "shared_memory", "mbarrier", "no_observer")]
@@ -96,15 +96,6 @@ def _is_users(file: str) -> bool:
     return not (path.is_relative_to(CU.resolve()) or path.is_relative_to(EMULATOR_CPP))
 
 
-def _empty_headers() -> Path:
-    def build(folder: Path) -> None:
-        for name in EMPTY_HEADERS:
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).touch()
-
-    return cached_file("emulator", "include", build, *EMPTY_HEADERS)
-
-
 @contextmanager
 def _gaps_as_unavailable() -> Iterator[None]:
     try:
@@ -122,7 +113,7 @@ def build_library(cxx: Cxx, source: Source, options: CompilerOptions, tool: Tool
     folders = [f"-I{folder}" for folder in (_INCLUDE, *options.search_path)]
     if is_users := _is_users(str(source.path)):
         fallbacks = fallback_headers(own_texts(source.path, options).values())
-        folders += [f"-I{_empty_headers()}", "-idirafter", str(fallbacks)]
+        folders += [f"-I{header_folder(dict.fromkeys(EMPTY_HEADERS, ''))}", "-idirafter", str(fallbacks)]
     preprocess: list[str | Path] = [*flags, *folders, "-include", EMULATOR_CPP / "prelude.h", "-fno-working-directory"]
     with _gaps_as_unavailable():
         text = cxx.run(
@@ -132,10 +123,7 @@ def build_library(cxx: Cxx, source: Source, options: CompilerOptions, tool: Tool
 
     def compile_to(kernel: Path, inline: bool) -> None:
         code = text.decode(errors="surrogateescape")
-        if is_users:
-            code, users_part = device_code(code, _is_users)
-            require_supported(code, users_part)
-        rewritten = rewrite(code, inline).encode(errors="surrogateescape")
+        rewritten = rewrite(device_code(code, _is_users) if is_users else code, inline).encode(errors="surrogateescape")
         cxx.run([*flags, "-c", "-x", "c++-cpp-output", "-", "-o", kernel], rewritten)
 
     def build(library: Path) -> None:
@@ -152,9 +140,7 @@ def build_library(cxx: Cxx, source: Source, options: CompilerOptions, tool: Tool
             subprocess.run(["dsymutil", library], capture_output=True)
         kernel.unlink()
 
-    rules = [
-        path.read_bytes() for path in sorted([*Path(__file__).parent.glob("*.py"), *PACKAGE.glob("toolchain/*.py")])
-    ]
+    rules = map(Path.read_bytes, sorted([*Path(__file__).parent.glob("*.py"), *PACKAGE.glob("toolchain/*.py")]))
     with _gaps_as_unavailable():
         return cached_file(
             "emulator", "kernel.so", build, cxx.version, *flags, text, *rules, *map(str, [gap, *objects])

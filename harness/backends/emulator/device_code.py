@@ -7,22 +7,26 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
-from harness.toolchain.cpp_text import without_directives
+from harness.backends.emulator.unsupported import require_supported
+from harness.toolchain.cpp_text import is_balanced, without_directives
 from harness.toolchain.pruning import pruned
 
-_MARKER = re.compile(r'^# \d+ "((?:\\.|[^"\\])*)"(.*)$', re.MULTILINE)
+# A line marker, with its line, its file and its flags, and the text up to the next one.
+_SECTION = re.compile(r'^(# (\d+) "((?:\\.|[^"\\])*)"(.*)\n)((?:(?!# \d+ ").*\n)*)', re.MULTILINE)
 
 
-def device_code(preprocessed: str, is_users: Callable[[str], bool]) -> tuple[str, str]:
-    """Return the whole text, and the user's code with all else blank. Their offsets agree."""
-    markers = list(_MARKER.finditer(preprocessed))
-    system = {marker[1] for marker in markers if marker[2].startswith(" 1 3")}
-    users = set(filter(is_users, {marker[1] for marker in markers} - system))
-    ends = [*(marker.start() for marker in markers[1:]), len(preprocessed)]
-    spans = [(marker.end(), end) for marker, end in zip(markers, ends, strict=True) if marker[1] in users]
-    (kept,) = pruned({Path(): "".join(preprocessed[start:end] for start, end in spans)}, (), device_only=True).values()
-    whole, part, code, at = list(preprocessed), [" "] * len(preprocessed), without_directives(kept), 0
-    for start, end in spans:
-        whole[start:end], part[start:end] = kept[at : at + end - start], code[at : at + end - start]
-        at += end - start
-    return "".join(whole), "".join(part)
+def device_code(preprocessed: str, is_users: Callable[[str], bool]) -> str:
+    """Keep what the kernel needs. Raise Unavailable if the emulator cannot run that."""
+    sections = _SECTION.findall(preprocessed)
+    system = {file for _, _, file, flags, _ in sections if flags.startswith(" 1 3")}
+    users = set(filter(is_users, {file for _, _, file, _, _ in sections} - system))
+    own = "".join(text for _, _, file, _, text in sections if file in users)
+    if not is_balanced(without_directives(own)):
+        return preprocessed  # the compiler will say where
+    (kept,), result = pruned({Path(): own}, (), device_only=True).values(), []
+    for marker, line, file, _, text in sections:
+        if file in users:
+            text, kept = kept[: len(text)], kept[len(text) :]
+            require_supported(without_directives(text), Path(file).name, int(line))
+        result += [marker, text]
+    return "".join(result)

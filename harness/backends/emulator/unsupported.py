@@ -1,9 +1,9 @@
 """Refuses the C++ that the emulator cannot run. documents/reference/emulator.md lists the same."""
 
 import re
-from pathlib import Path
 
 from harness.errors import Unavailable
+from harness.toolchain.cpp_text import blanked
 
 _CONSTRUCTS = {
     r"\b(?:asm|__asm__|__asm)\b": "raw inline PTX (the wrappers in cu/include/ptx/ have CPU twins)",
@@ -30,16 +30,12 @@ _EMPTY = """
 EMPTY_HEADERS = _EMPTY.split()
 
 
-def _place(preprocessed: str, offset: int) -> str:
-    *_, marker = re.compile(r'^# (\d+) "(.*)".*\n', re.MULTILINE).finditer(preprocessed, 0, offset)
-    return f"{Path(marker[2]).name}:{int(marker[1]) + preprocessed.count(chr(10), marker.end(), offset)}"
-
-
-def require_supported(preprocessed: str, users_code: str) -> None:
-    code = re.sub(r"\busing\s+namespace\b[^;]*", lambda using: " " * len(using[0]), users_code)
+def require_supported(code: str, file: str, first_line: int) -> None:
+    code = re.sub(r"\busing\s+namespace\b[^;]*", lambda using: blanked(using[0]), code)
     for pattern, what in _CONSTRUCTS.items():
         if found := re.search(pattern, code):
-            raise Unavailable(f"{_place(preprocessed, found.start())}: the emulator cannot run {what}; {_NEXT_STEP}")
+            line = first_line + code.count("\n", 0, found.start())
+            raise Unavailable(f"{file}:{line}: the emulator cannot run {what}; {_NEXT_STEP}")
 
 
 def require_known_builtins(errors: str) -> None:

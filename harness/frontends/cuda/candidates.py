@@ -78,17 +78,13 @@ def _kernels(
 ) -> list[Candidate]:
     """Make a candidate of each kernel. If the user gives template arguments, the file launches another instance."""
     sites = [] if arguments else list(launch_sites(program))
-    by_name = {function.name: Binding.of(function, bound) for function in reversed(functions)}
-    by_name |= {
-        each.function.name: each for each in (Binding.of(function, bound) for function in functions) if each.is_complete
-    }
+    bindings = [Binding.of(function, bound) for function in functions]
+    by_name = {each.function.name: each for each in reversed(bindings)}  # of overloads, the first or a complete one
+    by_name |= {each.function.name: each for each in bindings if each.is_complete}
+    chosen = (by_name[name] for name in dict.fromkeys(function.name for function in functions))
     return [
-        Candidate(
-            by_name[name],
-            arguments,
-            next((site for site in sites if by_name[name].function.is_named(site.kernel)), None),
-        )
-        for name in dict.fromkeys(function.name for function in functions)
+        Candidate(each, arguments, next((site for site in sites if each.function.is_named(site.kernel)), None))
+        for each in chosen
     ]
 
 

@@ -34,7 +34,7 @@ from harness.run.worker import Worker
 from harness.toolchain.cpp_text import WORD
 
 FLAGS_EXPLAINED = (
-    "--block is the threads in a block; --tile is the part of C that one block computes; --row-axis is the\n"
+    "--block is the threads per block; --tile is the part of C that one block computes; --row-axis is the\n"
     "grid axis that walks its rows (default y). Values may use the file's macros and global constants."
 )
 

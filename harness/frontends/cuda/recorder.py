@@ -16,8 +16,7 @@ from harness.model.source import CompilerOptions
 from harness.system.paths import STRUCT_HEADERS
 from harness.toolchain.cache import cached_file
 from harness.toolchain.cxx import find_cxx
-from harness.toolchain.failures import first_errors
-from harness.toolchain.nvcc import EMULATED_ARCH, find_nvcc
+from harness.toolchain.nvcc import EMULATED_ARCH, compile_host_code, find_nvcc
 from harness.toolchain.ptx import PtxModule
 from harness.toolchain.sources import STAND_INS
 
@@ -112,16 +111,13 @@ def buffer_at(address: int) -> int | None:
 
 
 def compile_recorder(options: CompilerOptions) -> Path:
-    """Build the program that runs a launcher's library. nvcc knows where the toolkit's headers are."""
+    """Build the program that runs a launcher's library."""
     source, *headers = files = (NATIVE / "recorder.cpp", STAND_INS / "ladder_value.h", STRUCT_HEADERS / "tensor_map.h")
 
     def build(program: Path) -> None:
         ccbin, code = ["-ccbin", options.ccbin] if options.ccbin else [], program.with_suffix(".o")
-        command = [find_nvcc().program, *ccbin, "-std=c++17", "-w", *(f"-I{header.parent}" for header in headers)]
-        done = subprocess.run([*command, "--compile", source, "-o", code], capture_output=True)
-        if done.returncode != 0:
-            errors = first_errors(done.stderr.decode(errors="replace"), 3)
-            raise Unavailable(f"the recorder does not compile here: {errors}")
+        folders = (f"-I{header.parent}" for header in headers)
+        compile_host_code("the recorder", *ccbin, "-std=c++17", "-w", *folders, "--compile", source, "-o", code)
         find_cxx(options.ccbin).run(["-rdynamic", code, "-ldl", "-o", program])
 
     return cached_file("launcher", "recorder", build, find_nvcc().version, *(path.read_bytes() for path in files))

@@ -37,8 +37,10 @@ def _usual_argument(parameter: Parameter, values: dict[str, int]) -> str:
     return "float" if parameter.is_type else str(values.get(short, values[""]))
 
 
-class _File:
-    def __init__(self, file: Kernel, options: CompilerOptions, command: str, reader: type[Program] = Program) -> None:
+class UserFile:
+    def __init__(
+        self, file: Kernel, options: CompilerOptions, command: str, *, reader: type[Program] = Program
+    ) -> None:
         assert file.path is not None
         self.file, self.options, self.command = file, options, command
         self.program = reader(file.path, file.params, options)
@@ -53,17 +55,17 @@ class _File:
         if not (folders := nearby_folders(self.program.path, self.options)):
             return message
         options = replace(self.options, include_folders=(*self.options.include_folders, *folders))
-        line = _File(self.file, options, self.command).line(flags)
+        line = UserFile(self.file, options, self.command).line(flags)
         return _listing(f"{message}\nWith the headers that lie near it", [line])
 
-    def _includers(self) -> Iterator["_File"]:
+    def _includers(self) -> Iterator["UserFile"]:
         """Yield the programs that include this header, from its folder and the two above."""
         path = self.program.path
         nearby = (each for folder in path.parents[:3] for each in sorted(folder.glob("*.cu")) if each != path)
         for other in itertools.islice(nearby, MOST_NEIGHBOURS) if path.suffix not in (".cu", PTX_SUFFIX) else ():
             with suppress(OSError):
                 if path in own_texts(other, self.options):
-                    yield _File(replace(self.file, path=other), self.options, self.command)
+                    yield UserFile(replace(self.file, path=other), self.options, self.command)
 
     def _through_includers(self, candidate: Candidate) -> list[str]:
         lines = []
@@ -138,7 +140,3 @@ class _File:
 
 def _listing(message: str, lines: Sequence[str]) -> str:
     return f"{message}:" + "".join(f"\n    {line}" for line in dict.fromkeys(lines))
-
-
-def kernels_in(file: Kernel, options: CompilerOptions, command: str, reader: type[Program] = Program) -> list[Kernel]:
-    return _File(file, options, command, reader).kernels()

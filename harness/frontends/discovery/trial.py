@@ -36,21 +36,8 @@ from harness.verify.inputs import POISON, Inputs
 SIDE = 256  # M, N and K of the problem on which one block is tried; doubled if the block fills a whole side
 SETTINGS = RunSettings(time=False, timeout=20)
 _FLAT_BLOCKS = (256, 128, 512, 1024, 64, 32, 384, 192, 96)
-_PLANE_BLOCKS = (
-    (16, 16),
-    (32, 32),
-    (8, 8),
-    (32, 8),
-    (32, 4),
-    (16, 8),
-    (8, 16),
-    (32, 16),
-    (16, 32),
-    (8, 32),
-    (64, 4),
-    (32, 2),
-    (4, 4),
-)
+_SQUARE_BLOCKS = ((16, 16), (32, 32), (8, 8))
+_OTHER_BLOCKS = ((32, 8), (32, 4), (16, 8), (8, 16), (32, 16), (16, 32), (8, 32), (64, 4), (32, 2), (4, 4))
 
 Transposed = tuple[bool, bool, bool]
 
@@ -129,7 +116,7 @@ class _Trial:
         given, bounds = self.wrapped.geometry, re.search(r"__launch_bounds__\s*\(\s*(\d+)\s*[,)]", self.code)
         numbers = sorted({int(number) for number in re.findall(r"\b[1-9]\d{0,3}\b", self.code)})
         if re.search(r"threadIdx\s*\.\s*y", self.code):
-            blocks = [*_PLANE_BLOCKS, *((side, side) for side in numbers if 2 <= side <= 32)]
+            blocks = [*_SQUARE_BLOCKS, *_OTHER_BLOCKS, *((side, side) for side in numbers if 2 <= side <= 32)]
         else:
             blocks = [(count, 1) for count in (*_FLAT_BLOCKS, *(count for count in numbers if 8 <= count <= 1024))]
         if bounds:

@@ -70,6 +70,13 @@ def test_without_nvcc_a_launchers_launch_is_lifted(ladder, program, lacking):
     assert (done.returncode, "lifted out of run" in done.stdout, "mine.cu:10: " in done.stdout) == (1, True, True)
 
 
+def test_without_nvcc_a_missing_brace_is_a_compile_error(ladder, program, lacking):
+    program(MAIN.replace("GRID_Y", "1").removesuffix("}"))
+    flags = ("--entry", "product<16>", "--block", "16,16", "--tile", "16,16", "--backend", "emulator")
+    done = ladder("check", "mine.cu", *flags, **lacking("nvcc"))
+    assert (done.returncode, "does not compile" in done.stdout) == (1, True), done.stdout + done.stderr
+
+
 HARD_TO_READ = """enum { SIDE = 1 << 4 };
 void report(std::vector<std::pair<int, float>> times) { printf("%f", times[0].second; }
 int main(int count, char** words) {

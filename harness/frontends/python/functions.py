@@ -4,7 +4,6 @@ import ast
 from pathlib import Path
 
 from harness.errors import BadInput
-from harness.frontends.front_end import FrontEnd
 from harness.kernels.function import Function
 from harness.kernels.kernel import Kernel
 
@@ -21,9 +20,6 @@ def _require_function(path: Path, name: str) -> None:
         raise BadInput(f"name one of its functions, as {path}:FUNCTION; it has {', '.join(defined) or 'none'}")
 
 
-def _open(path: Path, name: str) -> Kernel:
+def open_function(path: Path, name: str) -> Kernel:
     _require_function(path, name)
     return Kernel(f"{path.stem}:{name}", Function(path.resolve(), name), path.resolve(), ceiling="")
-
-
-PYTHON = FrontEnd(accepts=lambda path: path.suffix == ".py", open=_open, takes_function_name=True)
