@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -100,4 +100,8 @@ class Emulator(OnHost):
             if isinstance(step, FunctionCall):
                 triton_interpreter.call(step, matrices_of(step, buffers))
             elif isinstance(step, Pass):
-                self.libraries[step.entry.source].run(step, {name: on_host(each) for name, each in buffers.items()})
+                self.run_pass(step, buffers)
+
+    def run_pass(self, step: Pass, buffers: Buffers, clusters: Sequence[int] | None = None) -> None:
+        """Run one kernel: all of its blocks, or only the clusters with these numbers."""
+        self.libraries[step.entry.source].run(step, {name: on_host(each) for name, each in buffers.items()}, clusters)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from harness.backends.emulator.backend import Emulator
-from harness.backends.emulator.build import instrumented
+from harness.backends.emulator.build import Tool, instrumented
 from harness.backends.emulator.library import Library
 from harness.backends.protocol import Buffers
 from harness.errors import Misaligned, SourceLine
 from harness.model.fault import Fault, FaultKind
-from harness.model.plan import Plan
+from harness.model.plan import Pass
 from harness.model.source import CompilerOptions
 from harness.system.paths import EMULATOR_CPP
 
@@ -59,26 +59,25 @@ def _described(library: Library, raw: Any, kind: FaultKind) -> Fault:
 class CheckedEmulator(Emulator):
     """Gathers in `faults` the first fault of each kind, over all launches. An illegal access also raises Crash."""
 
-    def __init__(self, options: CompilerOptions, poison: int) -> None:
+    def __init__(self, options: CompilerOptions, poison: int, tool: Tool = CHECKER) -> None:
         """`poison` is the 4-byte word that fills unwritten global memory."""
-        super().__init__(options, CHECKER)
+        super().__init__(options, tool)
         self._poison = poison
         self.item_bytes = (4, 4)  # of the inputs and of C, by which a message names an element
         self.reverses_blocks = False
         self.faults: dict[FaultKind, Fault] = {}
 
-    def launch(self, plan: Plan, buffers: Buffers) -> None:
-        for step in plan.passes:
-            library = self.libraries[step.entry.source]
-            library.code.ladder_describe_buffers(ctypes.c_uint32(self._poison), *self.item_bytes)
-            library.code.ladder_reverse_blocks(self.reverses_blocks)
-            try:
-                super().launch(Plan((step,)), buffers)
-            except Misaligned as error:
-                self.faults[FaultKind.MISALIGNED] = Fault(FaultKind.MISALIGNED, str(error))
-                raise
-            finally:
-                library.code.ladder_findings.restype = ctypes.POINTER(_Finding * len(_KINDS))
-                for raw, kind in zip(library.code.ladder_findings().contents, _KINDS, strict=True):
-                    if raw.message and kind not in self.faults:
-                        self.faults[kind] = _described(library, raw, kind)
+    def run_pass(self, step: Pass, buffers: Buffers, clusters: Sequence[int] | None = None) -> None:
+        library = self.libraries[step.entry.source]
+        library.code.ladder_describe_buffers(ctypes.c_uint32(self._poison), *self.item_bytes)
+        library.code.ladder_reverse_blocks(self.reverses_blocks)
+        try:
+            super().run_pass(step, buffers, clusters)
+        except Misaligned as error:
+            self.faults[FaultKind.MISALIGNED] = Fault(FaultKind.MISALIGNED, str(error))
+            raise
+        finally:
+            library.code.ladder_findings.restype = ctypes.POINTER(_Finding * len(_KINDS))
+            for raw, kind in zip(library.code.ladder_findings().contents, _KINDS, strict=True):
+                if raw.message and kind not in self.faults:
+                    self.faults[kind] = _described(library, raw, kind)

@@ -14,7 +14,7 @@ from harness.backends.emulator.library import Library
 from harness.backends.emulator.requests import Addresses, sectors, wavefronts
 from harness.backends.protocol import Buffers
 from harness.errors import Unavailable
-from harness.model.plan import Pass, Plan, ceil_div
+from harness.model.plan import Pass, ceil_div
 from harness.model.profile import BULK, LANES, SECTOR_BYTES, PassProfile, Space, Traffic, total
 from harness.model.source import CompilerOptions, Source
 from harness.system.paths import EMULATOR_CPP
@@ -74,9 +74,7 @@ class Counter(Emulator):
 
     def _run(self, step: Pass, buffers: Buffers, clusters: list[int]) -> Iterator[_CountedShape]:
         code = self.libraries[step.entry.source].code
-        blocks = sorted(cluster * step.entry.cluster_blocks for cluster in clusters)
-        code.ladder_sample((ctypes.c_uint64 * len(blocks))(*blocks), ctypes.c_uint64(len(blocks)))
-        self.launch(Plan((step,)), buffers)
+        self.run_pass(step, buffers, sorted(clusters))
         code.ladder_collect.restype = ctypes.POINTER(_CountedShape)
         count = ctypes.c_uint64()
         shapes = code.ladder_collect(ctypes.byref(count))

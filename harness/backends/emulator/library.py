@@ -41,11 +41,22 @@ class _Job(ctypes.Structure):
         ("function", ctypes.c_void_p),
         ("window", ctypes.POINTER(_Region)),
         ("window_count", ctypes.c_uint64),
+        ("chosen", ctypes.POINTER(ctypes.c_uint64)),
+        ("chosen_count", ctypes.c_uint64),
     )
 
 
+class WaitsForBlock(Unavailable):
+    """A block waits for one that has not run."""
+
+
 # In the order of enum Failure in scheduler.cpp.
-_FAILURES = ((Crash, "crashed"), (Misaligned, "crashed"), (Unavailable, "the emulator cannot go on"))
+_FAILURES = (
+    (Crash, "crashed"),
+    (Misaligned, "crashed"),
+    (Unavailable, "the emulator cannot go on"),
+    (WaitsForBlock, "the emulator cannot go on"),
+)
 _ONE_LAUNCH_AT_A_TIME = threading.Lock()  # a library's scheduler is global state
 if hasattr(os, "register_at_fork"):  # a child forked in the middle of a launch would inherit half of it
     os.register_at_fork(
@@ -75,7 +86,7 @@ class Library:
     def entry(self, name: str) -> Entry:
         raise NotImplementedError
 
-    def run(self, step: Pass, buffers: Mapping[str, HostBuffer]) -> None:
+    def run(self, step: Pass, buffers: Mapping[str, HostBuffer], clusters: Sequence[int] | None = None) -> None:
         raise NotImplementedError
 
     def lines(self, sites: Iterable[int]) -> Mapping[int, Sequence[SourceLine]]:
@@ -85,7 +96,9 @@ class Library:
     def _no_launch_line(self, name: str) -> CompileError:
         return CompileError(f"{self.source.path.name} has no line LAUNCH({name}, ...)")
 
-    def _launch(self, symbol: str, step: Pass, buffers: Mapping[str, HostBuffer], *of_ptx: Any) -> None:
+    def _launch(
+        self, symbol: str, step: Pass, buffers: Mapping[str, HostBuffer], clusters: Sequence[int] | None, *of_ptx: Any
+    ) -> None:
         packed = np.frombuffer(
             pack_arguments(step.arguments, {name: each.address for name, each in buffers.items()}), np.uint8
         )
@@ -101,6 +114,8 @@ class Library:
             *_regions([(name, buffer.address, buffer.nbytes) for name, buffer in buffers.items()]),
             *of_ptx,
         )
+        if clusters is not None:
+            job.chosen, job.chosen_count = (ctypes.c_uint64 * len(clusters))(*clusters), len(clusters)
         with _ONE_LAUNCH_AT_A_TIME:
             failure = self.code.ladder_launch(ctypes.byref(job))
             error, opening = _FAILURES[self.code.ladder_failure_kind()]
@@ -118,8 +133,8 @@ class CompiledLibrary(Library):
             raise self._no_launch_line(name) from None
         return declared_entry(self.source, name, declaration.raw)
 
-    def run(self, step: Pass, buffers: Mapping[str, HostBuffer]) -> None:
-        self._launch(f"{self.source.symbol(step.entry.name)}_entry", step, buffers)
+    def run(self, step: Pass, buffers: Mapping[str, HostBuffer], clusters: Sequence[int] | None = None) -> None:
+        self._launch(f"{self.source.symbol(step.entry.name)}_entry", step, buffers, clusters)
 
     def lines(self, sites: Iterable[int]) -> Mapping[int, Sequence[SourceLine]]:
         self.code.ladder_load_address.restype = ctypes.c_void_p
@@ -146,11 +161,11 @@ class PtxLibrary(Library):
             return Entry(self.source, name, (1, 1), (1, 1))
         return declared_entry(self.source, name, self._variables.buffer(declaration).data.tobytes())
 
-    def run(self, step: Pass, buffers: Mapping[str, HostBuffer]) -> None:
+    def run(self, step: Pass, buffers: Mapping[str, HostBuffer], clusters: Sequence[int] | None = None) -> None:
         program = self._programs[step.entry.name]
         variables = {f"the variable {plain_name(name)}": buffer for name, buffer in self._variables.buffers.items()}
         window = _regions(program.window(step.entry.shared_bytes))
-        self._launch("ladder_ptx_entry", step, {**buffers, **variables}, program.address, *window)
+        self._launch("ladder_ptx_entry", step, {**buffers, **variables}, clusters, program.address, *window)
 
     def lines(self, sites: Iterable[int]) -> Mapping[int, Sequence[SourceLine]]:
         programs = self._programs.values()

@@ -1,4 +1,4 @@
-// What happens where a tool defines nothing else: every block runs, and nothing watches.
+// What happens where a tool defines nothing else: nothing watches.
 #include "observer.h"
 
 namespace emulator::observer {
@@ -6,7 +6,7 @@ namespace emulator::observer {
 [[gnu::weak]] void accessed(const Access&) {}
 [[gnu::weak]] void launch_begins(const Job&) {}
 [[gnu::weak]] void launch_ends() {}
-[[gnu::weak]] bool block_begins(uint64_t) { return true; }
+[[gnu::weak]] void block_begins(uint64_t) {}
 [[gnu::weak]] void block_ends() {}
 [[gnu::weak]] void thread_ends() {}
 [[gnu::weak]] void barrier_reached(const void*) {}

@@ -37,8 +37,8 @@ void still_reading(const Access& access);
 void launch_begins(const Job& job);
 void launch_ends();
 
-// `first` is the linear number of the cluster's first block (without clusters, of the block). False skips it.
-bool block_begins(uint64_t first);
+// `first` is the linear number of the cluster's first block (without clusters, of the block).
+void block_begins(uint64_t first);
 void block_ends();
 void thread_ends();
 

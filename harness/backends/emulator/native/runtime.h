@@ -35,6 +35,9 @@ struct Job {
     const void* function;
     const Region* window;
     uint64_t window_count;
+    // The clusters to run, in order; or null for all. Without clusters, each block is one.
+    const uint64_t* chosen;
+    uint64_t chosen_count;
 
     unsigned block_threads() const { return block[0] * block[1] * block[2]; }
     unsigned cluster_blocks() const { return cluster[0] * cluster[1] * cluster[2]; }
@@ -73,6 +76,14 @@ void wait_until(Condition holds) {
 // Ends the launch with no verdict: the emulator is at fault.
 [[noreturn]] void give_up(const char* why);
 bool has_stack_room(size_t bytes);
+
+// Makes a call from the stack that started the launch, since Python cannot run on a fiber's.
+void call_on_main_stack(void (*function)(void*), void* argument);
+
+template <class Function>
+void call_on_main_stack(Function function) {
+    call_on_main_stack([](void* own) { (*static_cast<Function*>(own))(); }, &function);
+}
 
 // Barriers. A thread that has returned counts as arrived. sync_block returns how many threads voted true.
 int sync_block(bool vote = false, const void* site = nullptr);  // the site defaults to the caller

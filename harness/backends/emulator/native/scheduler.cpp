@@ -59,7 +59,9 @@ char* stacks;
 int laps;  // the laps that the running warp has made in this round
 bool warp_has_met, progressed, polled, polled_memory, failed, reverses_blocks;
 char failure[1024];
-enum Failure { CRASH, MISALIGNED, GAVE_UP } failure_kind;
+enum Failure { CRASH, MISALIGNED, GAVE_UP, WAITS_FOR_BLOCK } failure_kind;
+void (*errand)(void*);  // a call that the running thread wants made on the main stack
+void* errand_argument;
 char* gaps[MOST_GAPS];
 int gap_count;
 
@@ -150,13 +152,14 @@ void run_cluster(uint64_t first) {
     for (int idle_rounds = 0; cluster_barrier.live;) {
         progressed = polled = polled_memory = false;
         hand_over(scheduler, threads.data());
+        while (errand) std::exchange(errand, nullptr)(errand_argument), scheduler.switch_to(running->fiber);
         if (failed) return;
         idle_rounds = progressed ? 0 : idle_rounds + 1;
         if (idle_rounds > (polled ? MOST_POLLING_ROUNDS : 0)) {
             snprintf(failure, sizeof failure, "deadlock: %d threads of block (%u, %u, %u) wait for what never comes",
                      cluster_barrier.live, block_indices[0].x, block_indices[0].y, block_indices[0].z);
             if (polled_memory && uint64_t(gridDim.x) * gridDim.y * gridDim.z > job->cluster_blocks()) {
-                failure_kind = GAVE_UP;
+                failure_kind = WAITS_FOR_BLOCK;
                 snprintf(failure, sizeof failure, "a block waits for another, and blocks run one at a time here");
             }
             failed = true;
@@ -199,6 +202,11 @@ void poll_memory() {
 bool has_stack_room(size_t bytes) {
     const char* own = static_cast<const char*>(__builtin_frame_address(0));
     return size_t(own - stacks) % STACK_BYTES > bytes + STACK_BYTES / 8;
+}
+
+void call_on_main_stack(void (*function)(void*), void* argument) {
+    errand = function, errand_argument = argument;
+    running->fiber.switch_to(scheduler);
 }
 
 bool is_on_a_stack(const void* address) {
@@ -317,9 +325,11 @@ extern "C" __attribute__((visibility("default"))) const char* ladder_launch(cons
     lay_out_windows(*job);
 
     observer::launch_begins(*job);
-    for (uint64_t done = 0; done < blocks && !failed; done += job->cluster_blocks()) {
-        const uint64_t first = reverses_blocks ? blocks - job->cluster_blocks() - done : done;
-        if (!observer::block_begins(first)) continue;
+    const uint64_t clusters = job->chosen ? job->chosen_count : blocks / job->cluster_blocks();
+    for (uint64_t done = 0; done < clusters && !failed; done++) {
+        const uint64_t turn = reverses_blocks ? clusters - 1 - done : done;
+        const uint64_t first = (job->chosen ? job->chosen[turn] : turn) * job->cluster_blocks();
+        observer::block_begins(first);
         poison_shared();
         reset_threads(per_block);
         run_cluster(first);

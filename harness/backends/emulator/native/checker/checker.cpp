@@ -2,6 +2,7 @@
 #include "barriers.h"
 #include "bounds.h"
 #include "races.h"
+#include "sample.h"
 #include "variables.h"
 
 namespace emulator::checker {
@@ -14,6 +15,7 @@ Shadow shadow;
 Races races;
 Variables variables;
 Barriers barriers;
+Sample sample;
 Region arena;
 uint64_t block;
 
@@ -80,6 +82,11 @@ void check(const Access& access, unsigned actor, bool copy = false) {
         report(INPUTS, access.site, nullptr, "%s writes %s, an input", running().text,
                element_name(region, access.address, false).text);
     if (shared || access.kind != READ) barriers.worked(access.site);
+    if (sample.asked) {
+        sample.count_access();
+        if (!shared) sample.touch(access, region);
+        if (!sample.asked->finds_races) return;
+    }
 
     const uintptr_t start = uintptr_t(access.address), end = start + access.bytes;
     for (uintptr_t place = start & ~uintptr_t{3}; place < end; place += 4) {
@@ -119,6 +126,10 @@ __attribute__((visibility("default"))) void ladder_describe_buffers(uint32_t poi
                                                                     unsigned output_bytes) {
     global_poison = poison, input_item_bytes = input_bytes, output_item_bytes = output_bytes;
 }
+
+__attribute__((visibility("default"))) void ladder_use_sample(SampleJob* asked) { sample.asked = asked; }
+__attribute__((visibility("default"))) void ladder_settle_stores(int state) { sample.settle_stores(state); }
+__attribute__((visibility("default"))) void ladder_restore_variables() { sample.restore_variables(); }
 
 // -fsanitize=bounds and -fsanitize=alignment call these two. They see what the stream cannot: an index past an array
 // of registers, and one member of a misaligned float4.
@@ -175,11 +186,10 @@ void launch_begins(const Job& launch) {
 
 void launch_ends() { shadow.clear(), job = nullptr; }
 
-bool block_begins(uint64_t first) {
+void block_begins(uint64_t first) {
     block = first;
     races.ordering.block_begins(first, per_block() * job->cluster_blocks());
     barriers.reset(per_block() * job->cluster_blocks(), first);
-    return true;
 }
 
 void block_ends() { races.decide(); }

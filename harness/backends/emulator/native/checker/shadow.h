@@ -26,22 +26,23 @@ struct Word {
 };
 
 class Shadow {
-    using Page = std::array<Word, 1024>;
+    static constexpr uintptr_t PAGE_BYTES = 256;  // small, since a block may touch one column of a huge matrix
+    using Page = std::array<Word, PAGE_BYTES / 4>;
     std::unordered_map<uintptr_t, std::unique_ptr<Page>> pages;
-    std::array<std::pair<uintptr_t, Page*>, 256> recent = {};
+    std::array<std::pair<uintptr_t, Page*>, 4093> recent = {};  // a prime, so that strides spread over it
 
   public:
     void clear() { pages.clear(), recent = {}; }
 
     Word& at(uintptr_t address) {
-        const uintptr_t number = address / 4096;
+        const uintptr_t number = address / PAGE_BYTES;
         auto& [cached, page] = recent[number % recent.size()];
         if (cached != number) {
             auto& owner = pages[number];
             if (!owner) owner = std::make_unique<Page>();
             cached = number, page = owner.get();
         }
-        return (*page)[address % 4096 / 4];
+        return (*page)[address % PAGE_BYTES / 4];
     }
 };
 

@@ -52,7 +52,6 @@ const Job* job;
 Region arena;
 int block_threads, block_warps;
 std::vector<Warp> warps;
-std::vector<uint64_t> sample;
 std::unordered_map<Shape, int64_t, HashOfShape> counts;
 std::vector<CountedShape> collected;
 
@@ -121,8 +120,6 @@ void launch_begins(const Job& launch) {
 
 void launch_ends() { job = nullptr, arena = {}, warps.clear(); }
 
-bool block_begins(uint64_t first) { return std::binary_search(sample.begin(), sample.end(), first); }
-
 void block_synchronised(int rank) {
     for (int i = 0; i < block_warps; i++) count_requests(warps[rank * block_warps + i]);
 }
@@ -142,9 +139,6 @@ void block_ends() { cluster_synchronised(); }
 
 #pragma GCC visibility push(default)
 extern "C" {
-
-// Sets the blocks that the next launch runs, in rising order. A cluster is named by its first block.
-void ladder_sample(const uint64_t* blocks, uint64_t count) { sample.assign(blocks, blocks + count); }
 
 // Returns what has been counted since the last call.
 const CountedShape* ladder_collect(uint64_t* count) {
