@@ -21,7 +21,7 @@ CASUAL_OUTPUT = Path(".ladder")
 
 def cache_folder() -> Path:
     """Returns the folder of compiled kernels, which LADDER_CACHE may set."""
-    return Path(os.environ.get("LADDER_CACHE") or platformdirs.user_cache_dir("gemm-ladder"))
+    return Path(os.environ.get("LADDER_CACHE") or platformdirs.user_cache_dir("gemm-ladder")).absolute()
 
 
 def portable(path: Path) -> str:

@@ -28,8 +28,8 @@ _CALL = re.compile(r"\s*\(")
 
 
 def as_ascii(text: str) -> str:
-    """Replace all other characters, since clang's offsets count bytes."""
-    return re.sub(r"[^\x01-\x7f]", "_", text)
+    """Replace all other characters, since clang's offsets count bytes. A no-break space stays a space."""
+    return re.sub(r"[^\x01-\x7f]", lambda other: " " if other[0].isspace() else "_", text)
 
 
 def is_in_text(cursor_or_diagnostic: Any) -> bool:

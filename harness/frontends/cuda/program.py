@@ -18,6 +18,7 @@ from harness.toolchain.sources import is_template_parameter, only_own_includes, 
 TENSOR_MARK = "wmma::instruction"  # stands for a tensor-core instruction in code whose literals are blank
 
 _LAUNCH = re.compile(r"<< ?<(?!<)|\bcudaLaunch\w*Kernel\w*")
+_ESCAPED = re.compile(r"\\U0000([0-9a-f]{4})")  # how g++ prints a letter outside ASCII in a name
 _TENSOR_INSTRUCTION = re.compile(r'"[^"\n]*\b(wg)?mma\.[^"\n]*"')
 
 
@@ -57,7 +58,7 @@ class Program:
         with suppress(CompileError, Unavailable):
             command = ["-E", "-P", "-w", "-x", "c++", "-std=c++17", "-D__CUDACC__", "-D__NVCC__", *defines]
             output = find_cxx(self.options.ccbin).run([*command, only_own_includes(edited, self.options)])
-            text = output.decode(errors="replace")
+            text = _ESCAPED.sub(lambda letter: chr(int(letter[1], 16)), output.decode(errors="replace"))
         return _TENSOR_INSTRUCTION.sub(TENSOR_MARK, text)
 
     @functools.cached_property

@@ -77,6 +77,14 @@ def test_bad_input_names_its_cause(emulator, textbook, edits, flags, words):
         benchmark(emulator, textbook(*edits, **flags), PROBLEM, UNTIMED)
 
 
+def test_a_no_break_space_from_a_web_page_does_not_hide_the_kernel(textbook):
+    assert textbook(("__global__ void", "__global__\N{NO-BREAK SPACE}void")).planner.name == "sgemm"
+
+
+def test_names_need_not_be_ascii(textbook):
+    assert textbook(("sgemm", "größe")).planner.name == "größe"
+
+
 def test_a_compile_error_points_at_the_users_line(worker, textbook):
     result = benchmark(worker, textbook((START, "float sum = nought;")), PROBLEM, UNTIMED)
     assert result.status == "error"

@@ -9,6 +9,7 @@ from harness.checks.verdict import check
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.run.jobs import benchmark
+from harness.system.paths import cache_folder
 
 SAMPLES = Path(__file__).parents[2] / "samples"
 PROBLEM, UNTIMED = Problem(35, 79, 19), RunSettings(time=False)
@@ -163,6 +164,12 @@ def test_a_float4_within_an_array_of_registers_is_not_misaligned(emulator, launc
         {RUN} {{ product<<<dim3(N, M), 1>>>(A, B, C, N, K); }}""")
     scope = scope_of([], ["alignment"], [Problem(4, 4, 8)])
     assert check(emulator, launched(tmp_path / "mine.cu"), RunSettings(seed=1), scope).status == "pass"
+
+
+def test_the_cache_is_found_from_the_launchers_own_folder(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("LADDER_CACHE", "cache")
+    assert cache_folder() == tmp_path / "cache"
 
 
 def test_main_never_runs(emulator, launched, program, tmp_path):
