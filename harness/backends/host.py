@@ -69,7 +69,7 @@ class Host(OnHost):
         )
 
     def load(self, source: Source, name: str) -> Entry:
-        raise Unavailable("the host back end runs no CUDA source; use the emulator")
+        raise Unavailable("the CPU rows run no CUDA source, which a bias, an activation or a column-major C needs")
 
     def launch(self, plan: Plan, buffers: Buffers) -> None:
         for call in plan.calls:

@@ -8,11 +8,10 @@ import numpy as np
 
 from harness.backends.protocol import Backend
 from harness.checks.probe_runs import Outcome
-from harness.checks.probes import Probe, Probes
+from harness.checks.probes import Probe
 from harness.errors import Declined, LaunchError, Unavailable
 from harness.kernels.kernel import Kernel
 from harness.model.fault import Fault, FaultKind, Mismatch
-from harness.model.plan import LARGEST_GRID
 from harness.model.settings import RunSettings
 from harness.operations.epilogue import NO_EPILOGUE
 from harness.run.benchmark import launch_once
@@ -21,15 +20,6 @@ from harness.run.limits import USABLE_SHARE
 
 LAST_ROWS = 3
 LONGEST_PLANNED = 2**25
-
-
-def past_int_range(probes: Probes) -> list[Probe]:
-    return [] if probes.supported.square else probes.make(probes.operation.large_shapes, data="integer")
-
-
-def past_grid_limit(probes: Probes) -> list[Probe]:
-    rows = (LARGEST_GRID[1] + 1) * probes.tile[0] + 1
-    return [] if probes.supported.square else probes.make([(rows, 8, 8)], data="integer")
 
 
 def run_large(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSettings) -> Outcome:

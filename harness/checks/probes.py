@@ -193,7 +193,7 @@ class Probes:
         pairs = itertools.product((alpha, 1, -1, tiny, 0), (beta, 1, -1, tiny, 0))
         return list(dict.fromkeys(few + [probe for pair in pairs for probe in self.make([cheapest], *pair)]))
 
-    def on(self, name: str, shapes: Sequence[Shape]) -> list[Probe]:
+    def on(self, name: str, shapes: Sequence[Shape] = ()) -> list[Probe]:
         """Return the probes of a property that is not about sizes. The kernel is known to be right on `shapes`."""
         has_alpha, has_beta, output = self.supported.has_alpha, self.supported.has_beta, (self.operation.output,)
         if name == "scalars" and (has_alpha or has_beta):
@@ -215,6 +215,11 @@ class Probes:
             return [probe for kind in kinds for probe in self.make(shapes[:2], data=kind)]
         if name == "non-finite":
             return self.make(shapes, *self.scalars, data="non-finite") + self.make(shapes[:2], data="zero-meets-inf")
+        if name == "stream":
+            return self.make([(2048, 2048, 1024)], data="integer")
+        if name in ("large-index", "large-grid") and not self.supported.square:
+            past_grid = [((LARGEST_GRID[1] + 1) * self.tile[0] + 1, 8, 8)]
+            return self.make(past_grid if name == "large-grid" else self.operation.large_shapes, data="integer")
         return []
 
     def watched(self) -> list[Probe]:

@@ -19,6 +19,7 @@ from harness.model.fault import Fault, FaultKind
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
 from harness.model.target import Target
+from harness.operations.catalog import operands_of
 from harness.run.benchmark import launch_once
 from harness.run.buffers import bare_buffers, download, slots_for, upload
 from harness.run.worker import Worker
@@ -94,7 +95,7 @@ def _emulate(
     emulator, outcome = _checked_emulator(options), None
     emulator.faults.clear()
     emulator.reverses_blocks = probe.reverses_blocks
-    emulator.item_bytes = (probe.problem.element_bytes, probe.problem.c_element.itemsize)
+    emulator.operands = operands_of(probe.problem)
     settings = replace(lenient(kernel, kernel.run_settings(settings)), timeout=_seconds(settings, probe))
     try:
         outcome = run_probe(emulator, kernel, probe, settings)

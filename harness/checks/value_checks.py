@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 
 from harness.checks.guesses import least_depth
-from harness.checks.large_sizes import grid_limit, past_grid_limit, past_int_range, run_large
+from harness.checks.large_sizes import grid_limit, run_large
 from harness.checks.probe_runner import ProbeRunner, Runner
 from harness.checks.probe_runs import Outcome, call_count, lenient, run_on_busy_stream, run_repeatedly
 from harness.checks.probes import Probe, smaller
@@ -72,7 +72,7 @@ class ValueChecks(ProbeRunner):
                 return right
             right += [] if outcome.is_declined else [probe.shape]
         if name == "long" and right:
-            self.note(name, "pass", ", ".join("x".join(map(str, shape)) for shape in right))
+            self.note(name, "pass", ", ".join(probe.problem.size for probe in probes if probe.shape in right))
         elif right:
             self.note(name, "pass", f"{len(right)} run{'s' if len(right) > 1 else ''}")
         self.note(name, "not claimed", "its launcher declines" if probes else "")
@@ -182,18 +182,13 @@ class ValueChecks(ProbeRunner):
             self.judged["large-grid"] = PropertyVerdict("advice", f"up to {last}", cause=words)
 
     def _test_on_gpu(self) -> None:
-        tests = {
-            "stream": (self.probes.make([(2048, 2048, 1024)], data="integer"), run_on_busy_stream),
-            "large-index": (past_int_range(self.probes), run_large),
-            "large-grid": (past_grid_limit(self.probes), run_large),
-        }
-        for name, (probes, runner) in tests.items():
+        for name, runner in (("stream", run_on_busy_stream), ("large-index", run_large), ("large-grid", run_large)):
             needed = ("repeat", *(BY_SIZE[:2] if name == "stream" else BY_SIZE))
             if not self.worker.device.arch:
                 self.note(name, "not checked", "needs an NVIDIA GPU")
             elif blocker := next(filter(self.failed, needed), None):
                 self.note(name, "not checked", f"{blocker} fails")
-            self._test_once(name, probes, runner)
+            self._test_once(name, self.probes.on(name), runner)
 
     def _note_launch(self) -> None:
         origin = self.kernel.planner.origin()

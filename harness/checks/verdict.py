@@ -51,21 +51,17 @@ def sanitizers_for(
 
 def _with_sanitizers(judged: Mapping[str, PropertyVerdict], runs: Sequence[SanitizerRun]) -> dict[str, PropertyVerdict]:
     merged = dict(judged)
-    certain = {finding.breaks for run in runs for finding, _ in run.findings if finding.is_certain}
-    failed = certain | {name for name, found in judged.items() if found.state == "fail"}
+    found = [(run.tool, fault, probe) for run in runs for fault, probe in run.findings]
+    certain = {fault.breaks for _, fault, _ in found if fault.is_certain}
+    failed = certain | {name for name, verdict in judged.items() if verdict.state == "fail"}
     explains = {"barriers": {"uninitialised", "edges"}, "beta-zero": {"beta-zero"}}
-    lost = [fault for run in runs for fault, _ in run.findings if fault.kind is FaultKind.LOST_STORE]
+    lost = [fault for _, fault, _ in found if fault.kind is FaultKind.LOST_STORE]
     if lost and not certain and "squares" in failed and "launch" not in failed:
         file, line = lost[0].file_and_line
         merged["squares"] = replace(judged["squares"], file=file, line=line, cause=lost[0].message)
     for name in (*EMULATOR_COVERS, "beta-zero"):
         old = judged.get(name, PropertyVerdict("not checked"))
-        seen = [
-            (run.tool, finding, probe)
-            for run in runs
-            for finding, probe in run.findings
-            if finding.breaks == name and (finding.is_certain or explains[name] & failed)
-        ]
+        seen = [each for each in found if each[1].breaks == name and (each[1].is_certain or explains[name] & failed)]
         able = [run for run in runs if name in run.covers]
         if seen and old.state != "skipped":
             _, finding, probe = seen[0]

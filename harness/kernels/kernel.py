@@ -104,8 +104,7 @@ class Kernel(Declaration):
     def require_supported(self, problem: Problem) -> None:
         if (problem.bias or problem.epilogue) and (self.planner.runs_host_code or not self.declares_launch):
             raise BadInput(f"--bias and --epilogue need a LAUNCH line or a plan file, and {self.name} has neither")
-        if not self.supported.covers(problem):
-            nearest = self.supported.nearest(problem)
+        if (nearest := self.supported.nearest(problem)) != problem:
             raise BadInput(
                 f"{self.name} is only for {' and '.join(self.supported.limits(self.op))}: "
                 f"try --size {nearest.size} --alpha {nearest.alpha:g} --beta {nearest.beta:g}"

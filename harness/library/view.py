@@ -53,11 +53,9 @@ class View(NamedTuple):
 
     def batch_strides(self, sizes: tuple[int, ...]) -> tuple[int, ...]:
         """Return the strides in elements, once the array is broadcast to these leading dimensions."""
-        own = (
-            0 if size == 1 else stride // self.itemsize
-            for size, stride in zip(self.shape[:-2], self.strides, strict=False)
-        )
-        return (*(0,) * (len(sizes) - len(self.shape[:-2])), *own)
+        leading = list(zip(self.shape[:-2], self.strides, strict=False))
+        own = (0 if size == 1 else stride // self.itemsize for size, stride in leading)
+        return (*(0,) * (len(sizes) - len(leading)), *own)
 
     def bounds(self) -> tuple[int, int]:
         """Return the address of its lowest byte, and that just past its highest."""
@@ -74,13 +72,8 @@ class View(NamedTuple):
         return bool(np.may_share_memory(self._never_read(), other._never_read(), OVERLAP_WORK))  # type: ignore[arg-type]
 
     def _never_read(self) -> np.ndarray:
-        interface = {
-            "data": (self.address, True),
-            "shape": self.shape,
-            "strides": self.strides,
-            "typestr": f"V{self.itemsize}",
-        }
-        return np.asarray(SimpleNamespace(__array_interface__={**interface, "version": 3}))
+        place = {"data": (self.address, True), "shape": self.shape, "strides": self.strides}
+        return np.asarray(SimpleNamespace(__array_interface__=place | {"typestr": f"V{self.itemsize}", "version": 3}))
 
 
 def repeats_elements(layout: Layout) -> bool:

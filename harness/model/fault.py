@@ -9,38 +9,29 @@ from harness.system.paths import portable
 
 
 class FaultKind(str, Enum):
-    WRONG_VALUE = "wrong value"
-    OUT_OF_BOUNDS = "out of bounds"
-    MISALIGNED = "misaligned"
-    INPUT_WRITTEN = "input written"
-    RACE = "race"
-    RACE_BETWEEN_BLOCKS = "race between blocks"
-    UNINITIALISED = "uninitialised"
-    DIVERGENT_BARRIER = "divergent barrier"
-    EARLY_RETURN = "early return"
-    READS_C = "reads C"
-    LOST_STORE = "lost store"
-    CRASH = "crash"
-    LAUNCH_REFUSED = "launch refused"
-    HANG = "hang"
+    """Each kind's name in records, and the property of `ladder check` that it breaks."""
 
+    WRONG_VALUE = "wrong value", ""  # the property depends on the run that shows it
+    OUT_OF_BOUNDS = "out of bounds", "bounds"
+    MISALIGNED = "misaligned", "alignment"
+    INPUT_WRITTEN = "input written", "inputs"
+    RACE = "race", "races"
+    RACE_BETWEEN_BLOCKS = "race between blocks", "races"
+    UNINITIALISED = "uninitialised", "uninitialised"
+    DIVERGENT_BARRIER = "divergent barrier", "barriers"
+    EARLY_RETURN = "early return", "barriers"
+    READS_C = "reads C", "beta-zero"
+    LOST_STORE = "lost store", "squares"
+    CRASH = "crash", "finishes"
+    LAUNCH_REFUSED = "launch refused", "finishes"
+    HANG = "hang", "finishes"
 
-# The property that each kind breaks. For a wrong value, that depends on the run which shows it.
-_PROPERTIES = {
-    FaultKind.OUT_OF_BOUNDS: "bounds",
-    FaultKind.MISALIGNED: "alignment",
-    FaultKind.INPUT_WRITTEN: "inputs",
-    FaultKind.RACE: "races",
-    FaultKind.RACE_BETWEEN_BLOCKS: "races",
-    FaultKind.UNINITIALISED: "uninitialised",
-    FaultKind.DIVERGENT_BARRIER: "barriers",
-    FaultKind.EARLY_RETURN: "barriers",
-    FaultKind.READS_C: "beta-zero",
-    FaultKind.LOST_STORE: "squares",
-    FaultKind.CRASH: "finishes",
-    FaultKind.LAUNCH_REFUSED: "finishes",
-    FaultKind.HANG: "finishes",
-}
+    breaks: str
+
+    def __new__(cls, name: str, breaks: str) -> "FaultKind":
+        kind = str.__new__(cls, name)
+        kind._value_, kind.breaks = name, breaks
+        return kind
 
 
 @dataclass(frozen=True)
@@ -79,7 +70,7 @@ class Fault:
     @property
     def breaks(self) -> str:
         """The name of the property that this fault breaks."""
-        return _PROPERTIES[self.kind]
+        return self.kind.breaks
 
     @property
     def usual_cause(self) -> str:

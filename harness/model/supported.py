@@ -50,9 +50,6 @@ class SupportedProblems:
         alpha, beta = problem.alpha if self.has_alpha else 1.0, problem.beta if self.has_beta else 0.0
         return replace(rounded, alpha=alpha, beta=beta)
 
-    def covers(self, problem: Problem) -> bool:
-        return self.nearest(problem) == problem
-
     def limits(self, op: OperationName = "gemm") -> list[str]:
         """Say in words which problems the kernel is limited to."""
         steps = along_axes(op, self.multiple_of)

@@ -29,10 +29,8 @@ class Slot:
 
 def slots_for(problem: Problem, plan: Plan, misalign: int = 0) -> list[Slot]:
     """List the buffers of one launch. The operands start `misalign` elements past an aligned address."""
-    operands = [
-        Slot(name, operand.nbytes, operand.element.itemsize, misalign * operand.element.itemsize)
-        for name, operand in operands_of(problem).items()
-    ]
+    sizes = ((name, operand.nbytes, operand.element.itemsize) for name, operand in operands_of(problem).items())
+    operands = [Slot(name, nbytes, itemsize, misalign * itemsize) for name, nbytes, itemsize in sizes]
     return operands + [Slot(name, nbytes + -nbytes % 4) for name, nbytes in plan.scratch.items()]
 
 

@@ -132,9 +132,8 @@ class Worker:
         return self._device
 
     def _failed_start(self, status: int) -> Unavailable:
-        if self._under:
-            return ToolUnavailable(f"{self._under[0]} ended as it started, with {_signal_name(status)}")
-        return Unavailable(f"the worker process ended as it started, with {_signal_name(status)}")
+        error, name = (ToolUnavailable, self._under[0]) if self._under else (Unavailable, "the worker process")
+        return error(f"{name} ended as it started, with {_signal_name(status)}")
 
     def _start(self) -> Connection:
         key = os.urandom(16).hex()

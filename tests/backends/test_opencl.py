@@ -54,6 +54,13 @@ def test_an_edited_file_is_compiled_again(opencl, edited):
     assert statuses == ["pass", "fail"]
 
 
+@pytest.mark.parametrize(("dtype", "epilogue"), [("float32", "gelu"), ("float16", "silu")])
+def test_a_bias_and_an_activation(opencl, dtype, epilogue):
+    problem = Problem(35, 79, 19, 0.75, 1.25, dtype=dtype, bias=True, epilogue=epilogue)
+    result = benchmark(opencl, resolve(["k2"])[0], problem, RunSettings(seed=1, time=False))
+    assert result.status == "pass", result.reason
+
+
 def test_a_cuda_kernel_is_skipped_with_the_cause(opencl):
     assert "CUDA only" in benchmark(opencl, resolve(["naive"])[0], PROBLEM, RunSettings()).reason
 

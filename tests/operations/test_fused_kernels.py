@@ -87,6 +87,7 @@ def test_a_wrong_plan_fails_check_with_its_cause_and_fails_bench(emulator, fused
         (("[of_a, of_b, of_c]", "[of_a, of_b, 0]"), "fail", "block (0,1,0)"),
         (("Layout(m, n, 0, 1)", "Layout(m, n, n, 1)"), "fail", "at bias["),
         (NO_BIAS, "fail", "are wrong"),
+        (("output(problem))", 'output(problem, "bias"))'), "fail", "writes bias[0], an input"),
     ],
 )
 def test_sanitize_watches_the_batch_and_the_bias(emulator, fused, edit, status, words):

@@ -34,10 +34,8 @@ def call(device: int, step: FunctionCall, addresses: Mapping[str, int], stream: 
     function, library = load(step.function)
     problem = step.problem
     foreign = None if library else stream  # a library that we know is put on our stream, and need not wait
-    arrays: list[Any] = [
-        DeviceArray(address, layout, foreign)
-        for address, layout in zip(step.addresses(addresses), problem.layouts.values(), strict=True)
-    ]
+    places = zip(step.addresses(addresses), problem.layouts.values(), strict=True)
+    arrays: list[Any] = [DeviceArray(address, layout, foreign) for address, layout in places]
     try:
         with contextlib.ExitStack() as scope:
             if library:
@@ -45,11 +43,8 @@ def call(device: int, step: FunctionCall, addresses: Mapping[str, int], stream: 
             if library == "torch":
                 scope.enter_context(module.cuda.device(device))
                 scope.enter_context(module.cuda.stream(module.cuda.ExternalStream(stream, device)))
-                place = f"cuda:{device}"
-                arrays = [
-                    module.as_tensor(x, device=place) if x.layout.span else module.empty(x.shape, device=place)
-                    for x in arrays
-                ]
+                on = {"device": f"cuda:{device}"}
+                arrays = [module.as_tensor(x, **on) if x.layout.span else module.empty(x.shape, **on) for x in arrays]
             elif library == "cupy":
                 scope.enter_context(module.cuda.Device(device))
                 scope.enter_context(module.cuda.ExternalStream(stream))

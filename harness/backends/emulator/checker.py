@@ -1,7 +1,7 @@
 """The emulator with its checker watching. The C++ half is in native/checker/."""
 
 import ctypes
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from harness.backends.emulator.backend import Emulator
@@ -11,6 +11,7 @@ from harness.backends.protocol import Buffers
 from harness.errors import Misaligned, SourceLine
 from harness.model.fault import Fault, FaultKind
 from harness.model.plan import Pass
+from harness.model.problem import Operand
 from harness.model.source import CompilerOptions
 from harness.system.paths import EMULATOR_CPP
 
@@ -34,6 +35,10 @@ _KINDS = (
     FaultKind.READS_C,
     FaultKind.LOST_STORE,
 )
+
+
+class _Operand(ctypes.Structure):
+    _fields_ = (("name", ctypes.c_char_p), ("item_bytes", ctypes.c_uint), ("is_written", ctypes.c_uint))
 
 
 class _Finding(ctypes.Structure):
@@ -63,13 +68,15 @@ class CheckedEmulator(Emulator):
         """`poison` is the 4-byte word that fills unwritten global memory."""
         super().__init__(options, tool)
         self._poison = poison
-        self.item_bytes = (4, 4)  # of the inputs and of C, by which a message names an element
+        self.operands: Mapping[str, Operand] = {}  # they say which buffers are inputs, and how large an element is
         self.reverses_blocks = False
         self.faults: dict[FaultKind, Fault] = {}
 
     def run_pass(self, step: Pass, buffers: Buffers, clusters: Sequence[int] | None = None) -> None:
         library = self.libraries[step.entry.source]
-        library.code.ladder_describe_buffers(ctypes.c_uint32(self._poison), *self.item_bytes)
+        described = [_Operand(name.encode(), x.element.itemsize, x.is_written) for name, x in self.operands.items()]
+        operands = (_Operand * len(described))(*described)
+        library.code.ladder_describe_buffers(ctypes.c_uint32(self._poison), operands, ctypes.c_size_t(len(operands)))
         library.code.ladder_reverse_blocks(self.reverses_blocks)
         try:
             super().run_pass(step, buffers, clusters)

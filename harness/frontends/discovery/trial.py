@@ -27,6 +27,7 @@ from harness.model.problem import AXES, Problem
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
 from harness.model.target import Target
+from harness.operations.catalog import operands_of
 from harness.run.benchmark import product_of
 from harness.run.worker import Worker
 from harness.toolchain.cache import cached_file
@@ -92,6 +93,7 @@ def _is_clean(_: Backend, options: CompilerOptions, kernel: Kernel, side: int) -
     emulator = CheckedEmulator(options, POISON)
     with suppress(Crash):
         problem = _cube(kernel, side)
+        emulator.operands = operands_of(problem)
         product_of(emulator, kernel, _signs(problem), replace(SETTINGS, timeout=120))
         return not any(fault.is_certain for fault in emulator.faults.values())
     return False

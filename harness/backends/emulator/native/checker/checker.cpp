@@ -21,7 +21,11 @@ uint64_t block;
 
 Name running() { return thread_name(thread_number(), block); }
 unsigned per_block() { return job->block_threads(); }
-bool is_input(const Region& region) { return !strcmp(region.name, "A") || !strcmp(region.name, "B"); }
+
+bool is_input(const Region& region) {
+    const Operand* operand = operand_in(region);
+    return operand && !operand->is_written;
+}
 
 // The access must not happen, so the launch ends here.
 [[noreturn]] void stop(Fault fault) { fail("%s", findings[fault].message); }
@@ -55,7 +59,7 @@ void check_written(const Access& access, const char* word, uint8_t bytes, const 
     uint32_t value;
     memcpy(&value, word, 4);
     if (!mask || (value ^ (shared ? SHARED_POISON : global_poison)) & mask) return;
-    const Fault fault = strcmp(region.name, "C") || shared ? UNINITIALISED : READS_C;
+    const Fault fault = !shared && operand_in(region) && !is_input(region) ? READS_C : UNINITIALISED;
     if (!found(fault))
         report(fault, access.site, nullptr, "%s reads %s, which nothing has written", running().text,
                element_name(region, word, shared).text);
@@ -122,9 +126,9 @@ void check(const Access& access, unsigned actor, bool copy = false) {
 extern "C" {
 
 __attribute__((visibility("default"))) const Finding* ladder_findings() { return findings; }
-__attribute__((visibility("default"))) void ladder_describe_buffers(uint32_t poison, unsigned input_bytes,
-                                                                    unsigned output_bytes) {
-    global_poison = poison, input_item_bytes = input_bytes, output_item_bytes = output_bytes;
+__attribute__((visibility("default"))) void ladder_describe_buffers(uint32_t poison, const Operand* list,
+                                                                    size_t count) {
+    global_poison = poison, operands = list, operand_count = count;
 }
 
 __attribute__((visibility("default"))) void ladder_use_sample(SampleJob* asked) { sample.asked = asked; }

@@ -49,12 +49,26 @@ inline Name thread_name(unsigned thread, uint64_t first_block) {
     return name;
 }
 
-inline unsigned input_item_bytes = 4, output_item_bytes = 4;
+// A buffer that the operation names, as checker.py describes it.
+struct Operand {
+    const char* name;
+    unsigned item_bytes, is_written;
+};
 
-// Only the matrices have a known type. Other memory is taken to hold floats if the matrices do.
+inline const Operand* operands;
+inline size_t operand_count;
+
+// Returns null for scratch, shared memory and variables.
+inline const Operand* operand_in(const Region& region) {
+    for (size_t i = 0; i < operand_count; i++)
+        if (!strcmp(region.name, operands[i].name)) return operands + i;
+    return nullptr;
+}
+
+// Only the operands have a known type. Other memory is taken to hold floats if the first operand does.
 inline unsigned item_bytes(const Region& region) {
-    if (!strcmp(region.name, "C")) return output_item_bytes;
-    return !strcmp(region.name, "A") || !strcmp(region.name, "B") || input_item_bytes == 4 ? input_item_bytes : 1;
+    if (const Operand* operand = operand_in(region)) return operand->item_bytes;
+    return operand_count && operands[0].item_bytes != 4 ? 1 : 4;
 }
 
 inline Name element_name(const Region& region, const void* address, bool shared) {
