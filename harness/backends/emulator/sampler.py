@@ -35,8 +35,10 @@ from harness.backends.emulator.checker import CHECKER, CheckedEmulator
 from harness.backends.emulator.library import WaitsForBlock
 from harness.backends.emulator.sparse import PAGE_BYTES, Contents, Mapped, Rectangle, State
 from harness.errors import Crash, Unavailable
+from harness.model.dtypes import ELEMENT_TYPES
 from harness.model.fault import Fault
 from harness.model.plan import Pass, Plan, Pointer, ceil_div
+from harness.model.problem import Layout, Operand
 from harness.model.source import CompilerOptions
 
 PROCESSORS = 132  # of an H100 or an H200
@@ -228,7 +230,10 @@ class Sampler(CheckedEmulator):
             words = sparse.of_elements(np.dtype("u4"), ceil_div(nbytes, 4), np.zeros_like, State.UNKNOWN)
             memory[name] = replace(words, nbytes=nbytes)
         self.faults = {}
-        self.item_bytes = (dtypes["A"].itemsize, dtypes["C"].itemsize)
+        self.operands = {
+            name: Operand(ELEMENT_TYPES[dtypes[name].name], Layout(1, each.count, 0, 1), is_written=name == "C")
+            for name, each in operands.items()
+        }
         steps, passes = [step for step in plan.passes if not step.is_empty], list[SampledPass]()
         kernels, job = sum(_after_move(step, memory) is None for step in steps), _SampleJob(finds_races=finds_races)
         try:
