@@ -1,4 +1,4 @@
-"""From what the user names to kernels: the catalog has our own, and each file goes to its front end."""
+"""Turns what the user names into kernels: the catalog has our own, and each file goes to its front end."""
 
 import fnmatch
 import math

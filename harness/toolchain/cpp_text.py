@@ -1,5 +1,6 @@
 """The lexical level of C++: comments, literals, directives, words and brackets. cpp_parser.py reads the grammar."""
 
+import itertools
 import re
 from pathlib import Path
 
@@ -10,7 +11,8 @@ _NOT_CODE = re.compile(
     r"""//(?:\\\n|[^\n])*|/\*.*?\*/|R"(\w*)\(.*?\)\1"|"(?:\\.|[^"\\\n])*"|(?<!\w)'(?:\\.|[^'\\\n])*'""", re.DOTALL
 )
 _PUNCTUATION = re.compile(r"<<|<=|>=|->|[][(){}<>,;]")
-_PAIRS = {pair[0]: re.compile(f"[{re.escape(pair)}]") for pair in ("()", "[]", "{}")}
+_CLOSING = {"(": ")", "[": "]", "{": "}", "<": ">"}
+_PAIRS = {each: re.compile(f"[{re.escape(each + _CLOSING[each])}]") for each in "([{"}
 
 
 def blanked(text: str) -> str:
@@ -29,13 +31,15 @@ def without_directives(text: str) -> str:
 
 def past_bracket(code: str, opening: int) -> int | None:
     """Return the offset after the bracket that closes this one. A `<` that is a comparison has none."""
-    if code[opening] == "<":
-        end = find_outside_brackets(code, opening + 1, ">;{})]")
-        return end + 1 if code[end : end + 1] == ">" else None
-    depth = 0
-    for bracket in _PAIRS[code[opening]].finditer(code, opening):
-        if not (depth := depth + (1 if bracket[0] == code[opening] else -1)):
-            return bracket.end()
+    depth, at, bracket = 0, opening, code[opening]
+    while mark := _PAIRS.get(bracket, _PUNCTUATION).search(code, at):
+        at, depth = mark.end(), depth + (mark[0] == bracket) - (mark[0] == _CLOSING[bracket])
+        if not depth:
+            return at if mark[0] == _CLOSING[bracket] else None  # it began with `<<` or `<=`
+        if bracket == "<" and mark[0] in ";{})]":
+            break
+        if bracket == "<" and mark[0] in _PAIRS:  # angles within other brackets are comparisons or shifts
+            at = past_bracket(code, mark.start()) or len(code)
     return None
 
 
@@ -44,15 +48,16 @@ def find_outside_brackets(code: str, start: int, marks: str) -> int:
     while mark := _PUNCTUATION.search(code, start):
         if mark[0] in marks:
             return mark.start()
-        is_opening = mark[0] in _PAIRS or (mark[0] == "<" and ("," in marks or ">" in marks))
-        start = (is_opening and past_bracket(code, mark.start())) or mark.end()
+        start = (mark[0] in _CLOSING and past_bracket(code, mark.start())) or mark.end()
     return len(code)
 
 
 def split_arguments(text: str) -> list[str]:
     """Split a list at the commas that no bracket encloses."""
-    comma = find_outside_brackets(text, 0, ",")
-    return [text[:comma].strip(), *split_arguments(text[comma + 1 :])] if text.strip() else []
+    commas = [-1]
+    while text[commas[-1] + 1 :].strip():
+        commas.append(find_outside_brackets(text, commas[-1] + 1, ","))
+    return [text[before + 1 : after].strip() for before, after in itertools.pairwise(commas)]
 
 
 def is_balanced(code: str) -> bool:

@@ -81,6 +81,10 @@ def test_lists_are_split_around_templates_but_not_comparisons():
     ]
 
 
+def test_a_long_list_of_comparisons_is_split():
+    assert split_arguments(", ".join(["a < b"] * 1100)) == ["a < b"] * 1100
+
+
 @given(
     st.lists(st.sampled_from([*"<>(){}[];,=*#\"'\n\0", "::", "a", "int", "template", "namespace", "struct", KERNEL]))
 )

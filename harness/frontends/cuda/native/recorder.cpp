@@ -1,4 +1,4 @@
-// A stand-in for the CUDA runtime that writes down what a launcher asks for, one line of JSON per request. It needs no GPU.
+// A stand-in for the CUDA runtime that logs each request of a launcher as one line of JSON. It needs no GPU.
 //
 //   recorder LIBRARY LOG SMS SHARED_BYTES ARCH VALUE...
 //
