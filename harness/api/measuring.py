@@ -33,9 +33,8 @@ def _winners(
     winners = [tuned(worker, kernel, kernel.in_native_layout(problem, settings), settings) for kernel in kernels]
     untuned = [kernel.name for kernel, winner in zip(kernels, winners, strict=True) if kernel.path and not winner]
     if untuned:
-        listener.remark(
-            f"`ladder tune` has left no winner here at {problem}, so these keep their defaults: {', '.join(untuned)}"
-        )
+        names = ", ".join(untuned)
+        listener.remark(f"`ladder tune` has left no winner here at {problem}, so these keep their defaults: {names}")
     return [winner or kernel for kernel, winner in zip(kernels, winners, strict=True)]
 
 

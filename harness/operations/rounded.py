@@ -1,4 +1,4 @@
-"""The float64 reference of a floating-point product, and its error allowance. See reference/verification.md."""
+"""The float64 reference of a floating-point product, and its error allowance. verification.md has the rule."""
 
 import functools
 import math

@@ -48,9 +48,8 @@ class Queue(Backend):
 
     @opencl_errors()
     def _new_buffer(self, nbytes: int) -> DeviceBuffer:
-        return DeviceBuffer(
-            self.queue, self.compare, cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, max(nbytes, 4)), 0, nbytes
-        )
+        allocation = cl.Buffer(self.queue.context, cl.mem_flags.READ_WRITE, max(nbytes, 4))
+        return DeviceBuffer(self.queue, self.compare, allocation, 0, nbytes)
 
     @contextmanager
     def allocate(self, nbytes: int) -> Iterator[DeviceBuffer]:
