@@ -118,7 +118,10 @@ def hard_values(name: str = "values") -> str:
 
         return Column(size, cell)
 
-    listed = [Column("data", str, "left"), *(column(*each) for each in grouped(results, size_of).items())]
+    listed: list[Column[str]] = [
+        Column("data", str, "left"),
+        *(column(*each) for each in grouped(results, size_of).items()),
+    ]
     table = Table("", list(dict.fromkeys(result.data for result in results)), listed)
     return f"Times cuBLAS, and in brackets the share of its own speed on uniform data:\n\n{noted(table, results)}"
 
