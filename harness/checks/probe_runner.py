@@ -36,7 +36,7 @@ class ProbeRunner:
         self.runs = 0
         self.declined: list[Probe] = []  # the probes that its launcher refused
         self.is_imprecise = self.has_drifted = False
-        self.has_own_launch = kernel.planner.origin().kind == "own code"
+        self.has_own_launch = kernel.planner.origin().is_host_code
         self._control: Probe | None = None  # the first probe on which it was right
 
     def failed(self, name: str) -> bool:

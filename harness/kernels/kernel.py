@@ -190,6 +190,7 @@ class Kernel(Declaration):
             tensor_cores=self.tensor_cores,
             ceiling="read" if is_memory_bound(problem.op) and ceiling else ceiling,
             precision=settings.precision,
+            launch=self.planner.origin().kind,
             **fields,
         )
 

@@ -5,13 +5,14 @@ import runpy
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 from harness.errors import LadderError
 from harness.kernels.declaration import read_declaration
 from harness.model.device import Device
 from harness.model.plan import Call, Entry, Plan, one_block_a_tile
 from harness.model.problem import Problem
+from harness.model.result import LaunchSource
 from harness.model.source import Source
 from harness.operations.catalog import OPERATIONS
 
@@ -67,12 +68,16 @@ class Entries:
 class Origin:
     """Where a kernel's launch comes from."""
 
-    kind: Literal["declared", "own code", "flags", "trial"]
+    kind: LaunchSource | None  # None if no launch was found
     words: str
 
     @property
+    def is_host_code(self) -> bool:
+        return self.kind in ("launcher", "lifted")
+
+    @property
     def is_in_file(self) -> bool:
-        return self.kind in ("declared", "own code")
+        return self.kind == "declared" or self.is_host_code
 
 
 class Planner:
@@ -163,3 +168,6 @@ class Refused(Planner):
 
     def __call__(self, problem: Problem, device: Device, entry: Entries) -> Plan:
         raise self.error
+
+    def origin(self) -> Origin:
+        return Origin(None, "no launch was found")

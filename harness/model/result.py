@@ -10,6 +10,9 @@ from harness.model.problem import OperationName, Precision, Problem
 from harness.model.profile import Profile
 
 Status = Literal["pass", "fail", "error", "skipped", "unverified"]
+# Where a launch came from: a LAUNCH line, a plan file or a Python function; the file's launcher, recorded; its launch,
+# lifted out of a function; launch flags; or a search, for a kernel that comes without one.
+LaunchSource = Literal["declared", "launcher", "lifted", "flags", "trial"]
 Key = TypeVar("Key", bound=Hashable)
 
 
@@ -75,6 +78,7 @@ class Result:
     precision: Precision = "fp32"
     bias: bool = False
     epilogue: str | None = None
+    launch: LaunchSource | None = None  # None if no launch was found
 
     def with_details(self, **sections: object) -> "Result":
         return replace(self, details=self.details.adding(**sections))

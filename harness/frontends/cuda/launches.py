@@ -90,7 +90,15 @@ class Launches:
         is_overloaded = sum(each.name == launcher.function.name for each in self.program.functions) > 1
         name = launcher.function.instance(launcher.arguments)
         others = tuple(companions(self.program, launcher.function).items())
-        planner = Recorded(name, binding.roles, binding.names, options, is_overloaded, others)
+        planner = Recorded(
+            name,
+            binding.roles,
+            binding.names,
+            options,
+            is_overloaded,
+            others,
+            self.program.constants(launcher.function),
+        )
         kernel = self._kernel(binding, launcher.arguments, planner)
         try:
             return surveyed(kernel)

@@ -53,7 +53,7 @@ class Lifted(Planner):
     ccbin: str | None = field(repr=False)
 
     def origin(self) -> Origin:
-        return Origin("own code", f"lifted out of {self.function}")
+        return Origin("lifted", f"lifted out of {self.function}")
 
     def expressions(self) -> str:
         return self.kernel.expressions()

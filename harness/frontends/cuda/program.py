@@ -83,6 +83,13 @@ class Program:
     def launches(self, function: Signature) -> bool:
         return any(_LAUNCH.search(each.body) for each in self.reached(function) if each.is_host)
 
+    def constants(self, function: Signature) -> tuple[int, ...]:
+        """List the whole numbers in a function's host code, at which its choice of kernels may change."""
+        code = " ".join(each.body for each in self.reached(function) if each.is_host)
+        named = re.findall(r"\b(\w+)\s*=\s*([0-9]+)[uUlL]*\s*[;,}]", self.code)
+        numbers = re.findall(r"(?<![\w.])([0-9]+)[uUlL]*(?![\w.])", code)
+        return tuple(sorted({*map(int, numbers), *(int(value) for name, value in named if name in WORD.findall(code))}))
+
     def uses_tensor_cores(self, function: Signature) -> bool:
         return any(
             re.search(r"\bwmma\s*::|\bmma_sync\b|\bSM[789]\d_\d+x", each.body) for each in self.reached(function)

@@ -3,13 +3,13 @@
 import functools
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from harness.errors import LaunchError, SourceLine
+from harness.errors import LadderError, LaunchError, SourceLine
 from harness.frontends.cuda.recorder import (
     NATIVE,
     Allocate,
@@ -24,6 +24,7 @@ from harness.frontends.cuda.recorder import (
     buffer_at,
     compile_recorder,
     record,
+    unmangled,
 )
 from harness.kernels.planners import Entries, Origin, Planner, Role, role_values
 from harness.model.device import Device
@@ -170,6 +171,21 @@ def _users_files(path: Path, options: CompilerOptions) -> frozenset[Path]:
 
 
 @dataclass(frozen=True)
+class Stop:
+    """One launch, copy or memset on a path through a launcher, without what follows from the sizes."""
+
+    name: str
+    symbol: str = ""  # a kernel's mangled name
+    place: SourceLine | None = None
+    block: tuple[int, int, int] | None = None
+    is_deep: bool = False  # its grid has several blocks along z, as where K is split
+    is_repeated: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.place.path.name}:{self.place.number})" if self.place else self.name
+
+
+@dataclass(frozen=True)
 class Recorded(Planner):
     launcher: str  # with its namespaces and template arguments
     roles: tuple[Role, ...]
@@ -177,10 +193,11 @@ class Recorded(Planner):
     options: CompilerOptions = field(repr=False)
     is_overloaded: bool = field(repr=False)
     companions: tuple[tuple[Path, str], ...] = field(repr=False)  # other sources, with the needed text of each
+    constants: tuple[int, ...] = field(repr=False)  # the whole numbers in its host code
 
     def origin(self) -> Origin:
         others = "".join(f", with {path.name}" for path, _ in self.companions)
-        return Origin("own code", f"its launcher, {self.launcher}{others}")
+        return Origin("launcher", f"its launcher, {self.launcher}{others}")
 
     def files(self) -> list[Path]:
         return [path for path, _ in self.companions]
@@ -197,6 +214,28 @@ class Recorded(Planner):
             call = f"{LAUNCHER_CALL}_OVERLOADED({len(self.roles)}, {self.launcher})"
         others = "".join(text for _, text in self.companions)
         return f'#include "{header}"', f'{others}#line 1 "<the call of the launcher>"\n{call}\n'
+
+    def _route(self, problem: Problem, device: Device, entry: Entries) -> tuple[Stop, ...] | LadderError:
+        try:
+            passes = self(problem, device, entry).passes
+            for step in passes:
+                step.require_fit(device)
+        except LadderError as error:
+            return error
+        stops = [
+            Stop(unmangled(step.entry.name), step.entry.name, step.place, step.entry.block3, step.grid3[2] > 1)
+            if step.entry.source.is_users
+            else Stop("a copy or a memset")
+            for step in passes
+            if not step.is_empty
+        ]
+        return tuple(replace(stop, is_repeated=stops.count(stop) > 1) for stop in dict.fromkeys(stops))
+
+    def routes(
+        self, problems: Sequence[Problem], device: Device, entry: Entries
+    ) -> list[tuple[Stop, ...] | LadderError]:
+        """Return the path that each problem takes, or the error that planning it would raise."""
+        return [self._route(problem, device, entry) for problem in problems]
 
     def __call__(self, problem: Problem, device: Device, entry: Entries) -> Plan:
         before, after = self.around()

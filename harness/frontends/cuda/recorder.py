@@ -128,7 +128,7 @@ def _last_message(done: "subprocess.CompletedProcess[bytes]") -> str:
     return re.sub(r".*: (?=Assertion)", "", lines[-1])[:200] if lines else ""
 
 
-def _unmangled(symbol: str) -> str:
+def unmangled(symbol: str) -> str:
     """Turn `_Z5checkPKci` into `check`. A name in a namespace stays mangled."""
     parts = re.match(r"_Z([0-9]+)(.*)", symbol)
     return parts[2][: int(parts[1])] if parts else symbol
@@ -156,7 +156,7 @@ def record(
     if isinstance(last, Unsupported):
         raise Unavailable(f"{name} {last.action}, so its launch cannot be recorded")
     if missing := re.search(r"undefined symbol: (\w+)", done.stderr.decode(errors="replace")):
-        raise Unavailable(f"{name} needs {_unmangled(missing[1])}, which neither its file nor the recorder has")
+        raise Unavailable(f"{name} needs {unmangled(missing[1])}, which neither its file nor the recorder has")
     if done.returncode in (-signal.SIGSEGV, -signal.SIGBUS):
         raise Unavailable(f"{name} crashed on the host, as it does if it reads or writes a matrix there")
     if not isinstance(last, End):

@@ -13,10 +13,11 @@ from harness.model.source import Source
 STEPS = (1, 2, 4, 8, 16, 32, 48, 64, 96, 128, 192, 256)
 SIDES = (768, 128, 256, 1024, 4096, 64)  # the first is a multiple of every step; the rest are for powers of two
 USUAL_TILE = 128  # for a grid that does not grow with C, such as a persistent kernel's
-_H100 = Device("emulator", "an H100", 0, processors=132, shared_bytes=227 * 1024)
+H100 = Device("emulator", "an H100", 0, processors=132, shared_bytes=227 * 1024)
 
 
-def _placeholder(source: Source, name: str) -> Entry:
+def placeholder(source: Source, name: str) -> Entry:
+    """Stand in for a back end's `load`, where no kernel is to run."""
     return Entry(source, name, (256, 1), (1, 1))
 
 
@@ -28,7 +29,7 @@ def surveyed(kernel: Kernel) -> Kernel:
         """Count the blocks of the largest launch. Return None if the launch code declines the problem."""
         problem = replace(kernel.usual_problem.resized((m, n, k)), alpha=alpha, beta=beta)
         try:
-            grids = kernel.planner.grids(problem, _H100, kernel.entries(problem, _placeholder))
+            grids = kernel.planner.grids(problem, H100, kernel.entries(problem, placeholder))
         except Declined:
             return None
         except LaunchError:

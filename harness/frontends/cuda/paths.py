@@ -1,0 +1,184 @@
+"""Finds every path through a user's launcher, by recording it on many problems. No kernel runs.
+
+Two problems take the same path if the launcher makes the same launches, copies and memsets from the same lines.
+
+    found = launch_paths(kernel)  # about a second; empty for a kernel that has no launcher
+    for path in found.paths:  # the cheapest first
+        print(path)  # "scale (mine.cu:15), then mm (mine.cu:16)"
+        for problem in path.problems:  # each takes this path on `found.device`
+            ...  # run it whole if it is small, and otherwise run a sample of its blocks
+    found.unrecorded  # problems on which the launcher cannot be followed, which rule out a pass
+
+A path may be one that CUDA refuses, such as a block of N threads. Planning its problems raises the LaunchError.
+"""
+
+import itertools
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from harness.errors import Declined, LadderError, LaunchError
+from harness.frontends.cuda.recorded import Recorded, Stop
+from harness.frontends.cuda.survey import H100, placeholder
+from harness.kernels.kernel import Kernel
+from harness.model.device import Device
+from harness.model.problem import Problem, Shape
+
+LARGEST_SIDE = 16384
+MOST_PATHS = 12  # with more, the block follows the sizes smoothly, and does not tell paths apart
+SCALARS = tuple(itertools.product((1.0, 0.75, 0.0), (0.0, 1.25, 1.0)))  # one alpha and beta for each rule of BLAS
+
+_POWERS = [2**power for power in range(LARGEST_SIDE.bit_length())]
+_CORNERS = (1, 128, 131, 1024, LARGEST_SIDE - 1, LARGEST_SIDE)
+_MOST_CONSTANTS = 5  # of the launcher's numbers, whose every combination is tried
+_ROW_GAP = 16  # elements
+
+Route = tuple[Stop, ...]  # empty if CUDA would refuse the launcher's requests
+
+
+@dataclass(frozen=True)
+class LaunchPath:
+    stops: Route
+    smallest: Problem  # K is made small first, since the time of one block follows it
+    uneven: Problem  # a little larger: its sides differ, and pass the end of a tile, as far as the path allows
+    scalars: tuple[tuple[float, float], ...]  # the alphas and betas with which `uneven` takes this path
+
+    @property
+    def problems(self) -> list[Problem]:
+        """The smallest problem, then the uneven one with each of its scalars."""
+        scaled = (replace(self.uneven, alpha=alpha, beta=beta) for alpha, beta in self.scalars)
+        return list(dict.fromkeys([self.smallest, *scaled]))
+
+    @property
+    def kernels(self) -> list[str]:
+        """The mangled names of its kernels, which are the names of its passes' entries."""
+        return list(dict.fromkeys(stop.symbol for stop in self.stops if stop.symbol))
+
+    def __str__(self) -> str:
+        return ", then ".join(dict.fromkeys(map(str, self.stops))) or "a launch that CUDA refuses"
+
+
+@dataclass(frozen=True)
+class LaunchPaths:
+    device: Device
+    paths: tuple[LaunchPath, ...] = ()
+    unrecorded: tuple[tuple[Problem, str], ...] = ()  # the smallest problem for each reason
+
+
+def _cost(problem: Problem) -> tuple[int, bool, bool]:
+    return problem.multiply_adds, (problem.alpha, problem.beta) != (1, 0), problem != problem.packed()
+
+
+class _Search:
+    """Remembers what the launcher did with each problem."""
+
+    def __init__(self, kernel: Kernel, planner: Recorded, device: Device) -> None:
+        self.kernel, self.planner, self.device = kernel, planner, device
+        self.entries = kernel.entries(kernel.usual_problem, placeholder)
+        self.seen: dict[Problem, Route | LadderError] = {}
+        self.tells_blocks_apart = True
+        self.constants = [number for number in planner.constants if 1 < number <= LARGEST_SIDE]
+        near = {number + step for number in self.constants for step in (-1, 0, 1)}
+        self.sides = sorted(side for side in {*near, *_POWERS, *(side + 1 for side in _POWERS)} if side <= LARGEST_SIDE)
+
+    def like(self, model: Problem, shape: Sequence[int], has_gaps: bool = False) -> Problem:
+        """Make the nearest problem of this shape that the kernel takes, with the model's scalars and gaps."""
+        supported = self.kernel.supported
+        problem = supported.nearest(replace(model, lda=None, ldb=None, ldc=None).resized(shape))
+        if has_gaps or model.lda or model.ldb or model.ldc:
+            lda, ldb, ldc = (length + _ROW_GAP for length in problem.row_lengths)
+            return supported.stored(replace(problem, lda=lda, ldb=ldb, ldc=ldc))
+        return problem
+
+    def record(self, problems: Iterable[Problem]) -> None:
+        new = [problem for problem in dict.fromkeys(problems) if problem not in self.seen]
+        self.seen |= zip(new, self.planner.routes(new, self.device, self.entries), strict=True)
+
+    def route(self, problem: Problem) -> Route | None:
+        found = self.seen[problem]
+        if isinstance(found, LadderError):
+            return () if isinstance(found, LaunchError) else None
+        return found if self.tells_blocks_apart else tuple(replace(stop, block=None) for stop in found)
+
+    def cheapest(self) -> dict[Route, Problem]:
+        by_route = {self.route(problem): problem for problem in sorted(self.seen, key=_cost, reverse=True)}
+        return {route: problem for route, problem in by_route.items() if route is not None}
+
+    def first_like(self, model: Problem, shapes: Iterable[Sequence[int]]) -> Problem:
+        """Return the first of the shapes that takes the model's path, or else the model."""
+        problems = [self.like(model, shape) for shape in shapes]
+        self.record(problems)
+        return next((problem for problem in problems if self.route(problem) == self.route(model)), model)
+
+    def shapes(self) -> Iterator[Sequence[int]]:
+        yield from itertools.product(_CORNERS, repeat=3)
+        yield from itertools.product(sorted(self.constants)[-_MOST_CONSTANTS:], repeat=3)
+        for side in (*self.sides, *(3 * side for side in _POWERS[:-2]), *(side + 4 for side in _POWERS[:-1])):
+            yield side, side, side
+        for axis, side, other in itertools.product(range(3), self.sides, (64, 4096)):
+            yield _with((other, other, other), [axis], side)
+
+    def explore(self) -> None:
+        usual = self.kernel.usual_problem
+        self.record(self.like(usual, shape) for shape in self.shapes())
+        corners = [*itertools.product((64, LARGEST_SIDE), repeat=3), (131,) * 3, (LARGEST_SIDE - 1,) * 3]
+        shapes = [*corners, *(problem.shape for problem in self.cheapest().values())]
+        models = [replace(usual, alpha=alpha, beta=beta) for alpha, beta in SCALARS]
+        self.record(self.like(model, shape) for model in models for shape in shapes)
+        self.record(self.like(usual, shape, has_gaps=True) for shape in shapes)
+        self.tells_blocks_apart = len(self.cheapest()) <= MOST_PATHS
+
+    def along_axes(self, problem: Problem, change: Callable[[Problem, list[int]], Problem]) -> Problem:
+        for axes in [[0, 1, 2]] if self.kernel.supported.square else [[2], [0], [1]]:
+            problem = change(problem, axes)
+        return problem
+
+    def shrunk(self, problem: Problem, axes: list[int]) -> Problem:
+        """Try the usual sides, and then ever finer steps between the best one and the one below it."""
+        sides, low = [side for side in self.sides if side < problem.shape[axes[0]]], 0
+        while sides:
+            problem = self.first_like(problem, (_with(problem.shape, axes, side) for side in sides))
+            high = problem.shape[axes[0]]
+            low = max([low, *(side for side in sides if side < high)])
+            sides = list(range(low, high, math.ceil((high - low) / 8) or 1))[1:]
+        return problem
+
+    def grown(self, problem: Problem, axes: list[int]) -> Problem:
+        """Add about a tile to a side: an odd amount if the path allows, and a different one on each axis."""
+        axis, size = axes[0], problem.shape[axes[0]]
+        tile = min((*(self.kernel.tile or (64, 64)), 32)[axis], 128)
+        steps = [tile + unit * (axis + 1) for unit in (2, 4, 8, 16, 32, 64, 128)]
+        steps += [size * (axis + 1), size, 2 * (axis + 1), 16, 4, 1]
+        return self.first_like(problem, (_with(problem.shape, axes, size + step) for step in steps))
+
+    def path(self, route: Route, problem: Problem) -> LaunchPath:
+        smallest = self.along_axes(problem, self.shrunk)
+        uneven = self.along_axes(smallest, self.grown)
+        scaled = [self.like(replace(uneven, alpha=alpha, beta=beta), uneven.shape) for alpha, beta in SCALARS]
+        self.record(scaled)
+        scalars = dict.fromkeys((each.alpha, each.beta) for each in scaled if self.route(each) == route)
+        return LaunchPath(route, smallest, uneven, tuple(scalars))
+
+    def unrecorded(self) -> tuple[tuple[Problem, str], ...]:
+        reasons: dict[str, Problem] = {}
+        for problem in sorted(self.seen, key=_cost):
+            if isinstance(found := self.seen[problem], LadderError) and not isinstance(found, Declined | LaunchError):
+                reasons.setdefault(str(found), problem)
+        return tuple((problem, reason) for reason, problem in reasons.items())
+
+
+def _with(shape: Shape, axes: list[int], side: int) -> list[int]:
+    return [side if axis in axes else size for axis, size in enumerate(shape)]
+
+
+def launch_paths(kernel: Kernel, device: Device = H100) -> LaunchPaths:
+    """Record the launcher on sizes up to LARGEST_SIDE, with every rule for alpha and beta, as on this device."""
+    if not isinstance(kernel.planner, Recorded):
+        return LaunchPaths(device)
+    search = _Search(kernel, kernel.planner, device)
+    search.explore()
+    paths: dict[Route, LaunchPath] = {}
+    while new := [(route, problem) for route, problem in search.cheapest().items() if route not in paths]:
+        paths |= {route: search.path(route, problem) for route, problem in new}  # which may come across others
+    cheapest_first = sorted(paths.values(), key=lambda path: _cost(path.smallest))
+    return LaunchPaths(device, tuple(cheapest_first), search.unrecorded())

@@ -1,0 +1,40 @@
+"""Every path through a launcher is found, with the smallest problem that takes it."""
+
+import pytest
+
+from harness.errors import LaunchError
+from harness.frontends.cuda.paths import launch_paths
+from harness.frontends.cuda.survey import placeholder
+
+DISPATCH = """__global__ void scale(float* C, float beta) { *C *= beta; }
+void run(const float* A, const float* B, float* C, int M, int N, int K, float alpha, float beta) {
+    if (K > 3000 && beta == 1) return scale<<<1, 1>>>(C, beta);
+    if (M == 1000 && N == 768) return product<4><<<1, dim3(4, 4)>>>(A, B, C, M, N, K);
+    if (N >= 9000) return product<2><<<1, dim3(64, 64)>>>(A, B, C, M, N, K);
+    if (M == 7777) cudaGraphLaunch(nullptr, nullptr);
+    if (size_t(M) * K >= 70 * 70 * 70 && M % 32 == 0) return product<32><<<1, dim3(32, 8)>>>(A, B, C, M, N, K);
+    product<16><<<dim3(UP(N), UP(M)), dim3(16, 16)>>>(A, B, C, M, N, K);
+}"""
+
+
+def test_each_path_comes_with_problems_that_take_it(launched, program):
+    kernel = launched(program(DISPATCH))
+    found = launch_paths(kernel)
+    paths = {str(path): path for path in found.paths}
+    large = paths.pop("product (mine.cu:16)")
+    assert {name: (path.smallest.shape, len(path.scalars)) for name, path in paths.items()} == {
+        "product (mine.cu:17)": ((1, 1, 1), 9),
+        "scale (mine.cu:12)": ((1, 1, 3001), 3),
+        "product (mine.cu:13)": ((1000, 768, 1), 9),
+        "a launch that CUDA refuses": ((1, 9000, 1), 9),
+    }
+    assert 70**3 <= large.smallest.multiply_adds < 1.1 * 70**3 and len(set(large.uneven.shape)) == 3
+    for problem in large.problems:
+        assert [step.entry.name for step in kernel.plan(problem, found.device, placeholder).passes] == large.kernels
+    with pytest.raises(LaunchError, match="4096 threads"):
+        kernel.plan(paths["a launch that CUDA refuses"].smallest, found.device, placeholder)
+    assert [(problem.m, "cudaGraphLaunch" in reason) for problem, reason in found.unrecorded] == [(7777, True)]
+
+
+def test_a_kernel_without_a_launcher_has_no_paths(textbook):
+    assert launch_paths(textbook()).paths == ()
