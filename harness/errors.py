@@ -1,6 +1,7 @@
 """Every failure that has a message for the user. Each carries the command's exit status."""
 
 from dataclasses import dataclass
+from enum import Enum
 from pathlib import Path
 
 
@@ -8,6 +9,51 @@ from pathlib import Path
 class SourceLine:
     path: Path
     number: int
+
+
+class WaitKind(Enum):
+    """What a thread can wait for, in the order of WaitKind in the emulator's runtime.h."""
+
+    MBARRIER = "mbarrier"
+    FLAG = "flag"
+    NAMED_BARRIER = "named barrier"
+    WARP = "warp operation"
+    WARPGROUP = "wgmma instruction"
+    CLUSTER_BARRIER = "cluster barrier"
+    BLOCK_BARRIER = "__syncthreads()"
+
+
+@dataclass(frozen=True)
+class Phase:
+    """The phase of an mbarrier that never ends."""
+
+    number: int  # from 0; its parity is what a wait names
+    arrivals: int  # that the mbarrier was set up for
+    missing_arrivals: int
+    expected_bytes: int
+    copied_bytes: int  # by the copies that have been started
+
+    def __str__(self) -> str:
+        arrivals = f"has {self.arrivals - self.missing_arrivals} of its {self.arrivals} arrivals"
+        nbytes = f"expects {self.expected_bytes:,} bytes, but its copies bring {self.copied_bytes:,}"
+        lacks = [arrivals] * bool(self.missing_arrivals) + [nbytes] * (self.expected_bytes != self.copied_bytes)
+        return f"phase {self.number} {' and '.join(lacks)}"
+
+
+@dataclass(frozen=True)
+class Wait:
+    """What some of the threads in a deadlock wait for."""
+
+    kind: WaitKind
+    threads: int
+    name: str = ""  # an mbarrier's or a flag's variable, a barrier's number, or a mask of lanes
+    place: SourceLine | None = None
+    phase: Phase | None = None
+
+    def __str__(self) -> str:
+        who = "1 thread waits" if self.threads == 1 else f"{self.threads} threads wait"
+        what = f"{who} at {'the' if self.name else 'a'} {self.kind.value} {self.name}".rstrip()
+        return f"{what}, whose {self.phase}" if self.phase else what
 
 
 class LadderError(Exception):
@@ -53,6 +99,11 @@ class LaunchError(KernelError):
 
 class Crash(KernelError):
     """The kernel faulted. The process that ran it cannot be trusted again."""
+
+    # Only the emulator knows these.
+    place: SourceLine | None = None
+    trail: tuple[SourceLine, ...] = ()  # the line that ran, then its callers
+    waits: tuple[Wait, ...] = ()  # in a deadlock; the likeliest cause comes first
 
 
 class Hang(KernelError):

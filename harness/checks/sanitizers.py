@@ -58,9 +58,10 @@ class SanitizerRun:
     @property
     def faults(self) -> list[tuple[Fault, Probe | None]]:
         """The findings that count. One that is no fault by itself counts once something else is wrong."""
-        if any(finding.is_certain for finding, _ in self.findings):
-            return [each for each in self.findings if each[0].kind is not FaultKind.LOST_STORE]
-        return self.findings if self.wrong else []
+        findings = [each for each in self.findings if not each[0].is_advice]
+        if any(finding.is_certain for finding, _ in findings):
+            return [each for each in findings if each[0].kind is not FaultKind.LOST_STORE]
+        return findings if self.wrong else []
 
     @property
     def is_clean(self) -> bool:

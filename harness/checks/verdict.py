@@ -51,7 +51,8 @@ def sanitizers_for(
 
 def _with_sanitizers(judged: Mapping[str, PropertyVerdict], runs: Sequence[SanitizerRun]) -> dict[str, PropertyVerdict]:
     merged = dict(judged)
-    found = [(run.tool, fault, probe) for run in runs for fault, probe in run.findings]
+    found = [(run.tool, fault, probe) for run in runs for fault, probe in run.findings if not fault.is_advice]
+    advice = {fault.breaks: fault for run in runs for fault, _ in run.findings if fault.is_advice}
     certain = {fault.breaks for _, fault, _ in found if fault.is_certain}
     failed = certain | {name for name, verdict in judged.items() if verdict.state == "fail"}
     explains = {"barriers": {"uninitialised", "edges"}, "beta-zero": {"beta-zero"}}
@@ -74,6 +75,8 @@ def _with_sanitizers(judged: Mapping[str, PropertyVerdict], runs: Sequence[Sanit
             usual = "another fault ends its launches early" if able else "it takes the emulator, with g++ or nvcc"
             why = next((str(run.error).partition("\n")[0] for run in able if run.error), "") or usual
             merged[name] = PropertyVerdict("pass" if tools else "not checked", tools or (why if runs else ""))
+            if tools and name in advice:
+                merged[name] = PropertyVerdict("advice", tools, cause=f"{advice[name]}; {advice[name].usual_cause}")
     return merged
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum
 
-from harness.errors import Hang, KernelError, LaunchError, SourceLine
+from harness.errors import Crash, Hang, KernelError, LaunchError, SourceLine, Wait
 from harness.model.properties import PROPERTIES
 from harness.system.paths import portable
 
@@ -22,6 +22,10 @@ class FaultKind(str, Enum):
     EARLY_RETURN = "early return", "barriers"
     READS_C = "reads C", "beta-zero"
     LOST_STORE = "lost store", "squares"
+    NO_PROXY_FENCE = "no proxy fence", "races"
+    ABSENT_PEER = "absent peer", "races"
+    UNUSED_READ = "unused read", "uninitialised"
+    UNFENCED_REFILL = "unfenced refill", "races"
     CRASH = "crash", "finishes"
     LAUNCH_REFUSED = "launch refused", "finishes"
     HANG = "hang", "finishes"
@@ -32,6 +36,18 @@ class FaultKind(str, Enum):
         kind = str.__new__(cls, name)
         kind._value_, kind.breaks = name, breaks
         return kind
+
+
+# The usual cause of a kind, where it is not that of its property.
+_CAUSES = {
+    FaultKind.RACE_BETWEEN_BLOCKS: (
+        "two blocks own one element, or one hands data over without a __threadfence() and then an atomic"
+    ),
+    FaultKind.NO_PROXY_FENCE: "each thread that stores needs a fence.proxy.async after its stores, before the barrier",
+    FaultKind.ABSENT_PEER: "a cluster barrier must come before the first use of a peer's memory, and after the last",
+    FaultKind.UNUSED_READ: "the result does not depend on that value",
+    FaultKind.UNFENCED_REFILL: "the PTX ISA asks for it before a stage is released, though many kernels omit it",
+}
 
 
 @dataclass(frozen=True)
@@ -60,11 +76,16 @@ class Fault:
     evidence: Mismatch | str  # text comes from a tool, or from the memory around the buffers
     place: SourceLine | None = None
     when: str = ""  # in which call, or which product of a batch
+    trail: tuple[SourceLine, ...] = ()  # the line that ran, then its callers; `place` is the one to name
+    other_place: SourceLine | None = None  # the other access of a race, or the other barrier
+    waits: tuple[Wait, ...] = ()  # only a deadlock has these; the likeliest cause comes first
 
     @classmethod
     def of(cls, error: KernelError) -> "Fault":
         if isinstance(error, LaunchError):
             return cls(FaultKind.LAUNCH_REFUSED, error.args[0], error.place)
+        if isinstance(error, Crash):
+            return cls(FaultKind.CRASH, str(error), error.place, trail=error.trail, waits=error.waits)
         return cls(FaultKind.HANG if isinstance(error, Hang) else FaultKind.CRASH, str(error))
 
     @property
@@ -74,14 +95,17 @@ class Fault:
 
     @property
     def usual_cause(self) -> str:
-        if self.kind is FaultKind.RACE_BETWEEN_BLOCKS:
-            return "two blocks own one element, or one hands data over without a __threadfence() and then an atomic"
-        return PROPERTIES[self.breaks].usual_cause
+        return _CAUSES.get(self.kind, PROPERTIES[self.breaks].usual_cause)
+
+    @property
+    def is_advice(self) -> bool:
+        """Whether it is only worth knowing: it fails nothing, and explains no wrong result."""
+        return self.kind in (FaultKind.UNUSED_READ, FaultKind.UNFENCED_REFILL)
 
     @property
     def is_certain(self) -> bool:
-        """Whether it is a fault by itself. The other kinds only explain a wrong result."""
-        return self.kind not in (FaultKind.EARLY_RETURN, FaultKind.READS_C, FaultKind.LOST_STORE)
+        """Whether it is a fault by itself. The other kinds are advice, or only explain a wrong result."""
+        return not self.is_advice and self.kind not in (FaultKind.EARLY_RETURN, FaultKind.READS_C, FaultKind.LOST_STORE)
 
     @property
     def mismatch(self) -> Mismatch | None:

@@ -10,6 +10,7 @@ from typing import Literal, NamedTuple
 
 from harness.errors import CompileError, Unavailable
 from harness.toolchain.cpp_text import past_bracket, quoted
+from harness.toolchain.ptx_debug_info import InlinedCall, inlined_calls
 
 TYPE_BYTES = {"pred": 1, "tf32": 4, "bf16": 2, "f16x2": 4, "bf16x2": 4}
 TYPE_BYTES |= {f"{kind}{bits}": bits // 8 for kind in "bsu" for bits in (8, 16, 32, 64)} | {
@@ -70,6 +71,7 @@ class PtxModule:
     files: dict[int, Path]
     variables: dict[str, Variable]
     functions: dict[str, PtxFunction]  # those with a body
+    inlined_calls: dict[str, list[InlinedCall]]  # only a build with -G has these
 
 
 class Statement(NamedTuple):
@@ -126,14 +128,16 @@ def with_own_lines(text: str, path: Path) -> str:
 
 def parse_module(text: str) -> PtxModule:
     text = _without_comments(text).rstrip()
-    module, at = PtxModule({}, {}, {}), 0
+    module, at, sections = PtxModule({}, {}, {}, {}), 0, []
     while at < len(text):
         if not (part := _MODULE_PART.match(text, at)):
             raise BadPtx(f"this is not PTX: `{text[at:].strip()[:60]}`")
-        number, path, _, head, ending = part.groups()
+        number, path, section, head, ending = part.groups()
         at = part.end()
         if number:
             module.files[int(number)] = Path(re.sub(r"\\(.)", r"\1", path))
+        elif section:
+            sections.append(section)
         elif ending == "{":
             if not (heading := _HEADING.search(head)):
                 raise BadPtx(f"this is not a PTX function: `{head.strip()[:60]}`")
@@ -145,6 +149,7 @@ def parse_module(text: str) -> PtxModule:
                 at = text.find(";", at) + 1 or len(text)
             declared = variable(text[part.start(4) : at - 1])
             module.variables[declared.name] = declared
+    module.inlined_calls.update(inlined_calls("".join(sections)))
     return module
 
 

@@ -87,7 +87,7 @@ MEMORY = {
     "unwritten_shared": (
         {"uninitialised"},
         "nothing has written",
-        [(f"As[ty][tx] = {GUARD_A}", f"if (row < M) As[ty][tx] = {GUARD_A}")],
+        [(START, f"{START} __shared__ int is_stale; if (is_stale == 0) sum = 1;")],
         None,
     ),
     "skipped_barrier": (

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,18 +11,22 @@ import psutil
 
 from harness.backends.emulator import triton_interpreter
 from harness.backends.emulator.build import Tool, build_interpreter, build_library
+from harness.backends.emulator.coverage import statements_in
 from harness.backends.emulator.library import CompiledLibrary, Library, PtxLibrary
+from harness.backends.emulator.ptx.shared_layout import offsets_on_card
 from harness.backends.host_memory import HostBuffer, OnHost, matrices_of, on_host
 from harness.backends.protocol import Buffer, Buffers
 from harness.errors import CompileError, Unavailable
 from harness.kernels.declaration import read_declaration
 from harness.kernels.function import ROUTINE, Function, FunctionCall
+from harness.model.coverage import Coverage
 from harness.model.device import Device
 from harness.model.plan import Entry, Pass, Plan
 from harness.model.source import CompilerOptions, Source
 from harness.system.threads import in_parallel
 from harness.toolchain.cxx import find_cxx
-from harness.toolchain.nvcc import compile_to_ptx, find_tool, optimised_ptx
+from harness.toolchain.nvcc import compile_to_ptx, find_tool, optimised_ptx, symbol_in
+from harness.toolchain.ptx import module_in
 
 _TENSOR_CORES = re.compile(r"mma[._]")
 
@@ -57,10 +61,22 @@ class Emulator(OnHost):
         is_slow = _TENSOR_CORES.search(ptx.read_text(errors="replace"))
         if self.tool.keeps_unused_loads and not (is_slow or source.is_ptx):
             with suppress(Unavailable, CompileError):
-                library = PtxLibrary(source, interpreter, compile_to_ptx(source, replace(self.options, mode="debug")))
+                debug = compile_to_ptx(source, replace(self.options, mode="debug"))
+                library = PtxLibrary(source, interpreter, debug, ptx)
                 library.entry(name)
                 return library
         return PtxLibrary(source, interpreter, ptx)
+
+    def _hides_misalignment(self, library: CompiledLibrary, name: str) -> bool:
+        """Say whether nvcc puts a `__shared__` array off a multiple of 16 bytes, which the checker sees only in PTX."""
+        source = library.source
+        if not (
+            self.tool.keeps_unused_loads and source.is_users and library.has_odd_sized_shared and find_tool("nvcc")
+        ):
+            return False
+        ptx = optimised_ptx(source, self.options)
+        offsets = offsets_on_card(module_in(ptx), symbol_in(ptx, source, name))
+        return any(offset % 16 and variable.nbytes >= 8 for variable, offset in offsets.items())
 
     def _library(self, source: Source, name: str) -> Library:
         """Prefers the host's compiler: it needs no nvcc, and only it sees an index past a local array.
@@ -73,7 +89,9 @@ class Emulator(OnHost):
         if source.by_symbol or is_hidden_by_clang or os.environ.get("LADDER_EMULATE_PTX"):
             return self._from_ptx(source, name)
         try:
-            return CompiledLibrary(source, build_library(self.cxx, source, self.options, self.tool))
+            library = CompiledLibrary(source, build_library(self.cxx, source, self.options, self.tool))
+            if not self._hides_misalignment(library, name):
+                return library
         except (Unavailable, CompileError):
             if find_tool("nvcc") is None:
                 raise
@@ -86,6 +104,17 @@ class Emulator(OnHost):
         if source not in self.libraries:
             self.libraries[source] = self._library(source, name)
         return self.libraries[source].entry(name)
+
+    def coverage(self, files: Collection[Path]) -> Coverage:
+        """Say which lines of these files have run so far, in the kernels that have been loaded.
+
+        Kernels that run from PTX can always tell. Those built from source can only under the checker, and with g++.
+        """
+        wanted, found = {path.resolve() for path in files}, Coverage()
+        for library in self.libraries.values():
+            if library.source.path.resolve() in wanted and (isinstance(library, PtxLibrary) or not self.cxx.is_clang):
+                found |= library.coverage()
+        return statements_in(found, wanted)
 
     def machine_code(self, source: Source) -> bytes:
         library = self.libraries[source]

@@ -1,6 +1,7 @@
 """Compiles a kernel's own source into a library that the emulator can run."""
 
 import functools
+import re
 import shutil
 import subprocess
 import sys
@@ -22,7 +23,10 @@ from harness.toolchain.cxx import Cxx
 from harness.toolchain.sources import fallback_headers, header_folder, own_texts, unit_text
 
 _INCLUDE = EMULATOR_CPP / "include"  # stand-ins for CUDA's headers, and the CPU twins of cu/include/ptx/
-_RUNTIME_SOURCES = [EMULATOR_CPP / f"{name}.cpp" for name in ("scheduler", "shared_memory", "mbarrier", "no_observer")]
+_RUNTIME_SOURCES = [
+    EMULATOR_CPP / f"{name}.cpp"
+    for name in ("scheduler", "shared_memory", "mbarrier", "failure", "device_variables", "no_observer")
+]
 _LANGUAGE = (
     "-std=c++17",
     "-fPIC",
@@ -61,6 +65,15 @@ def instrumented(*observer: Path, level: str, flags: tuple[str, ...] = (), keeps
     """
     stream = ("-gdwarf-4", "-fsanitize=thread", "-DLADDER_INSTRUMENTED")  # addr2line 2.40 misnames a file in DWARF 5
     return Tool((*observer, EMULATOR_CPP / "access_stream.cpp"), (level, *stream, *flags), True, keeps_unused_loads)
+
+
+# Only an instrumented build says when a volatile value is read, which lets a thread that spins on a flag pause.
+_FOR_SPINNING = Tool((EMULATOR_CPP / "access_stream.cpp",), ("-O2", "-fsanitize=thread"))
+
+
+def _may_spin(source: Source, options: CompilerOptions) -> bool:
+    texts = own_texts(source.path, options).values() if _is_users(str(source.path)) else ()
+    return any(re.search(r"\bvolatile\b(?!\s*\()", text) for text in texts)
 
 
 def _object(cxx: Cxx, path: Path) -> Path:
@@ -107,6 +120,8 @@ def _gaps_as_unavailable() -> Iterator[None]:
 
 def build_library(cxx: Cxx, source: Source, options: CompilerOptions, tool: Tool) -> Path:
     """Builds a source for the host. The cache's key is the preprocessed text, so it follows headers and macros."""
+    if not tool.observer and _may_spin(source, options):
+        tool = _FOR_SPINNING
     flags = [*_LANGUAGE, *tool.kernel_flags]
     if tool.observer:
         flags += _accepted(cxx)

@@ -2,15 +2,21 @@
 
 import ctypes
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from harness.backends.emulator.backend import Emulator
 from harness.backends.emulator.build import Tool, instrumented
+from harness.backends.emulator.failure import CRASHED, Sites
 from harness.backends.emulator.library import Library
+from harness.backends.emulator.places import line_to_name, trail_of
+from harness.backends.host_memory import on_host
 from harness.backends.protocol import Buffers
-from harness.errors import Misaligned, SourceLine
+from harness.errors import Crash, Misaligned, SourceLine
 from harness.model.fault import Fault, FaultKind
-from harness.model.plan import Pass
+from harness.model.plan import Pass, Plan
 from harness.model.problem import Operand
 from harness.model.source import CompilerOptions
 from harness.system.paths import EMULATOR_CPP
@@ -18,7 +24,7 @@ from harness.system.paths import EMULATOR_CPP
 CHECKER = instrumented(
     EMULATOR_CPP / "checker" / "checker.cpp",
     level="-O0",
-    flags=("-fsanitize=bounds,alignment",),
+    flags=("-fsanitize=bounds,alignment", "-fsanitize-coverage=trace-pc"),
     keeps_unused_loads=True,
 )
 
@@ -29,12 +35,18 @@ _KINDS = (
     FaultKind.INPUT_WRITTEN,
     FaultKind.RACE,
     FaultKind.RACE_BETWEEN_BLOCKS,
-    FaultKind.UNINITIALISED,
+    FaultKind.UNUSED_READ,  # until launch() finds that the value matters
     FaultKind.DIVERGENT_BARRIER,
     FaultKind.EARLY_RETURN,
     FaultKind.READS_C,
     FaultKind.LOST_STORE,
+    FaultKind.NO_PROXY_FENCE,
+    FaultKind.UNFENCED_REFILL,
+    FaultKind.ABSENT_PEER,
 )
+
+# What unwritten memory holds in the launches that test whether it matters: zeros, and a number near 1 in every type.
+_REPLACEMENTS = (0, 0x3F803C01)
 
 
 class _Operand(ctypes.Structure):
@@ -42,23 +54,22 @@ class _Operand(ctypes.Structure):
 
 
 class _Finding(ctypes.Structure):
-    _fields_ = (("message", ctypes.c_char * 400), ("other_site", ctypes.c_uint64), ("sites", ctypes.c_uint64 * 12))
+    _fields_ = (("message", ctypes.c_char * 400), ("other_site", ctypes.c_uint64), ("sites", Sites))
 
 
-def _trail(lines: Sequence[SourceLine]) -> str:
+def _named(lines: Sequence[SourceLine]) -> str:
     return " from ".join(f"{line.path.name}:{line.number}" for line in dict.fromkeys([*lines[:1], *lines[-1:]]))
 
 
 def _described(library: Library, raw: Any, kind: FaultKind) -> Fault:
-    """Describes a finding, at a line of the kernel's own file if the calls that led to it pass through there."""
-    sites = [site for site in raw.sites if site]
-    lines = library.lines([*sites, raw.other_site])
-    trail, other = [line for site in sites for line in lines[site]], lines[raw.other_site]
-    own = next((line for line in trail if line.path == library.source.path), trail[0] if trail else None)
-    message = raw.message.decode(errors="replace").replace("@", f" at {_trail(other)}" if other else "")
-    if trail and own != trail[0]:
-        message += f" (in {_trail(trail[:1])})"
-    return Fault(kind, message, own)
+    lines = library.lines(filter(None, [*raw.sites, raw.other_site]))
+    trail, other = trail_of(raw.sites, lines), trail_of([raw.other_site], lines)
+    place, other_place = (line_to_name(each, library.source.path) for each in (trail, other))
+    from_caller = other[other.index(other_place) :] if other_place else ()
+    message = raw.message.decode(errors="replace").replace("@", f" at {_named(from_caller)}" if other else "")
+    if trail and place != trail[0]:
+        message += f" (in {_named(trail[:1])})"
+    return Fault(kind, message, place, trail=trail, other_place=other_place)
 
 
 class CheckedEmulator(Emulator):
@@ -71,6 +82,47 @@ class CheckedEmulator(Emulator):
         self.operands: Mapping[str, Operand] = {}  # they say which buffers are inputs, and how large an element is
         self.reverses_blocks = False
         self.faults: dict[FaultKind, Fault] = {}
+        self._replacement: int | None = None
+
+    def launch(self, plan: Plan, buffers: Buffers) -> None:
+        """Run the plan. A read of unwritten memory is a fault if C depends on what it finds, and advice if not."""
+        memory = {name: on_host(buffer).data for name, buffer in buffers.items()}
+        before, advice = (
+            {name: data.copy() for name, data in memory.items()},
+            self.faults.pop(FaultKind.UNUSED_READ, None),
+        )
+        is_used = True  # if the launch crashes, what it read may be why
+        try:
+            super().launch(plan, buffers)
+            is_open = FaultKind.UNUSED_READ in self.faults and FaultKind.UNINITIALISED not in self.faults
+            is_used = not is_open or self._depends_on_unwritten(plan, buffers, memory, before)
+        finally:
+            if is_used and (read := self.faults.pop(FaultKind.UNUSED_READ, None)):
+                self.faults.setdefault(FaultKind.UNINITIALISED, replace(read, kind=FaultKind.UNINITIALISED))
+            if advice:
+                self.faults[FaultKind.UNUSED_READ] = advice
+
+    def _depends_on_unwritten(
+        self, plan: Plan, buffers: Buffers, memory: dict[str, np.ndarray], before: dict[str, np.ndarray]
+    ) -> bool:
+        """Run the plan again from `before`, with other values in unwritten memory, and say whether C changes."""
+        after, faults = {name: data.copy() for name, data in memory.items()}, dict(self.faults)
+        outputs = [name for name, operand in self.operands.items() if operand.is_written]
+        try:
+            for word in _REPLACEMENTS:
+                self._replacement = word
+                for name, data in memory.items():
+                    data[:] = before[name]
+                super().launch(plan, buffers)
+                if not all(np.array_equal(memory[name], after[name]) for name in outputs):
+                    return True
+            return False
+        except Crash:
+            return True
+        finally:
+            self._replacement, self.faults = None, faults
+            for name, data in memory.items():
+                data[:] = after[name]
 
     def run_pass(self, step: Pass, buffers: Buffers, clusters: Sequence[int] | None = None) -> None:
         library = self.libraries[step.entry.source]
@@ -78,10 +130,13 @@ class CheckedEmulator(Emulator):
         operands = (_Operand * len(described))(*described)
         library.code.ladder_describe_buffers(ctypes.c_uint32(self._poison), operands, ctypes.c_size_t(len(operands)))
         library.code.ladder_reverse_blocks(self.reverses_blocks)
+        library.code.ladder_replace_unwritten(self._replacement is not None, ctypes.c_uint32(self._replacement or 0))
         try:
             super().run_pass(step, buffers, clusters)
         except Misaligned as error:
-            self.faults[FaultKind.MISALIGNED] = Fault(FaultKind.MISALIGNED, str(error))
+            self.faults[FaultKind.MISALIGNED] = replace(
+                Fault.of(error), kind=FaultKind.MISALIGNED, evidence=str(error).removeprefix(CRASHED)
+            )
             raise
         finally:
             library.code.ladder_findings.restype = ctypes.POINTER(_Finding * len(_KINDS))

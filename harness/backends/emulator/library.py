@@ -10,11 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from harness.backends.emulator.ptx.program import GlobalVariables, Program, plain_name
+from harness.backends.emulator.coverage import compiled_coverage
+from harness.backends.emulator.failure import Failure, error_of
+from harness.backends.emulator.ptx.program import GlobalVariables, Program
+from harness.backends.emulator.ptx.shared_layout import offsets_on_card, plain_name
 from harness.backends.emulator.unsupported import require_known_builtins
 from harness.backends.host_memory import HostBuffer
-from harness.errors import CompileError, Crash, Misaligned, SourceLine, Unavailable
+from harness.errors import CompileError, SourceLine
 from harness.kernels.wrapped_entry import declaration_bytes, declared_entry
+from harness.model.coverage import Coverage
 from harness.model.plan import Entry, Pass, pack_arguments
 from harness.model.source import Source
 from harness.toolchain.addr2line import source_lines
@@ -46,17 +50,6 @@ class _Job(ctypes.Structure):
     )
 
 
-class WaitsForBlock(Unavailable):
-    """A block waits for one that has not run."""
-
-
-# In the order of enum Failure in scheduler.cpp.
-_FAILURES = (
-    (Crash, "crashed"),
-    (Misaligned, "crashed"),
-    (Unavailable, "the emulator cannot go on"),
-    (WaitsForBlock, "the emulator cannot go on"),
-)
 _ONE_LAUNCH_AT_A_TIME = threading.Lock()  # a library's scheduler is global state
 if hasattr(os, "register_at_fork"):  # a child forked in the middle of a launch would inherit half of it
     os.register_at_fork(
@@ -82,6 +75,8 @@ class Library:
             require_known_builtins(str(error))
             raise CompileError(f"does not link: {str(error).removeprefix(f'{path}: ')}") from None
         self.code.ladder_launch.restype = ctypes.c_char_p
+        self.code.ladder_failure.restype = ctypes.POINTER(Failure)
+        self.code.ladder_load_address.restype = ctypes.c_void_p
 
     def entry(self, name: str) -> Entry:
         raise NotImplementedError
@@ -91,6 +86,10 @@ class Library:
 
     def lines(self, sites: Iterable[int]) -> Mapping[int, Sequence[SourceLine]]:
         """Returns each site's own line, then the calls that it was inlined into."""
+        raise NotImplementedError
+
+    def coverage(self) -> Coverage:
+        """Say which lines have run in this process so far."""
         raise NotImplementedError
 
     def _no_launch_line(self, name: str) -> CompileError:
@@ -117,10 +116,10 @@ class Library:
         if clusters is not None:
             job.chosen, job.chosen_count = (ctypes.c_uint64 * len(clusters))(*clusters), len(clusters)
         with _ONE_LAUNCH_AT_A_TIME:
-            failure = self.code.ladder_launch(ctypes.byref(job))
-            error, opening = _FAILURES[self.code.ladder_failure_kind()]
-        if failure:
-            raise error(f"{opening}: {failure.decode(errors='replace')}")
+            if not (message := self.code.ladder_launch(ctypes.byref(job))):
+                return
+            failure = Failure.from_buffer_copy(self.code.ladder_failure().contents)
+        raise error_of(message.decode(errors="replace"), failure, self.lines, self.source.path)
 
 
 class CompiledLibrary(Library):
@@ -137,13 +136,22 @@ class CompiledLibrary(Library):
         self._launch(f"{self.source.symbol(step.entry.name)}_entry", step, buffers, clusters)
 
     def lines(self, sites: Iterable[int]) -> Mapping[int, Sequence[SourceLine]]:
-        self.code.ladder_load_address.restype = ctypes.c_void_p
         return source_lines(self.path, self.code.ladder_load_address(), sites)
+
+    def coverage(self) -> Coverage:
+        return compiled_coverage(self.path, self.code)
+
+    @property
+    def has_odd_sized_shared(self) -> bool:
+        """Whether the size of one of its `__shared__` variables is no multiple of 16 bytes."""
+        return hasattr(self.code, "ladder_odd_sized_shared")
 
 
 class PtxLibrary(Library):
-    def __init__(self, source: Source, interpreter: Path, ptx: Path) -> None:
+    def __init__(self, source: Source, interpreter: Path, ptx: Path, optimised: Path | None = None) -> None:
+        """`optimised` is the build that a card would run, where `ptx` is another. It decides the shared layout."""
         super().__init__(source, interpreter)
+        self._optimised = optimised or ptx
         self.ptx, self._module = ptx, module_in(ptx)
         self._variables = GlobalVariables(self._module)
         self._programs: dict[str, Program] = {}
@@ -156,7 +164,8 @@ class PtxLibrary(Library):
         if symbol not in self._module.functions or not (self.source.by_symbol or declaration in self._module.variables):
             raise self._no_launch_line(name)
         if name not in self._programs:
-            self._programs[name] = Program(self._module, symbol, self._variables, self._handler)
+            on_card = offsets_on_card(module_in(self._optimised), symbol_in(self._optimised, self.source, name))
+            self._programs[name] = Program(self._module, symbol, self._variables, self._handler, on_card)
         if self.source.by_symbol:
             return Entry(self.source, name, (1, 1), (1, 1))
         return declared_entry(self.source, name, self._variables.buffer(declaration).data.tobytes())
@@ -164,9 +173,12 @@ class PtxLibrary(Library):
     def run(self, step: Pass, buffers: Mapping[str, HostBuffer], clusters: Sequence[int] | None = None) -> None:
         program = self._programs[step.entry.name]
         variables = {f"the variable {plain_name(name)}": buffer for name, buffer in self._variables.buffers.items()}
-        window = _regions(program.window(step.entry.shared_bytes))
+        window = _regions(program.window.regions(step.entry.shared_bytes))
         self._launch("ladder_ptx_entry", step, {**buffers, **variables}, clusters, program.address, *window)
 
     def lines(self, sites: Iterable[int]) -> Mapping[int, Sequence[SourceLine]]:
         programs = self._programs.values()
         return {site: next((each.lines[site] for each in programs if site in each.lines), ()) for site in sites}
+
+    def coverage(self) -> Coverage:
+        return functools.reduce(Coverage.__or__, (each.coverage() for each in self._programs.values()), Coverage())

@@ -11,6 +11,14 @@ _SHARED = re.compile(
     rf"""|__attribute__\s*\({_PARENTHESES}\))\s*)*\b__shared__\b[^;]*;)""",
     re.MULTILINE,
 )
+# The same for a `__device__` variable, at the start of a statement. A function has parentheses before any `=` or `{`.
+_ATTRIBUTE = rf"alignas\s*\([^()]*\)|__attribute__\s*\({_PARENTHESES}\)"
+_DEVICE_VARIABLE = re.compile(
+    r"""^\#.*|"(?:\\.|[^"\\\n])*"|(?<=[;{}])(?P<before>(?:\s|^\#.*\n)*)"""
+    rf"""(?P<declaration>(?:(?:static|volatile|{_ATTRIBUTE})\s*)*__device__\b"""
+    rf"""(?P<declarators>(?:{_ATTRIBUTE}|\[[^\[\];]*\]|[^;={{}}()\[\]])*)(?P<value>=[^;]*|\{{[^;]*\}}\s*)?;)""",
+    re.MULTILINE,
+)
 _SPACE = re.compile(r"""^#.*|\(\s*__noinline__|\b__(?:global|device|host|noinline)__\b""", re.MULTILINE)
 _LINE_MARKER = re.compile(r"^#.*", re.MULTILINE)
 
@@ -38,8 +46,26 @@ def _shared(declaration: str, numbers: Iterator[int]) -> str:
         if dynamic:
             text += f" auto* const {name} = reinterpret_cast<std::decay_t<{kind}>>(emulator::dynamic_shared());"
         else:
-            place = f'emulator::shared_variable("{name}", sizeof({kind}), alignof({holder}))'
-            text += f" static {kind}& {name} = *reinterpret_cast<{kind}*>({place});"
+            text += f' static {kind}& {name} = emulator::shared_variable<{kind}>("{name}", alignof({holder}));'
+    return text
+
+
+def _device_variable(match: re.Match[str], numbers: Iterator[int]) -> str:
+    """Keep a variable's declaration, in a namespace, for its type and first value; the name becomes a reference."""
+    declaration = match["declaration"]
+    if not declaration or re.search(r"\b(const|constexpr|extern|inline|operator)\b", match["declarators"]):
+        return match[0]
+    if re.search(r"\bstatic\b", declaration) and not match["before"].endswith("\n"):  # it may be in a function
+        return match[0]
+    holder, bare = f"ladder_variable_{next(numbers)}", declaration
+    while (shorter := re.sub(r"\{[^{}]*\}|\([^()]*\)", " ", bare)) != bare:
+        bare = shorter
+    text = f"{match['before']}namespace {holder} {{ {declaration} }}"
+    for name in _declared_names(re.sub(r"=[^,;]*", "", bare)):
+        image, kind = f"{holder}::{name}", f"decltype({holder}::{name})"
+        is_zero = "false" if match["value"] else f"std::is_trivially_default_constructible_v<{kind}>"
+        place = f'emulator::device_variable("the variable {name}", sizeof {image}, {is_zero} ? 0 : (void*)&{image})'
+        text += f" static {kind}& {name} = *({kind}*){place};"
     return text
 
 
@@ -53,4 +79,5 @@ def rewrite(preprocessed: str, inline: bool = False) -> str:
         "__device__": "__attribute__((always_inline))" if inline else "",
     }
     text = _SHARED.sub(lambda match: _shared(match[0], numbers) if match["declaration"] else match[0], preprocessed)
+    text = _DEVICE_VARIABLE.sub(lambda match: _device_variable(match, numbers), text)
     return _SPACE.sub(lambda match: spaces.get(match[0], match[0]), text)

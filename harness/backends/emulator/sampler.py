@@ -32,7 +32,7 @@ import numpy as np
 
 from harness.backends.emulator import sparse
 from harness.backends.emulator.checker import CHECKER, CheckedEmulator
-from harness.backends.emulator.library import WaitsForBlock
+from harness.backends.emulator.failure import WaitsForBlock
 from harness.backends.emulator.sparse import PAGE_BYTES, Contents, Mapped, Rectangle, State
 from harness.errors import Crash, Unavailable
 from harness.model.dtypes import ELEMENT_TYPES

@@ -9,7 +9,7 @@ _CONSTRUCTS = {
     r"\b(?:asm|__asm__|__asm)\b": "raw inline PTX (the wrappers in cu/include/ptx/ have CPU twins)",
     r"\b(?:wmma|nvcuda)\s*::(?!\s*wmma\s*;)": "the WMMA API",
     r"\b(?:cuda|cub|thrust|cutlass|cute)\s*::": "libcu++, CUB, Thrust or CUTLASS",
-    r"\b(?:this_grid|this_cluster|coalesced_threads|memcpy_async)\b|::\s*reduce\b": "this part of cooperative groups",
+    r"\b(?:this_grid|this_cluster|coalesced_threads|memcpy_async)\b": "this part of cooperative groups",
     r"\b(?:tex[123]D\w*|surf[123]D\w*|CUtensorMap)\b": "textures, surfaces or tensor maps",
     r"<<<": "a launch from device code",
 }
@@ -24,7 +24,7 @@ _EMPTY = """
     cuda_profiler_api.h cuda_runtime.h cuda_runtime_api.h curand.h curand_kernel.h cudnn.h device_atomic_functions.h
     device_functions.h device_launch_parameters.h driver_types.h helper_cuda.h helper_functions.h math_functions.h
     mma.h nvToolsExt.h nvtx3/nvToolsExt.h vector_functions.h cooperative_groups/memcpy_async.h
-    cooperative_groups/reduce.h cub/cub.cuh cuda/barrier cuda/pipeline thrust/device_vector.h thrust/host_vector.h
+    cub/cub.cuh cuda/barrier cuda/pipeline thrust/device_vector.h thrust/host_vector.h
     torch/extension.h torch/types.h ATen/ATen.h ATen/cuda/CUDAContext.h c10/cuda/CUDAException.h
 """
 EMPTY_HEADERS = _EMPTY.split()

@@ -1,6 +1,5 @@
 // Stands in for ThreadSanitizer's runtime: code compiled with -fsanitize=thread reports each load and store here,
 // just before it happens. Accesses to stacks and to the emulator's own variables are reported too.
-#include <dlfcn.h>
 #include <string.h>
 
 #include "observer.h"
@@ -17,10 +16,15 @@ extern "C" {
 HOOKS(, 1) HOOKS(, 2) HOOKS(, 4) HOOKS(, 8) HOOKS(, 16);
 HOOKS(unaligned_, 2) HOOKS(unaligned_, 4) HOOKS(unaligned_, 8) HOOKS(unaligned_, 16);
 
-// From g++ 11 and clang 11 on, volatile accesses are reported apart from others.
-#define VOLATILE_HOOKS(bytes)                                                                                         \
-    void __tsan_volatile_read##bytes(void* address) { observer::accessed({address, bytes, READ, SITE, true, true}); } \
-    void __tsan_volatile_write##bytes(void* address) { observer::accessed({address, bytes, WRITE, SITE, true, true}); }
+// From g++ 11 and clang 11 on, volatile accesses are reported apart from others. A read may be a spin on a flag.
+#define VOLATILE_HOOKS(bytes)                                                               \
+    void __tsan_volatile_read##bytes(void* address) {                                       \
+        poll_memory(address), observer::accessed({address, bytes, READ, SITE, true, true}); \
+    }                                                                                       \
+    void __tsan_volatile_write##bytes(void* address) {                                      \
+        if (!is_on_a_stack(address)) note_progress();                                       \
+        observer::accessed({address, bytes, WRITE, SITE, true, true});                      \
+    }
 VOLATILE_HOOKS(1) VOLATILE_HOOKS(2) VOLATILE_HOOKS(4) VOLATILE_HOOKS(8) VOLATILE_HOOKS(16);
 
 void __tsan_read_range(void* address, size_t bytes) { observer::accessed({address, bytes, READ, SITE, false}); }
@@ -43,9 +47,7 @@ void __tsan_func_exit() {}
 void __tsan_vptr_update(void*, void*) {}
 void __tsan_vptr_read(void*) {}
 
-// Where this library was loaded, which turns a site into an address in its file.
-__attribute__((visibility("default"))) const void* ladder_load_address() {
-    Dl_info library;
-    return dladdr(reinterpret_cast<void*>(ladder_load_address), &library) ? library.dli_fbase : nullptr;
-}
+// -fsanitize-coverage=trace-pc calls this at the start of each basic block. coverage.py reads the flags.
+__attribute__((visibility("default"))) bool ladder_blocks_run[1 << 22];
+void __sanitizer_cov_trace_pc() { ladder_blocks_run[uintptr_t(SITE) / 4 % sizeof ladder_blocks_run] = true; }
 }

@@ -1,5 +1,5 @@
 // The linker keeps initialised variables apart from uninitialised ones, so each kind needs a gap.
-#include "gap.h"
+#include "device_variables.h"
 
 namespace emulator {
 namespace {

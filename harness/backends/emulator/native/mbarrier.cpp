@@ -5,10 +5,15 @@
 #include <map>
 #include <vector>
 
+#include "failure.h"
 #include "observer.h"
+
+#define SITE site_of_call(__builtin_return_address(0))
 
 namespace emulator::mbarrier {
 namespace {
+
+constexpr int MOST_COUNT = (1 << 20) - 1;  // of arrivals, and of bytes
 
 struct Copy {
     void* to;
@@ -17,72 +22,108 @@ struct Copy {
 };
 
 struct State {
-    int arrivals, missing_arrivals, missing_bytes, parity;
+    int arrivals, missing_arrivals, phase;
+    int expected_bytes, landed_bytes;  // in this phase
     std::vector<Copy> copies;
 };
 
 std::map<const void*, State> barriers;
 
-State& state_of(const void* barrier) {
+State& state_of(const void* barrier, const void* site) {
     const auto found = barriers.find(barrier);
-    if (found == barriers.end()) fail("an mbarrier is used before it is initialised");
+    if (found == barriers.end()) fail("an mbarrier is used before it is initialised, or after it is invalidated");
+    observer::mbarrier_used(barrier, site);
     return found->second;
 }
 
+void require_own(const void* barrier, const char* action) {
+    if (!is_shared(barrier)) fail("a thread %s an mbarrier that is not in shared memory", action);
+    if (owner_of(barrier) != block_rank()) fail("a thread %s an mbarrier of another block", action);
+}
+
 void end_phase_if_complete(const void* barrier, State& state) {
-    if (state.missing_arrivals == 0 && state.missing_bytes == 0)
-        state.missing_arrivals = state.arrivals, state.parity ^= 1, observer::mbarrier_phase_ended(barrier);
+    const int64_t missing_bytes = int64_t(state.expected_bytes) - state.landed_bytes;
+    if (missing_bytes > MOST_COUNT || missing_bytes < -MOST_COUNT)
+        fail("an mbarrier is told to count %lld bytes, and can count %d", (long long)missing_bytes, MOST_COUNT);
+    if (state.missing_arrivals == 0 && missing_bytes == 0) {
+        state.missing_arrivals = state.arrivals, state.expected_bytes = state.landed_bytes = 0, state.phase++;
+        observer::mbarrier_phase_ended(barrier);
+    }
     note_progress();
+}
+
+bool test(const void* barrier, int parity, const void* site) {
+    require_own(barrier, "waits for");
+    State& state = state_of(barrier, site);
+    if (state.phase % 2 == parity && state.missing_arrivals == 0 && !state.copies.empty()) {
+        for (const Copy& copy : state.copies) memcpy(copy.to, copy.from, copy.bytes), state.landed_bytes += copy.bytes;
+        state.copies.clear();
+        end_phase_if_complete(barrier, state);
+    }
+    if (state.phase % 2 == parity) return waiting_for(MBARRIER, barrier), false;
+    observer::mbarrier_passed(barrier), note_progress();
+    return true;
 }
 
 }  // namespace
 
-void init(const void* barrier, int arrivals) { barriers[barrier] = {arrivals, arrivals, 0, 0, {}}; }
+void forget_all() { barriers.clear(); }
+
+void describe(Wait& wait, const void* barrier) {
+    const State& state = barriers[barrier];
+    wait.phase = state.phase, wait.arrivals = state.arrivals, wait.missing_arrivals = state.missing_arrivals;
+    wait.expected_bytes = state.expected_bytes, wait.copied_bytes = state.landed_bytes;
+    for (const Copy& copy : state.copies) wait.copied_bytes += copy.bytes;
+}
+
+void init(const void* barrier, int arrivals) {
+    require_own(barrier, "initialises");
+    observer::mbarrier_initialised(barrier, SITE);
+    if (uintptr_t(barrier) % 8) fail_misaligned("mbarrier");
+    if (arrivals < 1 || arrivals > MOST_COUNT)
+        fail("an mbarrier is set up for %d arrivals; the range is 1 to %d", arrivals, MOST_COUNT);
+    barriers[barrier] = {arrivals, arrivals};
+}
+
+void invalidate(const void* barrier) { state_of(barrier, SITE), barriers.erase(barrier); }
 
 void expect(const void* barrier, int bytes) {
-    State& state = state_of(barrier);
-    state.missing_bytes += bytes;
+    State& state = state_of(barrier, SITE);
+    bytes < 0 ? state.landed_bytes -= bytes : state.expected_bytes += bytes;
     end_phase_if_complete(barrier, state);
 }
 
-int arrive(const void* barrier, int expected_bytes, int arrivals, bool drop) {
-    State& state = state_of(barrier);
-    const int parity = state.parity;
+int arrive(const void* barrier, int expected_bytes, int arrivals, bool drop, bool may_complete) {
+    State& state = state_of(barrier, SITE);
+    const int phase = state.phase;
     if (state.missing_arrivals < arrivals) fail("more arrivals at an mbarrier than it was set up for");
-    observer::mbarrier_arrived(barrier);
-    state.missing_arrivals -= arrivals, state.missing_bytes += expected_bytes;
+    observer::peer_signalled(barrier, SITE), observer::mbarrier_arrived(barrier);
+    state.missing_arrivals -= arrivals, state.expected_bytes += expected_bytes;
     if (drop) state.arrivals -= arrivals;
     end_phase_if_complete(barrier, state);
-    return parity;
+    if (!may_complete && state.phase != phase) fail("an arrival with .noComplete completes a phase of its mbarrier");
+    return phase % 2;
 }
 
 void deliver(void* to, const void* from, int bytes, const void* barrier, const void* site) {
+    if (owner_of(to) != owner_of(barrier)) fail("a bulk copy goes to one block, and its mbarrier is in another");
     observer::bulk_copy_started(to, bytes, barrier, site);
     memset(to, 0xff, bytes);  // the old contents may be gone at once, so a reader that is not done sees NaN
-    state_of(barrier).copies.push_back({to, from, bytes});
+    state_of(barrier, site).copies.push_back({to, from, bytes});
     note_progress();
 }
 
 void copy(void* to, const void* from, int bytes, const void* barrier) {
     if ((uintptr_t(to) | uintptr_t(from) | bytes) % 16) fail_misaligned("bulk copy");
-    observer::still_reading({from, size_t(bytes), READ, __builtin_return_address(0), false});
-    deliver(to, from, bytes, barrier, __builtin_return_address(0));
+    observer::async_accessed({from, size_t(bytes), READ, SITE, false});
+    deliver(to, from, bytes, barrier, SITE);
 }
 
-bool has_passed(const void* barrier, int parity) {
-    State& state = state_of(barrier);
-    if (state.parity == parity && state.missing_arrivals == 0 && !state.copies.empty()) {
-        for (const Copy& copy : state.copies) memcpy(copy.to, copy.from, copy.bytes), state.missing_bytes -= copy.bytes;
-        state.copies.clear();
-        end_phase_if_complete(barrier, state);
-    }
-    if (state.parity == parity) return false;
-    observer::mbarrier_passed(barrier), note_progress();
-    return true;
-}
+bool has_passed(const void* barrier, int parity) { return test(barrier, parity, SITE); }
 
 void wait(const void* barrier, int parity) {
-    wait_until([&] { return has_passed(barrier, parity); });
+    const void* const site = SITE;
+    wait_until([&] { return test(barrier, parity, site); });
 }
 
 }  // namespace emulator::mbarrier

@@ -1,13 +1,21 @@
 // Hopper's mbarriers and bulk copies. A barrier is named by its place in shared memory, and its state is kept apart.
 #pragma once
 
+namespace emulator {
+struct Wait;
+}
+
 namespace emulator::mbarrier {
 
+void forget_all();  // as a block starts
+void describe(Wait& wait, const void* barrier);
+
 void init(const void* barrier, int arrivals);
-void expect(const void* barrier, int bytes);
+void invalidate(const void* barrier);
+void expect(const void* barrier, int bytes);  // a negative count is of bytes that have come
 
 // Returns the parity of the phase. Arrivals that are dropped are not expected in later phases.
-int arrive(const void* barrier, int expected_bytes, int arrivals = 1, bool drop = false);
+int arrive(const void* barrier, int expected_bytes, int arrivals = 1, bool drop = false, bool may_complete = true);
 
 // Whether the phase of that parity has ended. Copies land only here, once nothing else is missing.
 bool has_passed(const void* barrier, int parity);

@@ -9,7 +9,7 @@ namespace emulator::observer {
 [[gnu::weak]] void block_begins(uint64_t) {}
 [[gnu::weak]] void block_ends() {}
 [[gnu::weak]] void thread_ends() {}
-[[gnu::weak]] void barrier_reached(const void*) {}
+[[gnu::weak]] void barrier_reached(const void*, bool) {}
 [[gnu::weak]] void block_synchronised(int) {}
 [[gnu::weak]] void cluster_synchronised() {}
 [[gnu::weak]] void warp_synchronised(unsigned) {}
@@ -19,7 +19,12 @@ namespace emulator::observer {
 [[gnu::weak]] void async_copy_started(void*, size_t, const void*) {}
 [[gnu::weak]] void fenced(bool) {}
 [[gnu::weak]] void signalled(const void*, bool, bool) {}
-[[gnu::weak]] void still_reading(const Access&) {}
+[[gnu::weak]] void async_accessed(const Access&) {}
+[[gnu::weak]] void compared_and_swapped(const void*, size_t) {}
+[[gnu::weak]] void proxy_fenced(bool, bool) {}
+[[gnu::weak]] void mbarrier_initialised(const void*, const void*) {}
+[[gnu::weak]] void mbarrier_used(const void*, const void*) {}
+[[gnu::weak]] void peer_signalled(const void*, const void*) {}
 [[gnu::weak]] void threads_synchronised(unsigned, unsigned) {}
 [[gnu::weak]] void mbarrier_phase_ended(const void*) {}
 

@@ -12,8 +12,11 @@ bool is_on_a_stack(const void* address);
 // The first use of a __shared__ variable sets a static reference and its guard. Those writes are not the kernel's.
 inline int setup_writes;
 
-// Set by the interpreter of PTX, whose sites are its instructions: lists the calls that the running thread is in.
-inline int (*interpreted_callers)(const void** sites, int most);
+// Set by the interpreter of PTX, whose sites are its instructions: lists the running thread's, then its callers'.
+inline int (*interpreted_sites)(const void** sites, int most);
+
+// Returns the site of a call into the runtime: its return address, or the instruction that is being interpreted.
+const void* site_of_call(const void* return_address);
 
 enum AccessKind { READ, WRITE, ATOMIC };
 
@@ -24,6 +27,7 @@ struct Access {
     const void* site;     // the return address of the call that reported it
     bool aligned = true;  // whether its type promises an address that is a multiple of `bytes`
     bool is_volatile = false;
+    bool is_bulk_store = false;  // either side of one, as it lands
 };
 
 namespace observer {
@@ -31,8 +35,11 @@ namespace observer {
 // The running thread is about to touch memory. Loads and stores come only from an instrumented build.
 void accessed(const Access& access);
 
-// An asynchronous operation may be reading this now. It is no request of a warp, so a counter leaves it out.
-void still_reading(const Access& access);
+// A wgmma or a bulk copy may be touching this now, in the async proxy. It is no request of a warp.
+void async_accessed(const Access& access);
+
+// The atomic that has just been reported is a compare-and-swap.
+void compared_and_swapped(const void* address, size_t bytes);
 
 void launch_begins(const Job& job);
 void launch_ends();
@@ -43,13 +50,18 @@ void block_ends();
 void thread_ends();
 
 // The running thread arrives at a __syncthreads() whose call returns to `site`.
-void barrier_reached(const void* site);
+void barrier_reached(const void* site, bool is_aligned);
 
 // Every live thread of block `rank`, of the cluster, or in `mask` of the running thread's warp has arrived.
 void block_synchronised(int rank);
 void cluster_synchronised();
 void warp_synchronised(unsigned mask);
 void threads_synchronised(unsigned first, unsigned count);
+
+// The running thread sets up an mbarrier, does anything else to one, or arrives at one that may be another block's.
+void mbarrier_initialised(const void* barrier, const void* site);
+void mbarrier_used(const void* barrier, const void* site);
+void peer_signalled(const void* barrier, const void* site);
 
 // The running thread arrives at an mbarrier, or ends a wait for one. A bulk copy bypasses the access stream.
 void mbarrier_arrived(const void* barrier);
@@ -60,6 +72,7 @@ void bulk_copy_started(void* to, int bytes, const void* barrier, const void* sit
 // integer by an atomic, which may be a signal to others. Or a phase of an mbarrier ends.
 void async_copy_started(void* to, size_t bytes, const void* site);
 void fenced(bool between_blocks);
+void proxy_fenced(bool for_shared, bool for_global);
 void signalled(const void* address, bool reads, bool writes);
 void mbarrier_phase_ended(const void* barrier);
 

@@ -13,7 +13,7 @@ extern dim3 blockDim, gridDim;
 namespace emulator {
 
 constexpr int LANES = 32;
-constexpr int MOST_CLUSTER_BLOCKS = 8;
+constexpr int MOST_CLUSTER_BLOCKS = 16;     // on an H100, for a kernel that opts in
 constexpr size_t WINDOW_BYTES = 256 << 10;  // of shared memory, for each block of a cluster
 
 // A buffer that the kernel was given, or a __shared__ variable.
@@ -49,6 +49,7 @@ const Job& current_job();
 uint3 block_index(uint64_t number);
 uint3 thread_index(unsigned number);
 
+bool has_running_thread();
 int thread_number();  // of the running thread, within its cluster
 int lane();
 int block_rank();  // within the cluster
@@ -60,8 +61,12 @@ void note_progress();
 
 // Pauses a thread that asks again and again, so that one round without progress shows nothing yet.
 // poll_memory() comes before a read that may be part of such a loop, and pauses now and then.
-void poll(bool for_memory);
-void poll_memory();
+void poll();
+void poll_memory(const void* address);
+
+// Says what the running thread is about to wait for, in case that never comes. The likeliest causes come first.
+enum WaitKind { MBARRIER, FLAG, NAMED_BARRIER, WARP_OPERATION, WARPGROUP_OPERATION, CLUSTER_BARRIER, BLOCK_BARRIER };
+void waiting_for(WaitKind kind, const void* object = nullptr, unsigned number = 0);
 
 template <class Condition>
 void wait_until(Condition holds) {
@@ -71,7 +76,7 @@ void wait_until(Condition holds) {
 
 // Ends the launch, as a fault on the device would.
 [[noreturn]] void fail(const char* format, ...) __attribute__((format(printf, 1, 2)));
-[[noreturn]] void fail_misaligned(const char* instruction);
+[[noreturn]] void fail_misaligned(const char* what);
 
 // Ends the launch with no verdict: the emulator is at fault.
 [[noreturn]] void give_up(const char* why);
@@ -86,7 +91,8 @@ void call_on_main_stack(Function function) {
 }
 
 // Barriers. A thread that has returned counts as arrived. sync_block returns how many threads voted true.
-int sync_block(bool vote = false, const void* site = nullptr);  // the site defaults to the caller
+// The site defaults to the caller. All threads must reach an aligned barrier at the same site.
+int sync_block(bool vote = false, const void* site = nullptr, bool is_aligned = true);
 void sync_cluster();
 
 // The lanes in `mask` meet, and the last to arrive calls `combine` with each lane's `slot` (null for absent lanes).
@@ -96,7 +102,16 @@ unsigned live_threads();  // of the cluster
 
 // These only tell the observer.
 void fence(bool between_blocks = true);
-void note_atomic(const void* address, size_t bytes, bool is_integer);
+void fence_async_proxy(bool for_shared, bool for_global);
+void note_atomic(const void* address, size_t bytes, bool is_integer, bool is_compare_and_swap = false);
+void note_async_read(const void* address, size_t bytes);
+
+// The running thread executes a wgmma.fence, or a wgmma, which must come after one.
+void note_wgmma_fence();
+void require_wgmma_fence();
+
+// Moves a __device__ variable to memory of its own, which holds zeros unless it is given a first value.
+char* device_variable(const char* name, size_t bytes, const void* first_value);
 
 // Shared memory. Every block of a cluster has a window for its dynamic part; __shared__ variables exist once, so a
 // kernel with clusters may use only the dynamic part.
@@ -104,6 +119,20 @@ char* shared_variable(const char* name, size_t bytes, size_t alignment);
 char* dynamic_shared(int rank = block_rank());
 uint32_t shared_offset(const void* pointer);
 char* shared_pointer(uint32_t offset, int rank = block_rank());
+bool is_shared(const void* pointer);
+int owner_of(const void* shared);  // the rank of the block whose memory it is
+
+// A library has this symbol only if one of its variables may push the next off a multiple of 16 bytes.
+extern "C" __attribute__((visibility("default"), noinline)) inline char* ladder_odd_sized_shared(char* start) {
+    return start;
+}
+
+template <class Variable>
+Variable& shared_variable(const char* name, size_t alignment) {
+    char* start = shared_variable(name, sizeof(Variable), alignment);
+    if constexpr (sizeof(Variable) % 16 != 0) start = ladder_odd_sized_shared(start);
+    return *reinterpret_cast<Variable*>(start);
+}
 
 // Work that was started and may complete later. Groups complete in order, and only when waited for.
 enum Queue { COPIES, PRODUCTS, BULK_STORES, QUEUE_COUNT };

@@ -1,15 +1,17 @@
 // Runs a grid: block after block, and within a block each thread in turn until it waits or returns.
-#include <stdarg.h>
 #include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 #include <sys/mman.h>
 
+#include <algorithm>
+#include <map>
+#include <tuple>
 #include <utility>
 #include <vector>
 
+#include "device_variables.h"
+#include "failure.h"
 #include "fiber.h"
-#include "gap.h"
+#include "mbarrier.h"
 #include "observer.h"
 #include "shared_memory.h"
 
@@ -21,7 +23,10 @@ namespace {
 
 constexpr size_t STACK_BYTES = 1 << 20;  // reserved, not committed
 constexpr size_t MOST_THREADS = 1024 * MOST_CLUSTER_BLOCKS;
-constexpr int POLLS_A_PAUSE = 32, MOST_POLLING_ROUNDS = 500, MOST_LAPS = 256;
+constexpr int POLLS_PER_PAUSE = 32, MOST_POLLING_ROUNDS = 500, MOST_LAPS = 256;
+constexpr int MOST_ROUNDS_FOR_FLAG = 5000;  // more, since a long loop may read one volatile value at every turn
+
+using Awaited = std::tuple<WaitKind, const void*, unsigned>;
 
 struct Barrier {
     int live, arrived, votes, last_votes;
@@ -31,6 +36,7 @@ struct Barrier {
 struct Warp {
     unsigned live, arrived;
     void* slots[LANES];
+    unsigned masks[LANES];
 };
 
 struct Groups {
@@ -43,8 +49,10 @@ struct Thread {
     uint3 index;
     int number, rank, lane;
     Warp* warp;
-    bool done;
+    bool done, has_wgmma_fence;
     unsigned polls;
+    std::pair<uintptr_t, uintptr_t> polled;  // the lowest and the highest address
+    Awaited awaited;
     Groups queues[QUEUE_COUNT];
 };
 
@@ -57,22 +65,13 @@ Thread* running;
 uint3 block_indices[MOST_CLUSTER_BLOCKS];
 char* stacks;
 int laps;  // the laps that the running warp has made in this round
-bool warp_has_met, progressed, polled, polled_memory, failed, reverses_blocks;
-char failure[1024];
-enum Failure { CRASH, MISALIGNED, GAVE_UP, WAITS_FOR_BLOCK } failure_kind;
+bool warp_has_met, progressed, reverses_blocks;
+int patience;           // the rounds without progress that the polls of this round allow
 void (*errand)(void*);  // a call that the running thread wants made on the main stack
 void* errand_argument;
-char* gaps[MOST_GAPS];
-int gap_count;
+Wait* asked_where;  // the scheduler wakes a deadlocked thread only to have its sites listed here
 
-// Checks the gaps, and leaves them all zero.
-bool any_gap_was_written() {
-    static char zeros[GAP_BYTES];
-    bool was_written = false;
-    for (int i = 0; i < gap_count; i++)
-        if (memcmp(gaps[i], zeros, GAP_BYTES)) memset(gaps[i], 0, GAP_BYTES), was_written = true;
-    return was_written;
-}
+bool has_failed() { return failure.message[0]; }
 
 // Returns once every live thread has arrived. The thread that sees this first calls `on_release`.
 template <class OnRelease>
@@ -120,7 +119,7 @@ void reset_threads(int per_block) {
     for (Barrier& barrier : block_barriers) barrier = {per_block};
     cluster_barrier = {int(threads.size())}, laps = 0, warp_has_met = false;
     for (Thread& thread : threads) {
-        thread.done = false;
+        thread.done = thread.has_wgmma_fence = false, thread.polled = {UINTPTR_MAX, 0};
         thread.warp->live |= 1u << thread.lane;
         for (Groups& queue : thread.queues) queue.work.clear(), queue.ends.clear();
         const size_t stagger = thread.number % 64 * 320;  // or the tops of all stacks would share a few cache sets
@@ -147,24 +146,40 @@ void hand_over(Fiber& own, Thread* next) {
     own.switch_to(next ? next->fiber : scheduler);
 }
 
+void report_deadlock() {
+    std::map<Awaited, std::vector<Thread*>> waiters;
+    bool polls_global_memory = false;
+    for (Thread& thread : threads)
+        if (!thread.done) waiters[thread.awaited].push_back(&thread);
+    for (const auto& [awaited, group] : waiters) {
+        const auto& [kind, object, number] = awaited;
+        polls_global_memory |= kind == FLAG && !is_shared(object);
+        if (failure.wait_count == MOST_WAITS) continue;
+        asked_where = &(failure.waits[failure.wait_count++] = {kind, int(group.size()), number});
+        describe(*asked_where, object);
+        running = group[0], scheduler.switch_to(running->fiber);
+    }
+    running = nullptr, asked_where = nullptr;
+    const uint3 block = block_indices[0];
+    if (polls_global_memory && uint64_t(gridDim.x) * gridDim.y * gridDim.z > job->cluster_blocks()) {
+        failure.kind = Failure::WAITS_FOR_BLOCK;
+        snprintf(failure.message, sizeof failure.message,
+                 "a block waits for another, and blocks run one at a time here");
+    } else {
+        failure.kind = Failure::DEADLOCK;
+        snprintf(failure.message, sizeof failure.message, "deadlock in block (%u,%u,%u)", block.x, block.y, block.z);
+    }
+}
+
 void run_cluster(uint64_t first) {
     for (unsigned rank = 0; rank < job->cluster_blocks(); rank++) block_indices[rank] = block_index(first + rank);
     for (int idle_rounds = 0; cluster_barrier.live;) {
-        progressed = polled = polled_memory = false;
+        progressed = false, patience = 0;
         hand_over(scheduler, threads.data());
         while (errand) std::exchange(errand, nullptr)(errand_argument), scheduler.switch_to(running->fiber);
-        if (failed) return;
+        if (has_failed()) return;
         idle_rounds = progressed ? 0 : idle_rounds + 1;
-        if (idle_rounds > (polled ? MOST_POLLING_ROUNDS : 0)) {
-            snprintf(failure, sizeof failure, "deadlock: %d threads of block (%u, %u, %u) wait for what never comes",
-                     cluster_barrier.live, block_indices[0].x, block_indices[0].y, block_indices[0].z);
-            if (polled_memory && uint64_t(gridDim.x) * gridDim.y * gridDim.z > job->cluster_blocks()) {
-                failure_kind = WAITS_FOR_BLOCK;
-                snprintf(failure, sizeof failure, "a block waits for another, and blocks run one at a time here");
-            }
-            failed = true;
-            return;
-        }
+        if (idle_rounds > patience) return report_deadlock();
     }
 }
 
@@ -186,17 +201,30 @@ int thread_number() { return running->number; }
 int lane() { return running->lane; }
 int block_rank() { return running ? running->rank : 0; }
 unsigned live_lanes() { return running->warp->live; }
-void pause() { hand_over(running->fiber, failed ? nullptr : after(running)); }
+bool has_running_thread() { return running; }
 void note_progress() { progressed = true; }
 unsigned live_threads() { return cluster_barrier.live; }
+void waiting_for(WaitKind kind, const void* object, unsigned number) { running->awaited = {kind, object, number}; }
 
-void poll(bool for_memory) {
-    polled = true, polled_memory |= for_memory;
+void pause() {
+    hand_over(running->fiber, has_failed() ? nullptr : after(running));
+    if (asked_where) list_sites(asked_where->sites), running->fiber.switch_to(scheduler);
+}
+
+void poll() {
+    patience = std::max(patience, MOST_POLLING_ROUNDS);
     pause();
 }
 
-void poll_memory() {
-    if (++running->polls % POLLS_A_PAUSE == 0) poll(true);
+// A thread that reads ever new addresses is working through an array, and is not waiting.
+void poll_memory(const void* address) {
+    if (!running || is_on_a_stack(address)) return;
+    auto& [lowest, highest] = running->polled;
+    const uintptr_t place = uintptr_t(address);
+    if (place < lowest || place > highest)
+        lowest = std::min(lowest, place), highest = std::max(highest, place), note_progress();
+    waiting_for(FLAG, address);
+    if (++running->polls % POLLS_PER_PAUSE == 0) patience = MOST_ROUNDS_FOR_FLAG, pause();
 }
 
 bool has_stack_room(size_t bytes) {
@@ -213,45 +241,35 @@ bool is_on_a_stack(const void* address) {
     return uintptr_t(address) - uintptr_t(stacks) < threads.size() * STACK_BYTES;
 }
 
-void fail(const char* format, ...) {
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(failure, sizeof failure, format, arguments);
-    va_end(arguments);
-    failed = true;
-    if (running) pause();  // never resumed
-    fprintf(stderr, "%s\n", failure);
-    abort();
-}
-
-void watch_gap(char* start) { gaps[gap_count++] = start; }
-
-void fail_misaligned(const char* instruction) {
-    failure_kind = MISALIGNED;
-    fail("a misaligned %s", instruction);
-}
-
-void give_up(const char* why) {
-    failure_kind = GAVE_UP;
-    fail("%s", why);
-}
-
-int sync_block(bool vote, const void* site) {
+int sync_block(bool vote, const void* site, bool is_aligned) {
     const int rank = running->rank;
-    observer::barrier_reached(site ? site : __builtin_return_address(0));
+    observer::barrier_reached(site ? site : __builtin_return_address(0), is_aligned);
+    waiting_for(BLOCK_BARRIER);
     arrive_and_wait(block_barriers[rank], vote, [&] { observer::block_synchronised(rank); });
     return block_barriers[rank].last_votes;
 }
 
-void sync_cluster() { arrive_and_wait(cluster_barrier, false, observer::cluster_synchronised); }
+void sync_cluster() {
+    waiting_for(CLUSTER_BARRIER);
+    arrive_and_wait(cluster_barrier, false, observer::cluster_synchronised);
+}
 
 void meet_in_warp(unsigned mask, void* slot, void (*combine)(void* const*)) {
     Warp& warp = *running->warp;
-    const unsigned self = 1u << running->lane;
-    if (!(mask & self)) fail("lane %d calls a warp operation whose mask 0x%08x leaves it out", running->lane, mask);
-    warp.slots[running->lane] = slot, warp.arrived |= self;
-    note_progress();
-    wait_until([&] { return !(warp.arrived & self) || !(mask & warp.live & ~warp.arrived); });
+    const int own = running->lane;
+    const unsigned self = 1u << own;
+    if (!(mask & self)) fail("lane %d calls a warp operation whose mask 0x%08x leaves it out", own, mask);
+    warp.slots[own] = slot, warp.masks[own] = mask, warp.arrived |= self;
+    // A lane that waits with another mask, or at a bare __syncwarp, is at another operation.
+    const auto all_have_come = [&] {
+        if (mask & warp.live & ~warp.arrived) return false;
+        for (int i = 0; i < LANES; i++)
+            if ((mask & warp.live) >> i & 1 && ((warp.masks[i] ^ mask) & warp.live || !warp.slots[i] != !slot))
+                return false;
+        return true;
+    };
+    waiting_for(WARP_OPERATION, nullptr, mask), note_progress();
+    wait_until([&] { return !(warp.arrived & self) || all_have_come(); });
     if (!(warp.arrived & self)) return;
     mask &= warp.live;
     void* slots[LANES];
@@ -262,10 +280,23 @@ void meet_in_warp(unsigned mask, void* slot, void (*combine)(void* const*)) {
 }
 
 void fence(bool between_blocks) { observer::fenced(between_blocks); }
+void fence_async_proxy(bool for_shared, bool for_global) { observer::proxy_fenced(for_shared, for_global); }
 
-void note_atomic(const void* address, size_t bytes, bool is_integer) {
+void note_atomic(const void* address, size_t bytes, bool is_integer, bool is_compare_and_swap) {
+    if (is_integer) poll_memory(address);
     observer::accessed({address, bytes, ATOMIC, __builtin_return_address(0)});
+    if (is_compare_and_swap) observer::compared_and_swapped(address, bytes);
     if (is_integer) observer::signalled(address, true, true);
+}
+
+void note_async_read(const void* address, size_t bytes) {
+    observer::async_accessed({address, bytes, READ, __builtin_return_address(0)});
+}
+
+void note_wgmma_fence() { running->has_wgmma_fence = true; }
+
+void require_wgmma_fence() {
+    if (!running->has_wgmma_fence) fail("a warpgroup's first wgmma has no wgmma.fence before it");
 }
 
 void defer(Queue queue, const Deferred& work, const void* site) {
@@ -301,22 +332,25 @@ void complete_groups(Queue queue, int left_pending) {
     for (size_t& later : groups.ends) later -= end;
 }
 
-extern "C" __attribute__((visibility("default"))) int ladder_failure_kind() { return failure_kind; }
-
 extern "C" __attribute__((visibility("default"))) void ladder_reverse_blocks(int reverses) {
     reverses_blocks = reverses;
 }
 
 // Returns null, or why the launch failed.
 extern "C" __attribute__((visibility("default"))) const char* ladder_launch(const Job* launch) {
-    job = launch, failed = false, failure_kind = CRASH;
+    std::vector<Region> buffers(launch->buffers, launch->buffers + launch->buffer_count);
+    buffers.insert(buffers.end(), device_variables().begin(), device_variables().end());
+    Job with_variables = *launch;
+    with_variables.buffers = buffers.data(), with_variables.buffer_count = buffers.size();
+    job = &with_variables, failure = {};
     const int per_block = job->block_threads();
     const uint64_t blocks = uint64_t(job->grid[0]) * job->grid[1] * job->grid[2];
-    if (size_t(per_block) * job->cluster_blocks() > MOST_THREADS) return "too many threads in a cluster";
+    if (size_t(per_block) * job->cluster_blocks() > MOST_THREADS || job->cluster_blocks() > MOST_CLUSTER_BLOCKS)
+        return "too many threads or blocks in a cluster";
     const size_t stack_bytes = size_t(per_block) * job->cluster_blocks() * STACK_BYTES;
     void* memory = mmap(nullptr, stack_bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED) {
-        failure_kind = GAVE_UP;
+        failure.kind = Failure::GAVE_UP;
         return "no memory for the threads' stacks";
     }
     stacks = static_cast<char*>(memory);
@@ -326,19 +360,19 @@ extern "C" __attribute__((visibility("default"))) const char* ladder_launch(cons
 
     observer::launch_begins(*job);
     const uint64_t clusters = job->chosen ? job->chosen_count : blocks / job->cluster_blocks();
-    for (uint64_t done = 0; done < clusters && !failed; done++) {
+    for (uint64_t done = 0; done < clusters && !has_failed(); done++) {
         const uint64_t turn = reverses_blocks ? clusters - 1 - done : done;
         const uint64_t first = (job->chosen ? job->chosen[turn] : turn) * job->cluster_blocks();
         observer::block_begins(first);
-        poison_shared();
+        poison_shared(), mbarrier::forget_all();
         reset_threads(per_block);
         run_cluster(first);
         observer::block_ends();
     }
     observer::launch_ends();
     munmap(memory, stack_bytes);
-    if (any_gap_was_written() && !failed) return "a write outside the kernel's __device__ variables";
-    return failed ? failure : nullptr;
+    if (any_gap_was_written() && !has_failed()) return "a write outside the kernel's __device__ variables";
+    return has_failed() ? failure.message : nullptr;
 }
 
 }  // namespace emulator

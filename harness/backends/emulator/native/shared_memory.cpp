@@ -18,8 +18,11 @@ Region regions[MOST_CLUSTER_BLOCKS + MOST_VARIABLES];  // the windows come first
 size_t region_count = MOST_CLUSTER_BLOCKS;
 size_t next_free = GAP;
 
+// From PTX, what lies at the very start of a window is the system's own, and the kernel need not write it first.
 void poison(const Region& region) {
-    if (region.bytes) memset(region.start, 0xff, region.bytes);
+    const bool is_reserved =
+        &region >= regions + MOST_CLUSTER_BLOCKS && region.start == dynamic_shared(owner_of(region.start));
+    if (region.bytes) memset(region.start, is_reserved ? 0 : 0xff, region.bytes);
 }
 
 }  // namespace
@@ -45,6 +48,13 @@ uint32_t shared_offset(const void* pointer) {
 
 char* shared_pointer(uint32_t offset, int rank) {
     return offset < WINDOW_BYTES ? dynamic_shared(rank) + offset : arena + (offset - WINDOW_BYTES);
+}
+
+bool is_shared(const void* pointer) { return uintptr_t(pointer) - uintptr_t(arena) < sizeof arena; }
+
+int owner_of(const void* shared) {
+    const size_t offset = uintptr_t(shared) - uintptr_t(dynamic_shared(0));
+    return offset < MOST_CLUSTER_BLOCKS * WINDOW_BYTES ? offset / WINDOW_BYTES : block_rank();
 }
 
 void lay_out_windows(const Job& job) {

@@ -26,6 +26,13 @@ _SPECIAL = """
 SPECIAL_REGISTERS = {f"%{name}": number for number, name in enumerate(_SPECIAL.split())}
 SPECIAL_REGISTERS |= dict.fromkeys(("%clock64", "%globaltimer", "%globaltimer_lo"), SPECIAL_REGISTERS["%clock"])
 
+# The system keeps the start of a block's shared memory, and cooperative groups use a part of that as scratch.
+RESERVED_BYTES = 1024
+RESERVED_SHARED = {
+    f"%reserved_smem_offset_{name}": offset
+    for name, offset in {"begin": 0, "end": RESERVED_BYTES, "cap": RESERVED_BYTES, "0": 0, "1": 256}.items()
+}
+
 _OPERATORS: dict[type, Callable[..., int]] = {
     ast.Add: operator.add,
     ast.Sub: operator.sub,
@@ -207,6 +214,8 @@ class Builder:
                 scope.names[name] = self.register(scope.numbered[stem][1])
             if name in scope.names:
                 return scope.names[name]
+        if name in RESERVED_SHARED:
+            return Location(ZERO, RESERVED_SHARED[name])
         special, _, axis = name.partition(".")
         if special in SPECIAL_REGISTERS:
             return self.computed("special", options=(SPECIAL_REGISTERS[special], "xyz".index(axis or "x")))

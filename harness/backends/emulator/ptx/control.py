@@ -70,7 +70,7 @@ def _barrier(out: Builder, op: Op) -> None:
         else:
             out.emit("compare", out.slot(result), count, ZERO, options=_EQUAL if op.has("and") else _UNEQUAL)
     elif len(op.operands) == 1:
-        out.emit("sync_block", SINK, ZERO)
+        out.emit("sync_block", SINK, ZERO, options=(op.name == "barrier" and not op.has("aligned"),))
     else:
         out.emit("named_barrier", *out.slots(op.operands), options=(not op.has("arrive"),))
 

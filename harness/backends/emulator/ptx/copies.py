@@ -61,10 +61,18 @@ def _mbarrier(out: Builder, op: Op) -> None:
     elif action in ("arrive", "arrive_drop"):
         phase, barrier, count = (*slots, one)[:3]
         counts = (count, one) if op.has("expect_tx") else (ZERO, count)
-        out.emit("mbarrier_arrive", barrier, phase, *counts, options=(op.space, action == "arrive_drop"))
+        out.emit(
+            "mbarrier_arrive",
+            barrier,
+            phase,
+            *counts,
+            options=(op.space, action == "arrive_drop", op.has("noComplete")),
+        )
     elif action in ("test_wait", "try_wait"):  # the state that an arrival gave is its phase's parity here
         out.emit("mbarrier_test", slots[1], slots[0], slots[2], options=(op.space,))
-    elif action != "inval":
+    elif action == "inval":
+        out.emit("mbarrier_invalidate", *slots, options=(op.space,))
+    else:
         raise Unsupported
 
 

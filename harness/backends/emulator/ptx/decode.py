@@ -2,7 +2,6 @@
 
 import functools
 import re
-from collections.abc import Mapping
 from pathlib import Path
 
 from harness.backends.emulator.ptx.arithmetic import ARITHMETIC
@@ -22,7 +21,8 @@ from harness.backends.emulator.ptx.copies import COPIES
 from harness.backends.emulator.ptx.matrices import MATRICES
 from harness.backends.emulator.ptx.memory import MEMORY
 from harness.errors import SourceLine, Unavailable
-from harness.toolchain.ptx import BadPtx, PtxFunction, offsets_of, statements, variable
+from harness.toolchain.ptx import BadPtx, PtxFunction, PtxModule, offsets_of, statements, variable
+from harness.toolchain.ptx_debug_info import InlinedCall
 
 INSTRUCTIONS = ARITHMETIC | MEMORY | CONTROL | MATRICES | COPIES
 
@@ -39,16 +39,28 @@ def _is_toolkits(folder: Path) -> bool:
 class _Lines:
     """Follows `.loc` from a header back to the line that called it. The toolkit's own headers are left out."""
 
-    def __init__(self, files: Mapping[int, Path]) -> None:
-        self._files = {number: path.resolve() for number, path in files.items() if not _is_toolkits(path.parent)}
+    def __init__(self, module: PtxModule) -> None:
+        self._calls, self._open_calls, self._located = (
+            module.inlined_calls,
+            list[InlinedCall](),
+            tuple[SourceLine, ...](),
+        )
+        self._files = {number: path.resolve() for number, path in module.files.items() if not _is_toolkits(path.parent)}
         self._trails: dict[tuple[int, ...], tuple[SourceLine, ...]] = {}
 
-    def trail(self, directive: str) -> tuple[SourceLine, ...]:
+    def locate(self, directive: str) -> None:
         own, _, caller = directive.partition("inlined_at")
         file, line, column = map(int, own.partition(",")[0].split())
         here = (SourceLine(self._files[file], line),) if file in self._files and line else ()
-        trail = self._trails[file, line, column] = here + self._trails.get(tuple(map(int, caller.split())), ())
-        return trail
+        self._located = self._trails[file, line, column] = here + self._trails.get(tuple(map(int, caller.split())), ())
+
+    def pass_label(self, label: str) -> None:
+        self._open_calls = [call for call in self._open_calls if call.end != label] + self._calls.get(label, [])
+
+    @property
+    def trail(self) -> tuple[SourceLine, ...]:
+        calls = (call for call in reversed(self._open_calls) if call.file in self._files)
+        return (*self._located, *(SourceLine(self._files[call.file], call.line) for call in calls))
 
 
 def _declare(out: Builder, text: str, label: str) -> None:
@@ -81,9 +93,9 @@ def _decode_instruction(out: Builder, text: str) -> None:
     INSTRUCTIONS[name](out, Op(name, tuple(modifiers.split(".")[1:]), listed))
 
 
-def decode(function: PtxFunction, files: Mapping[int, Path], linker: Linker) -> Builder:
+def decode(function: PtxFunction, module: PtxModule, linker: Linker) -> Builder:
     """Decodes a function. For what the emulator lacks, it raises Unavailable with the instruction and its line."""
-    out, lines, label = Builder(linker), _Lines(files), ""
+    out, lines, label = Builder(linker), _Lines(module), ""
     for parameter, offset in zip(function.parameters, offsets_of(function.parameters)[0], strict=True):
         if function.is_kernel:
             out.scopes[0].names[parameter.name] = Location(ARGUMENT_BASE, offset)
@@ -94,11 +106,13 @@ def decode(function: PtxFunction, files: Mapping[int, Path], linker: Linker) -> 
     for kind, text in statements(function.body):
         try:
             if kind == "instruction":
+                out.lines = lines.trail or out.lines
                 _decode_instruction(out, text)
             elif kind == "line":
-                out.lines = lines.trail(text) or out.lines
+                lines.locate(text)
             elif kind == "label":
                 out.scopes[-1].labels[label := text] = len(out.code)
+                lines.pass_label(text)
             elif kind == "directive":
                 _declare(out, text, label)
             else:

@@ -59,7 +59,9 @@ def _wgmma(out: Builder, op: Op) -> None:
         out.emit("wgmma_commit")
     elif op.has("wait_group"):
         out.emit("wgmma_wait", options=(literal(op.operands[0]),))
-    elif not op.has("fence"):
+    elif op.has("fence"):
+        out.emit("wgmma_fence")
+    else:
         (_, n, k), (sums, inputs, _) = _shape(op), op.types
         d, a, b, adds, *numbers = op.operands
         scale_a, scale_b, *transposes = map(literal, numbers)

@@ -43,8 +43,10 @@ def _atomic(out: Builder, op: Op) -> None:
 
 
 def _fence(out: Builder, op: Op) -> None:
-    """Decodes a fence. Fences between proxies order nothing that the emulator tells apart."""
-    if not op.has("proxy", "mbarrier_init"):
+    """Decode a fence. The async proxy is the only one that the emulator tells apart from the generic proxy."""
+    if op.has("async", "async::generic"):
+        out.emit("proxy_fence", options=(not op.has("global"), op.space != SHARED))
+    elif not op.has("proxy", "mbarrier_init"):
         out.emit("fence", options=(not op.has("cta", "cluster"),))
 
 

@@ -3,21 +3,27 @@
 import ctypes
 import itertools
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from harness.backends.emulator.ptx.builder import Builder, items, literal
 from harness.backends.emulator.ptx.decode import decode
+from harness.backends.emulator.ptx.shared_layout import offsets_on_card, window_of
 from harness.backends.host_memory import HostBuffer
-from harness.errors import LaunchError, SourceLine
-from harness.toolchain.ptx import NAME, TYPE_BYTES, PtxFunction, PtxModule, Variable, variable
+from harness.errors import SourceLine
+from harness.model.coverage import Coverage
+from harness.toolchain.ptx import NAME, TYPE_BYTES, PtxFunction, PtxModule, Variable
 
-WINDOW_BYTES = 256 << 10  # of a block's shared memory, in runtime.h
-GAP_BYTES = 4096  # around each variable, so that an overrun lands in no other
+GAP_BYTES = 64 << 10  # around each variable, so that an overrun lands in no other
+
+# Where paths part or join, these carry the line of a path that may not have been taken.
+_GLUE = ("branch", "move")
 
 # Instruction in machine.h.
-_INSTRUCTION = np.dtype([("run", "u8"), ("slot", "u8"), ("offset", "u8"), ("guard", "u4", 2), ("option", "i2", 8)])
+_INSTRUCTION = np.dtype(
+    [("run", "u8"), ("slot", "u8"), ("offset", "u8"), ("guard", "u4", 2), ("option", "i2", 8), ("handler", "u8")]
+)
 
 
 class _Function(ctypes.Structure):
@@ -27,17 +33,6 @@ class _Function(ctypes.Structure):
         ("slots", ctypes.c_uint32),
         ("local_bytes", ctypes.c_uint32),
     )
-
-
-def plain_name(symbol: str) -> str:
-    """Finds a variable's own name at the end of a mangled one: _ZZ4multPfE4tile is `tile`."""
-    ends = (found for found in re.finditer(r"(?=([0-9]+)([A-Za-z_]\w*))", symbol) if symbol.startswith("_Z"))
-    names = (
-        found[2][: int(found[1])]
-        for found in ends
-        if re.fullmatch(r"E?(_+[0-9]+_?)?", found[2][int(found[1]) :]) and len(found[2]) >= int(found[1])
-    )
-    return [symbol, *names][-1]
 
 
 class GlobalVariables:
@@ -69,61 +64,46 @@ class GlobalVariables:
         return self.buffers[name]
 
 
-def _shared_variables(module: PtxModule, kernel: str) -> list[Variable]:
-    """Lists the shared variables of a kernel and of every function that it calls."""
-    found, reached = dict[str, Variable](), [kernel]
-    for name in reached:
-        body = module.functions[name].body
-        named = dict.fromkeys(re.findall(r"(?<![\w$%.])[A-Za-z_$][\w$]*", body))
-        reached += [each for each in named if each in module.functions and each not in reached]
-        inner = map(variable, re.findall(r"^\s*(\.shared\s[^;]*);", body, re.MULTILINE))
-        outer = (module.variables[each] for each in named if each in module.variables)
-        found |= {each.name: each for each in (*inner, *outer) if each.space == "shared"}
-    return list(found.values())
-
-
 class Program:
-    """One kernel. `handler` gives the address of the interpreter's function of that name."""
+    """One kernel. `handler` gives the address of the interpreter's function of that name.
+
+    `on_card` is where the optimised build has its shared variables, if this module is another build.
+    """
 
     def __init__(
-        self, module: PtxModule, kernel: str, variables: GlobalVariables, handler: Callable[[str], int]
+        self,
+        module: PtxModule,
+        kernel: str,
+        variables: GlobalVariables,
+        handler: Callable[[str], int],
+        on_card: Mapping[Variable, int] | None = None,
     ) -> None:
         self._module, self._variables, self._handler = module, variables, handler
         self._functions: dict[str, _Function] = {}
         self._kept: list[np.ndarray] = []  # what the functions point to
         self.lines: dict[int, tuple[SourceLine, ...]] = {}  # by the address of an instruction
-        shared = _shared_variables(module, kernel)
-        static, dynamic = ([each for each in shared if bool(each.count) == has_size] for has_size in (True, False))
-        self.static_bytes = sum(each.nbytes for each in static)
-        gap = min(GAP_BYTES, (24 << 10) // (len(static) + 1))  # a block's window has that much to spare
-        self._offsets, self._regions, end = {}, [], gap
-        for each in static:
-            self._offsets[each.name] = start = end + -end % max(each.alignment, 128)
-            self._regions.append((plain_name(each.name), start, each.nbytes))
-            end = start + each.nbytes + gap
-        self._dynamic_start = end + -end % max([1024, *(each.alignment for each in dynamic)])
-        self._offsets |= {each.name: self._dynamic_start for each in dynamic}
+        self._code: list[tuple[np.ndarray, list[tuple[SourceLine, ...]]]] = []
+        self.window = window_of(module, kernel, on_card or offsets_on_card(module, kernel))
         self.address = self.function(kernel)[0]
 
-    def window(self, dynamic_bytes: int) -> list[tuple[str, int, int]]:
-        """Lists the name, offset and size of everything in a block's shared memory."""
-        if self._dynamic_start + dynamic_bytes > WINDOW_BYTES:
-            raise LaunchError(
-                f"cannot be launched: {self.static_bytes + dynamic_bytes:,} bytes are too much shared memory"
-            )
-        return [*self._regions, ("dynamic shared memory", self._dynamic_start, dynamic_bytes)]
+    def coverage(self) -> Coverage:
+        every, ran = set[SourceLine](), set[SourceLine]()
+        for code, trails in self._code:
+            every.update(*trails)
+            ran.update(*itertools.compress(trails, code["run"] == code["handler"]))
+        return Coverage(frozenset(every), frozenset(ran))
 
     def shared_offset(self, declared: Variable) -> int:
-        return self._offsets[declared.name]
+        return self.window.offsets[declared.name]
 
     def address_of(self, name: str) -> int:
-        return self._offsets[name] if name in self._offsets else self._variables.buffer(name).address
+        return self.window.offsets[name] if name in self.window.offsets else self._variables.buffer(name).address
 
     def function(self, name: str) -> tuple[int, PtxFunction]:
         text = self._module.functions[name]
         if name not in self._functions:
             self._functions[name] = _Function()  # first, since it may call itself
-            self._fill(self._functions[name], decode(text, self._module.files, self))
+            self._fill(self._functions[name], decode(text, self._module, self))
         return ctypes.addressof(self._functions[name]), text
 
     def _fill(self, function: _Function, decoded: Builder) -> None:
@@ -131,12 +111,21 @@ class Program:
         starts = itertools.accumulate(
             (slots.itemsize * len(each.slots) for each in decoded.code), initial=slots.ctypes.data
         )
+        first_run = self._handler("first_run")
         rows = [
-            (self._handler(each.handler), start, each.offset % 2**64, each.guard, (*each.options, *[0] * 8)[:8])
+            (
+                first_run,
+                start,
+                each.offset % 2**64,
+                each.guard,
+                (*each.options, *[0] * 8)[:8],
+                self._handler(each.handler),
+            )
             for each, start in zip(decoded.code, starts, strict=False)
         ]
         code, image = np.array(rows, _INSTRUCTION), np.array(decoded.image, np.uint64)
-        self._kept += [slots, code, image]
+        self._kept += [slots, image]
+        self._code.append((code, [() if each.handler in _GLUE else each.lines for each in decoded.code]))
         self.lines |= {code.ctypes.data + code.itemsize * index: each.lines for index, each in enumerate(decoded.code)}
         function.code, function.image = code.ctypes.data, image.ctypes.data
         function.slots, function.local_bytes = len(image), decoded.local_bytes

@@ -33,6 +33,7 @@ LADDER_STORE(__stwt)
 inline void __threadfence() { emulator::fence(); }
 inline void __threadfence_block() { emulator::fence(false); }
 inline void __threadfence_system() { emulator::fence(); }
+inline void __nanosleep(unsigned) { emulator::poll(); }
 inline size_t __cvta_generic_to_shared(const void* pointer) { return emulator::shared_offset(pointer); }
 [[noreturn]] inline void __trap() { emulator::fail("the kernel called __trap()"); }
 
@@ -45,6 +46,8 @@ __attribute__((no_sanitize("thread"), noinline)) T peek(const T* address) {
 }
 template <class T>
 __attribute__((no_sanitize("thread"), noinline)) void poke(T* address, T value) {
+    if constexpr (std::is_integral_v<T>)
+        if (*address != value) note_progress();  // a thread may be spinning on it
     *address = value;
 }
 
@@ -77,7 +80,7 @@ LADDER_ATOMIC(atomicInc, old >= value ? 0 : old + 1)
 
 template <class T, class U, class V>
 LADDER_INLINE T atomicCAS(T* address, U expected, V value) {
-    emulator::note_atomic(address, sizeof(T), std::is_integral_v<T>);
+    emulator::note_atomic(address, sizeof(T), std::is_integral_v<T>, true);
     const T old = emulator::peek(address);
     if (old == T(expected)) emulator::poke<T>(address, value);
     return old;

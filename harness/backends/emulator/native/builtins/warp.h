@@ -24,7 +24,10 @@ T read_lane(unsigned mask, T value, int source) {
     meet_in_warp(mask, &slot, [](void* const* slots) {
         for (int i = 0; i < LANES; i++) {
             Slot* own = static_cast<Slot*>(slots[i]);
-            if (own && slots[own->source]) own->result = static_cast<Slot*>(slots[own->source])->value;
+            if (own && slots[own->source])
+                own->result = static_cast<Slot*>(slots[own->source])->value;
+            else if (own)  // the value of an absent lane is undefined, so it is NaN here
+                __builtin_memset(&own->result, 0xff, sizeof(T));
         }
     });
     return slot.result;

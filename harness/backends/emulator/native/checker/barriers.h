@@ -31,11 +31,11 @@ class Barriers {
 
     void worked(const void* site) { work[thread_number()] = site; }
 
-    void reached(const void* site) {
+    void reached(const void* site, bool is_aligned) {
         Block& block = blocks[block_rank()];
         block.work_before.insert(work[thread_number()]), work[thread_number()] = nullptr;
         if (!block.site) block.site = site, block.waiter = thread_number();
-        if (block.site != site && !found(BARRIERS))
+        if (is_aligned && block.site != site && !found(BARRIERS))
             report(BARRIERS, site, block.site, "%s waits at this barrier, but %s waits at another@",
                    thread_name(thread_number(), first_block).text, thread_name(block.waiter, first_block).text);
     }

@@ -1,6 +1,9 @@
 // The observer behind `ladder sanitize`: overruns, misalignment, races, uninitialised reads and divergent barriers.
+#include <optional>
+
 #include "barriers.h"
 #include "bounds.h"
+#include "peers.h"
 #include "races.h"
 #include "sample.h"
 #include "variables.h"
@@ -15,7 +18,10 @@ Shadow shadow;
 Races races;
 Variables variables;
 Barriers barriers;
+Peers peers;
 Sample sample;
+std::map<const void*, Mark> initialisations;  // of this cluster's mbarriers
+std::optional<uint32_t> replacement;          // what a read finds in place of the poison
 Region arena;
 uint64_t block;
 
@@ -25,6 +31,13 @@ unsigned per_block() { return job->block_threads(); }
 bool is_input(const Region& region) {
     const Operand* operand = operand_in(region);
     return operand && !operand->is_written;
+}
+
+Mark mark_of(const void* site, unsigned actor) { return {site, block, races.ordering.time(actor), uint16_t(actor)}; }
+
+void check_owner(const void* shared, const void* site, unsigned actor) {
+    if (job->cluster_blocks() == 1) return;
+    if (const int rank = owner_of(shared); rank != block_rank()) peers.used(rank, mark_of(site, actor), races.ordering);
 }
 
 // The access must not happen, so the launch ends here.
@@ -59,7 +72,9 @@ void check_written(const Access& access, const char* word, uint8_t bytes, const 
     uint32_t value;
     memcpy(&value, word, 4);
     if (!mask || (value ^ (shared ? SHARED_POISON : global_poison)) & mask) return;
-    const Fault fault = !shared && operand_in(region) && !is_input(region) ? READS_C : UNINITIALISED;
+    const Fault fault = !shared && operand_in(region) && !is_input(region) ? READS_C : UNWRITTEN_READ;
+    if (replacement && fault == UNWRITTEN_READ)
+        value = (value & ~mask) | (*replacement & mask), memcpy(const_cast<char*>(word), &value, 4);
     if (!found(fault))
         report(fault, access.site, nullptr, "%s reads %s, which nothing has written", running().text,
                element_name(region, word, shared).text);
@@ -75,8 +90,8 @@ void check_kept(const Access& access, const char* address, const Word& word, con
                running().text, element_name(region, address, true).text);
 }
 
-// `copy` marks a write that only starts here.
-void check(const Access& access, unsigned actor, bool copy = false) {
+// `copy` marks a write that only starts here, and `is_async` an access in the async proxy.
+void check(const Access& access, unsigned actor, bool copy = false, bool is_async = false) {
     const bool shared = !excess(arena, access.address, 1);
     const bool is_variable = !shared && is_program_data(access.address);
     if (!access.bytes || (is_variable && !variables.is_watched(access))) return;
@@ -91,6 +106,7 @@ void check(const Access& access, unsigned actor, bool copy = false) {
         if (!shared) sample.touch(access, region);
         if (!sample.asked->finds_races) return;
     }
+    if (shared) check_owner(access.address, access.site, actor);
 
     const uintptr_t start = uintptr_t(access.address), end = start + access.bytes;
     for (uintptr_t place = start & ~uintptr_t{3}; place < end; place += 4) {
@@ -113,9 +129,9 @@ void check(const Access& access, unsigned actor, bool copy = false) {
         else if (word.awaited && !found(RACES))
             report(RACES, access.site, word.awaited, "%s reads %s before the wait for its copy@", running().text,
                    element_name(region, address, shared).text);
-        const Mark mark = {access.site,       block, races.ordering.time(actor),
-                           uint16_t(actor),   bytes, uint8_t(access.kind),
-                           access.is_volatile};
+        const Mark mark = {access.site,        block,   races.ordering.time(actor),
+                           uint16_t(actor),    bytes,   uint8_t(access.kind),
+                           access.is_volatile, is_async};
         if (!found(RACES) && !found(RACES_BETWEEN_BLOCKS))
             races.check(word, address, region, shared, mark, thread_number(), copy);
     }
@@ -129,6 +145,10 @@ __attribute__((visibility("default"))) const Finding* ladder_findings() { return
 __attribute__((visibility("default"))) void ladder_describe_buffers(uint32_t poison, const Operand* list,
                                                                     size_t count) {
     global_poison = poison, operands = list, operand_count = count;
+}
+
+__attribute__((visibility("default"))) void ladder_replace_unwritten(bool replaces, uint32_t word) {
+    replacement = replaces ? std::optional(word) : std::nullopt;
 }
 
 __attribute__((visibility("default"))) void ladder_use_sample(SampleJob* asked) { sample.asked = asked; }
@@ -175,7 +195,15 @@ void accessed(const Access& access) {
                   access.kind == WRITE && races.ordering.has_fenced(thread_number()));
 }
 
-void still_reading(const Access& access) { check(access, thread_number()); }
+void async_accessed(const Access& access) {
+    if (access.kind != READ) races.decide();
+    check(access, thread_number(), false, true);
+}
+
+void compared_and_swapped(const void* address, size_t bytes) {
+    for (uintptr_t place = uintptr_t(address) & ~uintptr_t{3}; place < uintptr_t(address) + bytes; place += 4)
+        races.compared_and_swapped(shadow.at(place), reinterpret_cast<const char*>(place), block, thread_number());
+}
 
 void signalled(const void* address, bool reads, bool writes) {
     if (reads) races.ordering.receive(thread_number(), address);
@@ -184,7 +212,7 @@ void signalled(const void* address, bool reads, bool writes) {
 
 void launch_begins(const Job& launch) {
     job = &launch, arena = shared_arena(), setup_writes = 0;
-    memset(findings, 0, sizeof findings);
+    memset(findings, 0, sizeof findings), remembered_callers.clear();
     races.launch_begins();
 }
 
@@ -194,11 +222,17 @@ void block_begins(uint64_t first) {
     block = first;
     races.ordering.block_begins(first, per_block() * job->cluster_blocks());
     barriers.reset(per_block() * job->cluster_blocks(), first);
+    peers.reset(), initialisations.clear();
 }
 
-void block_ends() { races.decide(); }
-void thread_ends() { barriers.returned(); }
-void barrier_reached(const void* site) { barriers.reached(site); }
+void block_ends() {
+    const bool is_complete = live_threads() == 0;
+    races.block_ends(is_complete);
+    if (is_complete) peers.cluster_ends();
+}
+
+void thread_ends() { barriers.returned(), peers.thread_ends(races.ordering); }
+void barrier_reached(const void* site, bool is_aligned) { barriers.reached(site, is_aligned); }
 
 void block_synchronised(int rank) {
     barriers.released(rank);
@@ -215,6 +249,23 @@ void warp_synchronised(unsigned mask) {
     races.ordering.meet(thread_number() - lane(), LANES, [=](unsigned i) { return mask >> i & 1; });
 }
 
+void mbarrier_initialised(const void* barrier, const void* site) {
+    require_inside({barrier, 8, WRITE, site}, true);
+    Mark& mark = initialisations[barrier] = mark_of(site, thread_number());
+    mark.kind = WRITE;
+}
+
+void mbarrier_used(const void* barrier, const void* site) {
+    const Mark& set_up = initialisations[barrier];
+    if (!found(RACES) && !races.ordering.precedes(set_up, thread_number()))
+        report(RACES, site, set_up.site, "%s uses an mbarrier, and %s initialises it@, with no barrier between them",
+               running().text, thread_name(set_up.actor, block).text);
+}
+
+void peer_signalled(const void* barrier, const void* site) { check_owner(barrier, site, thread_number()); }
+void proxy_fenced(bool for_shared, bool for_global) {
+    races.ordering.fence_proxy(thread_number(), for_shared, for_global);
+}
 void mbarrier_arrived(const void* barrier) { races.ordering.arrive(thread_number(), barrier); }
 void mbarrier_phase_ended(const void* barrier) { races.ordering.end_phase(barrier); }
 void mbarrier_passed(const void* barrier) { races.ordering.pass(thread_number(), barrier); }
@@ -227,7 +278,7 @@ void async_copy_started(void* to, size_t bytes, const void* site) {
 
 void bulk_copy_started(void* to, int bytes, const void* barrier, const void* site) {
     races.decide();
-    check({to, size_t(bytes), WRITE, site, false}, races.ordering.copier(barrier), true);
+    check({to, size_t(bytes), WRITE, site, false}, races.ordering.copier(barrier), true, true);
 }
 
 }  // namespace emulator::observer

@@ -1,26 +1,33 @@
 // What the checker has found in one launch: the first fault of each kind.
 #pragma once
-#include <execinfo.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 
+#include <algorithm>
+#include <array>
+#include <unordered_map>
+
+#include "../failure.h"
 #include "../observer.h"
 
 namespace emulator::checker {
 
-// The last three are not wrong in themselves, but explain a wrong result.
+// FaultKind in harness/model/fault.py says which of these are wrong in themselves.
 enum Fault {
     BOUNDS,
     ALIGNMENT,
     INPUTS,
     RACES,
     RACES_BETWEEN_BLOCKS,
-    UNINITIALISED,
+    UNWRITTEN_READ,
     BARRIERS,
     EARLY_RETURN,
     READS_C,
     LOST_STORE,
+    NO_PROXY_FENCE,
+    UNFENCED_REFILL,
+    ABSENT_PEER,
     FAULT_COUNT
 };
 
@@ -28,7 +35,7 @@ enum Fault {
 struct Finding {
     char message[400];  // empty if there is none; "@" stands for the line of `other_site`
     const void* other_site;
-    const void* sites[12];  // the fault's own, then the calls that led there
+    const void* sites[MOST_SITES];  // the fault's own, then the calls that led there
 };
 
 inline Finding findings[FAULT_COUNT];
@@ -47,6 +54,30 @@ inline Name thread_name(unsigned thread, uint64_t first_block) {
     snprintf(name.text, sizeof name.text, "thread (%u,%u,%u) of block (%u,%u,%u)", own.x, own.y, own.z, block.x,
              block.y, block.z);
     return name;
+}
+
+inline Name actor_name(unsigned actor, uint64_t first_block) {
+    const bool is_copy = actor >= job->block_threads() * job->cluster_blocks();
+    return is_copy ? Name{"a bulk copy"} : thread_name(actor, first_block);
+}
+
+using Sites = std::array<const void*, MOST_SITES>;
+
+// Lists a site of the running thread, and the calls that led to it.
+inline Sites with_callers(const void* site) {
+    const void* stack[MOST_SITES] = {};
+    list_sites(stack);
+    Sites sites = {site};
+    const auto own = std::find(stack, std::end(stack), site);
+    if (own != std::end(stack)) std::copy(own, std::end(stack), sites.begin());
+    return sites;
+}
+
+// An access that is judged later keeps its callers here, since its thread will have moved on.
+inline std::unordered_map<const void*, Sites> remembered_callers;
+
+inline void remember_callers(const void* site) {
+    if (!remembered_callers.count(site)) remembered_callers[site] = with_callers(site);
 }
 
 // A buffer that the operation names, as checker.py describes it.
@@ -89,12 +120,9 @@ __attribute__((format(printf, 4, 5))) inline void report(Fault fault, const void
     va_start(arguments, format);
     vsnprintf(finding.message, sizeof finding.message, format, arguments);
     va_end(arguments);
-    finding.other_site = other_site, finding.sites[0] = site;
-    if (interpreted_callers) return void(interpreted_callers(finding.sites + 1, 11));
-    void* stack[24];
-    int depth = backtrace(stack, 24), own = 0;
-    while (own < depth && stack[own] != site) own++;
-    for (int i = 1; i < 12 && own + i < depth; i++) finding.sites[i] = stack[own + i];
+    Sites sites = with_callers(site);
+    if (!sites[1] && remembered_callers.count(site)) sites = remembered_callers[site];
+    finding.other_site = other_site, std::copy(sites.begin(), sites.end(), finding.sites);
 }
 
 }  // namespace emulator::checker

@@ -17,9 +17,11 @@ class Ordering {
     static constexpr size_t MOST_MBARRIERS = 256, MOST_SIGNALS = 1024;  // the latter are kept for one address
     using Clocks = std::vector<uint32_t>;
 
+    enum Fence { ANY_FENCE, BETWEEN_BLOCKS, SHARED_PROXY, GLOBAL_PROXY, FENCE_KINDS };
+
     struct Knowledge {
         Clocks seen;                    // how far each actor is known to have come
-        Clocks fenced[2];               // the same, as far as a fence has followed: any fence, and one between blocks
+        Clocks fenced[FENCE_KINDS];     // the same, as far as a fence of each kind has followed
         std::vector<uint32_t> signals;  // that have been received, in rising order
     };
     using Shared = std::shared_ptr<const Knowledge>;
@@ -56,7 +58,8 @@ class Ordering {
     }
 
     static void merge(Knowledge& into, const Knowledge& from) {
-        merge(into.seen, from.seen), merge(into.fenced[0], from.fenced[0]), merge(into.fenced[1], from.fenced[1]);
+        merge(into.seen, from.seen);
+        for (int kind = 0; kind < FENCE_KINDS; kind++) merge(into.fenced[kind], from.fenced[kind]);
         unite(into.signals, from.signals);
     }
 
@@ -93,7 +96,7 @@ class Ordering {
             const Signal& signal = signals[number];
             if (signal.block != mark.block) continue;
             if (needs_fence
-                    ? covers(signal.knowledge->fenced[!is_own_block], mark)
+                    ? covers(signal.knowledge->fenced[is_own_block ? ANY_FENCE : BETWEEN_BLOCKS], mark)
                     : covers(signal.knowledge->seen, mark) || (mark.actor == signal.thread && mark.time <= signal.time))
                 return true;
         }
@@ -132,10 +135,39 @@ class Ordering {
     void fence(unsigned thread, bool between_blocks) {
         Knowledge& knowledge = learning(thread);
         knowledge.seen[thread] = own[thread]++;
-        for (int reach = 0; reach <= between_blocks; reach++) knowledge.fenced[reach] = knowledge.seen;
+        knowledge.fenced[ANY_FENCE] = knowledge.seen;
+        if (between_blocks) knowledge.fenced[BETWEEN_BLOCKS] = knowledge.seen;
     }
 
-    bool has_fenced(unsigned thread) const { return !known[thread]->fenced[0].empty(); }
+    void fence_proxy(unsigned thread, bool for_shared, bool for_global) {
+        Knowledge& knowledge = learning(thread);
+        knowledge.seen[thread] = own[thread]++;
+        if (for_shared) knowledge.fenced[SHARED_PROXY] = knowledge.seen;
+        if (for_global) knowledge.fenced[GLOBAL_PROXY] = knowledge.seen;
+    }
+
+    // Whether a proxy fence lies between an access that precedes the thread and the thread. It may be anywhere on the
+    // way. Where a signal leads there, any fence of the thread's own is taken to come after it.
+    bool has_proxy_fence_after(const Mark& mark, unsigned thread, bool shared) const {
+        const Fence kind = shared ? SHARED_PROXY : GLOBAL_PROXY;
+        const Knowledge& mine = *known[thread];
+        if (mark.block == block && (mark.actor == thread || covers(mine.seen, mark)))
+            return covers(mine.fenced[kind], mark);
+        return !mine.fenced[kind].empty() ||
+               std::any_of(mine.signals.begin(), mine.signals.end(), [&](uint32_t number) {
+                   return signals[number].block == mark.block && covers(signals[number].knowledge->fenced[kind], mark);
+               });
+    }
+
+    // Whether anything that one of `count` threads from `first` on has done precedes the thread.
+    bool has_heard_from(unsigned thread, unsigned first, unsigned count) const {
+        const Knowledge& mine = *known[thread];
+        return std::any_of(&mine.seen[first], &mine.seen[first] + count, [](uint32_t time) { return time; }) ||
+               std::any_of(mine.signals.begin(), mine.signals.end(),
+                           [&](uint32_t number) { return signals[number].block == block; });
+    }
+
+    bool has_fenced(unsigned thread) const { return !known[thread]->fenced[ANY_FENCE].empty(); }
 
     void receive(unsigned thread, const void* address) {
         const auto found = signals_at.find(address);

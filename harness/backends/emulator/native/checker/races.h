@@ -1,5 +1,7 @@
 // Two accesses race if they share a byte, one writes, and nothing orders them.
 #pragma once
+#include <map>
+#include <tuple>
 #include <unordered_set>
 
 #include "findings.h"
@@ -22,6 +24,10 @@ class Races {
     // A write that changes nothing harms nobody. It is reported before it happens, so it is judged at the next one.
     std::vector<Conflict> undecided;
 
+    // A plain read of a word that others update atomically is harmless if it is the first guess of a compare-and-swap
+    // loop. So it is judged when the block ends. The key is the reader's block, the reader, and the word.
+    std::map<std::tuple<uint64_t, unsigned, const char*>, Conflict> guesses;
+
     // Atomics do not race with each other, and neither does a volatile read of a flag with what sets it.
     static bool may_overlap(const Mark& a, const Mark& b) {
         const auto is_strong = [](const Mark& mark) { return mark.kind == ATOMIC || mark.is_volatile; };
@@ -29,17 +35,27 @@ class Races {
         return (a.kind == ATOMIC && b.kind == ATOMIC) || (is_poll(a) && is_strong(b)) || (is_poll(b) && is_strong(a));
     }
 
-    Name actor_name(const Mark& mark) const {
-        const bool is_copy = mark.actor >= job->block_threads() * job->cluster_blocks();
-        return is_copy ? Name{"a bulk copy"} : thread_name(mark.actor, mark.block);
+    static bool is_plain_read(const Mark& mark) { return mark.kind == READ && !mark.is_async; }
+
+    // An asynchronous access needs a proxy fence after an ordinary one, even where a barrier lies between them.
+    void require_proxy_fence(const Conflict& pair, unsigned thread) const {
+        const bool is_refill = pair.earlier.kind == READ;
+        const Fault fault = is_refill ? UNFENCED_REFILL : NO_PROXY_FENCE;
+        if (found(fault) || (is_refill && !pair.shared)) return;
+        if (!ordering.has_proxy_fence_after(pair.earlier, thread, pair.shared))
+            report(fault, pair.now.site, pair.earlier.site,
+                   "a wgmma or a bulk copy %s %s, and %s %s it@, with no fence.proxy.async between them",
+                   verb(pair.now.kind), element_name(*pair.region, pair.word, pair.shared).text,
+                   actor_name(pair.earlier.actor, pair.earlier.block).text, verb(pair.earlier.kind));
     }
 
     void announce(const Conflict& race) const {
         const bool in_one_block = race.now.block == race.earlier.block;
         report(in_one_block ? RACES : RACES_BETWEEN_BLOCKS, race.now.site, race.earlier.site,
-               "%s %s %s, and %s %s it@, with %s between them", actor_name(race.now).text, verb(race.now.kind),
-               element_name(*race.region, race.word, race.shared).text, actor_name(race.earlier).text,
-               verb(race.earlier.kind), in_one_block ? "no barrier" : "no fence and signal");
+               "%s %s %s, and %s %s it@, with %s between them", actor_name(race.now.actor, race.now.block).text,
+               verb(race.now.kind), element_name(*race.region, race.word, race.shared).text,
+               actor_name(race.earlier.actor, race.earlier.block).text, verb(race.earlier.kind),
+               in_one_block ? "no barrier" : "no fence and signal");
     }
 
     // Drops the marks that `now` stands in for: whatever would race with them races with it, or with one that stays.
@@ -49,7 +65,8 @@ class Races {
             const auto is_replaced = [&](const Mark& mark) {
                 if (mark.bytes & ~now.bytes) return false;
                 if (now.kind == WRITE) return true;
-                if (mark.kind != now.kind || mark.is_volatile != now.is_volatile) return false;
+                if (mark.kind != now.kind || mark.is_volatile != now.is_volatile || mark.is_async != now.is_async)
+                    return false;
                 const bool has_twin = &mark != &marks[0] && marks[0].block != now.block && marks[0].bytes == mark.bytes;
                 return mark.block != now.block ? has_twin : ordering.precedes(mark, thread);
             };
@@ -62,7 +79,19 @@ class Races {
   public:
     Ordering ordering;
 
-    void launch_begins() { ordering.launch_begins(), undecided.clear(); }
+    void launch_begins() { ordering.launch_begins(), undecided.clear(), guesses.clear(); }
+
+    void compared_and_swapped(Word& word, const char* address, uint64_t block, unsigned thread) {
+        const auto is_own = [&](const Mark& mark) { return mark.block == block && mark.actor == thread; };
+        word.reads.erase(std::remove_if(word.reads.begin(), word.reads.end(), is_own), word.reads.end());
+        guesses.erase({block, thread, address});
+    }
+
+    void block_ends(bool is_complete) {
+        decide();
+        if (is_complete && !guesses.empty()) announce(guesses.begin()->second);
+        guesses.clear();
+    }
 
     void decide() {
         for (const Conflict& race : undecided)
@@ -77,8 +106,18 @@ class Races {
             if (marks == &word.reads && now.kind == READ) break;
             for (const Mark& earlier : *marks) {
                 if (!(earlier.bytes & now.bytes) || may_overlap(earlier, now)) continue;
-                if (ordering.precedes(earlier, thread)) continue;
+                if (ordering.precedes(earlier, thread)) {
+                    if (now.is_async && !earlier.is_async)
+                        require_proxy_fence({now, earlier, address, &region, shared}, thread);
+                    continue;
+                }
                 Conflict race = {now, earlier, address, &region, shared};
+                remember_callers(now.site);
+                if ((is_plain_read(now) && earlier.kind == ATOMIC) || (is_plain_read(earlier) && now.kind == ATOMIC)) {
+                    const Mark& read = now.kind == READ ? now : earlier;
+                    guesses.try_emplace({read.block, read.actor, address}, race);
+                    continue;
+                }
                 memcpy(race.old_value, address, 4);
                 now.kind == WRITE && !is_copy ? undecided.push_back(race) : announce(race);
                 break;
@@ -88,7 +127,7 @@ class Races {
         std::vector<Mark>& marks = now.kind == READ ? word.reads : word.writes;
         const Mark* last = marks.empty() ? nullptr : &marks.back();
         if (last && last->actor == now.actor && last->block == now.block && last->bytes == now.bytes &&
-            last->kind == now.kind && last->is_volatile == now.is_volatile)
+            last->kind == now.kind && last->is_volatile == now.is_volatile && last->is_async == now.is_async)
             marks.pop_back();
         add(marks, now, thread);
     }

@@ -14,8 +14,8 @@ struct Mark {
     uint64_t block;  // the first of its cluster
     uint32_t time;
     uint16_t actor;
-    uint8_t bytes;  // a bit for each byte of the word
-    uint8_t kind : 4, is_volatile : 1;
+    uint8_t bytes;                                    // a bit for each byte of the word
+    uint8_t kind : 4, is_volatile : 1, is_async : 1;  // the last means the async proxy
 };
 
 struct Word {

@@ -110,6 +110,11 @@ void accessed(const Access& access) {
         visit(access.site, flags, width, done / width, static_cast<const char*>(access.address) + done);
 }
 
+// A bulk store counts as requests of the thread that starts it. Other asynchronous reads are left out.
+void async_accessed(const Access& access) {
+    if (access.is_bulk_store) accessed(access);
+}
+
 void bulk_copy_started(void*, int bytes, const void*, const void* site) { counts[{int64_t(site), BULK, bytes}]++; }
 
 void launch_begins(const Job& launch) {

@@ -8,13 +8,13 @@ constexpr int NAMED_BARRIERS = 16;
 
 // A barrier at which some threads arrive without waiting.
 struct Barrier {
-    unsigned arrived, generation;
+    unsigned arrived, generation, count;  // the last is what the arrivals of this generation expect
 
     // Returns the generation that the arrival belongs to.
-    unsigned arrive(unsigned expected) {
+    unsigned arrive(unsigned expected, unsigned weight = 1) {
         const unsigned own = generation;
         observer::mbarrier_arrived(this);
-        arrived++, note_progress();
+        arrived += weight, count = expected, note_progress();
         end_if(arrived >= expected);
         return own;
     }
@@ -24,7 +24,7 @@ struct Barrier {
 };
 
 Barrier named[MOST_CLUSTER_BLOCKS][NAMED_BARRIERS], of_cluster;
-unsigned cluster_arrivals[1024 * MOST_CLUSTER_BLOCKS];  // each thread's last generation
+unsigned cluster_arrivals[1024 * MOST_CLUSTER_BLOCKS];  // each thread's last generation, plus 1
 
 struct Lane {
     const Instruction& in;
@@ -73,26 +73,44 @@ uint64_t fold_lanes(const Instruction& in, Frame& frame, uint64_t value, unsigne
 
 }  // namespace
 
-void reset_barriers() { memset(named, 0, sizeof named), of_cluster = {}; }
+void reset_barriers() {
+    memset(named, 0, sizeof named), of_cluster = {}, memset(cluster_arrivals, 0, live_threads() * sizeof(unsigned));
+}
 
-// R(0) gets how many threads' R(1) is true.
-HANDLER(sync_block) { R(0) = sync_block(R(1), &in); }
+// R(0) gets how many threads' R(1) is true. OPTION(0): it is not aligned.
+HANDLER(sync_block) { R(0) = sync_block(R(1), &in, !OPTION(0)); }
 
 // Operands: the barrier, and how many threads it counts. OPTION(0): the thread waits too.
 HANDLER(named_barrier) {
-    Barrier& barrier = named[block_rank()][R(0) % NAMED_BARRIERS];
-    const unsigned generation = barrier.arrive(R(1));
+    const uint32_t number = R(0), count = R(1);
+    if (number >= NAMED_BARRIERS) fail("barrier %u is used, and a block has barriers 0 to 15", number);
+    if (count % LANES || (!count && !OPTION(0)))
+        fail("barrier %u is given %u threads, which is no whole number of warps", number, count);
+    if (!count) return void(sync_block(false, &in, false));
+    Barrier& barrier = named[block_rank()][number];
+    if (barrier.arrived && barrier.count != count)
+        fail("barrier %u is given %u threads here, and %u by a thread that has arrived", number, count, barrier.count);
+    // The hardware counts whole warps, so a warp's first lane also stands for those that have ended or never were.
+    const unsigned absent = lane() == __builtin_ctz(live_lanes()) ? LANES - __builtin_popcount(live_lanes()) : 0;
+    const unsigned generation = barrier.arrive(count, 1 + absent);
     if (!OPTION(0)) return;
+    waiting_for(NAMED_BARRIER, nullptr, number);
     wait_until([&] { return barrier.generation != generation; });
     observer::mbarrier_passed(&barrier);
 }
 
-HANDLER(cluster_arrive) { cluster_arrivals[thread_number()] = of_cluster.arrive(live_threads()); }
+HANDLER(cluster_arrive) {
+    unsigned& last = cluster_arrivals[thread_number()];
+    if (last == of_cluster.generation + 1) fail("a thread arrives twice at the cluster's barrier before it completes");
+    last = of_cluster.arrive(live_threads()) + 1;
+}
 
 HANDLER(cluster_wait) {
+    if (!cluster_arrivals[thread_number()]) fail("a thread waits at the cluster's barrier, and has not arrived there");
+    waiting_for(CLUSTER_BARRIER);
     wait_until([] {
         of_cluster.end_if(of_cluster.arrived >= live_threads());  // the others may have returned
-        return of_cluster.generation != cluster_arrivals[thread_number()];
+        return of_cluster.generation + 1 != cluster_arrivals[thread_number()];
     });
     observer::mbarrier_passed(&of_cluster);
 }
@@ -121,8 +139,8 @@ HANDLER(shuffle) {
     Lane own = {in, frame, R(2), R(2), in_range ? source : self};
     meet_in_warp(R(5), &own, [](void* const* slots) {
         for (int i = 0; i < LANES; i++)
-            if (Lane* each = lane_at(slots, i); each && slots[each->source])
-                each->result = lane_at(slots, each->source)->value;
+            if (Lane* each = lane_at(slots, i))  // the value of an absent lane is undefined, so it is NaN here
+                each->result = slots[each->source] ? lane_at(slots, each->source)->value : ~uint64_t{0};
     });
     R(0) = own.result, R(1) = in_range;
 }

@@ -40,10 +40,9 @@ void run(const Function& function, Frame* caller, const Instruction* call) {
         memcpy(local_memory(*caller) + parameter[0], local_memory(frame) + parameter[1], parameter[2]);
 }
 
-int list_callers(const void** sites, int most) {
+int list_own_sites(const void** sites, int most) {
     int count = 0;
-    const Frame* own = innermost[thread_number()];
-    for (const Frame* frame = own ? own->caller : nullptr; frame && count < most; frame = frame->caller)
+    for (const Frame* frame = innermost[thread_number()]; frame && count < most; frame = frame->caller)
         if (frame->next) sites[count++] = frame->next - 1;
     return count;
 }
@@ -122,6 +121,7 @@ void print(const char* format, const char* values) {
 
 }  // namespace
 
+HANDLER(first_run) { (const_cast<Instruction&>(in).run = in.handler)(in, frame); }
 HANDLER(special) { R(0) = special(OPTION(0), OPTION(1)); }
 HANDLER(branch) { frame.next = frame.function->code + in.offset; }
 HANDLER(call) { run(*reinterpret_cast<const Function*>(in.offset), &frame, &in); }
@@ -130,7 +130,7 @@ HANDLER(exit) {
     for (Frame* each = &frame; each; each = each->caller) each->next = nullptr;
 }
 HANDLER(trap) { fail("the kernel called __trap()"); }
-HANDLER(sleep) { poll(false); }
+HANDLER(sleep) { poll(); }
 HANDLER(vprintf) { print(reinterpret_cast<const char*>(R(0)), reinterpret_cast<const char*>(R(1))); }
 HANDLER(assertion) {
     fail("the assertion `%s` fails, at %s:%u", reinterpret_cast<const char*>(R(0)), reinterpret_cast<const char*>(R(1)),
@@ -142,7 +142,7 @@ extern "C" {
 
 void ladder_ptx_entry(const char*) {
     if (thread_number() == 0) reset_barriers(), reset_warpgroups();  // it runs first
-    interpreted_callers = list_callers;
+    interpreted_sites = list_own_sites;
     run(*static_cast<const Function*>(current_job().function), nullptr, nullptr);
     require_products_waited_for();
     complete_bulk_stores();

@@ -19,11 +19,13 @@ struct Piece {
 using Pieces = std::vector<Piece>;
 
 void watch(const Instruction& in, const void* address, size_t bytes, AccessKind kind) {
-    observer::accessed({address, bytes, kind, &in, false});
+    observer::async_accessed({address, bytes, kind, &in, false, false, true});
 }
 
 const TensorMap& tensor_map_at(uint64_t address) {
     const auto& map = *reinterpret_cast<const TensorMap*>(address);
+    if (is_on_a_stack(&map) || is_shared(&map))
+        fail("a tensor map must be a __grid_constant__ parameter, or lie in global or constant memory");
     if (map.mark != TensorMap::MARK) fail("a tensor copy is given something that cuTensorMapEncodeTiled did not make");
     if (map.interleave || map.fills_with_nan)
         give_up("the emulator has no interleaved tensor maps, and none that fill with NaN");
@@ -41,7 +43,9 @@ TensorMap in_whole_chunks(TensorMap map) {
 // Lists the pieces of the box whose corner is in the operands from `first` on, and which lies at `shared`.
 Pieces box_of(const Instruction& in, Frame& frame, int first, const TensorMap& map, uint32_t shared) {
     if (map.rank != OPTION(0)) fail("a copy of %d dimensions is given a tensor map of %d", OPTION(0), map.rank);
-    if (shared % 128) fail_misaligned("tensor copy");
+    if (shared % 128) fail_misaligned("tensor copy: its shared address must be a multiple of 128");
+    if (int32_t(R(first)) * map.element_bytes % CHUNK_BYTES)
+        fail_misaligned("tensor copy: its box must start at a multiple of 16 bytes within a row");
     const int bytes = map.element_bytes, width = CHUNK_BYTES << map.swizzle;
     size_t elements = 1;
     for (int axis = 0; axis < map.rank; axis++) elements *= map.box[axis];
@@ -73,7 +77,7 @@ void load(const Instruction& in, const Pieces& pieces, uint32_t barrier, unsigne
     for (const Piece& piece : pieces) {
         static const char zeros[1 << 18] = {};
         const char* from = piece.global ? piece.global : zeros;
-        if (piece.global) observer::still_reading({from, piece.bytes, READ, &in, false});
+        if (piece.global) observer::async_accessed({from, piece.bytes, READ, &in, false});
         if (!ranks) mbarrier::deliver(in_shared(piece.shared), from, piece.bytes, in_shared(barrier), &in);
         for (int rank = 0; ranks >> rank; rank++)
             if (char* window = dynamic_shared(rank); ranks >> rank & 1)
@@ -91,7 +95,7 @@ void store(const Instruction& in, const Pieces& pieces) {
     };
     for (const Piece& piece : pieces)
         if (piece.global) {
-            observer::still_reading({in_shared(piece.shared), piece.bytes, READ, &in, false});
+            observer::async_accessed({in_shared(piece.shared), piece.bytes, READ, &in, false});
             defer(BULK_STORES, {land, piece.global, uintptr_t(in_shared(piece.shared)), piece.bytes, uintptr_t(&in)});
         }
 }
@@ -141,16 +145,18 @@ HANDLER(tensor_store) { store(in, box_of(in, frame, 2, in_whole_chunks(tensor_ma
 #define BARRIER pointer(OPTION(0), R(0) + in.offset)
 
 HANDLER(mbarrier_init) { mbarrier::init(BARRIER, uint32_t(R(1))); }
+HANDLER(mbarrier_invalidate) { mbarrier::invalidate(BARRIER); }
 HANDLER(mbarrier_expect) { mbarrier::expect(BARRIER, OPTION(1) * int32_t(R(1))); }
 
 // Operands: the mbarrier, the phase that is arrived in, bytes to expect, and arrivals. OPTION(1): they are dropped too.
-HANDLER(mbarrier_arrive) { R(1) = mbarrier::arrive(BARRIER, uint32_t(R(2)), uint32_t(R(3)), OPTION(1)); }
+// OPTION(2): they must not complete the phase.
+HANDLER(mbarrier_arrive) { R(1) = mbarrier::arrive(BARRIER, uint32_t(R(2)), uint32_t(R(3)), OPTION(1), !OPTION(2)); }
 
 // Operands: the mbarrier, whether the phase has ended, and its parity.
 HANDLER(mbarrier_test) {
     const char* barrier = BARRIER;
     const int parity = R(2) & 1;
-    R(1) = mbarrier::has_passed(barrier, parity) || (poll(false), mbarrier::has_passed(barrier, parity));
+    R(1) = mbarrier::has_passed(barrier, parity) || (poll(), mbarrier::has_passed(barrier, parity));
 }
 
 }  // namespace emulator::ptx

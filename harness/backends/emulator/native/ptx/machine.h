@@ -23,6 +23,7 @@ struct Instruction {
     int64_t offset;        // added to an address; or where a branch or a call goes
     uint32_t guard, when;  // it runs if that slot holds this
     int16_t option[8];
+    void (*handler)(const Instruction&, Frame&);  // becomes `run` on its first run, which shows that it has run
 };
 
 struct Function {

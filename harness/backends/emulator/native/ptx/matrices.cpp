@@ -1,4 +1,8 @@
 // What a warp does with matrices: ldmatrix, stmatrix, mma and wmma.
+#include <stdio.h>
+
+#include <algorithm>
+
 #include "fragments.h"
 
 namespace emulator::ptx {
@@ -9,7 +13,7 @@ constexpr int MOST_ELEMENTS = 512;  // per fragment
 struct Lane {
     const Instruction& in;
     Frame& frame;
-    uint16_t* row = nullptr;  // whose address it gives to ldmatrix or stmatrix
+    uint16_t* row = nullptr;  // whose address it gives to ldmatrix or stmatrix; for wmma, the matrix's
 };
 
 // Calls `combine` once, with the whole warp's lanes.
@@ -17,7 +21,10 @@ template <void (*combine)(Lane* const*)>
 void with_whole_warp(Lane own) {
     meet_in_warp(~0u, &own, [](void* const* slots) {
         for (int i = 0; i < LANES; i++)
-            if (!slots[i]) fail("a matrix instruction needs all 32 lanes of a warp, and lane %d is not there", i);
+            if (!slots[i])
+                fail("a matrix instruction needs all 32 lanes of a warp, and lane %d is not there", i);
+            else if (&static_cast<Lane*>(slots[i])->in != &static_cast<Lane*>(slots[0])->in)
+                fail("all lanes of a warp must run the same matrix instruction, and lanes 0 and %d do not", i);
         combine(reinterpret_cast<Lane* const*>(slots));
     });
 }
@@ -62,10 +69,30 @@ void multiply(Lane* const* lanes) {
     d.scatter(values[MATRIX_C], frames, in.slot + 1);
 }
 
+// Checks the address and the stride of a wmma.load or a wmma.store, whose operands move_fragment lists.
+// The alignments are the programming guide's. The ISA asks for strides of 32 bytes, but the guide allows 16.
+void require_valid_storage(Lane* const* lanes) {
+    const Instruction& in = lanes[0]->in;
+    const uint32_t stride = lanes[0]->frame.at(in, 1), bytes = bytes_of(OPTION(4)), length = OPTION(OPTION(5) ? 3 : 2);
+    for (int i = 1; i < LANES; i++)
+        if (lanes[i]->row != lanes[0]->row || uint32_t(lanes[i]->frame.at(in, 1)) != stride)
+            fail("all lanes must give a WMMA load or store the same address and stride, and lanes 0 and %d do not", i);
+    char what[120] = "";
+    if (const unsigned least = std::min(32u, length * bytes); uintptr_t(lanes[0]->row) % least)
+        snprintf(what, sizeof what, "WMMA matrix: its address must be a multiple of %u bytes", least);
+    if (stride * bytes % 16)
+        snprintf(what, sizeof what, "WMMA matrix: its stride is %u elements, and must be a multiple of %u", stride,
+                 16 / bytes);
+    if (what[0]) fail_misaligned(what);
+    if (stride && stride < length) fail("a WMMA matrix has a stride of %u, and rows or columns of %u", stride, length);
+}
+
 }  // namespace
 
 HANDLER(move_matrices) {
     Lane own = {in, frame, reinterpret_cast<uint16_t*>(pointer(OPTION(0), R(0) + in.offset))};
+    if (lane() < 8 * OPTION(1) && !is_shared(own.row))
+        fail("ldmatrix or stmatrix is given an address outside shared memory");
     if (lane() < 8 * OPTION(1)) touch(in, own.row, 16, OPTION(3) ? WRITE : READ);
     with_whole_warp<move_matrices>(own);
 }
@@ -83,7 +110,7 @@ HANDLER(move_fragment) {
     char* const start = pointer(OPTION(0), R(0) + in.offset);
     const int per_access = OPTION(5) ? fragment.neighbours() : 1;  // elements that one access moves
     const uint16_t* indices = fragment.indices() + lane() * fragment.per_lane();
-    meet_in_warp(~0u, nullptr, nullptr);
+    with_whole_warp<require_valid_storage>({in, frame, reinterpret_cast<uint16_t*>(start)});
     for (int element = 0; element < OPTION(6) * fragment.per_register(); element++) {
         const int at = indices[element % fragment.per_lane()], row = at / fragment.cols, col = at % fragment.cols;
         char* const address = start + bytes * (OPTION(5) ? row * stride + col : col * stride + row);

@@ -58,7 +58,7 @@ uint64_t updated(int atomic, uint64_t old, uint64_t value, uint64_t other, int b
 
 #define LOAD_AND_STORE(bytes, Unsigned, Signed)                                                                     \
     HANDLER(load_##bytes) {                                                                                         \
-        if (OPTION(IS_VOLATILE)) poll_memory();                                                                     \
+        if (OPTION(IS_VOLATILE)) poll_memory(pointer(OPTION(0), R(0) + in.offset));                                 \
         const auto* from = reinterpret_cast<const Unsigned*>(accessed(in, frame, READ));                            \
         for (int i = 0; i < OPTION(COUNT); i++) R(1 + i) = OPTION(IS_SIGNED) ? uint64_t(Signed(from[i])) : from[i]; \
     }                                                                                                               \
@@ -75,9 +75,10 @@ LOAD_AND_STORE(8, uint64_t, int64_t)
 // Operands: the address, the old value, the operand, and what a compare-and-swap stores.
 // Options: the space, bytes, the operation, and signedness.
 HANDLER(atomic) {
-    poll_memory();
     char* const address = pointer(OPTION(0), R(0) + in.offset);
+    poll_memory(address);
     touch(in, address, OPTION(1), ATOMIC);
+    if (OPTION(2) == CAS) observer::compared_and_swapped(address, OPTION(1));
     observer::signalled(address, true, true);
     uint64_t old = 0;
     memcpy(&old, address, OPTION(1));
@@ -104,6 +105,9 @@ HANDLER(atomic_add_floating) {
 
 // OPTION(0): it orders memory between blocks too.
 HANDLER(fence) { fence(OPTION(0)); }
+
+// Options: whether it covers shared memory, and global memory.
+HANDLER(proxy_fence) { fence_async_proxy(OPTION(0), OPTION(1)); }
 
 HANDLER(shared_to_generic) { R(0) = uintptr_t(in_shared(R(1))); }
 

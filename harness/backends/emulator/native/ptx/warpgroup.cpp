@@ -20,6 +20,7 @@ struct Read {
 
 struct Warpgroup {
     unsigned arrived, generation;
+    const Instruction* next;  // after the one at which its threads are meeting
     Frame* frames[THREADS];
     std::vector<Read> reads;   // of the products that have not been waited for
     std::vector<size_t> ends;  // of each committed group, in `reads`
@@ -35,7 +36,10 @@ template <class Act>
 void meet(Frame& frame, Act act) {
     Warpgroup& group = own_group();
     const unsigned generation = group.generation;
-    group.frames[number_in_block() % THREADS] = &frame, note_progress();
+    if (group.arrived && group.next != frame.next)
+        fail("all threads of a warpgroup must run the same wgmma instruction, and these run different ones");
+    group.frames[number_in_block() % THREADS] = &frame, group.next = frame.next;
+    waiting_for(WARPGROUP_OPERATION), note_progress();
     if (++group.arrived == THREADS) act(group), group.arrived = 0, group.generation++;
     wait_until([&] { return group.generation != generation; });
 }
@@ -46,6 +50,7 @@ void read_shared(const Instruction& in, Warpgroup& group, uint64_t descriptor, i
                  float* to) {
     const auto field = [&](int bit) { return uint32_t(descriptor >> bit & 0x3fff) << 4; };
     const uint32_t start = field(0), leading = field(16), stride = field(32);
+    if (descriptor >> 62 && descriptor >> 49 & 7) give_up("the emulator has no wgmma descriptors with a base offset");
     const int mode = descriptor >> 62, width = mode ? 256 >> mode : CHUNK_BYTES;
     constexpr int bytes = bytes_of(FORMAT), per_chunk = CHUNK_BYTES / bytes;
     for (int line = 0; line < lines; line += along_k ? 1 : per_chunk)
@@ -55,7 +60,7 @@ void read_shared(const Instruction& in, Warpgroup& group, uint64_t descriptor, i
                         : line * bytes % width + line * bytes / width * (mode ? leading : stride) + k % 8 * width +
                               k / 8 * (mode ? stride : leading);
             const char* chunk = in_shared(swizzled(start + offset, width));
-            observer::still_reading({chunk, CHUNK_BYTES, READ, &in});
+            observer::async_accessed({chunk, CHUNK_BYTES, READ, &in});
             group.reads.push_back({&in, chunk});
             for (int i = 0; i < per_chunk; i++) {
                 uint32_t bits = 0;
@@ -73,6 +78,9 @@ void multiply(const Instruction& in, Warpgroup& group) {
     static float a[ROWS * MOST_DEPTH], b[MOST_COLS * MOST_DEPTH], sums[ROWS * MOST_COLS];
     const int n = OPTION(0), k = OPTION(1), format = OPTION(3), flags = OPTION(4);
     const Frame& frame = *group.frames[0];
+    for (const Frame* other : group.frames)
+        if (other->at(in, 1) != R(1) || (!(flags & A_IN_REGISTERS) && other->at(in, 2) != R(2)))
+            fail("all warps of a warpgroup must give a wgmma the same descriptors");
     const auto read = format == F16 ? read_shared<F16> : format == BF16 ? read_shared<BF16> : read_shared<TF32>;
     read(in, group, R(1), n, k, !(flags & B_TRANSPOSED), b);
     if (flags & A_IN_REGISTERS)
@@ -102,7 +110,10 @@ void require_products_waited_for() {
     if (!own_group().reads.empty()) fail("a thread ends, and no wgmma.wait_group has waited for its last wgmma");
 }
 
+HANDLER(wgmma_fence) { note_wgmma_fence(); }
+
 HANDLER(wgmma) {
+    require_wgmma_fence();
     meet(frame, [&](Warpgroup& group) { multiply(in, group); });
 }
 
@@ -116,7 +127,7 @@ HANDLER(wgmma_wait) {
         if (const int complete = int(group.ends.size()) - OPTION(0); complete > 0) {
             const size_t end = group.ends[complete - 1];
             for (size_t i = 0; i < end; i++)
-                observer::still_reading({group.reads[i].chunk, CHUNK_BYTES, READ, group.reads[i].by});
+                observer::async_accessed({group.reads[i].chunk, CHUNK_BYTES, READ, group.reads[i].by});
             group.reads.erase(group.reads.begin(), group.reads.begin() + end);
             group.ends.erase(group.ends.begin(), group.ends.begin() + complete);
             for (size_t& later : group.ends) later -= end;

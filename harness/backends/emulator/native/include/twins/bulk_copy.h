@@ -2,19 +2,19 @@
 #pragma once
 #include "../../mbarrier.h"
 
-inline void barrier_init(uint32_t barrier, int arrivals) {
+__device__ inline void barrier_init(uint32_t barrier, int arrivals) {
     emulator::mbarrier::init(emulator::shared_pointer(barrier), arrivals);
 }
 
-inline void barrier_arrive(uint32_t barrier, int rank = emulator::block_rank()) {
+__device__ inline void barrier_arrive(uint32_t barrier, int rank = emulator::block_rank()) {
     emulator::mbarrier::arrive(emulator::shared_pointer(barrier, rank), 0);
 }
 
-inline void barrier_expect(uint32_t barrier, int bytes) {
+__device__ inline void barrier_expect(uint32_t barrier, int bytes) {
     emulator::mbarrier::arrive(emulator::shared_pointer(barrier), bytes);
 }
 
-inline void barrier_wait(uint32_t barrier, int parity) {
+__device__ inline void barrier_wait(uint32_t barrier, int parity) {
     emulator::mbarrier::wait(emulator::shared_pointer(barrier), parity);
 }
 

@@ -4,5 +4,5 @@
 
 template <int COUNT>
 void wgmma_tf32(float (&d)[COUNT], uint64_t a, uint64_t b, bool accumulate) {
-    emulator::start_product({emulator::run_wgmma<COUNT, 1, emulator::unpack_tf32, false>, d, a, b, accumulate});
+    emulator::start_product<COUNT, 1, emulator::unpack_tf32, false>(d, a, b, accumulate);
 }

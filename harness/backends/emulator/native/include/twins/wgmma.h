@@ -4,13 +4,22 @@
 
 namespace emulator {
 
-// The 32 bytes of one row of an operand. PER_WORD values share a word; `unpack` gives them as floats.
+// Finds one half of the 32 bytes of an operand's row, and tells the observer that it is read.
+__device__ inline const uint4* operand_chunk(uint64_t descriptor, int row, int chunk) {
+    const uint32_t start = (descriptor & 0x3fff) << 4, group_stride = (descriptor >> 32 & 0x3fff) << 4;
+    const uint32_t address = start + row / 8 * group_stride + row % 8 * 128 + chunk * 16;
+    const char* found = shared_pointer(address ^ (address >> 7 & 7) << 4);
+#ifdef LADDER_INSTRUMENTED
+    note_async_read(found, 16);
+#endif
+    return reinterpret_cast<const uint4*>(found);
+}
+
+// Reads one row of an operand. PER_WORD values share a word; `unpack` gives them as floats.
 template <int PER_WORD, void (*unpack)(float*, uint32_t)>
 void read_operand_row(float* to, uint64_t descriptor, int row) {
-    const uint32_t start = (descriptor & 0x3fff) << 4, group_stride = (descriptor >> 32 & 0x3fff) << 4;
     for (int chunk = 0; chunk < 2; chunk++) {
-        const uint32_t address = start + row / 8 * group_stride + row % 8 * 128 + chunk * 16;
-        const uint4 words = *reinterpret_cast<const uint4*>(shared_pointer(address ^ (address >> 7 & 7) << 4));
+        const uint4 words = peek(operand_chunk(descriptor, row, chunk));
         for (int i = 0; i < 4; i++) unpack(to + (4 * chunk + i) * PER_WORD, (&words.x)[i]);
     }
 }
@@ -43,9 +52,17 @@ void run_wgmma(const Deferred& product) {
     });
 }
 
-inline void start_product(const Deferred& product) {
+// A product may read its operands from now until the wait. One lane of each warp reports the start of that.
+template <int COUNT, int PER_WORD, void (*unpack)(float*, uint32_t), bool A_IN_REGISTERS = true>
+__device__ void start_product(float* d, uint64_t a, uint64_t b, bool accumulate) {
+    require_wgmma_fence();
 #ifndef LADDER_COUNTING  // counts need no sums
-    defer(PRODUCTS, product);
+#ifdef LADDER_INSTRUMENTED
+    for (int i = 0; lane() == 0 && i < 4 * COUNT; i++) operand_chunk(b, i / 2, i % 2);
+    for (int i = 0; lane() == 0 && !A_IN_REGISTERS && i < 32; i++)
+        operand_chunk(a, thread_number() / LANES % 4 * 16 + i / 2, i % 2);
+#endif
+    defer(PRODUCTS, {run_wgmma<COUNT, PER_WORD, unpack, A_IN_REGISTERS>, d, a, b, accumulate});
 #endif
 }
 
@@ -53,17 +70,17 @@ inline void start_product(const Deferred& product) {
 
 template <int COUNT>
 void wgmma(float (&d)[COUNT], uint64_t a, uint64_t b, bool accumulate) {
-    emulator::start_product({emulator::run_wgmma<COUNT, 2, emulator::unpack_halves, false>, d, a, b, accumulate});
+    emulator::start_product<COUNT, 2, emulator::unpack_halves, false>(d, a, b, accumulate);
 }
 
 template <int COUNT>
 void wgmma(float (&d)[COUNT], const uint32_t (&a)[4], uint64_t b, bool accumulate) {
-    emulator::start_product({emulator::run_wgmma<COUNT, 2, emulator::unpack_halves>, d, uintptr_t(a), b, accumulate});
+    emulator::start_product<COUNT, 2, emulator::unpack_halves>(d, uintptr_t(a), b, accumulate);
 }
 
 template <int COUNT>
 void wgmma_tf32(float (&d)[COUNT], const uint32_t (&a)[4], uint64_t b, bool accumulate) {
-    emulator::start_product({emulator::run_wgmma<COUNT, 1, emulator::unpack_tf32>, d, uintptr_t(a), b, accumulate});
+    emulator::start_product<COUNT, 1, emulator::unpack_tf32>(d, uintptr_t(a), b, accumulate);
 }
 
 inline void commit_products() { emulator::commit_group(emulator::PRODUCTS); }
@@ -77,5 +94,5 @@ template <int COUNT>
 void shrink_registers() {}
 template <int COUNT>
 void grow_registers() {}
-inline void begin_products() {}
-inline void fence_for_products() {}
+inline void begin_products() { emulator::note_wgmma_fence(); }
+inline void fence_for_products() { emulator::fence_async_proxy(true, false); }

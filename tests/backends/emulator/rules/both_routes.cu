@@ -1,0 +1,114 @@
+// Kernels that run from source and from PTX. Each is right when `wrong` is 0, and breaks one rule otherwise.
+// A comment at the end of a line names the case whose finding is there.
+#include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
+
+#include <ptx/cluster_store.cuh>
+#include <rung.cuh>
+
+#define KERNEL(name, launch)                              \
+    extern "C" __global__ void name(float* C, int wrong); \
+    LAUNCH(name, launch);                                 \
+    extern "C" __global__ void name(float* C, int wrong)
+
+KERNEL(peer, Launch().block(32).shared(512).cluster(16)) {
+    extern __shared__ __align__(16) float tile[];
+    if (wrong != 1) sync_cluster();
+    store_in_cluster(tile + 4 * threadIdx.x, (blockIdx.x + 1) % 16, {1, 1, 1, 1});  // peer 1, peer 2
+    if (wrong == 2) return;
+    sync_cluster();
+    C[blockIdx.x * 32 + threadIdx.x] = tile[4 * threadIdx.x];
+}
+
+__device__ __align__(16) float ones[32] = {1, 1, 1, 1};
+
+KERNEL(mbarrier, Launch().block(64).shared(256)) {
+    extern __shared__ __align__(16) float tile[];
+    const uint32_t data = shared_address(tile), full = data + 128;
+    if (threadIdx.x == 0) {
+        barrier_init(full + 4 * (wrong == 5), wrong == 4 ? 0 : wrong == 3 ? 2 : 1);  // mbarrier 4, mbarrier 5
+    }
+    if (wrong != 1) __syncthreads();
+    if (threadIdx.x == 0) barrier_expect(full, wrong == 2 ? 64 : 128), bulk_copy(data, ones, 128, full);
+    barrier_wait(full, 0);  // mbarrier 1, mbarrier 2, mbarrier 3
+    C[threadIdx.x] = tile[0];
+}
+
+__device__ float before[8], scratch[8] = {1}, after[8];
+
+KERNEL(variable, Launch().block(1)) {
+    float* volatile start = scratch;
+    before[0] = after[0] = 0;
+    if (wrong == 3) start[9] = 1;                            // variable 3
+    C[0] = start[wrong == 1 ? 8 : wrong == 2 ? -1 : 0] + 0;  // variable 1, variable 2
+}
+
+KERNEL(compare_and_swap, Launch().block(64)) {
+    int* const word = (int*)C;
+    int old = *word, assumed;  // compare_and_swap 1
+    if (wrong && threadIdx.x == 5) return void(C[1] = old);
+    do {
+        assumed = old;
+        old = atomicCAS(word, assumed, __float_as_int(__int_as_float(assumed) + 1.0f / 1024));
+    } while (old != assumed);
+}
+
+KERNEL(spin, Launch().block(64)) {
+    __shared__ volatile int flag;
+    __shared__ int turn, value;
+    if (threadIdx.x == 0) flag = turn = 0;
+    __syncthreads();
+    if (threadIdx.x == 63) value = 1, __threadfence_block(), flag = !wrong;
+    if (threadIdx.x == 1) {
+        while (!flag) __nanosleep(10);  // spin 1
+        __threadfence_block(), atomicExch(&turn, 1);
+    }
+    if (threadIdx.x == 0 && !wrong) {
+        while (atomicAdd(&turn, 0) == 0) continue;
+        C[0] = value;
+    }
+}
+
+KERNEL(volatile_loop, Launch().block(1)) {
+    float sum = 0;
+    for (int i = 0; i < 20000; i++) sum += ((volatile float*)ones)[0];
+    C[0] = sum / 20000;
+}
+
+KERNEL(unwritten, Launch().block(1)) {
+    __shared__ volatile float slots[4];
+    slots[0] = 1;
+    const float found = slots[wrong];  // unwritten 1, unwritten 2, unwritten 3
+    C[0] = wrong == 2 ? fmaxf(found, 1) : wrong == 3 ? found == 0 ? 2 : 1 : 1;
+}
+
+KERNEL(masks, Launch().block(32)) {
+    __syncwarp(wrong && threadIdx.x == 0 ? 3 : ~0u);  // masks 1
+    C[threadIdx.x] = 1;
+}
+
+KERNEL(absent_lane, Launch().block(32)) {
+    if (wrong && threadIdx.x == 31) return;
+    C[threadIdx.x] = __shfl_sync(~0u, 1.0f, 31);
+}
+
+KERNEL(group_sum, Launch().block(32)) {
+    namespace cg = cooperative_groups;
+    const float sum = cg::reduce(cg::tiled_partition<8>(cg::this_thread_block()), float(threadIdx.x), cg::plus<float>());
+    C[threadIdx.x] = sum / 28;
+}
+
+__device__ float doubled(float value) {
+    return 2 * value;  // only with 1
+}
+
+KERNEL(branches, Launch().block(32)) {
+    float value = C[threadIdx.x];
+    if (wrong == 1) {
+        value = doubled(value);  // only with 1
+    } else if (wrong == 2) {
+        for (int i = 0; i < wrong; i++)  // only with 2
+            value += C[100 + i];         // only with 2
+    }
+    C[threadIdx.x] = value + 1;
+}

@@ -1,0 +1,89 @@
+// As both_routes.cu, for what runs only from PTX.
+#include <cooperative_groups.h>
+#include <cooperative_groups/reduce.h>
+#include <cuda_fp16.h>
+#include <mma.h>
+
+#include <ptx/bulk_copy.cuh>
+#include <rung.cuh>
+
+#define KERNEL(name, launch)                              \
+    extern "C" __global__ void name(float* C, int wrong); \
+    LAUNCH(name, launch);                                 \
+    extern "C" __global__ void name(float* C, int wrong)
+
+KERNEL(fragments, Launch().block(32)) {
+    using namespace nvcuda::wmma;
+    __shared__ __align__(32) half tile[512];
+    for (int i = threadIdx.x; i < 512; i += 32) tile[i] = 0.25f;
+    __syncwarp();
+    fragment<matrix_a, 16, 16, 16, half, row_major> a;
+    fragment<matrix_b, 16, 16, 16, half, row_major> b;
+    fragment<accumulator, 16, 16, 16, float> c;
+    const int start = wrong == 2 ? 8 : wrong == 4 ? threadIdx.x % 2 * 16 : 16;
+    const int stride = wrong == 1 ? 18 : wrong == 3 ? 8 : 24;
+    load_matrix_sync(a, tile + start, stride);  // fragments 1, fragments 2, fragments 3, fragments 4
+    load_matrix_sync(b, tile, 16);
+    fill_fragment(c, 0), mma_sync(c, a, b, c);
+    store_matrix_sync(C, c, wrong == 5 ? 18 : 20, mem_row_major);  // fragments 5
+}
+
+__device__ __forceinline__ void store_16_bytes(float* to, uint32_t from) {
+    asm volatile("cp.async.bulk.global.shared::cta.bulk_group [%0], [%1], 16;"
+                 :
+                 : "l"(to), "r"(from)  // with -G, nvcc names this line
+                 : "memory");
+}
+
+KERNEL(bulk_store, Launch().block(4)) {
+    __shared__ __align__(16) float tile[4];
+    tile[threadIdx.x] = 1;
+    if (wrong == 0) asm volatile("fence.proxy.async;" ::: "memory");
+    if (wrong == 2) asm volatile("fence.proxy.async.global;" ::: "memory");
+    __syncthreads();
+    if (threadIdx.x) return;
+    store_16_bytes(C, shared_address(tile));  // bulk_store 1, bulk_store 2
+    asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group 0;");
+}
+
+__device__ __forceinline__ void named_barrier(int number, int threads) {
+    asm volatile("bar.sync %0, %1;" ::"r"(number), "r"(threads));
+}
+
+// The second warp is a partial one, and counts as whole.
+KERNEL(named, Launch().block(48)) {
+    const int threads = wrong == 1 ? 48 : wrong == 2 ? 96 : wrong == 3 && threadIdx.x >= 32 ? 32 : 64;
+    named_barrier(wrong == 4 ? 16 : 1, threads);  // named 1, named 2, named 3, named 4
+    if (threadIdx.x < 32)
+        asm volatile("barrier.sync 0;");
+    else
+        asm volatile("barrier.sync 0; // another place");
+    C[threadIdx.x] = 1;
+}
+
+KERNEL(cluster, Launch().block(32).cluster(2)) {
+    if (wrong != 1) asm volatile("barrier.cluster.arrive;");
+    if (wrong == 2) asm volatile("barrier.cluster.arrive;");  // cluster 2
+    asm volatile("barrier.cluster.wait;");                    // cluster 1
+    C[blockIdx.x * 32 + threadIdx.x] = 1;
+}
+
+__device__ void arrive_without_completing(uint32_t barrier) {
+    uint64_t state;
+    asm volatile("mbarrier.arrive.noComplete.shared.b64 %0, [%1], 1;" : "=l"(state) : "r"(barrier));
+}
+
+KERNEL(lifetime, Launch().block(1)) {
+    __shared__ uint64_t word;
+    const uint32_t barrier = shared_address(&word);
+    if (wrong != 1 || blockIdx.x == 0) barrier_init(barrier, wrong == 3 ? 1 : 2);
+    if (wrong == 2) asm volatile("mbarrier.inval.shared.b64 [%0];" ::"r"(barrier));
+    arrive_without_completing(barrier);  // lifetime 1, lifetime 2, lifetime 3
+    C[blockIdx.x] = 1;
+}
+
+KERNEL(two_warp_sum, Launch().block(128)) {
+    namespace cg = cooperative_groups;
+    const float sum = cg::reduce(cg::tiled_partition<64>(cg::this_thread_block()), 1.0f, cg::plus<float>());
+    C[threadIdx.x] = sum / 64;
+}

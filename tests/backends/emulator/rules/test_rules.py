@@ -1,0 +1,161 @@
+"""The device's rules, each on a wrong kernel and its right twin. The kernels are in the .cu files beside this."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from harness.backends.emulator.backend import Emulator
+from harness.backends.emulator.checker import CheckedEmulator
+from harness.backends.emulator.library import CompiledLibrary
+from harness.backends.host_memory import HostBuffer
+from harness.errors import Crash, Phase, WaitKind
+from harness.model.fault import Fault, FaultKind
+from harness.model.plan import Pass, Plan, Pointer
+from harness.model.problem import Problem
+from harness.model.source import CompilerOptions, Source
+from harness.verify.inputs import POISON
+
+HERE = Path(__file__).resolve().parent
+BLOCKS = {"peer": 16, "cluster": 2, "compare_and_swap": 16, "lifetime": 2}
+
+# By file and kernel: the finding for each value of `wrong`, and words of its message. None means right, as 0 is.
+CASES = {
+    "both_routes": {
+        "peer": {1: (FaultKind.ABSENT_PEER, "may not have started"), 2: (FaultKind.ABSENT_PEER, "may have exited")},
+        "mbarrier": {
+            1: (FaultKind.RACE, "initialises it"),
+            2: (FaultKind.CRASH, "phase 0 expects 64 bytes, but its copies bring 128"),
+            3: (FaultKind.CRASH, "phase 0 has 1 of its 2 arrivals"),
+            4: (FaultKind.CRASH, "set up for 0 arrivals"),
+            5: (FaultKind.MISALIGNED, "no multiple of 8"),
+        },
+        "variable": {
+            1: (FaultKind.OUT_OF_BOUNDS, "reads 4 bytes at the variable scratch[8]"),
+            2: (FaultKind.OUT_OF_BOUNDS, "scratch[-1]"),
+            3: (FaultKind.OUT_OF_BOUNDS, "writes 4 bytes at the variable scratch[9]"),
+        },
+        "compare_and_swap": {1: (FaultKind.RACE, "atomically updates")},
+        "spin": {1: (FaultKind.CRASH, "1 thread waits at the flag flag")},
+        "volatile_loop": {},
+        "unwritten": {
+            1: (FaultKind.UNUSED_READ, "slots[1]"),
+            2: (FaultKind.UNINITIALISED, "slots[2]"),
+            3: (FaultKind.UNINITIALISED, "slots[3]"),
+        },
+        "masks": {1: (FaultKind.CRASH, "with mask 0x00000003")},
+        "absent_lane": {},
+        "group_sum": {},
+    },
+    "products": {
+        "product": {
+            1: (FaultKind.NO_PROXY_FENCE, "reads"),
+            2: (FaultKind.NO_PROXY_FENCE, "reads"),
+            3: None,
+            4: (FaultKind.CRASH, "no wgmma.fence"),
+        },
+        "refill": {1: (FaultKind.NO_PROXY_FENCE, "copy writes"), 2: (FaultKind.UNFENCED_REFILL, "reads it")},
+    },
+    "ptx_only": {
+        "fragments": {
+            1: (FaultKind.MISALIGNED, "stride is 18 elements, and must be a multiple of 8"),
+            2: (FaultKind.MISALIGNED, "multiple of 32 bytes"),
+            3: (FaultKind.CRASH, "a stride of 8"),
+            4: (FaultKind.CRASH, "same address and stride"),
+            5: (FaultKind.MISALIGNED, "must be a multiple of 4"),
+        },
+        "bulk_store": {1: (FaultKind.NO_PROXY_FENCE, "tile[0]"), 2: (FaultKind.NO_PROXY_FENCE, "tile[0]")},
+        "named": {
+            1: (FaultKind.CRASH, "no whole number of warps"),
+            2: (FaultKind.CRASH, "48 threads wait at the named barrier 1"),
+            3: (FaultKind.CRASH, "32 threads here, and 64"),
+            4: (FaultKind.CRASH, "barriers 0 to 15"),
+        },
+        "cluster": {1: (FaultKind.CRASH, "has not arrived"), 2: (FaultKind.CRASH, "arrives twice")},
+        "lifetime": {
+            1: (FaultKind.CRASH, "before it is initialised"),
+            2: (FaultKind.CRASH, "after it is invalidated"),
+            3: (FaultKind.CRASH, ".noComplete"),
+        },
+        "two_warp_sum": {},
+    },
+}
+RUNS = [
+    (route, file, kernel, wrong, expected)
+    for route in ("source", "ptx")
+    for file, kernels in CASES.items()
+    for kernel, wrongs in kernels.items()
+    for wrong, expected in {0: None, **wrongs}.items()
+    if (route, file) != ("source", "ptx_only")
+]
+
+
+@pytest.fixture(scope="module")
+def checkers():
+    return {route: CheckedEmulator(CompilerOptions(), POISON) for route in ("source", "ptx")}
+
+
+def launched(emulator, route, file, kernel, wrong):
+    """Launch a kernel on a C of zeros, and return C."""
+    source, memory = Source(HERE / f"{file}.cu", needs="sm_90a"), HostBuffer.aligned(4096)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("LADDER_EMULATE_PTX", "1" * (route == "ptx"))
+        entry = emulator.load(source, kernel)
+    assert isinstance(emulator.libraries[source], CompiledLibrary) == (route == "source")
+    memory.fill(0)
+    emulator.launch(Plan((Pass(entry, (BLOCKS.get(kernel, 1),), (Pointer("C"), wrong)),)), {"C": memory})
+    return memory.data.view(np.float32)
+
+
+def checked(checkers, route, *case):
+    """Return the findings, and C unless the launch crashed."""
+    checker = checkers[route]
+    checker.faults, checker.operands = {}, Problem(32, 32, 1).operands
+    try:
+        result = launched(checker, route, *case)
+    except Crash as crash:
+        return list(checker.faults.values()) or [Fault.of(crash)], None
+    return list(checker.faults.values()), result
+
+
+def lines_marked(file, words):
+    lines = (HERE / f"{file}.cu").read_text().split("\n")
+    return [number for number, text in enumerate(lines, start=1) if words in text.rpartition("  // ")[2]]
+
+
+@pytest.mark.parametrize(("route", "file", "kernel", "wrong", "expected"), RUNS)
+def test_a_wrong_kernel_is_found_at_its_line_and_its_twin_is_clean(checkers, route, file, kernel, wrong, expected):
+    faults, result = checked(checkers, route, file, kernel, wrong)
+    if expected is None:
+        assert (faults, result[0]) == ([], 1)
+        return
+    found = next((fault for fault in faults if fault.kind is expected[0]), None)
+    assert found and expected[1] in found.message, faults
+    (line,) = lines_marked(file, f"{kernel} {wrong}")
+    assert line in [each.number for each in (found.place, found.other_place) if each and each.path.stem == file], found
+
+
+@pytest.mark.parametrize("route", ["source", "ptx"])
+def test_a_deadlock_gives_its_barrier_phase_and_bytes(checkers, route):
+    (fault,), _ = checked(checkers, route, "both_routes", "mbarrier", 2)
+    (wait,) = fault.waits
+    assert (wait.kind, wait.threads, wait.name) == (WaitKind.MBARRIER, 64, "dynamic shared memory + 128 bytes")
+    assert (wait.phase, wait.place) == (Phase(0, 1, 0, 64, 128), fault.place)
+
+
+@pytest.mark.parametrize("route", ["source", "ptx"])
+def test_a_shuffle_from_a_lane_that_has_exited_gives_nan(checkers, route):
+    assert np.isnan(checked(checkers, route, "both_routes", "absent_lane", 1)[1][0])
+
+
+def test_a_thread_may_spin_on_a_later_one_without_the_checker():
+    assert launched(Emulator(CompilerOptions()), "source", "both_routes", "spin", 0)[0] == 1
+
+
+@pytest.mark.parametrize("route", ["source", "ptx"])
+def test_the_lines_that_never_ran_are_named(checkers, route):
+    ones, twos = (set(lines_marked("both_routes", f"only with {wrong}")) for wrong in (1, 2))
+    for wrong, expected in enumerate([ones | twos, twos, set()]):
+        checked(checkers, route, "both_routes", "branches", wrong)
+        never_ran = {line.number for line in checkers[route].coverage([HERE / "both_routes.cu"]).never_ran}
+        assert {number for number in never_ran if number >= min(ones)} == expected
