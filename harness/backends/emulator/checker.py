@@ -47,6 +47,7 @@ _KINDS = (
 
 # What unwritten memory holds in the launches that test whether it matters: zeros, and a number near 1 in every type.
 _REPLACEMENTS = (0, 0x3F803C01)
+_Contents = Mapping[str, np.ndarray]
 
 
 class _Operand(ctypes.Structure):
@@ -72,6 +73,15 @@ def _described(library: Library, raw: Any, kind: FaultKind) -> Fault:
     return Fault(kind, message, place, trail=trail, other_place=other_place)
 
 
+def _copy_of(buffers: Buffers) -> _Contents:
+    return {name: on_host(buffer).data.copy() for name, buffer in buffers.items()}
+
+
+def _restore(buffers: Buffers, contents: _Contents) -> None:
+    for name, data in contents.items():
+        buffers[name].write(data)
+
+
 class CheckedEmulator(Emulator):
     """Gathers in `faults` the first fault of each kind, over all launches. An illegal access also raises Crash."""
 
@@ -85,44 +95,45 @@ class CheckedEmulator(Emulator):
         self._replacement: int | None = None
 
     def launch(self, plan: Plan, buffers: Buffers) -> None:
-        """Run the plan. A read of unwritten memory is a fault if C depends on what it finds, and advice if not."""
-        memory = {name: on_host(buffer).data for name, buffer in buffers.items()}
-        before, advice = (
-            {name: data.copy() for name, data in memory.items()},
-            self.faults.pop(FaultKind.UNUSED_READ, None),
-        )
-        is_used = True  # if the launch crashes, what it read may be why
+        """Run the plan. A read of unwritten memory is a fault if the outcome depends on it, and advice if not."""
+        before, advice = _copy_of(buffers), self.faults.pop(FaultKind.UNUSED_READ, None)
+        try:
+            crash = self._crash_of(plan, buffers)
+        finally:
+            read = self.faults.pop(FaultKind.UNUSED_READ, None)
+        if read and FaultKind.UNINITIALISED not in self.faults:
+            if self._depends_on_unwritten(plan, buffers, before, crash is not None):
+                self.faults[FaultKind.UNINITIALISED] = replace(read, kind=FaultKind.UNINITIALISED)
+            elif not crash:
+                advice = advice or read
+        if advice:
+            self.faults[FaultKind.UNUSED_READ] = advice
+        if crash:
+            raise crash
+
+    def _crash_of(self, plan: Plan, buffers: Buffers) -> Crash | None:
         try:
             super().launch(plan, buffers)
-            is_open = FaultKind.UNUSED_READ in self.faults and FaultKind.UNINITIALISED not in self.faults
-            is_used = not is_open or self._depends_on_unwritten(plan, buffers, memory, before)
-        finally:
-            if is_used and (read := self.faults.pop(FaultKind.UNUSED_READ, None)):
-                self.faults.setdefault(FaultKind.UNINITIALISED, replace(read, kind=FaultKind.UNINITIALISED))
-            if advice:
-                self.faults[FaultKind.UNUSED_READ] = advice
+        except Crash as crash:
+            return crash
+        return None
 
-    def _depends_on_unwritten(
-        self, plan: Plan, buffers: Buffers, memory: dict[str, np.ndarray], before: dict[str, np.ndarray]
-    ) -> bool:
-        """Run the plan again from `before`, with other values in unwritten memory, and say whether C changes."""
-        after, faults = {name: data.copy() for name, data in memory.items()}, dict(self.faults)
-        outputs = [name for name, operand in self.operands.items() if operand.is_written]
+    def _depends_on_unwritten(self, plan: Plan, buffers: Buffers, before: _Contents, has_crashed: bool) -> bool:
+        """Run the plan again from `before`, with other values in unwritten memory, and say whether anything changes."""
+        after, faults = _copy_of(buffers), dict(self.faults)
+        outputs = [] if has_crashed else [name for name, operand in self.operands.items() if operand.is_written]
         try:
             for word in _REPLACEMENTS:
                 self._replacement = word
-                for name, data in memory.items():
-                    data[:] = before[name]
-                super().launch(plan, buffers)
-                if not all(np.array_equal(memory[name], after[name]) for name in outputs):
+                _restore(buffers, before)
+                if (self._crash_of(plan, buffers) is not None) != has_crashed:
+                    return True
+                if not all(np.array_equal(on_host(buffers[name]).data, after[name]) for name in outputs):
                     return True
             return False
-        except Crash:
-            return True
         finally:
             self._replacement, self.faults = None, faults
-            for name, data in memory.items():
-                data[:] = after[name]
+            _restore(buffers, after)
 
     def run_pass(self, step: Pass, buffers: Buffers, clusters: Sequence[int] | None = None) -> None:
         library = self.libraries[step.entry.source]

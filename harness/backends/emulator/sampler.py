@@ -36,7 +36,7 @@ from harness.backends.emulator.failure import WaitsForBlock
 from harness.backends.emulator.sparse import PAGE_BYTES, Contents, Mapped, Rectangle, State
 from harness.errors import Crash, Unavailable
 from harness.model.dtypes import ELEMENT_TYPES
-from harness.model.fault import Fault
+from harness.model.fault import Fault, FaultKind
 from harness.model.plan import Pass, Plan, Pointer, ceil_div
 from harness.model.problem import Layout, Operand
 from harness.model.source import CompilerOptions
@@ -250,4 +250,5 @@ class Sampler(CheckedEmulator):
         finally:
             for step in steps:
                 self.libraries[step.entry.source].code.ladder_restore_variables()
+        self.faults.pop(FaultKind.UNUSED_READ, None)  # nothing has tested that here; a use shows as NaN in `stored`
         return Sample({name: _stored(memory[name], dtypes[name]) for name in operands}, [*self.faults.values()], passes)

@@ -120,6 +120,7 @@ void reset_threads(int per_block) {
     cluster_barrier = {int(threads.size())}, laps = 0, warp_has_met = false;
     for (Thread& thread : threads) {
         thread.done = thread.has_wgmma_fence = false, thread.polled = {UINTPTR_MAX, 0};
+        thread.awaited = {FLAG, nullptr, 0};  // for one that only sleeps
         thread.warp->live |= 1u << thread.lane;
         for (Groups& queue : thread.queues) queue.work.clear(), queue.ends.clear();
         const size_t stagger = thread.number % 64 * 320;  // or the tops of all stacks would share a few cache sets

@@ -82,6 +82,24 @@ KERNEL(unwritten, Launch().block(1)) {
     C[0] = wrong == 2 ? fmaxf(found, 1) : wrong == 3 ? found == 0 ? 2 : 1 : 1;
 }
 
+// The crash has nothing to do with the read, unless `wrong` is 2.
+KERNEL(unwritten_index, Launch().block(1)) {
+    __shared__ volatile int slots[4];
+    const int found = wrong ? slots[1] : 0;         // unwritten_index 2
+    C[wrong == 1 ? -1 : found == -1 ? -1 : 0] = 1;  // unwritten_index 1
+}
+
+KERNEL(remote_barrier, Launch().block(1).shared(32).cluster(2)) {
+    extern __shared__ __align__(16) float tile[];
+    const uint32_t empty = shared_address(tile);
+    barrier_init(empty, 1);
+    sync_cluster();
+    if (wrong == 2) barrier_expect(empty, 1 << 20);  // remote_barrier 2
+    if (blockIdx.x == 1) barrier_arrive(empty, 0);   // remote_barrier 1
+    if (blockIdx.x == 0 && !wrong) barrier_wait(empty, 0);
+    C[blockIdx.x] = 1;
+}
+
 KERNEL(masks, Launch().block(32)) {
     __syncwarp(wrong && threadIdx.x == 0 ? 3 : ~0u);  // masks 1
     C[threadIdx.x] = 1;
@@ -94,7 +112,8 @@ KERNEL(absent_lane, Launch().block(32)) {
 
 KERNEL(group_sum, Launch().block(32)) {
     namespace cg = cooperative_groups;
-    const float sum = cg::reduce(cg::tiled_partition<8>(cg::this_thread_block()), float(threadIdx.x), cg::plus<float>());
+    const float sum =
+        cg::reduce(cg::tiled_partition<8>(cg::this_thread_block()), float(threadIdx.x), cg::plus<float>());
     C[threadIdx.x] = sum / 28;
 }
 

@@ -11,10 +11,10 @@ extern "C" __global__ void product(float* C, int wrong) {
     if (wrong == 0 || wrong == 4) fence_for_products();
     __syncthreads();
     if (wrong == 3) fence_for_products();
-    const uint64_t operand = operand_descriptor(shared_address(tile), 1024);
+    const uint64_t operand = operand_descriptor(shared_address(tile), 1024) + (wrong == 5 && threadIdx.x >= 96);
     float sums[32];
     if (wrong != 4) begin_products();
-    wgmma(sums, operand, operand, false);  // product 1, product 2, product 4
+    wgmma(sums, operand, operand, false);  // product 1, product 2, product 4, product 5
     commit_products(), wait_for_products<0>();
     C[threadIdx.x] = sums[0];
 }

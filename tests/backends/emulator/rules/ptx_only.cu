@@ -82,6 +82,17 @@ KERNEL(lifetime, Launch().block(1)) {
     C[blockIdx.x] = 1;
 }
 
+KERNEL(matrix_rows, Launch().block(32)) {
+    __shared__ __align__(16) float tile[32];
+    tile[threadIdx.x] = 1;
+    __syncwarp();
+    float* const row = (wrong ? C : tile) + threadIdx.x % 8 * 4;
+    uint32_t pair;
+    asm volatile("ldmatrix.sync.aligned.m8n8.x1.b16 {%0}, [%1];" : "=r"(pair) : "l"(row));  // matrix_rows 1
+    __syncwarp();
+    C[threadIdx.x] = __uint_as_float(pair);
+}
+
 KERNEL(two_warp_sum, Launch().block(128)) {
     namespace cg = cooperative_groups;
     const float sum = cg::reduce(cg::tiled_partition<64>(cg::this_thread_block()), 1.0f, cg::plus<float>());

@@ -14,10 +14,11 @@ from harness.model.fault import Fault, FaultKind
 from harness.model.plan import Pass, Plan, Pointer
 from harness.model.problem import Problem
 from harness.model.source import CompilerOptions, Source
+from harness.plans import tensor_map
 from harness.verify.inputs import POISON
 
 HERE = Path(__file__).resolve().parent
-BLOCKS = {"peer": 16, "cluster": 2, "compare_and_swap": 16, "lifetime": 2}
+BLOCKS = {"peer": 16, "cluster": 2, "remote_barrier": 2, "compare_and_swap": 16, "lifetime": 2}
 
 # By file and kernel: the finding for each value of `wrong`, and words of its message. None means right, as 0 is.
 CASES = {
@@ -43,6 +44,8 @@ CASES = {
             2: (FaultKind.UNINITIALISED, "slots[2]"),
             3: (FaultKind.UNINITIALISED, "slots[3]"),
         },
+        "unwritten_index": {1: (FaultKind.OUT_OF_BOUNDS, "C[-1]"), 2: (FaultKind.UNINITIALISED, "slots[1]")},
+        "remote_barrier": {1: (FaultKind.ABSENT_PEER, "may have exited"), 2: (FaultKind.CRASH, "can count 1048575")},
         "masks": {1: (FaultKind.CRASH, "with mask 0x00000003")},
         "absent_lane": {},
         "group_sum": {},
@@ -77,6 +80,7 @@ CASES = {
             2: (FaultKind.CRASH, "after it is invalidated"),
             3: (FaultKind.CRASH, ".noComplete"),
         },
+        "matrix_rows": {1: (FaultKind.CRASH, "outside shared memory")},
         "two_warp_sum": {},
     },
 }
@@ -88,6 +92,7 @@ RUNS = [
     for wrong, expected in {0: None, **wrongs}.items()
     if (route, file) != ("source", "ptx_only")
 ]
+RUNS.append(("ptx", "products", "product", 5, (FaultKind.CRASH, "the same descriptors")))
 
 
 @pytest.fixture(scope="module")
@@ -146,6 +151,46 @@ def test_a_deadlock_gives_its_barrier_phase_and_bytes(checkers, route):
 @pytest.mark.parametrize("route", ["source", "ptx"])
 def test_a_shuffle_from_a_lane_that_has_exited_gives_nan(checkers, route):
     assert np.isnan(checked(checkers, route, "both_routes", "absent_lane", 1)[1][0])
+
+
+def test_an_unwritten_value_is_not_blamed_for_a_crash_that_it_did_not_cause(checkers):
+    faults, _ = checked(checkers, "source", "both_routes", "unwritten_index", 1)
+    assert [fault.kind for fault in faults] == [FaultKind.OUT_OF_BOUNDS]
+
+
+TENSOR_COPY = """
+#include <ptx/tensor_copy.cuh>
+#include <rung.cuh>
+extern "C" __global__ void box(const __grid_constant__ TensorMap map, float* C, int wrong) {
+    __shared__ __align__(128) float tile[32];
+    __shared__ uint64_t full;
+    const TensorMap copy = map;
+    barrier_init(shared_address(&full), 1), barrier_expect(shared_address(&full), sizeof tile);
+    load_box(shared_address(tile), wrong == 1 ? copy : map, wrong == 2 ? 2 : 4, 0, shared_address(&full));
+    barrier_wait(shared_address(&full), 0);
+    C[0] = tile[0];
+}
+LAUNCH(box, Launch().block(1));
+"""
+
+
+def test_a_tensor_copy_needs_a_constant_map_and_an_aligned_box(checkers, tmp_path):
+    (tmp_path / "box.cu").write_text(TENSOR_COPY)
+    checker, operands = checkers["ptx"], Problem(1, 1, 64).operands
+    checker.faults, checker.operands = {}, operands
+    entry, buffers = checker.load(Source(tmp_path / "box.cu"), "box"), {name: HostBuffer.aligned(256) for name in "AC"}
+    buffers["A"].write(np.arange(64, dtype=np.float32))
+
+    def launch(wrong):
+        checker.launch(
+            Plan((Pass(entry, (1,), (tensor_map("A", operands["A"], 1, 32), Pointer("C"), wrong)),)), buffers
+        )
+
+    launch(0)
+    assert (checker.faults, buffers["C"].data.view(np.float32)[0]) == ({}, 4)
+    for wrong, words in ((1, "__grid_constant__"), (2, "multiple of 16 bytes within a row")):
+        with pytest.raises(Crash, match=words):
+            launch(wrong)
 
 
 def test_a_thread_may_spin_on_a_later_one_without_the_checker():
