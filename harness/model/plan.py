@@ -16,6 +16,7 @@ from harness.model.source import Source
 
 BUFFERS = ("A", "B", "C", "bias")  # in the order in which a library call gives its arrays
 LARGEST_GRID = (2**31 - 1, 65535, 65535)
+DEEPEST_BLOCK = 64  # threads along z
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -74,12 +75,26 @@ Argument = Union[Pointer, int, float, np.generic, tuple["Argument", ...]]  # noq
 
 
 @dataclass(frozen=True)
+class Order:
+    """What a step of a user's launcher waits for. Steps run one after the other, and this says which need not.
+
+    A set of steps is an integer, in which each step's `number` is its bit.
+    """
+
+    description: str  # of the step and its stream
+    number: int
+    overlaps: int = 0  # the earlier steps that may still be running when it starts
+    awaited: int = 0  # those of them that have ended once it has passed griddepcontrol.wait
+
+
+@dataclass(frozen=True)
 class Pass:
     entry: Entry
     grid: tuple[int, ...]
     arguments: tuple[Argument, ...]
     place: SourceLine | None = None  # the line of a user's own launch
     starts_early: bool = False  # it overlaps the kernel ahead, so it must call wait_for_earlier_kernels()
+    order: Order | None = None  # None if it follows every earlier step, and every later one follows it
 
     routine: ClassVar[str] = "kernel"
     runs_host_code: ClassVar[bool] = False
@@ -112,6 +127,8 @@ class Pass:
         threads, shared = self.entry.threads, self.entry.shared_bytes
         if not 1 <= threads <= device.block_threads:
             yield f"asks for {threads} threads per block; the range is 1 to {device.block_threads}"
+        if self.entry.block_depth > DEEPEST_BLOCK:
+            yield f"asks for {self.entry.block_depth} threads along block.z, which ends at {DEEPEST_BLOCK}"
         if shared > device.shared_bytes:
             yield f"asks for {shared:,} bytes of shared memory; a block here may have {device.shared_bytes:,}"
         for axis, blocks, most in zip("xyz", self.grid, LARGEST_GRID, strict=False):

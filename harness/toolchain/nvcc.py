@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -57,6 +58,12 @@ def find_nvcc() -> Nvcc:
             return Nvcc(program, version[1])
         unfit.append(f"this nvcc is {version[1] if version else 'broken'}")
     raise Unavailable(f"{unfit[0] if unfit else 'nvcc was not found'}: {HOW_TO_GET}")
+
+
+def has_nvcc() -> bool:
+    with suppress(Unavailable):
+        return bool(find_nvcc())
+    return False
 
 
 def flags(options: CompilerOptions) -> list[str]:
@@ -129,15 +136,22 @@ def compile_offline(source: Source, options: CompilerOptions, arch: int) -> tupl
         cubin.with_name("report.txt").write_text(report, encoding="utf-8")
 
     cubin = cached_file("cubin", "kernel.cubin", build, *cache_key(source, options, arch))
-    return cubin, parse_report(cubin.with_name("report.txt").read_text(encoding="utf-8"))
+    return cubin, resources_beside(cubin)
 
 
-def _build(source: Source, options: CompilerOptions, target: str, unit: Path, *more: str | Path) -> None:
-    """Write the source's translation unit to `unit`, and compile it with these further arguments."""
+def resources_beside(built: Path) -> list[Resources]:
+    """Read what ptxas said of each kernel of a cubin, or of a launcher's library."""
+    return parse_report(built.with_name("report.txt").read_text(encoding="utf-8"))
+
+
+def _build(source: Source, options: CompilerOptions, target: str, unit: Path, *more: str | Path) -> str:
+    """Write the source's translation unit to `unit`, compile it with these further arguments, and return the output."""
     unit.write_text(unit_text(source, options), encoding="utf-8")
     done = subprocess.run([find_nvcc().program, *_flags_for(source, options), unit, *more], capture_output=True)
+    output = (done.stdout + done.stderr).decode(errors="replace")
     if done.returncode != 0:
-        raise failure((done.stdout + done.stderr).decode(errors="replace"), target, options)
+        raise failure(output, target, options)
+    return output
 
 
 def compile_to_ptx(source: Source, options: CompilerOptions) -> Path:
@@ -168,18 +182,21 @@ def parse_report(report: str) -> list[Resources]:
 
 
 def compile_launcher(source: Source, options: CompilerOptions, arch: int) -> Path:
-    """Build a source's host code as a library with no CUDA runtime, and put kernel.ptx beside it."""
+    """Build a source's host code as a library with no CUDA runtime, with kernel.ptx and ptxas's report beside it."""
     options, target = replace(options, mode="profile"), architecture(source, arch)
-    more = [f"-gencode=arch=compute_{target},code=compute_{target}", "--compile", "-Xcompiler=-fPIC,-gdwarf-4,-g1"]
+    more = [f"-gencode=arch=compute_{target},code=sm_{target}", "-Xptxas=-v", "--compile"]
+    more += ["-Xcompiler=-fPIC,-gdwarf-4,-g1"]
+    linking = ["-shared", "-Wl,-z,lazy,--wrap=memcpy,--wrap=memmove,--wrap=memset"]  # the recorder has its own of those
 
     def build(library: Path) -> None:
         with tempfile.TemporaryDirectory() as steps:
             unit, host = library.with_name("kernel.cu"), Path(steps, "host.o")
-            _build(source, options, target, unit, *more, "--keep", "--keep-dir", steps, "-o", host)
+            report = _build(source, options, target, unit, *more, "--keep", "--keep-dir", steps, "-o", host)
+            library.with_name("report.txt").write_text(report, encoding="utf-8")
             shutil.move(Path(steps, "kernel.ptx"), library.with_name("kernel.ptx"))
-            find_cxx(options.ccbin).run(["-shared", "-Wl,-z,lazy", host, "-o", library])
+            find_cxx(options.ccbin).run([*linking, host, "-o", library])
 
-    return cached_file("launcher", "launcher.so", build, *cache_key(source, options, arch))
+    return cached_file("launcher", "launcher.so", build, *more, *linking, *cache_key(source, options, arch))
 
 
 def compile_host_code(what: str, *arguments: str | Path) -> None:

@@ -16,16 +16,25 @@ def limiting(blocks_by_resource: Mapping[str, int]) -> str:
     return AND.join(name for name, blocks in blocks_by_resource.items() if blocks == least)
 
 
+def _warps_by_registers(registers: int) -> int:
+    warp_registers = ceil_div(max(registers, 1) * LANES, _REGISTER_UNIT) * _REGISTER_UNIT
+    return _REGISTERS_PER_SCHEDULER // warp_registers * _SCHEDULERS
+
+
+def threads_by_registers(registers: int) -> int:
+    """Return the most threads for which an SM has registers. A larger block cannot be launched."""
+    return _warps_by_registers(registers) * LANES
+
+
 def occupancy(device: Device, threads: int, registers: int, shared_bytes: int) -> tuple[float, str]:
     """Return the fraction of an SM's warp slots that the kernel fills, and the resource that limits it."""
     arch = max(device.arch or 0, min(_MOST))
     most_warps, most_blocks = _MOST[max(known for known in _MOST if known <= arch)]
     reserved = 1024 if arch >= 80 else 0  # bytes of shared memory that the driver takes from each block
     warps = ceil_div(threads, LANES)
-    warp_registers = ceil_div(max(registers, 1) * LANES, _REGISTER_UNIT) * _REGISTER_UNIT
     block_bytes = ceil_div(max(shared_bytes + reserved, 1), _SHARED_UNIT) * _SHARED_UNIT
     blocks = {
-        "registers": _REGISTERS_PER_SCHEDULER // warp_registers * _SCHEDULERS // warps,
+        "registers": _warps_by_registers(registers) // warps,
         "shared memory": (device.shared_bytes + reserved) // block_bytes,
         "warp slots": most_warps // warps,
         "block slots": most_blocks,

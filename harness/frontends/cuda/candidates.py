@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from harness.errors import BadInput
-from harness.frontends.cuda.lifting import LaunchSite, launch_sites
+from harness.frontends.cuda.lifting import LaunchSite, is_launched, launch_sites
 from harness.frontends.cuda.program import Program
 from harness.frontends.discovery.roles import Binding, parse_bind, spelled_bind
 from harness.frontends.discovery.signature import Signature
@@ -16,6 +16,10 @@ from harness.toolchain.cpp_text import split_arguments
 ALL = "all"  # as --entry takes it
 _CONTEST_ENTRIES = ("solve", "solution")  # of LeetGPU and Tensara
 _CALLS_CUBLAS = re.compile(r"\bcublas\w*(gem[mv]|Gemm|Matmul)")
+_NAMED_AS_REFERENCE = re.compile(
+    r"cpu|host|ref|gold|serial|seq|omp|blas|expect|verif|valid|check|compar|test|print|init|rand|fill|alloc|free",
+    re.IGNORECASE,
+)
 _TIMING_LOOP = re.compile(r"(?=.*\b(for|while)\s*\().*\b(cudaEventElapsedTime|chrono|gettimeofday|clock)\b", re.DOTALL)
 
 
@@ -55,6 +59,26 @@ def _launchers(program: Program, bound: Mapping[str, Role]) -> list[Candidate]:
     if not program.kernels:
         launching = [each for each in usable if _CALLS_CUBLAS.search(each.function.body)]
     return [Candidate(each, arguments) for each in launching for arguments in program.instances(each.function)]
+
+
+def _idle_launchers(program: Program, bound: Mapping[str, Role]) -> list[Candidate]:
+    """Find the host functions that take the place of a launcher, though their text shows no launch.
+
+    Recording tells whether one is a stub, computes on the CPU, or launches by some other way.
+    """
+    bindings = (Binding.of(function, bound) for function in program.functions if function.is_host)
+    return [
+        Candidate(each, arguments)
+        for each in bindings
+        if each.is_complete and not program.launches(each.function) and _may_write_c(each)
+        if not (_NAMED_AS_REFERENCE.search(each.function.name) or _CALLS_CUBLAS.search(each.function.body))
+        for arguments in program.instances(each.function)
+    ]
+
+
+def _may_write_c(binding: Binding) -> bool:
+    types = (each.type for each, role in zip(binding.function.parameters, binding.roles, strict=True) if role == "C")
+    return not any(re.search(r"\bconst\b.*\*", each) for each in types)
 
 
 def _outermost(program: Program, launchers: list[Candidate]) -> list[Candidate]:
@@ -142,6 +166,12 @@ def candidates(program: Program, flags: LaunchFlags) -> list[Candidate]:
         each for each in others if each.binding.guess()
     ]
     launched = launchers + [each for each in products if each.site and not flags.replaces_launch]
+    if not flags.replaces_launch:
+        idle = _idle_launchers(program, bound)
+        if contest := [each for each in idle if each.function.name in _CONTEST_ENTRIES]:
+            launchers = contest
+        elif not launchers and not any(is_launched(program, each.function) for each in products or others):
+            launched = launchers = _outermost(program, idle)
     if flags.entry == ALL:
         return launchers + products or others[:1]
     is_contest = any(each.function.name in _CONTEST_ENTRIES for each in launchers)

@@ -1,11 +1,11 @@
 """Finds a candidate's launch: by recording its launcher, by lifting its launch, from flags, or by trial."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from harness.errors import BadInput, CompileError, Hang, MissingHeader, Unavailable
+from harness.errors import BadInput, CompileError, Hang, LadderError, MissingHeader, Unavailable
 from harness.frontends.cuda.candidates import Candidate
 from harness.frontends.cuda.companions import companions
 from harness.frontends.cuda.element_types import element_types
@@ -13,15 +13,19 @@ from harness.frontends.cuda.lifted import Lifted, evaluated
 from harness.frontends.cuda.lifting import (
     LaunchSite,
     Unliftable,
+    is_bare,
+    is_launched,
     launch_sites,
     lifted_program,
     local_names,
     size_variables,
 )
+from harness.frontends.cuda.paths import is_idle
 from harness.frontends.cuda.program import Program
 from harness.frontends.cuda.recorded import Recorded
+from harness.frontends.cuda.recorder import can_record
 from harness.frontends.cuda.survey import surveyed
-from harness.frontends.discovery.roles import SIZES, Binding
+from harness.frontends.discovery.roles import SIZES, Binding, spelled_bind
 from harness.frontends.discovery.trial import SIDE, find_launch, right_layout
 from harness.frontends.discovery.wrapped import Wrapped
 from harness.kernels.flags import Geometry, LaunchFlags
@@ -49,6 +53,14 @@ class NeedsFlags(BadInput):
     def __init__(self, message: str, *choices: LaunchFlags) -> None:
         super().__init__(message)
         self.choices = choices
+
+
+class NoVerdict(Exception):
+    """The file has a launch of its own, which cannot be followed. The flags in `alone` check just the kernel."""
+
+    def __init__(self, reason: str, kernel: Kernel, alone: Sequence[LaunchFlags], cause: LadderError | None) -> None:
+        super().__init__(reason)
+        self.kernel, self.alone, self.cause = kernel, alone, cause
 
 
 @dataclass(frozen=True)
@@ -86,45 +98,79 @@ class Launches:
         return self.program.wrapper(binding.function, planner)
 
     def _recorded(self, launcher: Candidate) -> Kernel:
-        binding, options = launcher.binding, self.program.options
-        is_overloaded = sum(each.name == launcher.function.name for each in self.program.functions) > 1
-        name = launcher.function.instance(launcher.arguments)
-        others = tuple(companions(self.program, launcher.function).items())
+        binding, function, program = launcher.binding, launcher.function, self.program
         planner = Recorded(
-            name,
+            function.instance(launcher.arguments),
             binding.roles,
             binding.names,
-            options,
-            is_overloaded,
-            others,
-            self.program.constants(launcher.function),
+            tuple(role for role, each in zip(binding.roles, function.parameters, strict=True) if each.is_pointer),
+            program.options,
+            sum(each.name == function.name for each in program.functions) > 1,
+            tuple(companions(program, function).items()),
+            program.constants(function),
         )
         kernel = self._kernel(binding, launcher.arguments, planner)
         try:
+            if is_idle(kernel):
+                kernel = replace(kernel, planner=replace(planner, idle_at=program.place_of(function)))
             return surveyed(kernel)
-        except (CompileError, Unavailable, Hang) as error:
-            is_our_gap = isinstance(error, Unavailable | MissingHeader) or binding.takes_tensors
-            if is_our_gap and (other := self._without_launcher(launcher, str(error).partition("\n")[0])):
-                return other
+        except Hang as error:
             return replace(kernel, planner=Refused(error))
+        except (CompileError, Unavailable) as error:
+            return self._unrecorded(launcher, kernel, error)
 
-    def _without_launcher(self, launcher: Candidate, why: str) -> Kernel | None:
-        """Lift the launch, or find it by trial, if a launcher that starts one kernel cannot be recorded."""
-        reached = self.program.reached(launcher.function)
-        kernels = [each for each in reached if each.is_kernel]
-        sites = [site for site in launch_sites(self.program) if site.function.name == launcher.function.name]
-        if len(kernels) != 1 or len(sites) != 1:
-            return None
-        binding = Binding.of(kernels[0], {})
+    def _called_kernels(self, launcher: Candidate) -> Iterator[tuple[Binding, LaunchSite | None]]:
+        """Yield the products that a launcher may launch. Their parameters have the roles of what it passes to them."""
         own = dict(zip(launcher.binding.names, launcher.binding.named, strict=True))
-        passed = [*(own.get(argument.strip()) for argument in sites[0].arguments), *[None] * len(binding.named)]
-        binding = replace(binding, named=tuple(new or old for new, old in zip(passed, binding.named, strict=False)))
-        with suppress(BadInput):
+        sites = [site for site in launch_sites(self.program) if site.function.name == launcher.function.name]
+        reached = [each for each in self.program.reached(launcher.function) if each.is_kernel]
+        for kernel in reached or self.program.kernels:
+            binding = Binding.of(kernel, {})
+            site = next((site for site in sites if kernel.is_named(site.kernel)), None)
+            passed = [
+                *(own.get(each.strip()) for each in (site.arguments if site else ())),
+                *[None] * len(binding.named),
+            ]
+            binding = replace(binding, named=tuple(new or old for new, old in zip(passed, binding.named, strict=False)))
             if binding.is_complete:
-                sizes = {name: role for name, role in own.items() if role in SIZES and "n" in AXES[binding.op]}
-                unchecked = f"the file's own launch was not checked: {why}"
-                return self._lifted(binding, sites[0], sizes) or self._by_trial(binding, "", unchecked)
-        return None
+                yield binding, site if len(reached) == len(sites) == 1 else None
+
+    def _unrecorded(self, launcher: Candidate, kernel: Kernel, error: CompileError | Unavailable) -> Kernel:
+        """Lift the launch where nothing can be recorded, if it is all that the launcher does. Else give no verdict."""
+        called = list(self._called_kernels(launcher))
+        for binding, site in called:
+            if site and is_bare(site) and not can_record():
+                own = zip(launcher.binding.names, launcher.binding.named, strict=True)
+                sizes = {name: role for name, role in own if role in SIZES and "n" in AXES[binding.op]}
+                with suppress(BadInput):
+                    if lifted := self._lifted(binding, site, sizes):
+                        return lifted
+        is_our_gap = isinstance(error, Unavailable | MissingHeader) or launcher.binding.takes_tensors
+        try:
+            alone = [flags for binding, _ in called[:1] for flags in self._alone(binding)]
+        except CompileError:
+            alone = []
+        if not (alone or is_our_gap):  # the fault may well be in the kernel
+            return replace(kernel, planner=Refused(error))
+        reason = f"its launcher, {launcher.label}, was not checked: {error}"
+        raise NoVerdict(reason, kernel, alone, error)
+
+    def _alone(self, binding: Binding) -> list[LaunchFlags]:
+        """Find the flags that check a kernel without its file's host code. Raise CompileError if none can."""
+        function, flags = binding.function, self.file.flags
+        changed = zip(binding.names, binding.named, Binding.of(function, {}).named, strict=True)
+        bind = spelled_bind({name: role for name, role, usual in changed if role is not None and role != usual})
+        arguments = [*self.program.instances(function), ""][0]
+        guess = replace(flags, launcher=None, entry=function.name + arguments, bind=bind)
+        with suppress(BadInput):
+            planner = self._by_trial(binding, arguments, "").planner
+            if isinstance(planner, Wrapped):
+                return [replace(guess, **replace(planner.geometry, entry=None).given())]
+            if isinstance(planner, Refused) and isinstance(planner.error, CompileError):
+                raise planner.error
+        if function.open_parameters and not arguments:
+            guess = replace(guess, entry=f"{function.name}<{','.join(each.name for each in function.open_parameters)}>")
+        return [replace(guess, block="16,16", tile="16,16" if "n" in AXES[binding.op] else "16")]
 
     def _lifted(self, binding: Binding, site: LaunchSite, known: Mapping[str, Role]) -> Kernel | None:
         """Lift a launch out of its function. `known` gives the roles of the sizes that this function takes."""
@@ -139,12 +185,14 @@ class Launches:
         except (Unliftable, CompileError, Unavailable):
             return None
         is_square = len(set(variables.values())) < len(AXES[binding.op])
-        if not (depends_on if is_square else depends_on >= set(AXES[binding.op].upper()) - {"K"}):
-            return None  # its grid does not depend on the sizes
+        if len(depends_on) < (1 if is_square else len(AXES[binding.op]) - 1):
+            return None  # its grid is for fixed sizes. One that follows the wrong sizes is lifted, and judged
         written = [str(values.get(each, each)) for each in site.template_arguments]
         written += ["float" for each in binding.function.open_parameters[len(written) :] if each.is_type]
         arguments = f"<{','.join(written)}>" if written else ""
-        planner = Lifted(self._wrapped(binding, arguments, Geometry()), text, site.function.name, site.place, ccbin)
+        wrapped, opts_in = self._wrapped(binding, arguments, Geometry()), "MaxDynamicShared" in self.program.code
+        has_bounds = "__launch_bounds__" in binding.function.head
+        planner = Lifted(wrapped, text, site.function.name, site.place, self.program.options, opts_in, has_bounds)
         kernel = self._kernel(binding, arguments, planner)
         kernel = surveyed(replace(kernel, supported=replace(kernel.supported, square=is_square)))
         return kernel if self._stands_alone(site) or self._is_right(kernel) else None
@@ -215,13 +263,16 @@ class Launches:
             return self._recorded(candidate)
         if site and not flags.replaces_launch and (lifted := self._lifted(binding, site, {})):
             return lifted
-        is_launched = any(
-            candidate.function in self.program.reached(each) for each in self.program.functions if each.is_host
-        )
-        if flags.replaces_launch:
-            why = "the flags replace it"
-        else:
-            why = "--entry chooses the template's arguments" if candidate.arguments else "it cannot be lifted out"
-        return self._by_trial(
-            binding, candidate.arguments, f"the file's own launch was not checked: {why}" if is_launched else ""
-        )
+        if not is_launched(self.program, candidate.function):
+            return self._by_trial(binding, candidate.arguments, "")
+        if flags.replaces_launch or candidate.arguments:
+            why = "the flags replace it" if flags.replaces_launch else "--entry chooses the template's arguments"
+            return self._by_trial(binding, candidate.arguments, f"the file's own launch was not checked: {why}")
+        kernel = self._kernel(binding, "", Planner())
+        try:
+            alone = self._alone(binding)
+        except CompileError as error:
+            return replace(kernel, planner=Refused(error))
+        where = f" at {site.place.path.name}:{site.place.number}" if site else ""
+        reason = f"its launch{where} was not checked: it cannot be lifted out as a function of the sizes alone"
+        raise NoVerdict(reason, kernel, alone, None)

@@ -10,17 +10,24 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from harness.errors import Declined, SourceLine
+from harness.frontends.cuda.launch_limits import require_block, require_shared_memory
 from harness.frontends.cuda.recorder import TIME_LIMIT
 from harness.frontends.discovery.wrapped import Wrapped
 from harness.kernels.planners import Entries, Origin, Planner, Role, role_values
+from harness.model.details import Resources
 from harness.model.device import Device
 from harness.model.plan import Pass, Plan
 from harness.model.problem import Problem
+from harness.model.source import CompilerOptions, Source
 from harness.toolchain.cache import cached_file
 from harness.toolchain.cxx import find_cxx
+from harness.toolchain.nvcc import EMULATED_ARCH, compile_offline, has_nvcc, symbol_in
+from harness.toolchain.occupancy import threads_by_registers
+from harness.toolchain.ptx import PtxFunction, module_in
 from harness.toolchain.sources import without_definitions
 
 PRELUDE = Path(__file__).parent / "native" / "lifted.h"
+MOST_REGISTERS = 255  # per thread
 
 
 @functools.cache
@@ -44,13 +51,23 @@ def evaluated(program: str, macros: Mapping[str, str], problem: Problem, ccbin: 
     return [int(word) for word in done.stdout.splitlines()[-1].split()]
 
 
+@functools.cache
+def _compiled(source: Source, name: str, options: CompilerOptions, arch: int) -> tuple[Resources, PtxFunction]:
+    cubin, kernels = compile_offline(source, replace(options, mode="release"), arch)
+    symbol = symbol_in(cubin, source, name)
+    used = next(each for each in kernels if each.entry == symbol)
+    return used, module_in(cubin.with_name("kernel.ptx")).functions[symbol]
+
+
 @dataclass(frozen=True)
 class Lifted(Planner):
     kernel: Wrapped
     program: str
     function: str  # the one that contains the launch
     place: SourceLine = field(repr=False)
-    ccbin: str | None = field(repr=False)
+    options: CompilerOptions = field(repr=False)
+    opts_in: bool = field(repr=False)  # the file raises a kernel's limit on dynamic shared memory
+    has_bounds: bool = field(repr=False)  # the kernel has __launch_bounds__
 
     def origin(self) -> Origin:
         return Origin("lifted", f"lifted out of {self.function}")
@@ -65,11 +82,23 @@ class Lifted(Planner):
         return self.kernel.around()
 
     def grids(self, problem: Problem, device: Device, entry: Entries) -> list[tuple[int, ...]]:
-        return [tuple(evaluated(self.program, entry.params, problem, self.ccbin)[:3])]
+        return [tuple(evaluated(self.program, entry.params, problem, self.options.ccbin)[:3])]
 
     def __call__(self, problem: Problem, device: Device, entry: Entries) -> Plan:
-        numbers = evaluated(self.program, entry.params, problem, self.ccbin)
+        numbers = evaluated(self.program, entry.params, problem, self.options.ccbin)
         grid, (x, y, z, shared_bytes) = tuple(numbers[:3]), numbers[3:7]
         kernel, arguments = self.kernel.compiled(problem, entry)
         kernel = replace(kernel, block=(x, y), block_depth=z, shared_bytes=shared_bytes)
-        return Plan((Pass(kernel, grid, arguments, self.place),))
+        step = Pass(kernel, grid, arguments, self.place)
+        self._require_resources(step, device)
+        return Plan((step,))
+
+    def _require_resources(self, step: Pass, device: Device) -> None:
+        """Apply the limits that depend on the compiled kernel. Only nvcc knows its registers and static memory."""
+        static_bytes, entry = 0, step.entry
+        may_not_fit = entry.threads > threads_by_registers(MOST_REGISTERS) or entry.shared_bytes > 0
+        if (may_not_fit or self.has_bounds) and has_nvcc():
+            used, function = _compiled(entry.source, entry.name, self.options, device.arch or EMULATED_ARCH)
+            require_block(step, used, function)
+            static_bytes = used.shared_bytes
+        require_shared_memory(step, static_bytes, device.shared_bytes - static_bytes if self.opts_in else None)

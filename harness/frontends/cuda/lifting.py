@@ -63,6 +63,21 @@ def launch_sites(program: Program) -> Iterator[LaunchSite]:
                     )
 
 
+def is_launched(program: Program, kernel: Signature) -> bool:
+    """Say whether the file may launch a kernel: from any function, a class's too, by `<<<...>>>` or by its address."""
+    hosts = (each for each in program.functions if each.is_host and program.launches(each))
+    if any(kernel in program.reached(each) for each in hosts):
+        return True
+    return any(kernel.is_named(name) for _, name, _ in _launches(program.code))
+
+
+def is_bare(site: LaunchSite) -> bool:
+    """Say whether its function does nothing but compute this launch, make it, wait for it and check for errors."""
+    calls = set(re.findall(r"\bcu(?:da|blas)?[A-Z]\w*(?=\s*\()", site.function.body))
+    only_waits = all(re.search(r"Synchronize$|Error", call) for call in calls)
+    return only_waits and not re.search(r"\b(if|for|while|switch|goto|return|static|assert)\b", site.before)
+
+
 @dataclass(frozen=True)
 class _Statement:
     name: str  # the one that it declares or changes

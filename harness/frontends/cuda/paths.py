@@ -19,6 +19,7 @@ from dataclasses import dataclass, replace
 
 from harness.errors import Declined, LadderError, LaunchError
 from harness.frontends.cuda.recorded import Recorded, Stop
+from harness.frontends.cuda.recording import LaunchesNothing
 from harness.frontends.cuda.survey import H100, placeholder
 from harness.kernels.kernel import Kernel
 from harness.model.device import Device
@@ -92,7 +93,7 @@ class _Search:
 
     def record(self, problems: Iterable[Problem]) -> None:
         new = [problem for problem in dict.fromkeys(problems) if problem not in self.seen]
-        self.seen |= zip(new, self.planner.routes(new, self.device, self.entries), strict=True)
+        self.seen.update(zip(new, self.planner.routes(new, self.device, self.entries), strict=True))
 
     def route(self, problem: Problem) -> Route | None:
         found = self.seen[problem]
@@ -182,3 +183,13 @@ def launch_paths(kernel: Kernel, device: Device = H100) -> LaunchPaths:
         paths |= {route: search.path(route, problem) for route, problem in new}  # which may come across others
     cheapest_first = sorted(paths.values(), key=lambda path: _cost(path.smallest))
     return LaunchPaths(device, tuple(cheapest_first), search.unrecorded())
+
+
+def is_idle(kernel: Kernel) -> bool:
+    """Say whether a launcher returns without a launch and without a word, whatever the problem."""
+    assert isinstance(kernel.planner, Recorded)
+    search = _Search(kernel, kernel.planner, H100)
+    search.record([kernel.usual_problem])
+    if isinstance(search.seen[kernel.usual_problem], LaunchesNothing):
+        search.explore()
+    return all(isinstance(found, LaunchesNothing) for found in search.seen.values())

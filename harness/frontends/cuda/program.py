@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from harness.errors import CompileError, Unavailable
+from harness.errors import CompileError, SourceLine, Unavailable
 from harness.frontends.discovery.signature import Signature
 from harness.frontends.discovery.wrapped import Wrapped
 from harness.model.source import CompilerOptions
@@ -82,6 +82,16 @@ class Program:
 
     def launches(self, function: Signature) -> bool:
         return any(_LAUNCH.search(each.body) for each in self.reached(function) if each.is_host)
+
+    def place_of(self, function: Signature) -> SourceLine:
+        """Find the line on which a function's body starts. One that a macro defines gets the file's first line."""
+        places = (
+            SourceLine(path, text.count("\n", 0, each.start) + 1)
+            for path, text in self.texts.items()
+            for each in signatures(text)
+            if each.name == function.name and each.is_host == function.is_host
+        )
+        return next(places, SourceLine(self.path, 1))
 
     def constants(self, function: Signature) -> tuple[int, ...]:
         """List the whole numbers in a function's host code, at which its choice of kernels may change."""

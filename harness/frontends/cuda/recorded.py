@@ -1,173 +1,73 @@
 """The planner for a user's own launcher. Its calls to the CUDA runtime are recorded, and become a plan."""
 
-import functools
-import math
-import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-import numpy as np
-
 from harness.errors import LadderError, LaunchError, SourceLine
-from harness.frontends.cuda.recorder import (
-    NATIVE,
+from harness.frontends.cuda.recorder import NATIVE, RealMemory, Recorder, Run, Value, recorder_for, unmangled
+from harness.frontends.cuda.recording import LaunchesNothing, Recording, TouchesOnHost, host_fault, judged
+from harness.frontends.cuda.replay import Replay, checked_launch
+from harness.frontends.cuda.requests import (
+    DEFAULT_STREAM,
+    FIRST_ALLOCATION,
+    FIRST_HANDLE,
+    HOST,
+    OPERANDS,
     Allocate,
     Copy,
-    Fill,
     Launch,
-    Request,
     Return,
-    Upload,
-    Value,
+    Transfer,
     address_of,
     buffer_at,
-    compile_recorder,
-    record,
-    unmangled,
+    buffer_name,
+    buffers_of,
 )
 from harness.kernels.planners import Entries, Origin, Planner, Role, role_values
 from harness.model.device import Device
-from harness.model.plan import Argument, Pass, Plan, Pointer, ceil_div
+from harness.model.plan import Entry, Order, Pass, Plan
 from harness.model.problem import Problem
 from harness.model.source import LAUNCHER_CALL, CompilerOptions, Source
 from harness.operations.catalog import operation_for
-from harness.system.files import read_text
-from harness.system.paths import SUPPORT
-from harness.system.threads import in_parallel
-from harness.toolchain.addr2line import source_lines
-from harness.toolchain.nvcc import EMULATED_ARCH, compile_launcher
-from harness.toolchain.ptx import PtxFunction, module_in, offsets_of
-from harness.toolchain.sources import own_texts
+from harness.toolchain.nvcc import EMULATED_ARCH
 
-BYTES_KERNELS = SUPPORT / "bytes.cu"
-DEFAULT_SHARED_BYTES = 48 * 1024  # the most that a launch gets without cudaFuncSetAttribute
-UPLOAD_BYTES = 1024  # as in bytes.cu
+MOST_HOST_WORK = 2**22  # multiply-adds of a problem that a launcher is left to compute on the CPU
+SMALL_SIDE = 128  # of the problem that stands in for a larger one
+EARLIER_BYTE = 0x3C  # fills the matrices of an earlier call, and gives an ordinary number in every type
 
 
-def _value(role: Role, problem: Problem) -> Value:
+def _value(role: Role, problem: Problem, first_buffer: int) -> Value:
     if not isinstance(role, str):
         return Value(int(role), role)
-    if role not in problem.operands:
+    if role not in ("A", "B", "C"):
         number = role_values(problem)[role]
         return Value(real=number, is_scalar=True) if role in ("alpha", "beta") else Value(int(number), number)
     operand = problem.operands[role]
     layout, is_vector = operand.layout, operation_for(problem).output_is_vector and role != "A"
     return Value(
-        address_of("ABC".index(role)),
+        address_of(first_buffer + OPERANDS.index(role)),
         element=operand.element.torch_type,
         sizes=(layout.rows, -1 if is_vector else layout.cols),
         strides=(layout.row_stride, layout.col_stride),
     )
 
 
-@functools.cache
-def _built(source: Source, options: CompilerOptions, arch: int) -> list[Path]:
-    """Build the recorder and the launcher's library."""
-    builds = [functools.partial(compile_recorder, options), functools.partial(compile_launcher, source, options, arch)]
-    return in_parallel(lambda build: build(), builds)
-
-
-@functools.cache
-def _place(library: Path, callers: tuple[int, ...], users_files: frozenset[Path]) -> SourceLine | None:
-    """Find a launch's line: the innermost call in the user's code. A kernel's stub has the kernel's line instead."""
-    lines = source_lines(library, 0, callers)
-    own = [line for caller in callers for line in lines[caller] if line.path in users_files]
-    texts = {line.path: read_text(line.path).split("\n") for line in own}
-    launches = (
-        line
-        for line in own
-        if re.search(r">>>|<<<|aunch", " ".join(texts[line.path][max(line.number - 4, 0) : line.number]))
+def _description(request: Launch | Transfer, streams: Sequence[int]) -> str:
+    """Name a step and its stream. Streams are numbered in the order of their first use."""
+    kind = (
+        unmangled(request.kernel)
+        if isinstance(request, Launch)
+        else "a copy"
+        if isinstance(request, Copy)
+        else "a memset"
     )
-    return next(launches, own[-1] if own else None)
-
-
-def _require_valid(launch: Launch, function: PtxFunction, cluster: tuple[int, ...], place: SourceLine | None) -> None:
-    """Refuse what the CUDA runtime would refuse. The device's own limits are checked elsewhere."""
-    threads, most = math.prod(launch.block), function.directive("maxntid")
-    allowed = DEFAULT_SHARED_BYTES if launch.most_shared_bytes < 0 else launch.most_shared_bytes
-    if most and threads > math.prod(most):
-        raise LaunchError(
-            f"the launch has {threads} threads per block; __launch_bounds__ allows {math.prod(most)}", place
-        )
-    if launch.shared_bytes > allowed:
-        raise LaunchError(
-            f"the launch asks for {launch.shared_bytes:,} bytes of dynamic shared memory, and may have {allowed:,}: "
-            "cudaFuncSetAttribute raises that, up to the card's limit",
-            place,
-        )
-    if any(blocks % max(size, 1) for blocks, size in zip(launch.grid, cluster, strict=True)):
-        raise LaunchError(f"the grid {launch.grid} is not a whole number of clusters of {cluster}", place)
-
-
-@dataclass(frozen=True)
-class _Replay:
-    """Turns the recorded requests into passes."""
-
-    source: Source
-    library: Path
-    options: CompilerOptions
-    entry: Entries
-    buffers: Mapping[int, str]  # by number
-
-    def word(self, word: int) -> Argument:
-        number = buffer_at(word)
-        if number is None or number not in self.buffers:
-            return np.uint64(word)
-        return Pointer(self.buffers[number], word - address_of(number))
-
-    def words(self, data: bytes) -> tuple[Argument, ...]:
-        """Split the bytes into 64-bit words, since a made-up address may be anywhere: in a struct or a tensor map."""
-        return tuple(map(self.word, np.frombuffer(data + bytes(-len(data) % 8), np.uint64).tolist()))
-
-    def launch(self, launch: Launch) -> Pass:
-        function = module_in(self.library.with_name("kernel.ptx")).functions[launch.kernel]
-        place = _place(self.library, tuple(launch.callers), _users_files(self.source.path, self.options))
-        cluster = launch.cluster or function.directive("reqnctapercluster")
-        _require_valid(launch, function, cluster or (1, 1, 1), place)
-        offsets, end = offsets_of(function.parameters)
-        block = bytearray(end)
-        for offset, data in zip(offsets, map(bytes.fromhex, launch.arguments), strict=True):
-            block[offset : offset + len(data)] = data
-        kernel = replace(
-            self.entry.load(self.source, launch.kernel),
-            block=launch.block[:2],
-            block_depth=launch.block[2],
-            shared_bytes=launch.shared_bytes,
-            cluster=cluster,
-            cluster_blocks=math.prod(cluster or ()),
-            parameter_offsets=tuple(offsets),
-        )
-        return Pass(kernel, launch.grid, self.words(bytes(block)), place)
-
-    def move(self, to: int, to_pitch: int, source: int, source_pitch: int, width: int, height: int, byte: int) -> Pass:
-        kernel = self.entry("move_bytes", BYTES_KERNELS)
-        blocks = min(ceil_div(width * height, 64 * kernel.threads), 4096)
-        return Pass(kernel, (blocks,), (*map(self.word, (to, to_pitch, source, source_pitch, width, height)), byte))
-
-    def passes(self, request: Request) -> Iterator[Pass]:
-        match request:
-            case Launch():
-                yield self.launch(request)
-            case Copy(to=to, source=source, pitches=(to_pitch, source_pitch)):
-                yield self.move(to, to_pitch, source, source_pitch, request.width, request.height, 0)
-            case Fill():
-                yield self.move(request.to, request.pitch, 0, 0, request.width, request.height, request.value)
-            case Upload():
-                data = bytes.fromhex(request.data)
-                for start in range(0, len(data), UPLOAD_BYTES):
-                    piece = data[start : start + UPLOAD_BYTES]
-                    arguments = (
-                        self.word(request.to + start),
-                        np.uint64(len(piece)),
-                        *self.words(piece.ljust(UPLOAD_BYTES, b"\0")),
-                    )
-                    yield Pass(self.entry("upload_bytes", BYTES_KERNELS), (1,), arguments)
-
-
-@functools.cache
-def _users_files(path: Path, options: CompilerOptions) -> frozenset[Path]:
-    return frozenset(own_texts(path, options))
+    if request.stream >= FIRST_HANDLE:
+        return f"{kind} on stream {streams.index(request.stream) + 1}"
+    return kind + {HOST: " by the host", DEFAULT_STREAM: " on the default stream"}.get(
+        request.stream, " on the thread's stream"
+    )
 
 
 @dataclass(frozen=True)
@@ -190,10 +90,13 @@ class Recorded(Planner):
     launcher: str  # with its namespaces and template arguments
     roles: tuple[Role, ...]
     parameters: tuple[str, ...] = field(repr=False)
+    pointers: tuple[Role, ...] = field(repr=False)  # the roles that it takes by pointer
     options: CompilerOptions = field(repr=False)
     is_overloaded: bool = field(repr=False)
     companions: tuple[tuple[Path, str], ...] = field(repr=False)  # other sources, with the needed text of each
     constants: tuple[int, ...] = field(repr=False)  # the whole numbers in its host code
+    earlier: Problem | None = field(default=None, repr=False)  # it is first called on this, in the same process
+    idle_at: SourceLine | None = field(default=None, repr=False)  # its line, if it launches on no problem at all
 
     def origin(self) -> Origin:
         others = "".join(f", with {path.name}" for path, _ in self.companions)
@@ -215,41 +118,122 @@ class Recorded(Planner):
         others = "".join(text for _, text in self.companions)
         return f'#include "{header}"', f'{others}#line 1 "<the call of the launcher>"\n{call}\n'
 
-    def _route(self, problem: Problem, device: Device, entry: Entries) -> tuple[Stop, ...] | LadderError:
-        try:
-            passes = self(problem, device, entry).passes
-            for step in passes:
-                step.require_fit(device)
-        except LadderError as error:
-            return error
-        stops = [
-            Stop(unmangled(step.entry.name), step.entry.name, step.place, step.entry.block3, step.grid3[2] > 1)
-            if step.entry.source.is_users
-            else Stop("a copy or a memset")
-            for step in passes
-            if not step.is_empty
+    def _built(self, device: Device, entry: Entries) -> tuple[Source, Recorder]:
+        before, after = self.around()
+        source = entry.source(before=before, after=after)
+        return source, recorder_for(source, self.options, device.arch or EMULATED_ARCH)
+
+    def _values(self, problem: Problem, first_buffer: int = 0) -> tuple[Value, ...]:
+        return tuple(_value(role, problem, first_buffer) for role in self.roles)
+
+    def _recordings(self, recorder: Recorder, runs: Sequence[Run], device: Device) -> Iterator[Recording | LadderError]:
+        """Judge each run. One that crashes may be writing a table into pinned memory, so it gets real memory there."""
+        names = {str(role): name for name, role in self.binding().items() if role in self.pointers}
+        logs = recorder.logs(runs, device)
+        again = [
+            index
+            for index, log in enumerate(logs)
+            if log.has_crashed and any(isinstance(each, Allocate) and each.place == "pinned" for each in log.requests)
         ]
-        return tuple(replace(stop, is_repeated=stops.count(stop) > 1) for stop in dict.fromkeys(stops))
+        retried = recorder.logs([replace(runs[index], real_memory=RealMemory.PINNED) for index in again], device)
+        for index, log in zip(again, retried, strict=True):
+            logs[index] = log
+        for run, log in zip(runs, logs, strict=True):
+            try:
+                yield judged(recorder, self.launcher, names, run, log)
+            except LadderError as error:
+                yield error
+
+    def _recording(
+        self, recorder: Recorder, problem: Problem, device: Device, *earlier: tuple[Value, ...]
+    ) -> Recording:
+        (found,) = self._recordings(recorder, [Run((*earlier, self._values(problem)))], device)
+        if isinstance(found, TouchesOnHost):
+            small = problem
+            if problem.multiply_adds > MOST_HOST_WORK:
+                small = replace(problem, lda=None, ldb=None, ldc=None).resized([SMALL_SIDE] * 3)
+            if fault := host_fault(recorder, self.launcher, self._values(small)):
+                raise LaunchError(fault)
+        if isinstance(found, LaunchesNothing) and self.idle_at:
+            raise LaunchError(f"{found}, on any problem", self.idle_at)
+        if isinstance(found, LadderError):
+            raise found
+        return found
+
+    def _after_earlier(self, recorder: Recorder, earlier: Problem, problem: Problem, device: Device) -> Recording:
+        """Record a second call. A first call of another size has the same addresses, to fool a cache keyed on them.
+
+        Its steps cannot be replayed there, so if they are needed it gets buffers of its own, as one of this size does.
+        """
+        if earlier.shape != problem.shape:
+            found = self._recording(recorder, problem, device, self._values(earlier))
+            if not _keeps_memory(found):
+                return found
+        return self._recording(recorder, problem, device, self._values(earlier, len(OPERANDS)))
+
+    def _route(self, source: Source, recorder: Recorder, found: Recording, device: Device) -> tuple[Stop, ...]:
+        stops = []
+        for each in found.requests:
+            if isinstance(each, Launch):
+                step = checked_launch(recorder, each, Entry(source, each.kernel, (1, 1), (1, 1)))
+                if not step.is_empty:
+                    step.require_fit(device)
+                    stops.append(Stop(unmangled(each.kernel), each.kernel, step.place, each.block, each.grid[2] > 1))
+            elif isinstance(each, Transfer):
+                stops.append(Stop("a copy" if isinstance(each, Copy) else "a memset", place=recorder.place(each)))
+        return tuple(replace(stop, is_repeated=count > 1) for stop, count in Counter(stops).items())
 
     def routes(
         self, problems: Sequence[Problem], device: Device, entry: Entries
-    ) -> list[tuple[Stop, ...] | LadderError]:
-        """Return the path that each problem takes, or the error that planning it would raise."""
-        return [self._route(problem, device, entry) for problem in problems]
+    ) -> Iterator[tuple[Stop, ...] | LadderError]:
+        """Yield the path that each problem takes, or the reason why it has no plan."""
+        source, recorder = self._built(device, entry)
+        for found in self._recordings(recorder, [Run((self._values(each),)) for each in problems], device):
+            try:
+                yield found if isinstance(found, LadderError) else self._route(source, recorder, found, device)
+            except LaunchError as error:
+                yield error
+
+    def _buffers(self, found: Recording, first: int) -> tuple[dict[int, str], dict[str, int]]:
+        """Name each buffer, and size the scratch ones. A returned tensor is C."""
+        sizes = {
+            buffer_at(each.address) or 0: each.nbytes for each in found.requests[first:] if isinstance(each, Allocate)
+        }
+        if self.earlier and not first:
+            sizes |= {len(OPERANDS) + i: self.earlier.operands[name].nbytes for i, name in enumerate(OPERANDS)}
+        names = {number: buffer_name(number) for number in (*range(len(OPERANDS)), *sizes)}
+        for returned in (
+            buffer_at(each.address) for each in found.requests[found.last_call :] if isinstance(each, Return)
+        ):
+            if "C" not in self.roles and returned in sizes:
+                names[returned] = "C"
+                del sizes[returned]
+        return names, {names[number]: nbytes for number, nbytes in sizes.items()}
 
     def __call__(self, problem: Problem, device: Device, entry: Entries) -> Plan:
-        before, after = self.around()
-        source = entry.source(before=before, after=after)
-        recorder, library = _built(source, self.options, device.arch or EMULATED_ARCH)
-        values = [_value(role, problem) for role in self.roles]
-        requests = record(recorder, library, module_in(library.with_name("kernel.ptx")), self.launcher, values, device)
+        source, recorder = self._built(device, entry)
+        if self.earlier:
+            found = self._after_earlier(recorder, self.earlier, problem, device)
+        else:
+            found = self._recording(recorder, problem, device)
+        first = 0 if _keeps_memory(found) else found.last_call
+        names, scratch = self._buffers(found, first)
+        replay, steps = Replay(source, recorder, entry, names), list[Pass]()
+        for number in (number for number in range(len(OPERANDS), FIRST_ALLOCATION) if scratch.get(buffer_name(number))):
+            steps.append(replay.move(address_of(number), 0, 0, 0, scratch[buffer_name(number)], 1, EARLIER_BYTE))
+        work = {i: each for i, each in enumerate(found.requests) if i >= first and isinstance(each, Launch | Transfer)}
+        streams = list(dict.fromkeys(each.stream for each in work.values() if each.stream >= FIRST_HANDLE))
+        started = 0
+        for number, request in work.items():
+            before = found.order[number]
+            order = Order(_description(request, streams), number, started & ~before.ended, before.awaited)
+            steps += [replace(step, order=order, place=recorder.place(request)) for step in replay.passes(request)]
+            started |= 1 << number
+        return Plan(tuple(steps), scratch)
 
-        allocated = {buffer_at(each.address) or 0: each.nbytes for each in requests if isinstance(each, Allocate)}
-        names = dict(enumerate("ABC")) | {number: f"allocation {number - 2}" for number in allocated}
-        for returned in (buffer_at(each.address) for each in requests if isinstance(each, Return)):
-            if "C" not in self.roles and returned in allocated:
-                names[returned] = "C"
-                del allocated[returned]
-        replay = _Replay(source, library, self.options, entry, names)
-        steps = tuple(step for request in requests for step in replay.passes(request))
-        return Plan(steps, {names[number]: nbytes for number, nbytes in allocated.items()})
+
+def _keeps_memory(found: Recording) -> bool:
+    """Say whether the last call uses memory that was allocated before it."""
+    earlier, last = found.requests[: found.last_call], found.requests[found.last_call :]
+    kept = {buffer_at(each.address) for each in earlier if isinstance(each, Allocate)}
+    return any(kept & buffers_of(each) for each in last) if kept else False

@@ -1,30 +1,46 @@
 """Runs a user's launcher against a stand-in for the CUDA runtime, and reads what it asked for."""
 
+import functools
 import re
 import signal
 import subprocess
+import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from enum import IntEnum
 from pathlib import Path
 
 import msgspec
 
-from harness.errors import Declined, Hang, Unavailable
+from harness.errors import SourceLine, Unavailable
+from harness.frontends.cuda.launch_limits import most_threads
+from harness.frontends.cuda.requests import DECODER, Exit, Launch, Request
+from harness.model.details import Resources
 from harness.model.device import Device
-from harness.model.source import CompilerOptions
+from harness.model.source import CompilerOptions, Source
+from harness.system.files import read_text
 from harness.system.paths import STRUCT_HEADERS
+from harness.system.threads import in_parallel
+from harness.toolchain.addr2line import source_lines
 from harness.toolchain.cache import cached_file
+from harness.toolchain.cpp_text import without_comments
 from harness.toolchain.cxx import find_cxx
-from harness.toolchain.nvcc import EMULATED_ARCH, compile_host_code, find_nvcc
-from harness.toolchain.ptx import PtxModule
-from harness.toolchain.sources import STAND_INS
+from harness.toolchain.nvcc import (
+    EMULATED_ARCH,
+    compile_host_code,
+    compile_launcher,
+    find_nvcc,
+    has_nvcc,
+    resources_beside,
+)
+from harness.toolchain.ptx import PtxFunction, module_in
+from harness.toolchain.sources import STAND_INS, own_texts
 
 NATIVE = Path(__file__).parent / "native"
-MADE_UP, BUFFER_SPAN, MOST_BUFFERS = 0x7ADD << 48, 2**40, 256  # as in recorder.cpp
-TIME_LIMIT = 20.0  # seconds
-
-Triple = tuple[int, int, int]
+TIME_LIMIT = 20  # seconds
+_LAUNCH = re.compile(r">>>|<<<|\bcudaLaunch\w*Kernel")
 
 
 @dataclass(frozen=True)
@@ -44,75 +60,57 @@ class Value:
         )
 
 
-class Request(msgspec.Struct, frozen=True, tag_field="kind", tag=str.lower):
-    """A line of the recorder's log."""
+class RealMemory(IntEnum):
+    """Which memory the host can really use, as in memory.h. The other addresses are made up."""
+
+    NONE = 0
+    PINNED = 1
+    ALL_BUT_THE_DEVICES = 2  # the log then says only how the run ended
 
 
-class Launch(Request, frozen=True):
-    kernel: str
-    grid: Triple
-    block: Triple
-    shared_bytes: int
-    most_shared_bytes: int  # as cudaFuncSetAttribute has set it; negative if it has not
-    arguments: list[str]  # in hexadecimal
-    callers: list[int]  # return addresses, from the start of the library
-    cluster: Triple | None = None
+@dataclass(frozen=True)
+class Run:
+    """Calls of a launcher, one after the other in one process."""
+
+    calls: tuple[tuple[Value, ...], ...]
+    real_memory: RealMemory = RealMemory.NONE
+    input_byte: int = 0  # it fills A and B, if they have real memory
+
+    def __str__(self) -> str:
+        calls = "".join(f"; {' '.join(map(str, values))}" for values in self.calls)
+        return f"{self.real_memory:d} {self.input_byte}{calls}"
 
 
-class Allocate(Request, frozen=True):
-    address: int
-    nbytes: int
+@dataclass(frozen=True)
+class Log:
+    requests: list[Request]
+    exit: Exit
+
+    @property
+    def has_crashed(self) -> bool:
+        return self.exit.signal in (signal.SIGSEGV, signal.SIGBUS)
+
+    @property
+    def last_message(self) -> str:
+        lines = bytes.fromhex(self.exit.message).decode(errors="replace").strip().splitlines()
+        return re.sub(r".*: (?=Assertion|undefined symbol)", "", lines[-1])[:200] if lines else ""
 
 
-class Copy(Request, frozen=True):
-    to: int
-    source: int
-    pitches: tuple[int, int]
-    width: int
-    height: int
+def unmangled(symbol: str) -> str:
+    """Turn `_Z5checkPKci` into `check`, and `_ZN2ns5checkEi` too."""
+    name, rest = symbol, re.sub(r"^_ZN?L?", "", symbol) if symbol.startswith("_Z") else ""
+    while part := re.match(r"L?([0-9]+)(.*)", rest):
+        name, rest = part[2][: int(part[1])], part[2][int(part[1]) :] if symbol.startswith("_ZN") else ""
+    return name
 
 
-class Fill(Request, frozen=True):
-    to: int
-    value: int
-    pitch: int
-    width: int
-    height: int
+def can_record() -> bool:
+    return has_nvcc() and sys.platform == "linux"
 
 
-class Upload(Request, frozen=True):
-    to: int
-    data: str
-
-
-class Return(Request, frozen=True):
-    address: int
-
-
-class Unsupported(Request, frozen=True):
-    action: str
-
-
-class End(Request, frozen=True):
-    pass
-
-
-_DECODER = msgspec.json.Decoder(Launch | Allocate | Copy | Fill | Upload | Return | Unsupported | End)
-
-
-def address_of(buffer: int) -> int:
-    """Make up an address in the middle of the buffer's own span, so that an offset of either sign stays in it."""
-    return MADE_UP + buffer * BUFFER_SPAN + BUFFER_SPAN // 2
-
-
-def buffer_at(address: int) -> int | None:
-    number = (address - MADE_UP) // BUFFER_SPAN
-    return number if 0 <= number < MOST_BUFFERS else None
-
-
-def compile_recorder(options: CompilerOptions) -> Path:
-    """Build the program that runs a launcher's library."""
-    source, *headers = files = (NATIVE / "recorder.cpp", STAND_INS / "ladder_value.h", STRUCT_HEADERS / "tensor_map.h")
+def _compile_recorder(options: CompilerOptions) -> Path:
+    headers = (STAND_INS / "ladder_value.h", STRUCT_HEADERS / "tensor_map.h")
+    source, *_ = files = (NATIVE / "recorder.cpp", *headers, *sorted(NATIVE.glob("*.h")))
 
     def build(program: Path) -> None:
         ccbin, code = ["-ccbin", options.ccbin] if options.ccbin else [], program.with_suffix(".o")
@@ -123,44 +121,75 @@ def compile_recorder(options: CompilerOptions) -> Path:
     return cached_file("launcher", "recorder", build, find_nvcc().version, *(path.read_bytes() for path in files))
 
 
-def _last_message(done: "subprocess.CompletedProcess[bytes]") -> str:
-    lines = (done.stderr or done.stdout).decode(errors="replace").strip().splitlines()
-    return re.sub(r".*: (?=Assertion)", "", lines[-1])[:200] if lines else ""
+def _logs(output: bytes) -> Iterator[Log]:
+    requests: list[Request] = []
+    for line in filter(None, output.split(b"\n")):
+        with suppress(msgspec.DecodeError):  # a run may end in the middle of a line, and then lacks its End
+            request = DECODER.decode(line)
+            if isinstance(request, Exit):
+                yield Log(requests, request)
+                requests = []
+            else:
+                requests.append(request)
 
 
-def unmangled(symbol: str) -> str:
-    """Turn `_Z5checkPKci` into `check`. A name in a namespace stays mangled."""
-    parts = re.match(r"_Z([0-9]+)(.*)", symbol)
-    return parts[2][: int(parts[1])] if parts else symbol
+@dataclass(frozen=True, eq=False)
+class Recorder:
+    """One launcher, built, with the program that runs it."""
+
+    program: Path
+    library: Path
+    functions: Mapping[str, PtxFunction]
+    resources: Mapping[str, Resources]
+    users_files: frozenset[Path]
+
+    def _kernel_table(self) -> str:
+        lines = []
+        for name, used in self.resources.items():
+            facts = (max(used.registers, 1), used.shared_bytes, most_threads(used, self.functions[name]))
+            sizes = (parameter.nbytes for parameter in self.functions[name].parameters)
+            lines.append(f"\n{name}: {' '.join(map(str, (*facts, *sizes)))}")
+        return "".join(lines) + "\n"
+
+    def logs(self, runs: Sequence[Run], device: Device) -> list[Log]:
+        """Make the runs in a folder of their own, since launchers write files. A run that hangs stands for the rest."""
+        if not runs:
+            return []
+        numbers = (device.processors, device.shared_bytes, device.arch or EMULATED_ARCH, TIME_LIMIT)
+        with tempfile.TemporaryDirectory() as folder:
+            Path(folder, "kernels").write_text(self._kernel_table())
+            Path(folder, "runs").write_text("\n".join(map(str, runs)))
+            command = list(map(str, (self.program, self.library, *numbers)))
+            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, cwd=folder)
+        logs = list(_logs(done.stdout))
+        if len(logs) < len(runs) and not (logs and logs[-1].exit.is_hung):
+            raise Unavailable(
+                f"the recorder stopped: {done.stderr.decode(errors='replace').strip() or done.returncode}"
+            )
+        return logs + logs[-1:] * (len(runs) - len(logs))
+
+    def place(self, request: Request) -> SourceLine | None:
+        return _place(self, request.callers, isinstance(request, Launch))
 
 
-def record(
-    recorder: Path, library: Path, module: PtxModule, name: str, values: Sequence[Value], device: Device
-) -> list[Request]:
-    """Run the launcher in a process and a folder of its own, since launchers keep state in statics and write logs."""
-    sizes = {
-        kernel.name: "".join(f" {each.nbytes}" for each in kernel.parameters) for kernel in module.functions.values()
-    }
-    table = "".join(f"\n{kernel}:{numbers}" for kernel, numbers in sizes.items()) + "\n"
-    card = (device.processors, device.shared_bytes, device.arch or EMULATED_ARCH)
-    with tempfile.TemporaryDirectory() as folder:
-        log = Path(folder, "ladder-requests")
-        command = list(map(str, (recorder, library, log, *card, *values)))
-        try:
-            done = subprocess.run(command, input=table.encode(), capture_output=True, cwd=folder, timeout=TIME_LIMIT)
-        except subprocess.TimeoutExpired:
-            raise Hang(f"hung: the host code of {name} was still running after {TIME_LIMIT:g} s") from None
-        whole_lines = log.read_bytes().split(b"\n")[:-1] if log.exists() else []
-    requests: list[Request] = list(map(_DECODER.decode, whole_lines))
-    last, words = requests[-1] if requests else None, _last_message(done)
-    if isinstance(last, Unsupported):
-        raise Unavailable(f"{name} {last.action}, so its launch cannot be recorded")
-    if missing := re.search(r"undefined symbol: (\w+)", done.stderr.decode(errors="replace")):
-        raise Unavailable(f"{name} needs {unmangled(missing[1])}, which neither its file nor the recorder has")
-    if done.returncode in (-signal.SIGSEGV, -signal.SIGBUS):
-        raise Unavailable(f"{name} crashed on the host, as it does if it reads or writes a matrix there")
-    if not isinstance(last, End):
-        raise Declined(f"{name} stops" + (f": {words}" if words else ""))
-    if not any(isinstance(each, Launch | Fill | Copy) for each in requests):
-        raise Declined(f"{name} launches nothing" + (f": {words}" if words else ""))
-    return requests
+@functools.cache
+def _place(recorder: Recorder, callers: tuple[int, ...], is_launch: bool) -> SourceLine | None:
+    """Find a request's line: the innermost call in the user's code. A kernel's stub has the kernel's line instead."""
+    lines = source_lines(recorder.library, 0, callers)
+    own = [line for caller in callers for line in lines[caller] if line.path in recorder.users_files]
+    if is_launch:
+        code = {line.path: without_comments(read_text(line.path)).split("\n") for line in own}
+        shown = [
+            line for line in own if _LAUNCH.search(" ".join(code[line.path][max(line.number - 4, 0) : line.number]))
+        ]
+        own = shown or [line for line in own if line != own[0]] or own  # a macro may hide the launch
+    return own[0] if own else None
+
+
+@functools.cache
+def recorder_for(source: Source, options: CompilerOptions, arch: int) -> Recorder:
+    builds = [functools.partial(_compile_recorder, options), functools.partial(compile_launcher, source, options, arch)]
+    program, library = in_parallel(lambda build: build(), builds)
+    functions = module_in(library.with_name("kernel.ptx")).functions
+    resources = {each.entry: each for each in resources_beside(library)}
+    return Recorder(program, library, functions, resources, frozenset(own_texts(source.path, options)))

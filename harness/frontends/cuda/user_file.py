@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from harness.errors import BadInput, CompileError, MissingHeader, Unavailable
 from harness.frontends.cuda.candidates import ALL, Candidate, candidates
-from harness.frontends.cuda.launches import Launches, NeedsFlags, NeedsInstance
+from harness.frontends.cuda.launches import Launches, NeedsFlags, NeedsInstance, NoVerdict
 from harness.frontends.cuda.program import Program
 from harness.kernels.flags import LaunchFlags, command_words
 from harness.kernels.kernel import Kernel
@@ -81,7 +81,7 @@ class UserFile:
         for values in _USUAL_ARGUMENTS:
             arguments = ",".join(_usual_argument(each, values) for each in candidate.function.open_parameters)
             guess = replace(candidate, arguments=f"<{arguments}>", site=None)
-            with suppress(BadInput):
+            with suppress(BadInput, NoVerdict):
                 if Launches(self.program, self.file).of(guess).planner.origin().kind == "trial":
                     return [self.line(guess.chosen_by(self.file.flags))]
         return []
@@ -92,9 +92,21 @@ class UserFile:
             return self._through_includers(candidate) or self._with_usual_arguments(candidate)
         return [self.line(candidate.chosen_by(self.file.flags))]
 
+    def _without_verdict(self, candidate: Candidate, lack: NoVerdict) -> Kernel:
+        if isinstance(lack.cause, CompileError) and self._through_includers(candidate):
+            return replace(lack.kernel, planner=Refused(lack.cause))
+        reason = str(lack)
+        if isinstance(lack.cause, MissingHeader):
+            reason = self._with_folders(reason, lack.kernel.flags)
+        if lack.alone:
+            reason = _listing(f"{reason}\nTo check the kernel alone", [*map(self.line, lack.alone)])
+        return replace(lack.kernel, planner=Refused(Unavailable(reason)))
+
     def kernel(self, candidate: Candidate, file: Kernel) -> Kernel:
         try:
             kernel = Launches(self.program, file).of(candidate)
+        except NoVerdict as lack:
+            kernel = self._without_verdict(candidate, lack)
         except NeedsFlags as lack:
             raise BadInput(_listing(str(lack), [*map(self.line, lack.choices)])) from None
         except NeedsInstance as lack:

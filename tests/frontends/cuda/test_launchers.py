@@ -101,14 +101,6 @@ def test_a_launcher_that_declines_narrows_the_claim(launched, program):
     assert kernel.supported.multiple_of == (32, 16, 8)
 
 
-def test_a_launcher_that_cannot_be_recorded_is_said_to_be_unchecked(launched, program):
-    peek = "float first; cudaMemcpy(&first, A, 4, cudaMemcpyDeviceToHost); const int side = first ? 16 : 8;"
-    kernel = launched(
-        program(f"{RUN} {{ {peek} product<16><<<dim3(UP(N), UP(M)), dim3(side, side)>>>(A, B, C, M, N, K); }}")
-    )
-    assert "own launch was not checked: run reads results back to the host" in kernel.planner.origin().words
-
-
 def test_a_launcher_that_calls_cublas_is_said_to(emulator, launched, tmp_path):
     call = "cublasSgemm(handle, CUBLAS_OP_N, CUBLAS_OP_N, N, M, K, &one, B, N, A, K, &zero, C, N);"
     start = "cublasHandle_t handle; cublasCreate(&handle); float one = 1, zero = 0;"
@@ -128,7 +120,7 @@ def test_a_helper_comes_from_the_one_source_that_defines_it(emulator, launched, 
         assert kernel.planner.origin().words == "its launcher, run, with tiles.cpp"
         assert benchmark(emulator, kernel, PROBLEM, UNTIMED).status == status
     (tmp_path / "classmate.cu").write_text(helper.replace("ROWS", "1"))
-    assert "not checked: run needs grid_for, which" in launched(mine).planner.origin().words
+    assert "not checked: run needs grid_for, which" in benchmark(emulator, launched(mine), PROBLEM, UNTIMED).reason
 
 
 @pytest.mark.parametrize("element", ["half", "__nv_bfloat16"])

@@ -96,8 +96,10 @@ def test_a_launch_is_lifted_from_among_shifts_aliases_enums_and_errors(emulator,
     assert benchmark(emulator, kernel, Problem(35, 79, 19), RunSettings(time=False)).status == "pass"
 
 
-def test_an_array_is_not_lifted_since_its_elements_may_change(launched, program):
+def test_an_array_is_not_lifted_since_its_elements_may_change(emulator, launched, program):
     main = MAIN.replace("GRID_Y", "blocks[0]").replace(
         "dim3 block", "int blocks[1] = {1}; blocks[0] = UP(rows);\ndim3 block"
     )
-    assert launched(program(main.replace("SIDE>", "16>"))).planner.origin().words.endswith("it cannot be lifted out")
+    result = check(emulator, launched(program(main.replace("SIDE>", "16>"))), RunSettings(seed=1))
+    assert (result.status, result.launch, "cannot be lifted out" in result.reason) == ("skipped", None, True)
+    assert result.reason.endswith("mine.cu --entry 'product<16>' --block 16,16 --tile 16,16")

@@ -1,0 +1,180 @@
+"""Refuses a launcher that breaks CUDA's rules on where a buffer lies, or on how long it lives.
+
+Nothing says whether A, B and C are on the host or on the device, so each is where the launcher's first use puts it.
+"""
+
+import functools
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+from harness.errors import LaunchError, Unavailable
+from harness.frontends.cuda.recorder import Recorder, unmangled
+from harness.frontends.cuda.requests import (
+    FIRST_ALLOCATION,
+    HOST,
+    OPERANDS,
+    Allocate,
+    Copy,
+    End,
+    Free,
+    Launch,
+    Pin,
+    Place,
+    Request,
+    Transfer,
+    address_of,
+    buffer_at,
+    buffer_name,
+    buffers_in,
+    buffers_of,
+)
+from harness.frontends.cuda.stream_order import Before
+
+_NAMED_FOR_DEVICE = re.compile(r"^d_?[A-Z]|^d_|_d$|dev|gpu", re.IGNORECASE)
+
+
+def _action(request: Request) -> str:
+    if isinstance(request, Launch):
+        return f"the kernel {unmangled(request.kernel)}"
+    if isinstance(request, Transfer) and request.stream == HOST:
+        return "the host's memcpy" if isinstance(request, Copy) else "the host's memset"
+    return f"a copy with cudaMemcpy{request.direction.name}" if isinstance(request, Copy) else "a memset"
+
+
+class Memory:
+    """The buffers of one recorded run."""
+
+    def __init__(self, recorder: Recorder, requests: Sequence[Request]) -> None:
+        self.recorder, self.requests = recorder, requests
+        self.shown_by: dict[int, Request] = {}  # the request that shows where each buffer is
+        self.places: dict[int, Place] = {}
+        for request in requests:
+            if isinstance(request, Allocate | Pin) and (number := buffer_at(request.address)) is not None:
+                self.shown_by.setdefault(number, request)
+                self.places.setdefault(number, request.place if isinstance(request, Allocate) else "pinned")
+
+    def _refusal(self, request: Request, message: str) -> LaunchError:
+        return LaunchError(message, self.recorder.place(request))
+
+    def _line(self, request: Request) -> str:
+        place = self.recorder.place(request)
+        return f" at {place.path.name}:{place.number}" if place else ""
+
+    def _name(self, number: int) -> str:
+        line = self._line(self.shown_by[number]) if number >= FIRST_ALLOCATION else ""
+        return f"the memory allocated{line}" if line else buffer_name(number)
+
+    def _used_arguments(self, launch: Launch) -> list[int]:
+        """List the arguments that the compiled kernel reads. Any pointer will do for the others."""
+        function = self.recorder.functions[launch.kernel]
+        return [i for i, each in enumerate(function.parameters) if _mentions(function.body, each.name)]
+
+    def touched(self, request: Request) -> set[int]:
+        if isinstance(request, Launch):
+            return set(buffers_in(*(request.arguments[i] for i in self._used_arguments(request))))
+        return buffers_of(request)
+
+    def _require_at(self, request: Request, number: int, needed: Place) -> None:
+        """Pinned memory is the host's in a copy's direction, yet kernels and memsets can reach it."""
+        self.shown_by.setdefault(number, request)
+        place = self.places.setdefault(number, needed)
+        if place in (needed, "managed") or (place == "pinned" and (needed == "host" or not isinstance(request, Copy))):
+            return
+        first, side = self.shown_by[number], "device" if place == "device" else "host"
+        why = f", as {_action(first)}{self._line(first)} shows" if isinstance(first, Launch | Transfer) else ""
+        message = f"{_action(request)} needs {needed} memory, and {self._name(number)} is on the {side}{why}"
+        raise self._refusal(request, message)
+
+    def _check_transfer(self, request: Transfer) -> None:
+        sides: list[tuple[int, int, Place | None]] = [
+            (request.to, request.pitch, "host" if request.stream == HOST else "device")
+        ]
+        if isinstance(request, Copy):
+            source, target = request.direction.ends
+            sides = [(request.source, request.source_pitch, source), (request.to, request.pitch, target)]
+        for address, pitch, needed in sides:
+            number = buffer_at(address)
+            if not address:
+                raise self._refusal(request, f"{_action(request)} is given a null pointer")
+            if pitch < request.width:
+                raise self._refusal(
+                    request, f"{_action(request)} has rows of {request.width} bytes, and a pitch of {pitch}"
+                )
+            if number is None and needed == "device":
+                raise self._refusal(request, f"{_action(request)} needs device memory, and is given a host pointer")
+            if number is not None and needed:
+                self._require_at(request, number, needed)
+
+    def _check_launch(self, launch: Launch, names: Mapping[str, str]) -> None:
+        for index in sorted({*launch.host_pointers} & {*self._used_arguments(launch)}):
+            message = f"argument {index + 1} of {_action(launch)} is a host pointer, which the device cannot follow"
+            if names.keys() & {"alpha", "beta"}:
+                raise Unavailable(f"{message}. It may be alpha or beta, which the recorder can only give on the host")
+            raise self._refusal(launch, message)
+        on_host = [name for number, name in enumerate(OPERANDS) if self.places.get(number) == "host"]
+        for number in sorted(self.touched(launch)):
+            is_unplaced = number < len(OPERANDS) and number not in self.places
+            if is_unplaced and on_host and not _NAMED_FOR_DEVICE.search(names.get(OPERANDS[number], "")):
+                given = f"{_action(launch)} is given the caller's {OPERANDS[number]}"
+                raise self._refusal(launch, f"{given}, which is on the host, as {on_host[0]} is: it needs a copy too")
+            self._require_at(launch, number, "device")
+
+    def require_right_places(self, names: Mapping[str, str]) -> None:
+        """Check every copy, and then every launch. `names` has the launcher's pointer parameters, by role."""
+        for request in self.requests:
+            if isinstance(request, Transfer):
+                self._check_transfer(request)
+        for request in self.requests:
+            if isinstance(request, Launch):
+                self._check_launch(request, names)
+
+    def involves_host(self, request: Transfer) -> bool:
+        """Say whether it may touch memory that the host can use."""
+        ends = [request.to, request.source] if isinstance(request, Copy) else [request.to]
+        return any(number is None or self.places.get(number) != "device" for number in map(buffer_at, ends))
+
+    def _wrong_frees(self, request: Free, freed: Mapping[int, Request]) -> Iterator[str]:
+        number, call = buffer_at(request.address), "cudaFreeHost" if request.is_for_pinned else "cudaFree"
+        if number is not None and number < FIRST_ALLOCATION:
+            yield f"{call} frees {buffer_name(number)}, which belongs to the caller"
+        elif number is None or request.address != address_of(number):
+            yield f"{call} is given a pointer that no CUDA allocation returned"
+        elif number in freed:
+            yield f"{self._name(number)} is freed again, after the free{self._line(freed[number])}"
+        elif request.is_for_pinned != (self.places[number] == "pinned"):
+            yield f"{call} cannot free {self._name(number)}, which is {self.places[number]} memory"
+
+    def require_right_lifetimes(self, order: Sequence[Before]) -> None:
+        made: dict[int, int] = {}  # the number of the request that allocates each buffer
+        uses: dict[int, list[int]] = {}
+        freed: dict[int, Request] = {}
+        stale = range(0)  # the operands of a call that has returned
+        for index, request in enumerate(self.requests):
+            ended = order[index].ended | order[index].awaited
+            if isinstance(request, End):
+                stale = range(len(OPERANDS), FIRST_ALLOCATION)
+            elif isinstance(request, Allocate):
+                made[buffer_at(request.address) or 0] = index
+            elif isinstance(request, Free):
+                for message in self._wrong_frees(request, freed):
+                    raise self._refusal(request, message)
+                freed[number := buffer_at(request.address) or 0] = request
+                for user in (self.requests[each] for each in uses.get(number, ()) if not ended >> each & 1):
+                    still = f"{_action(user)}{self._line(user)} may still be using it, on another stream"
+                    raise self._refusal(request, f"{self._name(number)} is freed while {still}")
+            for number in sorted(self.touched(request)):
+                uses.setdefault(number, []).append(index)
+                if number in freed:
+                    fault = f" after it is freed{self._line(freed[number])}"
+                elif number in stale:
+                    fault = ": a pointer is kept from that call"
+                elif number in made and not ended >> made[number] & 1:
+                    fault = ", and does not wait for the stream that allocates it"
+                else:
+                    continue
+                raise self._refusal(request, f"{_action(request)} uses {self._name(number)}{fault}")
+
+
+@functools.lru_cache(1024)
+def _mentions(body: str, name: str) -> bool:
+    return bool(re.search(rf"{re.escape(name)}(?![\w$])", body))

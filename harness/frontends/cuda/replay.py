@@ -1,0 +1,88 @@
+"""Turns a launcher's recorded requests into the passes of a plan."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from harness.frontends.cuda.launch_limits import require_block, require_cluster, require_shared_memory
+from harness.frontends.cuda.recorder import Recorder
+from harness.frontends.cuda.requests import Copy, Fill, Launch, Request, address_of, buffer_at, words_in
+from harness.kernels.planners import Entries
+from harness.model.plan import Argument, Entry, Pass, Pointer, ceil_div
+from harness.model.source import Source
+from harness.system.paths import SUPPORT
+from harness.toolchain.ptx import offsets_of
+
+BYTES_KERNELS = SUPPORT / "bytes.cu"
+UPLOAD_BYTES = 1024  # as in bytes.cu
+
+
+def checked_launch(recorder: Recorder, launch: Launch, entry: Entry) -> Pass:
+    """Make a launch's pass, without its arguments. Refuse what the CUDA runtime would refuse for this kernel."""
+    function, used = recorder.functions[launch.kernel], recorder.resources[launch.kernel]
+    cluster = launch.cluster or function.directive("reqnctapercluster")
+    entry = replace(
+        entry,
+        block=launch.block[:2],
+        block_depth=launch.block[2],
+        shared_bytes=launch.shared_bytes,
+        cluster=cluster,
+        cluster_blocks=math.prod(cluster or ()),
+    )
+    step = Pass(entry, launch.grid, (), recorder.place(launch))
+    require_block(step, used, function)
+    require_shared_memory(step, used.shared_bytes, None if launch.most_shared_bytes < 0 else launch.most_shared_bytes)
+    require_cluster(step, function, launch.allows_large_clusters)
+    return step
+
+
+@dataclass(frozen=True)
+class Replay:
+    source: Source
+    recorder: Recorder
+    entry: Entries
+    buffers: Mapping[int, str]  # by number
+
+    def word(self, word: int) -> Argument:
+        number = buffer_at(word)
+        if number is None or number not in self.buffers:
+            return np.uint64(word)
+        return Pointer(self.buffers[number], word - address_of(number))
+
+    def words(self, data: bytes) -> tuple[Argument, ...]:
+        return tuple(map(self.word, words_in(data)))
+
+    def launch(self, launch: Launch) -> Pass:
+        step = checked_launch(self.recorder, launch, self.entry.load(self.source, launch.kernel))
+        offsets, end = offsets_of(self.recorder.functions[launch.kernel].parameters)
+        block = bytearray(end)
+        for offset, data in zip(offsets, map(bytes.fromhex, launch.arguments), strict=True):
+            block[offset : offset + len(data)] = data
+        return replace(
+            step, entry=replace(step.entry, parameter_offsets=tuple(offsets)), arguments=self.words(bytes(block))
+        )
+
+    def move(self, to: int, to_pitch: int, source: int, source_pitch: int, width: int, height: int, byte: int) -> Pass:
+        kernel = self.entry("move_bytes", BYTES_KERNELS)
+        blocks = min(ceil_div(width * height, 64 * kernel.threads), 4096)
+        to_pitch, source_pitch = (to_pitch, source_pitch) if height > 1 else (0, 0)
+        return Pass(kernel, (blocks,), (*map(self.word, (to, to_pitch, source, source_pitch, width, height)), byte))
+
+    def uploads(self, to: int, data: bytes) -> Iterator[Pass]:
+        for start in range(0, len(data), UPLOAD_BYTES):
+            piece = data[start : start + UPLOAD_BYTES]
+            arguments = (self.word(to + start), np.uint64(len(piece)), *self.words(piece.ljust(UPLOAD_BYTES, b"\0")))
+            yield Pass(self.entry("upload_bytes", BYTES_KERNELS), (1,), arguments)
+
+    def passes(self, request: Request) -> Iterator[Pass]:
+        match request:
+            case Launch():
+                yield self.launch(request)
+            case Copy() if request.data:
+                yield from self.uploads(request.to, bytes.fromhex(request.data))
+            case Copy(to=to, source=source):
+                yield self.move(to, request.pitch, source, request.source_pitch, request.width, request.height, 0)
+            case Fill():
+                yield self.move(request.to, request.pitch, 0, 0, request.width, request.height, request.value)
