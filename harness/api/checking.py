@@ -51,15 +51,16 @@ def run_check(
     require: Sequence[str] = (),
     dtype: str | None = None,
     epilogue: EpilogueOptions = NO_EPILOGUE,
+    verbose: bool = False,
 ) -> Finished:
     kernels, options, settings = _in_type(which, listener, dtype), which.compiler(), where.settings()
     scope = scope_of(skip, only, [] if size is None else sized_problems(size, shared_operation(kernels).name), require)
     with Worker(where.target(options)) as worker:
-        listener.announce(worker.device)
+        listener.announce(worker.device, is_aside=True)  # the verdict is the first line
         with listener.progress() as progress:
             results = check_all(worker, kernels, settings, replace(scope, epilogue=epilogue), progress)
         record = make_record(results, worker.device, options, settings.seed)
-    return Finished(record, check_text(record.results), exit_status(results, which.named(kernels)))
+    return Finished(record, check_text(record.results, verbose), exit_status(results, which.named(kernels)))
 
 
 def run_sanitize(

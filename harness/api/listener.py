@@ -18,8 +18,8 @@ class Listener:
     def reading(self, paths: Iterable[Path]) -> None:
         """Receive the files that the command reads, before anything runs."""
 
-    def announce(self, device: Device) -> None:
-        """Receive the device that runs the kernels."""
+    def announce(self, device: Device, is_aside: bool = False) -> None:
+        """Receive the device that runs the kernels. An aside is no part of the command's output."""
 
     def remark(self, text: str) -> None:
         """Receive a note on something that the user may not expect."""

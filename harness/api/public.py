@@ -92,7 +92,7 @@ def check(
         [as_text("a property's name", name) for name in listed(names) if name] for names in (skip, only, require)
     )
     dtype, epilogue = options.get("dtype"), _picked(EpilogueOptions, options)
-    return _report(run_check(which, where, Listener(), skipped, kept, size, required, dtype, epilogue))
+    return _report(run_check(which, where, Listener(), skipped, kept, size, required, dtype, epilogue, verbose=True))
 
 
 def bench(

@@ -27,24 +27,16 @@ def picture(inputs: Inputs, got: np.ndarray, wrong: np.ndarray) -> list[str]:
     return [*("".join(meanings[kind][0] for kind in row) for row in kinds), key]
 
 
-def likely_cause(inputs: Inputs, got: np.ndarray, wrong: np.ndarray) -> str:
-    """Name the mistake that explains a wrong output, or return "" if nothing stands out."""
+def cause_of(inputs: Inputs, got: np.ndarray, wrong: np.ndarray) -> str:
+    """Name the mistake that gives exactly these wrong values, or return "" if none does."""
     problem, name, untouched = inputs.problem, inputs.operation.output, _untouched(inputs, got)
-    rows, cols = np.flatnonzero(wrong.any(axis=1)), np.flatnonzero(wrong.any(axis=0))
     if untouched.all():
         return f"nothing is written to {name}"
     if untouched[wrong].all() and wrong.sum() > 1:
-        far_side = (rows[0] > 0 and problem.m > problem.n) or (cols[0] > 0 and problem.n > problem.m)
-        if far_side and wrong.mean() >= 0.5:
-            return "the grid's axes look swapped"
-        return f"part of {name} is never written: a bound is off, or the launch does not fit the kernel"
-    if np.isnan(got[wrong]).all() and all(np.isfinite(matrix).all() for matrix in inputs.values.values()):
-        return "NaN comes from memory outside a buffer, from shared memory that nothing wrote, or from 0/0"
-    if wrong.sum() == 1 and wrong.size > 1:
-        return "one element alone is wrong: look for a special case, or an index that is off by one"
+        return f"part of {name} is never written"
     if problem.multiply_adds <= LARGEST_STUDIED and wrong.sum() >= 4:
         with np.errstate(all="ignore"):
             for mistake, outcome in inputs.operation.mistakes(problem, inputs.values):
                 if np.allclose(got[wrong], outcome[wrong], 1e-4, 1e-4 * np.abs(outcome).max()):
                     return mistake
-    return f"{name} is all zeros: the sum never reaches the store" if not got.any() else ""
+    return f"{name} is all zeros" if not got.any() else ""

@@ -1,15 +1,20 @@
 """Runs that only test a guess about a kernel. What goes wrong in them is no part of its verdict."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from harness.checks.probe_runs import run_probe
 from harness.checks.probes import DEPTH, Probe, Probes
-from harness.errors import KernelError, Unavailable
+from harness.checks.sanitizers import watch_probe
+from harness.errors import Declined, KernelError, Unavailable
 from harness.kernels.kernel import Kernel
+from harness.model.problem import Shape
 from harness.model.settings import RunSettings
 from harness.run.worker import Worker
+
+LONGEST_VECTOR = 8  # elements: 16 bytes of a 16-bit type
 
 
 def is_right(worker: Worker, kernel: Kernel, probes: Iterable[Probe], settings: RunSettings) -> bool:
@@ -30,3 +35,54 @@ def least_depth(
     # From the largest down, since a step that is too small may crash it, and each crash costs a new process.
     depths = (tile[0],) if kernel.supported.square else (DEPTH, 32, 16, 8, 4, 2, 1)
     return min(itertools.takewhile(takes, depths), default=None)
+
+
+def _is_clean(worker: Worker, kernel: Kernel, probes: Sequence[Probe], settings: RunSettings) -> bool:
+    """Say whether the kernel is right, and the emulator's checker sees no fault. Without the checker, values decide."""
+    try:
+        for probe in probes:
+            findings, outcome = worker.call(watch_probe, worker.target.options, kernel, probe.exact, settings)
+            if not outcome or outcome.wrong or outcome.out_of_bounds_write or any(x.is_certain for x in findings):
+                return False
+    except (KernelError, Declined):
+        return False
+    except Unavailable:
+        return is_right(worker, kernel, probes, settings)
+    return True
+
+
+def least_steps(worker: Worker, kernel: Kernel, probes: Probes, steps: Shape, settings: RunSettings) -> Shape:
+    """Find the smallest divisors of `steps` on whose multiples the kernel is right, one size at a time."""
+    least, patient = list(steps), replace(settings, timeout=None)
+
+    def holds(tried: Sequence[int]) -> bool:
+        past_a_tile = [whole + step if step < whole else whole for whole, step in zip(steps, tried, strict=True)]
+        shapes = [(m, n, k) for m, n, k in (tried, past_a_tile)]
+        return _is_clean(worker, kernel, probes.make(shapes), patient)
+
+    for axes in [(0, 1, 2)] if kernel.supported.square else [(2,), (1,), (0,)]:
+        refuted = list[int]()
+        for step in range(max(least[axis] for axis in axes) - 1, 0, -1):
+            if any(least[axis] % step for axis in axes) or any(each % step == 0 for each in refuted):
+                continue
+            tried = [step if axis in axes else size for axis, size in enumerate(least)]
+            if holds(tried):
+                least = tried
+            else:
+                refuted.append(step)
+    return least[0], least[1], least[2]
+
+
+def guards_its_stores(worker: Worker, kernel: Kernel, probes: Probes, steps: Shape, settings: RunSettings) -> bool:
+    """Say whether it writes all of C and no more, with a side cut that `steps` wants whole.
+
+    Such a kernel is meant for that side to have any length. A step of a vector's length is a limit all the same.
+    """
+    for axis in (axis for axis in (0, 1) if steps[axis] > LONGEST_VECTOR):
+        m, n, k = (step * (2 if i == 2 else 1) + LONGEST_VECTOR * (i == axis) for i, step in enumerate(steps))
+        with suppress(KernelError, Unavailable):
+            outcome = worker.call(run_probe, kernel, replace(probes.make([(m, n, k)])[0], data="whole"), settings)
+            mismatch = outcome.wrong and outcome.wrong.mismatch
+            if not (outcome.out_of_bounds_write or (mismatch and mismatch.unwritten)):
+                return True
+    return False

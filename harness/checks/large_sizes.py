@@ -1,6 +1,8 @@
 """Products too large for the host to hold. A and B are zero but for their last rows, so C is too, and is known."""
 
 import bisect
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -9,9 +11,11 @@ import numpy as np
 from harness.backends.protocol import Backend
 from harness.checks.probe_runs import Outcome
 from harness.checks.probes import Probe
-from harness.errors import Declined, LaunchError, Unavailable
+from harness.errors import KernelError, LaunchError, Unavailable
 from harness.kernels.kernel import Kernel
 from harness.model.fault import Fault, FaultKind, Mismatch
+from harness.model.plan import LARGEST_GRID
+from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.operations.epilogue import NO_EPILOGUE
 from harness.run.benchmark import launch_once
@@ -49,21 +53,52 @@ def run_large(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSetti
     return Outcome()
 
 
-def grid_limit(backend: Backend, kernel: Kernel) -> tuple[str, int] | None:
-    """Find the size, and its value, past which the grid has too many blocks. No kernel runs."""
+def counts_processors(backend: Backend, kernel: Kernel, probe: Probe) -> bool:
+    """Say whether the kernel is launched differently with the probe's number of SMs."""
+    devices = backend.device, replace(backend.device, processors=probe.processors or backend.device.processors)
+    try:
+        usual, other = (kernel.plan(probe.problem, device, backend.load) for device in devices)
+    except (KernelError, Unavailable):
+        return True  # a run will say what is wrong
+    return usual != other
+
+
+def first_launched(backend: Backend, kernel: Kernel, probes: Sequence[Probe]) -> Probe:
+    """Return the first probe that the kernel can plan, or else the last."""
+    for probe in probes[:-1]:
+        with suppress(KernelError, Unavailable):
+            kernel.plan(probe.problem, backend.device, backend.load)
+            return probe
+    return probes[-1]
+
+
+def grid_limit(backend: Backend, kernel: Kernel) -> tuple[str, int, Problem, Fault] | None:
+    """Find the size past which the launch is refused: its name and last value, the next problem, and the refusal.
+
+    No kernel runs.
+    """
     least = kernel.usual_problem
 
-    def is_refused(name: str, size: int) -> bool:
+    def resized(name: str, size: int) -> Problem:
+        return kernel.supported.nearest(replace(least, **{name: size}))  # type: ignore[arg-type]
+
+    def refusal(name: str, size: int) -> Fault | None:
         try:
-            kernel.plan(kernel.supported.nearest(replace(least, **{name: size})), backend.device, backend.load)  # type: ignore[arg-type]
-        except LaunchError:
-            return True
-        except Declined:
+            kernel.plan(resized(name, size), backend.device, backend.load)
+        except LaunchError as error:
+            return Fault.of(error)
+        except (KernelError, Unavailable):
             pass
-        return False
+        return None
+
+    def is_refused(name: str, size: int) -> bool:
+        return refusal(name, size) is not None
 
     for name in kernel.operation.axes.removesuffix("k"):
         if is_refused(name, LONGEST_PLANNED) and not is_refused(name, least.m):
-            first_refused = bisect.bisect(range(LONGEST_PLANNED), False, least.m, key=partial(is_refused, name))
-            return name.upper(), first_refused - 1
+            usual = (LARGEST_GRID[1] * side + 1 for side in (*(kernel.tile or ()), 16, 32))  # they save the search
+            first = next((size for size in usual if is_refused(name, size) and not is_refused(name, size - 1)), None)
+            first = first or bisect.bisect(range(LONGEST_PLANNED), False, least.m, key=partial(is_refused, name))
+            if fault := refusal(name, first):
+                return name.upper(), first - 1, resized(name, first), fault
     return None

@@ -1,5 +1,6 @@
 """Finds what a failing kernel is right for: another layout or binding, whole tiles, a zeroed C or less precision.
 
+A failure that such a claim explains in full is a limit, and any other is a bug.
 Each guess is checked as the command that claims it would be.
 """
 
@@ -9,19 +10,21 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-from harness.checks.guesses import is_right, least_depth
+from harness.checks.guesses import guards_its_stores, is_right, least_depth, least_steps
 from harness.checks.probe_runs import tile_of
 from harness.checks.probes import DEPTH, LARGEST_TILE, Probe, Probes
+from harness.checks.ranking import is_bug_at_any_size
 from harness.checks.scope import BY_SIZE, Scope
 from harness.checks.verdict import WATCHED, check, command_for, summary
+from harness.checks.wrong_strides import unused_strides
 from harness.errors import BadInput, KernelError, Unavailable
 from harness.frontends.discovery.roles import SIZES, parse_bind, spelled_bind
 from harness.frontends.discovery.trial import Transposed, right_layout
 from harness.frontends.dispatch import with_launch
 from harness.kernels.flags import LaunchFlags
 from harness.kernels.kernel import Kernel
-from harness.model.details import NarrowerClaim, PropertyVerdict
-from harness.model.problem import along_axes
+from harness.model.details import CheckDetails, NarrowerClaim, PropertyVerdict
+from harness.model.problem import along_axes, parse_sizes
 from harness.model.progress import Progress, silent
 from harness.model.properties import PROPERTIES
 from harness.model.result import Result
@@ -29,6 +32,14 @@ from harness.model.settings import RunSettings
 from harness.run.worker import Worker
 
 GROUP_SIDES = (512, 1024, 2048)
+_AT_EDGES = {"edges", "empty", "bounds", "alignment", "finishes"}
+
+# The properties that a claim may leave out, and what the kernel is then right for.
+_WITHOUT = {
+    "padded-rows": "packed rows ({unused} unused)",
+    "empty": "a K of at least 1",
+    "beta-zero": "a C that starts as zeros when beta is 0",
+}
 
 
 @dataclass(frozen=True)
@@ -48,9 +59,11 @@ def without_beta_zero(claim: Claim) -> Claim:
     assert details is not None
     judged = details.properties | {"beta-zero": PropertyVerdict("skipped")}
     status, reason = summary(judged, () if claim.kernel.planner.runs_host_code else WATCHED)
+    if judged["paths"].state == "not checked":
+        status, reason = "skipped", judged["paths"].note
     result = replace(claim.result, status=status, reason=reason, diagnostics=())
     scope = replace(claim.scope, skip=claim.scope.skip | {"beta-zero"})
-    return Claim(claim.kernel, scope, result.with_details(check=replace(details, properties=judged)))
+    return Claim(claim.kernel, scope, result.with_details(check=replace(details, properties=judged, failure="")))
 
 
 @dataclass(frozen=True)
@@ -117,12 +130,54 @@ class _Search:
         return self.with_flags(kernel, multiple_of=",".join(map(str, own[:1] if len(set(own)) == 1 else own)))
 
     def multiples(self, kernel: Kernel) -> Iterator[Kernel]:
-        """Claim the tile with the smallest step along K that is right, and then steps that are sure to be whole."""
+        """Claim the smallest steps that a few runs allow, then the tile, then steps that are sure to be whole."""
         probes = self.probes(kernel)
         rows, cols = (min(side, LARGEST_TILE) for side in probes.tile)
+        claims = [probes.whole]
         if depth := least_depth(self.worker, kernel, probes, (rows, cols), self.settings):
-            yield self.with_multiples(kernel, (rows, cols, depth))
-        yield self.with_multiples(kernel, probes.whole)
+            start = (rows, cols, depth if kernel.supported.square else DEPTH)
+            claims[:0] = [least_steps(self.worker, kernel, probes, start, self.settings), (rows, cols, depth)]
+        for steps in dict.fromkeys(claims):
+            if any(own % step for own, step in zip(kernel.supported.multiple_of, steps, strict=True)):
+                yield self.with_multiples(kernel, steps)
+
+    def widened(self, claim: Claim, unclaimed: Kernel) -> Claim:
+        """Try smaller multiples than the large ones on which a layout or a binding was found."""
+        kernel = replace(
+            claim.kernel, supported=replace(claim.kernel.supported, multiple_of=unclaimed.supported.multiple_of)
+        )
+        steps = claim.kernel.supported.multiple_of
+        if steps == kernel.supported.multiple_of or max(steps) > LARGEST_TILE or not claim.fails <= {"beta-zero"}:
+            return claim
+        least = least_steps(self.worker, kernel, self.probes(kernel), steps, self.settings)
+        other = claim if least == steps else self.checked(self.with_multiples(kernel, least), claim.scope)
+        return other if other.fails <= {"beta-zero"} else claim
+
+    def with_packed_rows(self, claim: Claim) -> Scope:
+        """Leave `padded-rows` out of the scope, if the kernel ignores every leading dimension that it is given."""
+        kernel = claim.kernel
+        if "padded-rows" not in claim.fails or not kernel.supported.leading:
+            return claim.scope
+        unused = unused_strides(self.worker, kernel, self.probes(kernel), self.settings)
+        is_limit = len(unused) == len(kernel.supported.leading)
+        return replace(claim.scope, skip=claim.scope.skip | {"padded-rows"}) if is_limit else claim.scope
+
+    def at_edges(self, claim: Claim, scope: Scope) -> Claim | None:
+        """Find the widest claim that avoids the faults at the edges. It fails only if that uncovers another fault."""
+        details, other = claim.result.details.check, None
+        faults = [found for name, found in details.having("fail").items() if name in _AT_EDGES] if details else []
+        if all(found.found_by for found in faults):  # it is right at the edges of small sizes
+            return None
+        if all(found.size and parse_sizes(found.size, claim.kernel.op)[0].k == 0 for found in faults):
+            other = self.checked(claim.kernel, replace(scope, skip=scope.skip | {"empty"}))
+            if other.fails <= {"beta-zero"}:
+                return other
+        for kernel in self.multiples(claim.kernel):
+            if (other := self.checked(kernel, scope)).fails <= {"beta-zero"}:
+                return other
+            if not other.fails & (_AT_EDGES | {"races", "uninitialised"}):  # larger multiples would mend no more
+                break
+        return other if other and other.fails - claim.fails - {"beta-zero"} and "edges" not in other.fails else None
 
     def checked(self, kernel: Kernel, scope: Scope) -> Claim:
         return Claim(kernel, scope, check(self.worker, kernel, self.settings, scope, self.progress, self.right_long))
@@ -131,17 +186,17 @@ class _Search:
         if claim.fails & {"squares", "rectangles"}:
             if claim.kernel.planner.runs_host_code or not (kernel := self.on_whole_tiles(claim.kernel)):
                 return claim
-            claim = self.checked(kernel, claim.scope)
+            claim = self.widened(self.checked(kernel, claim.scope), claim.kernel)
         if "launch" in claim.fails:  # a wrong launch is a bug, so suggest no narrower claim
             return claim
         for precision in ("fp16",) if claim.kernel.usual_problem.element_bytes == 2 else ("tf32", "fp16"):
             if "precision" in claim.fails:
                 claim = self.checked(self.with_flags(claim.kernel, precision=precision), claim.scope)
-        if claim.fails & {"edges", "bounds", "alignment", "finishes"} and not claim.fails & {"squares", "rectangles"}:
-            for kernel in self.multiples(claim.kernel):
-                if (other := self.checked(kernel, claim.scope)).fails <= {"beta-zero"}:
-                    claim = other
-                    break
+        scope = self.with_packed_rows(claim)
+        if scope != claim.scope and "edges" not in claim.fails:
+            claim = self.checked(claim.kernel, scope)
+        if claim.fails & _AT_EDGES and not claim.fails & {"squares", "rectangles"}:
+            claim = self.at_edges(claim, scope) or claim
         if claim.fails == {"beta-zero"}:
             claim = without_beta_zero(claim)
         return claim
@@ -156,9 +211,27 @@ def _narrowest(search: _Search, first: Claim) -> Claim | None:
     with suppress(BadInput, KernelError, Unavailable):
         claim = search.narrowed(first)
         flags = claim.kernel.flags
-        if claim.result.status == "pass" or (flags.layout, flags.bind) != (kernel.flags.layout, kernel.flags.bind):
+        uncovers_fault = flags != kernel.flags and claim.fails - first.fails and "edges" not in claim.fails
+        if claim.result.status == "pass" or _is_other_convention(claim.kernel, kernel) or uncovers_fault:
             return claim
     return None
+
+
+def _is_other_convention(kernel: Kernel, asked: Kernel) -> bool:
+    return (kernel.flags.layout, kernel.flags.bind) != (asked.flags.layout, asked.flags.bind)
+
+
+def _is_limit(search: _Search, kernel: Kernel, details: CheckDetails, claim: Claim) -> bool:
+    """Say whether a claim that passes excuses the failures, or only hides a bug."""
+    if claim.result.status != "pass":
+        return False
+    probes, steps = search.probes(kernel), claim.kernel.supported.multiple_of
+    if _is_other_convention(claim.kernel, kernel):
+        return True
+    if any(is_bug_at_any_size(name, found, probes) for name, found in details.having("fail").items()):
+        return False
+    is_narrower = steps != kernel.supported.multiple_of
+    return not (is_narrower and guards_its_stores(search.worker, kernel, probes, steps, search.settings))
 
 
 def check_and_narrow(
@@ -182,7 +255,9 @@ def claim_words(claim: Claim, kernel: Kernel, scope: Scope) -> str:
     before = kernel.planner.binding()
     if moved := [f"{name} as {role}" for name, role in claim.kernel.planner.binding().items() if before[name] != role]:
         words.append(f"its parameters {', '.join(moved)}")
-    return " and ".join(words + (["a C that starts as zeros when beta is 0"] if claim.scope != scope else []))
+    unused = ", ".join(f"ld{name.lower()}" for name in new.leading)
+    words += [text.format(unused=unused) for name, text in _WITHOUT.items() if name in claim.scope.skip - scope.skip]
+    return " and ".join(words)
 
 
 def check_with_narrower_claim(
@@ -193,8 +268,12 @@ def check_with_narrower_claim(
         return result
     skipped = [name for name in PROPERTIES if name in claim.scope.skip]
     command = command_for(claim.kernel, worker, settings, scope) + (["--skip", ",".join(skipped)] if skipped else [])
-    still_fails = [name for name in PROPERTIES if name in claim.fails]
-    narrower = NarrowerClaim(claim_words(claim, kernel, scope), shlex.join(command), still_fails)
+    own, still_fails = claim.result.details.check, [each.id for each in claim.result.diagnostics]
+    worst = own.properties[still_fails[0]] if own and still_fails else None
+    narrower = NarrowerClaim(claim_words(claim, kernel, scope), shlex.join(command), still_fails, worst)
     steps = along_axes(kernel.op, claim.kernel.supported.multiple_of)
     right_on = ",".join(map(str, steps)) if claim.kernel.flags.multiple_of != kernel.flags.multiple_of else None
-    return result.with_details(check=replace(result.details.check, right_on=right_on, narrower=narrower))
+    details = replace(result.details.check, right_on=right_on, narrower=narrower)
+    if _is_limit(_Search(worker, settings, progress), kernel, details, claim):
+        result, details = replace(result, status="fail"), replace(details, failure="limit")
+    return result.with_details(check=details)

@@ -2,26 +2,42 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
-from harness.checks.large_sizes import run_large
 from harness.checks.probe_runs import Outcome, lenient, run_probe
 from harness.checks.probes import Probe, Probes
+from harness.checks.sampled_runs import run_sampled
+from harness.checks.sanitizers import EMULATOR_COVERS, watch_probe
 from harness.checks.scope import Scope
-from harness.errors import Crash, Declined, Hang, LaunchError
+from harness.errors import Crash, Declined, Hang, KernelError, LaunchError, Unavailable
 from harness.kernels.kernel import Kernel
 from harness.model.details import PropertyVerdict
 from harness.model.fault import Fault, FaultKind
-from harness.model.properties import PROPERTIES, State
+from harness.model.properties import State
 from harness.model.settings import RunSettings
 from harness.run.worker import Worker
 
 Runner = Callable[..., Outcome]
 
+WATCHED_WHOLE = 2**23  # multiply-adds of whole tiles that the checker runs in about a second
+WATCHED_SAMPLE = (4, 4_000_000)  # the blocks of each launch, and the loads and stores that they may make
 
-def verdict_on(fault: Fault, probe: Probe | None, cause: str) -> PropertyVerdict:
-    at, size = (str(probe), probe.problem.size) if probe else ("", "")
-    return PropertyVerdict("fail", "", at, size, fault.message, *fault.file_and_line, cause, fault=fault.kind.value)
+# What these failures show, since the same size is right on other data.
+_TESTED_CAUSES = {
+    "beta-zero": "it reads C although beta is 0, and 0 * NaN is NaN",
+    "alpha-zero": "it reads A and B although alpha is 0, which BLAS does not",
+    "precision": "it is right on small integers, so its inputs or sums are rounded to fewer bits",
+}
+
+
+def verdict_on(fault: Fault, probe: Probe | None, cause: str = "") -> PropertyVerdict:
+    at, size, found_by = (str(probe), probe.problem.size, probe.found_by) if probe else ("", "", "")
+    place = fault.file_and_line
+    return PropertyVerdict(
+        "fail", "", at, size, fault.message, *place, cause, fault=fault.kind.value, found_by=found_by
+    )
 
 
 class Settled(Exception):
@@ -35,6 +51,9 @@ class ProbeRunner:
         self.error_ratio: float | None = None
         self.runs = 0
         self.declined: list[Probe] = []  # the probes that its launcher refused
+        self.findings: list[tuple[Fault, Probe]] = []  # the checker's, on runs that these tests chose
+        self.limits: list[str] = []  # what a pass is only for, beyond the kernel's own claim
+        self.no_verdict = ""  # why it cannot pass, if something that it can do was never judged
         self.is_imprecise = self.has_drifted = False
         self.has_own_launch = kernel.planner.origin().is_host_code
         self._control: Probe | None = None  # the first probe on which it was right
@@ -46,38 +65,67 @@ class ProbeRunner:
         self.judged.setdefault(name, PropertyVerdict(state, note))
 
     def blame(self, name: str, probe: Probe, fault: Fault, cause: str = "", picture: Sequence[str] = ()) -> None:
-        if name in self.scope.skip or self.failed(name):
+        if name in self.scope.skip or (name in self.judged and self.judged[name].state in ("fail", "advice")):
             return
         advice = name == "alpha-zero" and not self.probes.as_rung
-        found = verdict_on(fault, probe, cause or PROPERTIES[name].usual_cause)
+        found = verdict_on(fault, probe, cause or _TESTED_CAUSES.get(name, ""))
         self.judged[name] = replace(found, state="advice" if advice else "fail", map=tuple(picture))
         if self.scope.eager and not advice:
             raise Settled
+
+    def _after(self, error: KernelError, probe: Probe) -> Outcome:
+        """Blame a run that did not finish."""
+        if not isinstance(error, Crash | Hang | LaunchError) and not probe.tests_limit:
+            raise error
+        fault = Fault.of(error)
+        if probe.tests_limit:
+            return Outcome(fault)
+        if isinstance(error, Hang):  # this cannot be skipped, since nothing else can be tested
+            self.scope = replace(self.scope, skip=self.scope.skip - {"finishes"})
+            self.blame("finishes", probe, fault)
+            raise Settled from None
+        if isinstance(error, LaunchError) and probe.may_pass_grid:
+            return Outcome(is_declined=True)
+        self.blame("launch" if isinstance(error, LaunchError) and self.has_own_launch else "finishes", probe, fault)
+        return Outcome(fault)
 
     def run(self, probe: Probe, runner: Runner = run_probe, settings: RunSettings | None = None) -> Outcome:
         """Run one probe. A crash counts as a wrong output too."""
         try:
             outcome = self.worker.call(runner, self.kernel, probe, settings or self.settings)
         except Declined:
-            self.declined.append(probe)
+            self.declined += [] if probe.tests_limit else [probe]
             return Outcome(is_declined=True)
-        except Hang as hang:  # this cannot be skipped, since nothing else can be tested
-            self.scope = replace(self.scope, skip=self.scope.skip - {"finishes"})
-            self.blame("finishes", probe, Fault.of(hang))
-            raise Settled from None
-        except (Crash, LaunchError) as crash:
-            if isinstance(crash, LaunchError) and (runner is run_large or probe.may_pass_grid):
-                return Outcome(Fault.of(crash)) if runner is run_large else Outcome(is_declined=True)
-            if isinstance(crash, LaunchError) and self.has_own_launch:
-                self.blame("launch", probe, Fault.of(crash))
-            elif runner is not run_large:
-                cause = "an address far outside a buffer, a failed assertion, or a launch that is refused"
-                self.blame("finishes", probe, Fault.of(crash), cause)
-            return Outcome(Fault.of(crash))
+        except KernelError as error:
+            return self._after(error, probe)
         self.runs += 1
+        self.findings += [(fault, probe) for fault in outcome.findings if not probe.tests_limit]
         if outcome.out_of_bounds_write:
             self.blame(outcome.out_of_bounds_write.breaks, probe, outcome.out_of_bounds_write)
         return outcome
+
+    def sample(self, probe: Probe, blocks: int, accesses: int) -> Outcome:
+        """Run some of a probe's blocks under the emulator's checker, whatever the device."""
+        if not self.kernel.planner.has_cuda_source:
+            return Outcome(unjudged="it has no CUDA source to emulate")
+        try:
+            return self.run(probe, partial(run_sampled, self.worker.target.options, blocks, accesses))
+        except Unavailable as reason:
+            return Outcome(unjudged=str(reason).partition("\n")[0])
+
+    def watch(self, probe: Probe) -> None:
+        """Run a probe under the emulator's checker, which may find why its output is wrong. Keep only the findings."""
+        if not (self.kernel.planner.has_cuda_source and set(EMULATOR_COVERS) - self.scope.skip):
+            return
+        options, patient = self.worker.target.options, replace(self.settings, timeout=None)
+        with suppress(KernelError, Unavailable):
+            if self.probes.work(probe) <= WATCHED_WHOLE * (8 if self.kernel.tensor_cores else 1):
+                findings, _ = self.worker.call(watch_probe, options, self.kernel, probe, patient)
+            else:
+                card = replace(probe, processors=probe.processors or self.worker.device.processors)
+                sampled = self.worker.call(partial(run_sampled, options, *WATCHED_SAMPLE), self.kernel, card, patient)
+                findings = list(sampled.findings)
+            self.findings += [(fault, probe) for fault in findings]
 
     def require_steady(self) -> None:
         """Repeat a run that was right. If it is now wrong, the kernel keeps state, and that is its only fault."""

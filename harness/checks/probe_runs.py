@@ -1,12 +1,13 @@
 """Runs one probe in the worker, and says what was wrong."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from harness.backends.protocol import Backend
-from harness.checks.causes import likely_cause, picture
+from harness.checks.causes import cause_of, picture
 from harness.checks.probes import Probe
 from harness.errors import Declined, LaunchError
 from harness.kernels.kernel import Kernel
@@ -71,6 +72,9 @@ class Outcome:
     error_ratio: float | None = None
     is_declined: bool = False  # its launcher does not take the problem
     right_calls: int = 0  # the calls that were right before the wrong one
+    findings: tuple[Fault, ...] = ()  # what the emulator's checker saw, if it watched
+    unjudged: str = ""  # why the run shows nothing about the output
+    may_leave_gaps: bool = False  # a sample did not reach both the first and the last element of the output
 
 
 def case_of(probe: Probe, settings: RunSettings) -> Case:
@@ -94,7 +98,7 @@ def _studied(case: Case, verdict: Verdict, storage: np.ndarray | None) -> Outcom
         return Outcome(fault, error_ratio=verdict.error_ratio)
     index, got = next((i, got) for i, got in enumerate(inputs.output.views(storage)) if case.verdict(got, i).fault)
     member, wrong = case.judges[index].inputs, case.judges[index].ratios(got) > (verdict.error_limit or 0)
-    cause = "the first product is right, so a batch stride is wrong" if index else likely_cause(member, got, wrong)
+    cause = "the first product of the batch is right, and a later one is not" if index else cause_of(member, got, wrong)
     return Outcome(fault, None, cause, tuple(picture(member, got, wrong)), verdict.error_ratio)
 
 
@@ -113,9 +117,21 @@ def tile_of(backend: Backend, kernel: Kernel) -> tuple[int, int]:
     return max(tiles, key=lambda tile: (min(tile), max(tile)), default=(64, 64))
 
 
+@contextmanager
+def _with_processors(backend: Backend, processors: int | None) -> Iterator[None]:
+    """Have the emulator report so many SMs for a while. Any other device has its own."""
+    usual = backend.device
+    backend.device = replace(usual, processors=processors) if processors and not usual.timed else usual
+    try:
+        yield
+    finally:
+        backend.device = usual
+
+
 def run_probe(backend: Backend, kernel: Kernel, probe: Probe, settings: RunSettings) -> Outcome:
     case = case_of(probe, settings)
-    run = run_case(backend, kernel, case, replace(settings, time=False, verify=True, misalign=probe.misalign))
+    with _with_processors(backend, probe.processors):
+        run = run_case(backend, kernel, case, replace(settings, time=False, verify=True, misalign=probe.misalign))
     return replace(_studied(case, run.verdict, run.output), out_of_bounds_write=run.out_of_bounds_write)
 
 

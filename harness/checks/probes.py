@@ -22,6 +22,7 @@ LONG_SIDES = (2**16, 2**15, 2**12, 2**8)
 MANY_TILES = (19, 11)  # more than any card has SMs, and primes, so that every grouping of them ends in a ragged group
 EMULATED_WORK = 5 * 2**28  # multiply-adds of whole tiles, in one long run: enough for 128 x 128 x 2^16
 PAST_SHARED_MEMORY = 48 * 1024 // 4 + 1  # floats
+CARD_PROCESSORS = 132  # the SMs of an H100 or an H200
 ROW_PADDING = (16, 32, 48)  # the gaps in A, B and C, in elements. They keep every alignment, and all differ
 
 
@@ -37,6 +38,9 @@ class Probe:
     misalign: int = 0
     poison: tuple[str, ...] = ()  # operands that must not be read, and hold NaN; else an unread output starts at -0.0
     reverses_blocks: bool = False  # the emulator's checker runs the last block first
+    processors: int | None = None  # the SMs that the emulator reports, in place of its usual few
+    found_by: str = ""  # the property whose runs must be made to repeat it, if a size alone would not
+    tests_limit: bool = False  # its size is past a limit that a kernel may have, so what goes wrong breaks nothing else
 
     def __str__(self) -> str:
         problem, parts = self.problem, [str(self.problem)]
@@ -47,6 +51,7 @@ class Probe:
         if self.data != "uniform":
             parts.append(f"{self.data} data")
         parts += ["last block first"] if self.reverses_blocks else []
+        parts += [f"{self.processors} SMs"] if self.processors else []
         return ", ".join([*parts, "unaligned pointers"] if self.misalign else parts)
 
     def at(self, shape: Sequence[int]) -> "Probe":
@@ -93,6 +98,7 @@ class Probes:
     sizes: tuple[Problem, ...] = ()  # the user's own, in place of all of ours
     tensor_cores: bool = False  # the emulator runs their products faster
     epilogue: EpilogueOptions = NO_EPILOGUE
+    takes_empty: bool = True  # False if K = 0 is left out of the claim
 
     def make(self, shapes: Iterable[Shape], alpha: float = 1, beta: float = 0, **how: Any) -> list[Probe]:
         if self.supported.square:  # a long K would make all three long
@@ -131,6 +137,10 @@ class Probes:
         rows, cols = (side * ceil_div(32, side) for side in self._tile)
         return _rounded_up((rows, cols, DEPTH), self.supported.multiple_of)
 
+    def is_whole(self, shape: Shape) -> bool:
+        """Say whether a shape has whole tiles, and whole steps along K."""
+        return shape[2] > 0 and shape == _rounded_up(shape, (*self._tile, DEPTH))
+
     def squares(self) -> list[Probe]:
         sides = [self.side, 2 * self.side] if self.side <= 128 else [self.side]
         if self.fast_device:
@@ -156,7 +166,7 @@ class Probes:
         return [probe.shape for probe in self.make([ODD, (rows + 1, max(cols - 1, 1), 33), (rows + 4, cols + 4, 36)])]
 
     def empty(self) -> list[Probe]:
-        if self.supported.square or self.supported.multiple_of != (1, 1, 1):
+        if self.supported.square or self.supported.multiple_of != (1, 1, 1) or not self.takes_empty:
             return []
         return self.make([(*ODD[:2], 0)], *self.scalars) + self.make([(*self._tile, 0)])
 
@@ -184,6 +194,47 @@ class Probes:
             past = DEPTH + 1 if takes_any_k else 2 * DEPTH  # so that one run serves every step along K
             probes += longest((2, 3, side + past) for side in LONG_SIDES)
         return list(dict.fromkeys(probes))
+
+    def _huge(self, shapes: Iterable[Shape], steps: Shape, **how: Any) -> list[Probe]:
+        data = "sparse" if self.element.is_half or self.supported.precision == "fp16" else "integer"
+        return self.make([_rounded_up(shape, steps) for shape in shapes], data=data, **how)
+
+    def large(self, steps: Shape) -> list[Probe]:
+        """Return shapes whose C has more elements than a float can count, and more tiles than any card has SMs."""
+        shapes = [(4099, 4099, 5), (16384, 16384, 8)][: 1 if self.supported.square else 2]
+        shapes = [(2**24 + 3, 1, 5)] if self.operation.output_is_vector else shapes
+        how: dict[str, Any] = {"processors": None if self.fast_device else CARD_PROCESSORS, "found_by": "large"}
+        return [] if self.sizes else self._huge(shapes, steps, **how)
+
+    def on_whole_card(self, steps: Shape) -> list[Probe]:
+        """Return shapes with fewer and with more tiles than a card has SMs, for the emulator to run as such a card."""
+        (rows, cols), (down, across) = self._tile, MANY_TILES
+        shapes = [(3 * rows - 1, 2 * cols, 5 * DEPTH), (down * rows - 1, across * cols, 8)]
+        probes = self._huge(shapes, steps, processors=CARD_PROCESSORS, found_by="large")
+        return [] if self.fast_device else [probe for probe in probes if self.work(probe) <= EMULATED_WORK]
+
+    def past_int(self, steps: Shape) -> list[list[Probe]]:
+        """Return, for each operand, shapes that take it past 2^31 elements. The first that can be launched will do."""
+
+        def alternatives(m: int, n: int, k: int) -> list[Shape]:
+            if self.fast_device or k < max(m, n):
+                return [(m, n, k)]
+            # One block's time follows K, so the other side is as long as the grid allows.
+            sides = (2**24 - 1, *((LARGEST_GRID[1] - 1) * lines for lines in (self._tile[m < n], 16, 1)))
+            thin = [(side, n, 2**31 // side + 2) if m > n else (m, side, 2**31 // side + 2) for side in sides]
+            return [*thin, (m, n, k)]
+
+        if self.supported.square:
+            return []
+        if self.sizes:
+            given = self._huge([], steps, tests_limit=True)
+            return [[probe] for probe in given if max(each.span for each in probe.problem.layouts.values()) > 2**31]
+        return [self._huge(alternatives(*shape), steps, tests_limit=True) for shape in self.operation.large_shapes]
+
+    def past_grid(self, steps: Shape) -> list[Probe]:
+        """Return a shape with more tiles down C than grid.y can count."""
+        shapes = [((LARGEST_GRID[1] + 1) * self.tile[0] + 1, 8, 8)]
+        return [] if self.supported.square else self._huge(shapes, steps, tests_limit=True)
 
     def _every_pair(self, shapes: Sequence[Shape]) -> list[Probe]:
         """Try every pair of alpha and beta on the cheapest shape, and a few pairs on the others."""
@@ -217,9 +268,6 @@ class Probes:
             return self.make(shapes, *self.scalars, data="non-finite") + self.make(shapes[:2], data="zero-meets-inf")
         if name == "stream":
             return self.make([(2048, 2048, 1024)], data="integer")
-        if name in ("large-index", "large-grid") and not self.supported.square:
-            past_grid = [((LARGEST_GRID[1] + 1) * self.tile[0] + 1, 8, 8)]
-            return self.make(past_grid if name == "large-grid" else self.operation.large_shapes, data="integer")
         return []
 
     def watched(self) -> list[Probe]:

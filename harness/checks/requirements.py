@@ -7,6 +7,7 @@ from harness.kernels.kernel import Kernel
 from harness.model.details import PropertyVerdict
 from harness.model.dtypes import FLOATING_TYPES
 from harness.model.problem import Precision
+from harness.model.properties import LIMITS, PROPERTIES
 from harness.operations.catalog import OPERATIONS
 
 REQUIREMENTS = {
@@ -19,6 +20,7 @@ REQUIREMENTS = {
     "fp32": "sum in full precision",
     "own-launch": "have a launch of its own that can be checked",
     **{name: f"take an A and a B of {name}" for name in FLOATING_TYPES},
+    **{name: f"be {PROPERTIES[name].claim}" for name in LIMITS},
 }
 
 
@@ -44,10 +46,13 @@ def _met(kernel: Kernel, precision: Precision, declines_sizes: bool) -> set[str]
 
 
 def judge_requirements(
-    required: tuple[str, ...], kernel: Kernel, precision: Precision, declines_sizes: bool
+    required: tuple[str, ...], kernel: Kernel, precision: Precision, declines_sizes: bool, lacking: Iterable[str]
 ) -> PropertyVerdict:
-    """Judge whether the kernel meets each requirement. `precision` is what it was held to."""
-    met = _met(kernel, precision, declines_sizes)
+    """Judge whether the kernel meets each requirement. `precision` is what it was held to.
+
+    `lacking` names the properties that it fails or does not claim.
+    """
+    met = _met(kernel, precision, declines_sizes) | set(LIMITS).difference(lacking)
     if unmet := [name for name in required if name not in met]:
         message = f"it must {', and '.join(REQUIREMENTS[name] for name in unmet)}"
         return PropertyVerdict("fail", f"not {', '.join(unmet)}", message=message)

@@ -1,6 +1,7 @@
 """Runs probes under a sanitizer: the emulator's checker, or one of compute-sanitizer's tools."""
 
 import functools
+import operator
 import tempfile
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -9,12 +10,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from threading import Event
 
+from harness.backends.emulator.backend import Emulator
 from harness.backends.emulator.checker import CheckedEmulator
 from harness.backends.protocol import Backend
 from harness.checks.probe_runs import Outcome, case_of, lenient, run_probe
 from harness.checks.probes import Probe
+from harness.checks.sampled_runs import sampler_for
 from harness.errors import Crash, Declined, KernelError, LadderError, Unavailable
 from harness.kernels.kernel import Kernel
+from harness.model.coverage import Coverage
 from harness.model.fault import Fault, FaultKind
 from harness.model.settings import RunSettings
 from harness.model.source import CompilerOptions
@@ -23,6 +27,7 @@ from harness.operations.catalog import operands_of
 from harness.run.benchmark import launch_once
 from harness.run.buffers import bare_buffers, download, slots_for, upload
 from harness.run.worker import Worker
+from harness.system.paths import CU
 from harness.toolchain import compute_sanitizer
 from harness.toolchain.cxx import find_cxx
 from harness.toolchain.nvcc import find_tool
@@ -39,6 +44,8 @@ class SanitizerRun:
 
     tool: str
     findings: list[tuple[Fault, Probe | None]] = field(default_factory=list)
+    sightings: list[tuple[Fault, Probe]] = field(default_factory=list)  # the emulator's, on every probe that has one
+    coverage: Coverage | None = None  # of a user's kernel in which the emulator found no fault
     wrong: Fault | None = None  # the first wrong result
     error: LadderError | None = None  # a failure that no finding explains
     finished: int = 0  # launches that ran to their end
@@ -69,7 +76,7 @@ class SanitizerRun:
 
 
 @contextmanager
-def worker_threads(count: int = 4) -> Iterator[tuple[ThreadPoolExecutor, Event]]:
+def worker_threads(count: int = 5) -> Iterator[tuple[ThreadPoolExecutor, Event]]:
     """Give threads that each drive a worker, and an event that ends those workers when the block is left."""
     pool, cancel = ThreadPoolExecutor(count), Event()
     try:
@@ -89,7 +96,7 @@ def _checked_emulator(options: CompilerOptions) -> CheckedEmulator:
     return CheckedEmulator(options, POISON)
 
 
-def _emulate(
+def watch_probe(
     _: Backend, options: CompilerOptions, kernel: Kernel, probe: Probe, settings: RunSettings
 ) -> tuple[list[Fault], Outcome | None]:
     """Return what the checker found, and the probe's outcome, which is None if a finding ended the launch."""
@@ -106,6 +113,17 @@ def _emulate(
     return list(emulator.faults.values()), outcome
 
 
+def coverage_so_far(backend: Backend, options: CompilerOptions, kernel: Kernel) -> Coverage:
+    """Say which lines of the kernel's own files have run in this worker. Our headers are left out."""
+    files = [path for path in kernel.files(options) if not path.is_relative_to(CU)]
+    emulators = [
+        _checked_emulator(options),
+        sampler_for(options),
+        *([backend] if isinstance(backend, Emulator) else []),
+    ]
+    return functools.reduce(operator.or_, (emulator.coverage(files) for emulator in emulators))
+
+
 def in_emulator(
     options: CompilerOptions, kernel: Kernel, probes: Sequence[Probe], settings: RunSettings, eager: bool, cancel: Event
 ) -> SanitizerRun:
@@ -116,7 +134,7 @@ def in_emulator(
     with Worker(Target("emulator", options=options), cancel=cancel) as worker:
         for probe in probes:
             try:
-                findings, outcome = worker.call(_emulate, options, kernel, probe, settings)
+                findings, outcome = worker.call(watch_probe, options, kernel, probe, settings)
             except Declined:
                 continue
             except (KernelError, Unavailable) as error:
@@ -126,6 +144,7 @@ def in_emulator(
             if probe.reverses_blocks and outcome and outcome.wrong and run.is_clean:
                 evidence = f"{kernel.operation.output} depends on the order in which blocks run: {outcome.wrong}"
                 findings.append(Fault(FaultKind.RACE_BETWEEN_BLOCKS, evidence))
+            run.sightings += [(finding, probe) for finding in findings]
             seen = {finding.kind for finding, _ in run.findings}
             run.findings += [(finding, probe) for finding in findings if finding.kind not in seen]
             if outcome:
@@ -134,6 +153,8 @@ def in_emulator(
                 run.stopped += 1
             if eager and not run.is_clean:
                 break
+        if run.is_clean and run.finished and not (eager or kernel.is_ours):
+            run.coverage = worker.call(coverage_so_far, options, kernel)
     return run
 
 

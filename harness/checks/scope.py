@@ -42,12 +42,15 @@ def scope_of(
 ) -> Scope:
     asked = _property_names(only)
     asked |= set(BY_SIZE) if "launch" in asked else set()  # their runs are what shows a wrong launch
-    kept = (asked or frozenset(PROPERTIES)) - _property_names(skip)
+    required, skipped = parse_requirements(require), _property_names(skip)
+    if both := sorted(skipped.intersection(required)):
+        raise BadInput(f"{both[0]} is both required and skipped: leave it out of --require or of --skip")
+    kept = (asked or frozenset(PROPERTIES)).union(set(required) & set(PROPERTIES)) - skipped
     if not kept:
         raise BadInput("--skip and --only leave no property to check")
     if empty := next((size for size in sizes if not size.m * size.n), None):
         raise BadInput(f"at {empty} C is empty and no kernel runs, so nothing would be checked")
-    return Scope(frozenset(PROPERTIES) - kept, tuple(sizes), required=parse_requirements(require))
+    return Scope(frozenset(PROPERTIES) - kept, tuple(sizes), required=required)
 
 
 def require_checkable(

@@ -2,20 +2,23 @@
 
 import math
 from collections.abc import Callable, Container, Sequence
+from concurrent.futures import Executor, Future
 from dataclasses import replace
 
 from harness.checks.guesses import least_depth
-from harness.checks.large_sizes import grid_limit, run_large
-from harness.checks.probe_runner import ProbeRunner, Runner
+from harness.checks.large_checks import check_large_sizes
+from harness.checks.path_checks import check_paths, find_paths
+from harness.checks.probe_runner import ProbeRunner
 from harness.checks.probe_runs import Outcome, call_count, lenient, run_on_busy_stream, run_repeatedly
 from harness.checks.probes import Probe, smaller
 from harness.checks.scope import BY_SIZE
 from harness.checks.wrong_grid import wrong_grid
+from harness.checks.wrong_strides import mixed_up_sizes, unused_strides
 from harness.errors import Unavailable
-from harness.model.details import PropertyVerdict
+from harness.frontends.cuda.paths import LaunchPaths
 from harness.model.fault import FaultKind
 from harness.model.problem import Shape
-from harness.model.properties import PROPERTIES
+from harness.model.properties import LIMITS
 from harness.operations.catalog import operation_for
 
 BY_DATA = ("precision", "scalars", "beta-zero", "alpha-zero", "range", "non-finite", "empty", "padded-rows")
@@ -51,16 +54,26 @@ class ValueChecks(ProbeRunner):
         assert first.wrong is not None
         self.require_steady()
         picture = _captioned(probe, first)
-        may_be_grid = self.has_own_launch and name in (*BY_SIZE, "long")
-        if may_be_grid and (found := wrong_grid(self.worker, self.kernel, probe, self.probes.tile, self.settings)):
-            for each in ("launch", name):
-                self.blame(each, probe, replace(first.wrong, place=found[0]), found[1], picture)
-            return
+        if name in (*BY_SIZE, "long"):
+            is_refused = first.wrong.kind is FaultKind.LAUNCH_REFUSED
+            has_grid = self.has_own_launch or self.kernel.planner.origin().kind == "flags"
+            if has_grid and (found := wrong_grid(self.worker, self.kernel, probe, self.probes.tile, self.settings)):
+                for each in ("launch", name) if self.has_own_launch else (name,):
+                    self.blame(each, probe, replace(first.wrong, place=found[0]), found[1], picture)
+                return
+            if not (is_refused or self.scope.eager):
+                self.watch(probe)
         least, outcome = self._shrunk(name, probe, first)
-        cause = "" if name in ("beta-zero", "alpha-zero", "range", "non-finite", "padded-rows", "long") else first.cause
-        if first.wrong.kind is FaultKind.LAUNCH_REFUSED:
-            cause = PROPERTIES["launch"].usual_cause
-        self.blame(name, least, outcome.wrong or first.wrong, cause, picture)
+        self.blame(name, least, outcome.wrong or first.wrong, self._cause(name, first), picture)
+
+    def _cause(self, name: str, outcome: Outcome) -> str:
+        """Return what tests show about a failure. The output's values say nothing where special data is the point."""
+        about = (self.worker, self.kernel, self.probes, self.settings)
+        if name == "rectangles" and not self.scope.eager and self.judged["squares"].state == "pass":
+            return mixed_up_sizes(*about, outcome.cause)
+        if name == "padded-rows" and (unused := unused_strides(*about)):
+            return f"it ignores {', '.join(unused)}, and takes the rows to be packed"
+        return "" if name in ("beta-zero", "alpha-zero", "range", "non-finite", "padded-rows") else outcome.cause
 
     def _test(self, name: str, probes: Sequence[Probe], known: Container[Probe] = ()) -> list[Shape]:
         """Returns the shapes that were right. The `known` probes were right before, and do not run again."""
@@ -113,17 +126,17 @@ class ValueChecks(ProbeRunner):
     def _long_steps(self) -> Shape:
         """Choose what the long sizes are multiples of. The emulator's time is in proportion to the step along K."""
         if self.judged["edges"].state == "pass":
-            return 1, 1, 1
+            return self.kernel.supported.multiple_of
         rows, cols, depth = self.probes.whole
-        may_choose = not (self.kernel.supported.square or self.scope.sizes or "long" in self.judged)
+        may_choose = not (self.kernel.supported.square or self.scope.sizes or "long" in self.judged or self._blocker())
         if may_choose and self.failed("edges") and not self.probes.fast_device:
             depth = least_depth(self.worker, self.kernel, self.probes, (rows, cols), self.settings) or depth
-        return rows, cols, depth
+        return rows, cols, math.lcm(depth, self.kernel.supported.multiple_of[2])
 
-    def _test_long(self, right_long: set[Probe]) -> None:
+    def _test_long(self, steps: Shape, right_long: set[Probe]) -> None:
         if blocker := self._blocker():
             return self.note("long", "not checked", f"{blocker} fails")
-        probes = self.probes.long(self._long_steps())
+        probes = self.probes.long(steps)
         if not probes:
             return self.note("long", "not checked", "its tiles are too large to emulate many")
         usual = self.settings
@@ -162,56 +175,59 @@ class ValueChecks(ProbeRunner):
                     probes = [probe for probe in probes if probe.shape in shapes]
                 self._test(name, probes)
 
-    def _test_once(self, name: str, probes: Sequence[Probe], runner: Runner) -> None:
-        taken = []
+    def _test_stream(self) -> None:
+        if self.has_own_launch:
+            self.note("stream", "not checked", "its launches are replayed in order, on one stream")
+        elif not self.kernel.planner.runs_host_code:
+            self.note("stream", "pass", "the harness launches it")
+        elif not self.worker.device.arch:
+            self.note("stream", "not checked", "needs an NVIDIA GPU")
+        elif blocker := self._blocker():
+            self.note("stream", "not checked", f"{blocker} fails")
         try:
-            for probe in () if name in self.judged else probes:
-                if (outcome := self.run(probe, runner)).wrong:
-                    return self.blame(name, probe, outcome.wrong)
-                taken += [] if outcome.is_declined else [probe.problem.size]
+            for probe in () if "stream" in self.judged else self.probes.on("stream"):
+                if (outcome := self.run(probe, run_on_busy_stream)).wrong:
+                    return self.blame("stream", probe, outcome.wrong)
+                if not outcome.is_declined:
+                    self.note("stream", "pass", probe.problem.size)
         except Unavailable as reason:
-            self.note(name, "not checked", str(reason))
-        self.note(name, "pass" if taken else "not claimed", ", ".join(taken))
+            self.note("stream", "not checked", str(reason))
+        self.note("stream", "not claimed")
 
-    def _advise_on_grid(self) -> None:
-        if "large-grid" in self.judged or self.kernel.is_ours or self.kernel.supported.square:
-            return
-        if limit := self.worker.call(grid_limit, self.kernel):
-            last = f"{limit[0]} = {limit[1]:,}"
-            words = f"past {last} the launch is refused, since grid.y and grid.z end at 65,535"
-            self.judged["large-grid"] = PropertyVerdict("advice", f"up to {last}", cause=words)
+    def _fails_on_small_sizes(self) -> str | None:
+        """Name a failed property whose fault would only show again on other paths and larger sizes."""
+        return self._blocker() or next(filter(self.failed, ("launch", "edges", "long", "paths")), None)
 
-    def _test_on_gpu(self) -> None:
-        for name, runner in (("stream", run_on_busy_stream), ("large-index", run_large), ("large-grid", run_large)):
-            needed = ("repeat", *(BY_SIZE[:2] if name == "stream" else BY_SIZE))
-            if not self.worker.device.arch:
-                self.note(name, "not checked", "needs an NVIDIA GPU")
-            elif blocker := next(filter(self.failed, needed), None):
+    def _test_beyond_small_sizes(self, steps: Shape, paths: "Future[LaunchPaths] | None") -> None:
+        if paths and not self._fails_on_small_sizes():
+            check_paths(self, paths.result())
+        if blocker := self._fails_on_small_sizes():
+            for name in ("paths", "large", *LIMITS):
                 self.note(name, "not checked", f"{blocker} fails")
-            self._test_once(name, self.probes.on(name), runner)
+        check_large_sizes(self, steps)
 
     def _note_launch(self) -> None:
         origin = self.kernel.planner.origin()
         is_right = origin.kind == "declared" or not any(map(self.failed, ("repeat", *BY_SIZE)))
         self.note("launch", "pass" if is_right and origin.is_in_file else "not checked")
 
-    def test_values(self, doing: Callable[[str], None], right_long: set[Probe]) -> None:
+    def test_values(self, doing: Callable[[str], None], right_long: set[Probe], pool: Executor) -> None:
         doing("sizes")
         shapes = self._test_sizes()
+        steps, paths = self._long_steps(), None
+        if self.kernel.planner.origin().kind != "launcher" or self.scope.sizes:
+            self.note("paths", "not claimed")
+        elif "paths" not in self.judged and not self._fails_on_small_sizes():
+            paths = pool.submit(find_paths, self.kernel, self.worker.device, steps)  # beside the runs below
         doing("data")
         self._test_data(shapes)
         self._test_watched()
         doing("large sizes")
-        self._test_long(right_long)
+        self._test_long(steps, right_long)
+        self._test_beyond_small_sizes(steps, paths)
         if not self.failed("repeat"):
             self.require_steady()
-        if self.has_own_launch:
-            self.note("stream", "not checked", "its launches are replayed in order, on one stream")
-        elif not self.kernel.planner.runs_host_code:
-            self.note("stream", "pass", "the harness launches it")
-        if not self.worker.device.arch:
-            self._advise_on_grid()
-        self._test_on_gpu()
+        self._test_stream()
         self._note_launch()
         for name in ("finishes", "inputs"):
             self.note(name, *(("pass", f"{self.runs} runs") if self.runs else ("not checked", "nothing ran")))

@@ -1,28 +1,39 @@
 """`ladder check`: a verdict on each property of a kernel."""
 
+import operator
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from threading import Event
 
 from harness.checks.probe_runner import Settled, verdict_on
 from harness.checks.probe_runs import tile_of
 from harness.checks.probes import Probe, Probes
+from harness.checks.ranking import worst_first
 from harness.checks.requirements import judge_requirements
-from harness.checks.sanitizers import EMULATOR_COVERS, SanitizerRun, in_emulator, on_gpu, with_lines, worker_threads
+from harness.checks.sanitizers import (
+    EMULATOR,
+    EMULATOR_COVERS,
+    SanitizerRun,
+    coverage_so_far,
+    in_emulator,
+    on_gpu,
+    with_lines,
+    worker_threads,
+)
 from harness.checks.scope import Scope
 from harness.checks.value_checks import ValueChecks
 from harness.errors import KernelError, Unavailable
 from harness.kernels.kernel import Kernel
 from harness.model.details import CheckDetails, PropertyVerdict
 from harness.model.device import Device
-from harness.model.fault import FaultKind
+from harness.model.fault import Fault, FaultKind
 from harness.model.problem import Problem, parse_sizes
 from harness.model.progress import Progress, silent
-from harness.model.properties import PROPERTIES, REQUIRED
+from harness.model.properties import LIMITS, PROPERTIES, REQUIRED
 from harness.model.result import Diagnostic, Result, Status
 from harness.model.settings import RunSettings
 from harness.run.environment import without_paths
@@ -49,9 +60,38 @@ def sanitizers_for(
     return sanitizers
 
 
-def _with_sanitizers(judged: Mapping[str, PropertyVerdict], runs: Sequence[SanitizerRun]) -> dict[str, PropertyVerdict]:
-    merged = dict(judged)
-    found = [(run.tool, fault, probe) for run in runs for fault, probe in run.findings if not fault.is_advice]
+def _findings(values: ValueChecks, runs: Sequence[SanitizerRun]) -> list[tuple[str, Fault, Probe | None]]:
+    """List what each tool saw. A finding on whole tiles comes first, since no limit on the sizes explains it."""
+    found = [(run.tool, fault, probe) for run in runs for fault, probe in run.sightings or run.findings]
+    found += [(EMULATOR, fault, probe) for fault, probe in values.findings]
+
+    def rank(probe: Probe | None) -> tuple[bool, bool, bool]:
+        return probe is None, bool(probe and probe.found_by), not (probe and values.probes.is_whole(probe.shape))
+
+    return sorted(found, key=lambda each: rank(each[2]))
+
+
+def _cause_of(finding: Fault, values: ValueChecks) -> str:
+    """Give an access out of bounds the cause of the wrong rectangles, if their run makes that access too."""
+    wrong = values.judged.get("rectangles", PropertyVerdict("not checked"))
+    there = {(fault.kind, fault.place) for fault, probe in values.findings if probe.problem.size == wrong.size}
+    return wrong.cause if finding.kind is FaultKind.OUT_OF_BOUNDS and (finding.kind, finding.place) in there else ""
+
+
+def _never_ran(worker: Worker, kernel: Kernel, runs: Sequence[SanitizerRun]) -> dict[str, list[int]]:
+    """List, by file, the lines of a user's kernels that no run was seen to reach."""
+    if not (watched := [run.coverage for run in runs if run.coverage]):
+        return {}
+    seen = reduce(operator.or_, watched, worker.call(coverage_so_far, worker.target.options, kernel))
+    by_file: dict[str, list[int]] = {}
+    for line in seen.never_ran:
+        by_file.setdefault(portable(line.path), []).append(line.number)
+    return by_file
+
+
+def _with_sanitizers(values: ValueChecks, runs: Sequence[SanitizerRun]) -> dict[str, PropertyVerdict]:
+    judged, merged = values.judged, dict(values.judged)
+    found = [each for each in _findings(values, runs) if not each[1].is_advice]
     advice = {fault.breaks: fault for run in runs for fault, _ in run.findings if fault.is_advice}
     certain = {fault.breaks for _, fault, _ in found if fault.is_certain}
     failed = certain | {name for name, verdict in judged.items() if verdict.state == "fail"}
@@ -66,9 +106,9 @@ def _with_sanitizers(judged: Mapping[str, PropertyVerdict], runs: Sequence[Sanit
         able = [run for run in runs if name in run.covers]
         if seen and old.state != "skipped":
             _, finding, probe = seen[0]
-            new = verdict_on(finding, probe, finding.usual_cause)
+            new = verdict_on(finding, probe, _cause_of(finding, values))
             tools = ", ".join(dict.fromkeys(tool for tool, _, _ in seen))
-            new = replace(old, file=new.file, line=new.line, cause=new.cause) if name == "beta-zero" else new
+            new = replace(old, file=new.file, line=new.line) if name == "beta-zero" else new
             merged[name] = replace(new, note=tools)
         elif old.state == "not checked" and name != "beta-zero":
             tools = ", ".join(run.tool for run in able if run.finished and not (run.error or run.stopped))
@@ -91,6 +131,10 @@ def command_for(kernel: Kernel, worker: Worker, settings: RunSettings, scope: Sc
 def _repeating(command: list[str], name: str, found: PropertyVerdict, values: ValueChecks) -> str:
     if name == "repeat" and values.has_drifted:  # it may take all the runs to show
         return shlex.join(command)
+    if name in LIMITS:
+        return shlex.join([*command, "--only", f"edges,{name}", "--require", name])
+    if found.found_by:  # only a kernel that is right at the edges gets odd sizes there
+        return shlex.join([*command, "--only", ",".join(dict.fromkeys(["edges", found.found_by, name]))])
     return shlex.join([*command, "--only", name, *(["--size", found.size] if found.size else [])])
 
 
@@ -122,7 +166,7 @@ def _only_for(values: ValueChecks) -> list[str]:
         limits.append(f"problems that its launcher takes (it declines {', '.join([*sizes][:3])})")
     if _is_values_alone(values.worker, kernel):
         limits.append("its values, in Triton's interpreter, with the first of any autotuned configurations")
-    return limits + (["the sizes given"] if values.scope.sizes else [])
+    return limits + values.limits + (["the sizes given"] if values.scope.sizes else [])
 
 
 def summary(judged: Mapping[str, PropertyVerdict], watched: Sequence[str] = WATCHED) -> tuple[Status, str]:
@@ -170,19 +214,21 @@ def check(
         _require_affordable(kernel, device)
         is_gpu, as_rung, tile = bool(device.arch), kernel.is_ours or scope.as_rung, worker.call(tile_of, kernel)
         probes = Probes(kernel.op, tile, kernel.supported, settings.seed, is_gpu, as_rung, scope.sizes)
-        probes = replace(probes, tensor_cores=kernel.tensor_cores, epilogue=scope.epilogue)
+        probes = replace(
+            probes, tensor_cores=kernel.tensor_cores, epilogue=scope.epilogue, takes_empty="empty" not in scope.skip
+        )
         values, runs = ValueChecks(worker, kernel, probes, settings, scope), list[SanitizerRun]()
         with worker_threads() as (pool, cancel), suppress(Settled):
             sanitizers = sanitizers_for(worker, kernel, probes, settings, scope)
             started = [] if scope.eager else [pool.submit(sanitizer, cancel) for sanitizer in sanitizers]
-            values.test_values(lambda what: progress(0, 1, f"{kernel.name}: {what}"), right_long)
+            values.test_values(lambda what: progress(0, 1, f"{kernel.name}: {what}"), right_long, pool)
             progress(0, 1, f"{kernel.name}: memory and barriers")
             started = started or [pool.submit(sanitizer, cancel) for sanitizer in sanitizers]
             runs = [future.result() for future in started]
     except (KernelError, Unavailable) as error:
         return kernel.failure(problem, settings, device.name, error)
 
-    merged = _with_sanitizers(values.judged, runs)
+    merged = _with_sanitizers(values, runs)
     judged = {name: merged.get(name, PropertyVerdict("not checked")) for name in PROPERTIES}
     judged["launch"] = replace(judged["launch"], note=_launch_words(kernel, probes))
     for name, found in judged.items():
@@ -193,14 +239,20 @@ def check(
     if scope.required:
         declines = any(probe.problem.alpha and probe.problem.multiply_adds for probe in values.declined)
         precision = kernel.supported.precision if values.is_imprecise else values.settings.precision
-        judged[REQUIRED] = judge_requirements(scope.required, kernel, precision, declines)
-    faults = {name: found for name, found in judged.items() if found.state == "fail"}
+        lacking = [name for name, found in judged.items() if found.state in ("fail", "not claimed")]
+        judged[REQUIRED] = judge_requirements(scope.required, kernel, precision, declines, lacking)
+    faults = worst_first(judged, probes)
     if size := next((found.size for found in faults.values() if found.size), None):
         problem = scope.epilogue.added_to(kernel.supported.in_native_layout(*parse_sizes(size, kernel.op)))
-    status, reason = summary(judged, ()) if _is_values_alone(worker, kernel) else summary(judged)
-    if status not in ("fail", "error") and values.declined and not values.runs:
+    needed = [*(() if _is_values_alone(worker, kernel) else WATCHED), *(x for x in LIMITS if x in scope.required)]
+    status, reason = summary(judged, needed)
+    if not faults and values.no_verdict:
+        status, reason = "skipped", values.no_verdict
+    elif not faults and values.declined and not values.runs:
         status, reason = "skipped", "its launcher takes none of the problems: --size gives others"
     diagnostics = tuple(Diagnostic(name, j.message, j.file, j.line, j.cause) for name, j in faults.items())
     result = kernel.result(problem, values.settings, device.name, status, reason=reason, diagnostics=diagnostics)
-    details = CheckDetails(settings.seed, _only_for(values), None, judged)
+    details = CheckDetails(settings.seed, _only_for(values), None, judged, failure="bug" if faults else "")
+    if not faults:  # a fault ends launches early
+        details = replace(details, never_ran=_never_ran(worker, kernel, runs))
     return replace(result, error_ratio=values.error_ratio).with_details(check=details)

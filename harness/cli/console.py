@@ -45,13 +45,13 @@ class OutputFlags(Listener):
     def progress(self) -> AbstractContextManager[Progress]:
         return _progress_bar()
 
-    def announce(self, device: Device) -> None:
+    def announce(self, device: Device, is_aside: bool = False) -> None:
         """Says which device runs the kernels, and why if the user may have hoped for another."""
         lines = [banner(environment(device, CompilerOptions(), None))]
         if not device.timed:
             cause = f", and {device.note}" if device.note else ""
             lines.append(f"The kernels run and are verified, but not timed: speed needs a GPU{cause}.")
-        print(*lines, "", sep="\n", file=sys.stderr if self.json else sys.stdout, flush=True)
+        print(*lines, "", sep="\n", file=sys.stderr if self.json or is_aside else sys.stdout, flush=True)
 
     def finish(self, finished: Finished) -> NoReturn:
         record = finished.record

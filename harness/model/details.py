@@ -1,6 +1,6 @@
 """What each command adds to a result. documents/reference/records.md describes each field."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
@@ -34,11 +34,12 @@ class PropertyVerdict:
     message: str = ""
     file: str | None = None
     line: int | None = None
-    cause: str = ""
+    cause: str = ""  # only one that a test has shown
     map: tuple[str, ...] = ()  # a picture of where C is wrong; its last line is the key
     repeat: str = ""  # a command that repeats the run
     fault: str = ""  # its FaultKind
     code: str = ""  # the text of that line
+    found_by: str = ""  # `paths` or `large`, if a run of that property showed it
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,8 @@ class NarrowerClaim:
 
     words: str
     command: str
-    fails: list[str]  # the properties that it fails even so
+    fails: list[str]  # the properties that it fails even so, worst first
+    worst: PropertyVerdict | None = None  # the first of those
 
 
 @dataclass(frozen=True)
@@ -57,6 +59,8 @@ class CheckDetails:
     right_on: str | None  # the multiples of `narrower`, if it has any
     properties: dict[str, PropertyVerdict]
     narrower: NarrowerClaim | None = None
+    failure: Literal["", "bug", "limit"] = ""  # a limit is a failure that `narrower` explains in full
+    never_ran: dict[str, list[int]] = field(default_factory=dict)  # by file, lines that the checker never saw run
 
     @property
     def hangs(self) -> bool:

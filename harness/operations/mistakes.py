@@ -9,6 +9,11 @@ from harness.operations.epilogue import ACTIVATIONS, activated
 from harness.operations.operation import Values
 
 
+def _with_row_stride(matrix: np.ndarray, stride: int) -> np.ndarray:
+    rows, cols = matrix.shape
+    return matrix.ravel()[np.arange(rows)[:, None] * stride + np.arange(cols)]
+
+
 def _in_product(problem: Problem, a: np.ndarray, b: np.ndarray, c: np.ndarray) -> Iterator[tuple[str, np.ndarray]]:
     m, n, k, alpha, beta, product = problem.m, problem.n, problem.k, problem.alpha, problem.beta, a @ b
 
@@ -35,6 +40,12 @@ def _in_product(problem: Problem, a: np.ndarray, b: np.ndarray, c: np.ndarray) -
         yield "A is read transposed", scaled(a_by_columns @ b)
         yield "B is read transposed", scaled(a @ b_by_columns)
         yield "C is written transposed", scaled(product.T.reshape(m, n))
+        for name, size in (("M", m), ("N", n), ("K", k)):
+            if size < k:
+                yield f"A's rows are K long, but it steps by {name}", scaled(_with_row_stride(a, size) @ b)
+                yield f"the sum has {name} terms, not K", scaled(a[:, :size] @ b[:size])
+            if size < n:
+                yield f"B's rows are N long, but it steps by {name}", scaled(a @ _with_row_stride(b, size))
 
 
 def mistakes(problem: Problem, values: Values) -> Iterator[tuple[str, np.ndarray]]:

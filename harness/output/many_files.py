@@ -44,9 +44,19 @@ def _mark(result: Result, name: str) -> str:
     return _MARKS.get(state_of(result, name), "-") if result.details.check else ""
 
 
+def failure_kind(result: Result) -> str:
+    """Return "bug" or "limit" for a file that fails its check, and an empty text for any other."""
+    return result.details.check.failure if result.details.check else ""
+
+
+def _verdict(result: Result) -> str:
+    return VERDICTS[result.status] + (f" ({kind})" if (kind := failure_kind(result)) else "")
+
+
 def _between(columns: Sequence[Column[Result]]) -> list[Column[Result]]:
-    verdict: Column[Result] = Column("verdict", lambda result: VERDICTS[result.status], "left")
-    return [Column("file", label, "left"), verdict, *columns, Column("only for", _only_for, "left")]
+    verdict: Column[Result] = Column("verdict", _verdict, "left")
+    launch: Column[Result] = Column("launch from", lambda result: result.launch or "", "left")
+    return [Column("file", label, "left"), verdict, launch, *columns, Column("only for", _only_for, "left")]
 
 
 def property_columns(results: Sequence[Result]) -> list[Column[Result]]:
@@ -63,7 +73,11 @@ def _narrow_table(results: Sequence[Result]) -> str:
 
 
 def _only_for(result: Result) -> str:
-    return "; ".join(result.details.check.only_for) if result.details.check and result.status == "pass" else ""
+    if not (check := result.details.check):
+        return ""
+    if check.narrower and check.failure == "limit":
+        return "; ".join([check.narrower.words, *check.only_for])
+    return "; ".join(check.only_for) if result.status == "pass" else ""
 
 
 def shortened(reason: str) -> str:

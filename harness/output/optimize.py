@@ -7,7 +7,7 @@ from harness.compare.optimize import facts_of, verdict_of
 from harness.model.details import Likeness
 from harness.model.result import Result
 from harness.output.bench import banner, by_setting, heading
-from harness.output.check import check_text
+from harness.output.check import first_screen
 from harness.output.counters import count_columns
 from harness.output.profile import counter_rows, diagnostics_text, kernel_columns, notes, place, profiled
 from harness.output.report.tables import Table
@@ -50,7 +50,7 @@ def conclusion(group: Sequence[Result]) -> str:
 def _why_not(result: Result) -> str:
     """Says why a variant was rejected, in the checker's own words if the checker objected."""
     if result.details.check and result.details.check.having("fail"):
-        return check_text([result]).split("\n\n", 1)[1]
+        return first_screen(result)
     return result.reason
 
 

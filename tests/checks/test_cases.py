@@ -21,17 +21,17 @@ WRONG = {
     "grid_floor": ("launch", "grid_floor.cu:20: "),
     "grid_swapped": ("launch", "x and y are swapped"),
     "double_grid": ("launch", "does not cover C"),
-    "sizes_swapped": ("rectangles", "mixed up"),
-    "wmma_stride": ("rectangles", "mixed up"),
+    "sizes_swapped": ("rectangles", "M, N and K differ"),
+    "wmma_stride": ("rectangles", "M, N and K differ"),
     "sample_widths": ("edges", "never written"),
     "colmajor_edges": ("bounds", "colmajor_edges.cu:7: "),
     "half_edges": ("edges", "is nan"),
-    "ignores_ld": ("padded-rows", "leading dimension"),
+    "ignores_ld": ("padded-rows", "it ignores lda"),
     "adds_to_c": ("beta-zero", "is nan"),
     "beta_one_drops_alpha": ("scalars", "alpha is ignored"),
-    "persistent_no_reset": ("long", "not reset"),
+    "persistent_no_reset": ("long", "many tiles"),
     "fixed_row_buffer": ("bounds", "index 4096"),
-    "device_scratch": ("races", "two blocks own one element"),
+    "device_scratch": ("races", "a race: "),
     "fence_as_barrier": ("races", "no fence and signal"),
     "last_block_no_fence": ("races", "last_block_no_fence.cu:17: "),
 }
@@ -49,7 +49,7 @@ def kernel_of(launched, name):
 def test_a_wrong_file_fails_and_its_mended_twin_passes(emulator, launched, name):
     fault, words = WRONG[name]
     result = check(emulator, kernel_of(launched, name), SETTINGS, scope_of([], [fault]))
-    assert fault in failed(result) and words in check_text([result]), check_text([result])
+    assert fault in failed(result) and words in check_text([result], verbose=True), check_text([result])
     if (SAMPLES / "cases" / f"{name}_fixed.cu").exists():
         mended = check(emulator, kernel_of(launched, f"{name}_fixed"), SETTINGS, scope_of([], [fault]))
         assert mended.status == "pass", check_text([mended])
@@ -61,13 +61,13 @@ def test_a_wrong_file_fails_and_its_mended_twin_passes(emulator, launched, name)
         ("drifts_after_ten", {"repeat"}, {"edges", "scalars"}, "on call 11"),
         ("early_return", {"edges", "bounds"}, {"barriers", "uninitialised"}, "early_return.cu:10: "),
         ("dyn_shared_alias", {"squares"}, {"edges"}, "which it stored at dyn_shared_alias.cu:"),
-        ("grid_y_limit", set(), {"large-index"}, "past M = "),
+        ("grid_y_limit", set(), {"stream"}, "M up to "),
     ],
 )
 def test_one_fault_is_one_verdict_and_what_it_hides_is_not_checked(emulator, launched, name, faults, unchecked, words):
     result = check(emulator, kernel_of(launched, name), SETTINGS)
     assert failed(result) == faults and unchecked <= set(result.details.check.having("not checked"))
-    assert words in check_text([result])
+    assert words in check_text([result], verbose=True)
 
 
 @pytest.mark.parametrize("first_value", ["", " = {1}"])

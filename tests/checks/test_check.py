@@ -10,6 +10,7 @@ import pytest
 from harness.checks.sanitize import sanitize
 from harness.checks.scope import Scope, scope_of
 from harness.checks.verdict import check
+from harness.errors import BadInput
 from harness.frontends.dispatch import resolve
 from harness.model.problem import Problem
 from harness.model.properties import PROPERTIES
@@ -21,6 +22,7 @@ FAULTS = runpy.run_path(str(KERNELS / "faults.py"))
 VALUES, MEMORY, STORE, START = (FAULTS[name] for name in ("VALUES", "MEMORY", "STORE", "START"))
 FLAGS = ("--block", "TILE,TILE", "--tile", "TILE,TILE", "--row-axis", "x")
 SANITIZED = ["bounds", "alignment", "races", "uninitialised", "barriers", "inputs"]
+SAMPLED = ["large", "large-index", "large-grid"]
 SETTINGS = RunSettings(seed=3)
 
 
@@ -31,9 +33,9 @@ def failed(result):
 @pytest.mark.parametrize("fault", VALUES)
 def test_a_wrong_value_fails_its_own_property_and_no_other(emulator, textbook, fault):
     properties, words, edits = VALUES[fault]
-    result = check(emulator, textbook(*edits), SETTINGS, scope_of(SANITIZED, []))
+    result = check(emulator, textbook(*edits), SETTINGS, scope_of([*SANITIZED, *SAMPLED], []))
     assert (result.status, failed(result)) == ("fail", properties)
-    assert words in check_text([result])
+    assert words in check_text([result], verbose=True)
 
 
 @pytest.mark.parametrize("fault", MEMORY)
@@ -96,14 +98,14 @@ def test_the_verdict_names_what_holds_and_its_command_repeats_the_fault(ladder, 
     assert [name for name in properties if properties[name]["state"] == "fail"] == ["edges", "beta-zero", "bounds"]
     assert properties["edges"]["size"] == "1x1x1" and properties["edges"]["map"]
     assert f"(seed {result['details']['check']['seed']})" in done.stdout
+    assert done.stdout.startswith("FAIL (") and len(done.stdout.splitlines()) <= 22
     again = ladder(*shlex.split(properties["edges"]["repeat"])[1:])
     assert again.returncode == 1 and properties["edges"]["message"] in again.stdout
 
     narrowed = ladder("check", path.name, *FLAGS, "--multiple-of", "16", "--skip", "beta-zero", "--backend", "emulator")
     assert narrowed.returncode == 0
-    assert (
-        "Only for sizes that are multiples of 16,16,16." in narrowed.stdout and "Skipped: beta-zero." in narrowed.stdout
-    )
+    assert "Only for sizes that are multiples of 16,16,16 and" in narrowed.stdout
+    assert "Skipped: beta-zero." in narrowed.stdout
 
 
 def test_new_writes_a_file_that_passes_and_never_replaces_one(ladder, tmp_path):
@@ -113,12 +115,20 @@ def test_new_writes_a_file_that_passes_and_never_replaces_one(ladder, tmp_path):
     assert (ladder("new", "mine.cu").returncode, (tmp_path / "mine.cu").read_text()) == (2, "mine")
 
 
-@pytest.mark.gpu
-def test_large_sizes(gpu, textbook):
-    scope = scope_of([], ["large-index", "large-grid"])
-    assert check(gpu, textbook(), SETTINGS, scope).status == "pass"
+def test_large_sizes_are_a_stated_limit_unless_they_are_required(worker, textbook):
+    limits = ["large-index", "large-grid"]
+    assert check(worker, textbook(), SETTINGS, scope_of([], limits[:1], require=limits[:1])).status == "pass"
     narrow = textbook(("long long", "int"), *VALUES["axes_swapped"][2], name="narrow.cu", row_axis="y")
-    assert failed(check(gpu, narrow, SETTINGS, scope)) == {"large-index", "large-grid"}
+    stated = check(worker, narrow, SETTINGS, scope_of([], ["squares", *limits]))
+    assert stated.status == "pass"
+    assert stated.details.check.only_for == ["matrices of under 2^31 elements", "M up to 1,048,560"]
+    required = check(worker, narrow, SETTINGS, scope_of([], ["squares"], require=limits))
+    assert (required.status, failed(required)) == ("fail", {*limits, "required"})
+
+
+def test_a_property_cannot_be_both_required_and_skipped():
+    with pytest.raises(BadInput, match="large-index is both required and skipped"):
+        scope_of(["large-index"], [], require=["large-index"])
 
 
 def test_a_thread_may_return_before_a_barrier_once_it_has_done_what_the_others_have(emulator, textbook):

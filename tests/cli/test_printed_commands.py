@@ -58,15 +58,15 @@ def test_a_choice_is_a_list_of_commands(ladder, tmp_path, files, count):
 def test_the_first_line_gives_the_narrower_claim(ladder, tmp_path, old, new, flag):
     (tmp_path / "mine.cu").write_text(KERNEL.replace(old, new))
     done = ladder("check", "mine.cu", "--backend", "emulator")
-    (words, _) = commands(done.stdout)
+    (words,) = commands(done.stdout)
     assert (done.returncode, flag in shlex.join(words)) == (1, True), done.stdout
-    assert "mine is right only for" in done.stdout.partition("property")[0]
+    assert done.stdout.startswith("FAIL (limit): mine is right only for")
     assert ladder(*words).returncode == 0
 
 
 def test_another_binding(ladder, tmp_path):
     shutil.copy(CASES / "inner_is_n.cu", tmp_path)
-    (words, _) = commands(ladder("check", "inner_is_n.cu", "--backend", "emulator").stdout)
+    (words,) = commands(ladder("check", "inner_is_n.cu", "--backend", "emulator").stdout)
     assert ("N=K,K=N" in words, ladder(*words).returncode) == (True, 0)
 
 
@@ -74,7 +74,7 @@ def test_a_wrong_launch_is_repeated(ladder, tmp_path):
     shutil.copy(CASES / "grid_floor.cu", tmp_path)
     done = ladder("check", "grid_floor.cu", "--only", "launch", "--backend", "emulator")
     again = ladder(*shlex.split(re.search("Repeat: ladder (.*)", done.stdout)[1]))
-    assert (again.returncode, "FAIL edges" in again.stdout) == (1, True)
+    assert (again.returncode, "edges at" in again.stdout) == (1, True)
 
 
 def test_textbook_kernels_with_launches_of_their_own_are_optimised_and_tuned(ladder, tmp_path):

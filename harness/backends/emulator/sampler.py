@@ -43,6 +43,8 @@ from harness.model.source import CompilerOptions
 
 PROCESSORS = 132  # of an H100 or an H200
 _ACCESSES_PER_THREAD = 8  # starting a thread takes about as long as so many accesses
+_ACCESSES_PER_PAGE = 300  # and filling a page, so many
+_MOST_PAGES = 50_000  # of one kernel's sample, however many accesses it may make
 _Fill = ctypes.CFUNCTYPE(None, ctypes.c_uint64, ctypes.c_uint64)
 
 
@@ -172,7 +174,10 @@ class Sampler(CheckedEmulator):
         mapped = {name: Mapped(contents) for name, contents in memory.items()}
         listed, errors = list(mapped.values()), list[BaseException]()
 
+        page_cost = max(_ACCESSES_PER_PAGE, job.accesses_left // _MOST_PAGES)
+
         def fill(buffer: int, page: int) -> None:
+            job.accesses_left -= page_cost
             try:
                 listed[buffer].fill(page)
             except BaseException as error:  # ctypes would only print it

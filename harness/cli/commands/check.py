@@ -1,3 +1,4 @@
+from dataclasses import replace
 from functools import partial
 from typing import Annotated
 
@@ -10,6 +11,7 @@ from harness.cli.batch_flags import BatchFlags
 from harness.cli.console import OutputFlags
 from harness.cli.kernel_flags import KernelFlags
 from harness.cli.run_flags import DeviceFlags, EpilogueFlags, TypeFlag
+from harness.output.check import check_text
 
 
 def command(
@@ -25,6 +27,9 @@ def command(
         list[str] | None, Option(metavar="alpha,beta,...", help="What a kernel must take, whatever it claims.")
     ] = None,
     dtype: TypeFlag = None,
+    verbose: Annotated[
+        bool, Option("--verbose", help="Show every fault in full, and the table of properties.")
+    ] = False,
 ) -> None:
     """Say, property by property, whether a kernel is right. This runs the file's code: it is no sandbox."""
     assignment = read_assignment(which)
@@ -33,5 +38,7 @@ def command(
     run = partial(run_check, skip=skip, only=only, size=size, require=require, dtype=dtype, epilogue=fused)
     chosen = assignment.under(which)
     if batch.is_asked:
-        output.finish(run_many("check", run, chosen, where, batch, output))
-    output.finish(run(chosen.fitted() if assignment.values else chosen, where, output))
+        finished = run_many("check", run, chosen, where, batch, output)
+        each_file = f"{check_text(finished.record.results, verbose)}\n\n" if verbose else ""
+        output.finish(replace(finished, text=each_file + finished.text))
+    output.finish(run(chosen.fitted() if assignment.values else chosen, where, output, verbose=verbose))

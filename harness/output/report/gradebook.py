@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 
 from harness.model.properties import ROWS
 from harness.model.result import Result
-from harness.output.check import faults_text
-from harness.output.many_files import shortened, state_of
+from harness.output.check import failure_words, faults_text
+from harness.output.many_files import failure_kind, shortened, state_of
 from harness.output.report.text import one_line, printable
 from harness.output.words import label
 from harness.records.record import Record
@@ -27,9 +27,12 @@ def gradebook(records: Mapping[str, Record]) -> list[list[Any]]:
     def row(result: Result) -> list[Any]:
         states, check = [state_of(result, name) for name in names], result.details.check
         limits, reason = "; ".join(check.only_for) if check else "", shortened(result.reason)
-        return [label(result), result.status, states.count("pass"), states.count("fail"), *states, limits, reason]
+        counts, kind = (states.count("pass"), states.count("fail")), failure_kind(result)
+        worst = shortened(failure_words(result)) if kind else ""
+        return [label(result), result.status, *counts, *states, limits, reason, result.launch or "", kind, worst]
 
-    return [["file", "verdict", "passed", "failed", *names, "only for", "reason"], *map(row, results)]
+    last = ["only for", "reason", "launch from", "failure", "headline"]
+    return [["file", "verdict", "passed", "failed", *names, *last], *map(row, results)]
 
 
 def junit(records: Mapping[str, Record]) -> str:

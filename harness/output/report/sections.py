@@ -27,7 +27,7 @@ from harness.records.record import Record
 # Records that hold verdicts and no speeds read best as their commands print them. The keys are of `details`.
 _AS_PRINTED: dict[str, Callable[[Record], str]] = {
     "build": build_text,
-    "check": lambda record: check_text(record.results),
+    "check": lambda record: check_text(record.results, verbose=True),
     "sanitize": sanitize_text,
     "mutant": mutants_text,
 }

@@ -1,0 +1,92 @@
+"""Tests sizes that the emulator cannot run whole: `large`, and the two limits `large-index` and `large-grid`."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import replace
+
+from harness.checks.large_sizes import counts_processors, first_launched, grid_limit, run_large
+from harness.checks.probe_runner import ProbeRunner, verdict_on
+from harness.checks.probe_runs import Outcome
+from harness.checks.probes import Probe
+from harness.errors import Unavailable
+from harness.model.fault import Fault
+from harness.model.problem import Shape
+
+# The blocks of each launch that are sampled, and the loads and stores that they may make. A second's work at most.
+LARGE_SAMPLE = (4, 1_500_000)
+LIMIT_SAMPLE = (1, 12_000_000)  # the last block has the largest offsets
+
+
+def _outcomes(runner: ProbeRunner, probe: Probe) -> list[Outcome]:
+    """Run the probe whole on a GPU, and a sample of it in the emulator, whose checker sees more."""
+    outcomes, is_gpu = list[Outcome](), bool(runner.worker.device.arch)
+    if is_gpu:
+        try:
+            outcomes.append(runner.run(probe, run_large) if probe.tests_limit else runner.attempt(probe, False)[1])
+        except Unavailable as reason:
+            outcomes.append(Outcome(unjudged=str(reason)))
+    is_settled = any(each.wrong or (probe.tests_limit and not each.unjudged) for each in outcomes)
+    if not is_settled and (runner.kernel.planner.has_cuda_source or not is_gpu):
+        outcomes.append(runner.sample(probe, *(LIMIT_SAMPLE if probe.tests_limit else LARGE_SAMPLE)))
+    return outcomes
+
+
+def _test(runner: ProbeRunner, name: str, probes: Iterable[Probe]) -> tuple[Probe, Fault] | None:
+    """Return the first fault, or else note the verdict."""
+    right, unjudged = list[str](), list[str]()
+    for probe in probes:
+        outcomes = [each for each in _outcomes(runner, probe) if not each.is_declined]
+        if fault := next((each.wrong for each in outcomes if each.wrong), None):
+            return probe, fault
+        if any(not each.unjudged for each in outcomes):
+            right.append(probe.problem.size)
+        elif outcomes:
+            unjudged.append(f"at {probe.problem.size}, {outcomes[-1].unjudged}")
+    if unjudged and (name != "large" or not right):  # each probe of a limit is about another matrix
+        runner.note(name, "not checked", unjudged[0])
+    how = "" if runner.worker.device.arch or not right else "some blocks of "
+    runner.note(name, "pass" if right else "not claimed", how + ", ".join(right))
+    return None
+
+
+def _state_limit(runner: ProbeRunner, name: str, probe: Probe, fault: Fault, limit: str) -> None:
+    """Fail the property if it is required, and otherwise pass the kernel for the sizes below the limit."""
+    if runner.probes.as_rung or name in runner.scope.required:
+        return runner.blame(name, probe, fault)
+    runner.judged[name] = replace(verdict_on(fault, probe), state="advice", note=limit)
+    runner.limits.append(limit)
+
+
+def _test_grid(runner: ProbeRunner, steps: Shape) -> None:
+    kernel, probes = runner.kernel, runner.probes.past_grid(steps)
+    if probes and not kernel.is_ours and (found := runner.worker.call(grid_limit, kernel)):
+        axis, last, refused, fault = found
+        _state_limit(runner, "large-grid", replace(probes[0], problem=refused), fault, f"{axis} up to {last:,}")
+    elif wrong := _test(runner, "large-grid", probes):
+        _state_limit(runner, "large-grid", *wrong, f"M below {wrong[0].problem.m:,}")
+
+
+def _test_large(runner: ProbeRunner, steps: Shape) -> None:
+    for probe in runner.probes.on_whole_card(steps) if runner.kernel.planner.has_cuda_source else ():
+        with suppress(Unavailable):  # blocks that wait for one another cannot all be emulated at once
+            if runner.worker.call(counts_processors, runner.kernel, probe):
+                outcome = runner.run(probe)
+                runner.watch(probe)
+                if outcome.wrong:
+                    return runner.blame("large", probe, outcome.wrong, outcome.cause)
+    if wrong := _test(runner, "large", runner.probes.large(steps)):
+        runner.blame("large", *wrong)
+
+
+def check_large_sizes(runner: ProbeRunner, steps: Shape) -> None:
+    """Test each of the three properties that has no verdict yet. The sizes are multiples of `steps`."""
+    if "large" not in runner.judged:
+        _test_large(runner, steps)
+    for name in ("large-index", "large-grid") if runner.failed("large") else ():
+        runner.note(name, "not checked", "large fails")
+    if "large-index" not in runner.judged:
+        probes = (runner.worker.call(first_launched, runner.kernel, group) for group in runner.probes.past_int(steps))
+        if wrong := _test(runner, "large-index", probes):
+            _state_limit(runner, "large-index", *wrong, "matrices of under 2^31 elements")
+    if "large-grid" not in runner.judged:
+        _test_grid(runner, steps)

@@ -1,0 +1,100 @@
+"""Tests every path through a user's launcher, with each rule for alpha and beta that takes it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from harness.checks.probe_runner import ProbeRunner
+from harness.checks.probe_runs import Outcome
+from harness.checks.probes import Probe
+from harness.errors import Unavailable
+from harness.frontends.cuda.paths import LaunchPath, LaunchPaths, launch_paths
+from harness.kernels.kernel import Kernel
+from harness.model.details import PropertyVerdict
+from harness.model.device import Device
+from harness.model.problem import Problem, Shape
+
+# Multiply-adds of whole tiles that the emulator runs whole: for every alpha and beta, and for one of them.
+WHOLE_OFTEN, WHOLE_ONCE = 2**24, 2**28
+WHOLE_ON_GPU = 2**38
+SAMPLE = (4, 4_000_000)  # the blocks of each launch, and the loads and stores that they may make
+LAST_RESORT = (1, 200_000_000)  # one block of a path that needs a long K too
+
+
+def find_paths(kernel: Kernel, device: Device, steps: Shape) -> LaunchPaths:
+    """Find the paths that multiples of `steps` take, on this GPU, or on an H100 if the device is none."""
+    kernel = replace(kernel, supported=replace(kernel.supported, multiple_of=steps))
+    return launch_paths(kernel, device) if device.arch else launch_paths(kernel)
+
+
+def _probes(runner: ProbeRunner, path: LaunchPath, processors: int) -> Iterator[tuple[str, Probe]]:
+    """Yield a path's runs, each with the property that a wrong output would break. The plainest come first."""
+
+    def probe(problem: Problem, *poison: str) -> Probe:
+        return Probe(problem, poison=poison, processors=processors, found_by="paths")
+
+    operation, problems = runner.kernel.operation, path.problems
+    for problem in problems:
+        is_plain = problem == path.smallest or (problem.alpha, problem.beta) == path.scalars[0]
+        yield "paths" if is_plain else "scalars", probe(problem)
+    yield from (("beta-zero", probe(each, operation.output)) for each in problems[1:] or problems if each.beta == 0)
+    yield from (("alpha-zero", probe(each, *operation.factors)) for each in problems if each.alpha == 0 != each.beta)
+
+
+def _run(runner: ProbeRunner, probe: Probe, is_plain: bool) -> Outcome:
+    """Run a probe whole if that is quick, and else a sample of it. A plain one is worth more time."""
+    device, work = runner.worker.device, runner.probes.work(probe)
+    try:
+        if work <= (WHOLE_ON_GPU if device.arch else WHOLE_ONCE if is_plain else WHOLE_OFTEN):
+            return runner.attempt(probe, False)[1]
+        sampled = runner.sample(probe, *SAMPLE)
+        if sampled.wrong or not (sampled.unjudged or (is_plain and sampled.may_leave_gaps)):
+            return sampled
+        if work <= (device.largest_problem or 0):
+            return runner.attempt(probe, False)[1]
+        return runner.sample(probe, *LAST_RESORT) if sampled.unjudged and is_plain else sampled
+    except Unavailable as reason:
+        return Outcome(unjudged=str(reason).partition("\n")[0])
+
+
+def _test_path(runner: ProbeRunner, path: LaunchPath, processors: int) -> str | None:
+    """Test one path. Return why its values could not be judged, "" if they were, and None if it fails."""
+    reasons = []
+    for name, probe in _probes(runner, path, processors):
+        if name in runner.scope.skip or runner.failed(name) or (name == "alpha-zero" and runner.failed("scalars")):
+            continue
+        outcome = _run(runner, probe, name == "paths")
+        if outcome.wrong:
+            fault = replace(outcome.wrong, when=f"on the path through {path}")
+            launches = [stop.place for stop in path.stops if stop.symbol]
+            place = launches[0] if len(launches) == 1 else None
+            cause = outcome.cause if name in ("paths", "scalars") else ""
+            runner.blame(name, probe, replace(fault, place=fault.place or place), cause)
+        if outcome.wrong or (name == "paths" and probe.shape == path.uneven.shape):
+            runner.watch(probe)
+        if name == "paths":
+            reasons.append(outcome.unjudged or "its launcher declines" * outcome.is_declined)
+            if outcome.wrong:
+                return None
+    return reasons[0] if all(reasons) else ""
+
+
+def check_paths(runner: ProbeRunner, found: LaunchPaths) -> None:
+    """Judge `paths`, and the properties of alpha and beta on each path."""
+    gaps = [f"at {problem.size} its launcher cannot be followed: {reason}" for problem, reason in found.unrecorded]
+    is_covered = len(found.paths) == 1 and runner.runs > 0  # by the runs of all the other properties
+    outcomes = {}
+    for path in () if is_covered else found.paths:
+        outcomes[path] = _test_path(runner, path, found.device.processors)
+        if outcomes[path] is None:
+            return
+    judged = {name for path, why in outcomes.items() if not why for name in path.kernels}
+    for path, why in outcomes.items():
+        if why and not (path.kernels and judged.issuperset(path.kernels)):
+            gaps.append(f"from {path.smallest.size} on, its launcher reaches {path}, which was never judged: {why}")
+    if gaps:
+        runner.judged["paths"] = PropertyVerdict("not checked", gaps[0].partition("\n")[0])
+        runner.no_verdict = gaps[0]
+    unjudged = [path for path, why in outcomes.items() if why]
+    runner.limits += [f"problems that do not take the path through {path}" for path in unjudged if not gaps]
+    count = len(found.paths) - len(unjudged)
+    runner.note("paths", *(("pass", f"{count} path{'s' if count > 1 else ''}") if count else ("not claimed", "")))

@@ -1,0 +1,43 @@
+"""Orders a kernel's failures, so that a cause comes before its effects and a bug before a possible limit."""
+
+from collections.abc import Mapping
+
+from harness.checks.probes import Probes
+from harness.model.details import PropertyVerdict
+from harness.model.fault import FaultKind
+from harness.model.problem import parse_sizes
+from harness.model.properties import REQUIRED, ROWS
+
+_CAUSES_FIRST = ("launch", "barriers", "races", "bounds", "alignment", "inputs", "uninitialised", "finishes", "repeat")
+_ORDER = list(dict.fromkeys([*_CAUSES_FIRST, *ROWS]))
+_CONVENTIONS = ("precision", "padded-rows", "beta-zero", "large-index", "large-grid", REQUIRED)
+_SHOWN_BY_A_CUT_TILE = ("bounds", "alignment", "races", "finishes", "edges", "empty")
+
+
+def _tier(name: str, found: PropertyVerdict, probes: Probes) -> int:
+    """Return 0 for what must be a bug, 1 for what whole tiles might avoid, and 2 for a convention."""
+    if name in _CONVENTIONS:
+        return 2
+    if name not in _SHOWN_BY_A_CUT_TILE or found.found_by or found.fault == FaultKind.HANG:
+        return 0
+    return int(not (found.size and probes.is_whole(parse_sizes(found.size, probes.op)[0].shape)))
+
+
+def worst_first(judged: Mapping[str, PropertyVerdict], probes: Probes) -> dict[str, PropertyVerdict]:
+    failed = {name: found for name, found in judged.items() if found.state == "fail"}
+
+    def rank(name: str) -> tuple[int, bool, int]:
+        # A kernel with no guards also races at an edge, where its rows overlap. The access out of bounds says more.
+        tier = _tier(name, failed[name], probes)
+        return tier, tier == 1 and name == "races", _ORDER.index(name)
+
+    return {name: failed[name] for name in sorted(failed, key=rank)}
+
+
+def is_bug_at_any_size(name: str, found: PropertyVerdict, probes: Probes) -> bool:
+    """Say whether a failure shows code that is wrong, and not just absent, so that no limit on the sizes excuses it."""
+    if name == "races":
+        return _tier(name, found, probes) == 0
+    if name == "uninitialised":  # with K = 0, no tile is ever filled
+        return not found.size or parse_sizes(found.size, probes.op)[0].k > 0
+    return name in ("launch", "barriers") or (found.found_by == "paths" and name not in _CONVENTIONS)

@@ -1,0 +1,51 @@
+"""A pass covers every path of a launcher, large sizes and a whole card, and names the lines that never ran."""
+
+from pathlib import Path
+
+from harness.checks.scope import scope_of
+from harness.checks.verdict import check
+from harness.model.settings import RunSettings
+from harness.output.check import check_text
+
+CASES = Path(__file__).parent.parent / "samples" / "cases"
+SETTINGS = RunSettings(seed=1)
+
+
+def paths_checked(emulator, launched, faulty):
+    kernel = launched(CASES / "several_paths.cu", defines={"FAULTY": faulty})
+    return check(emulator, kernel, SETTINGS, scope_of([], ["paths", "scalars", "beta-zero"]))
+
+
+def test_a_launcher_that_is_right_on_every_path_passes(emulator, launched):
+    result = paths_checked(emulator, launched, 0)
+    assert (result.status, result.details.check.properties["paths"].note) == ("pass", "3 paths"), check_text([result])
+
+
+def test_each_path_is_run_with_each_rule_for_beta_and_at_its_own_sizes(emulator, launched):
+    result = paths_checked(emulator, launched, 1)
+    failed = result.details.check.having("fail")
+    assert set(failed) == {"paths", "beta-zero"}
+    assert (failed["paths"].line, result.m >= 9000, "--only edges,paths" in failed["paths"].repeat) == (27, True, True)
+    assert int(failed["beta-zero"].size.split("x")[2]) >= 512
+
+
+def test_a_kernel_that_can_be_reached_and_was_never_judged_means_no_verdict(emulator, launched):
+    result = paths_checked(emulator, launched, 2)
+    assert (result.status, "several_paths.cu:27), which was never judged" in result.reason) == ("skipped", True)
+
+
+def test_an_index_that_is_computed_in_float_fails_on_a_large_size(emulator, launched):
+    kernel = launched(CASES / "float_index.cu", block="256", grid="ceil_div(M*N,256)")
+    result = check(emulator, kernel, SETTINGS, scope_of([], ["large"]))
+    assert (result.status, result.details.check.properties["large"].line) == ("fail", 8)
+
+
+def test_a_launcher_sees_132_sms(emulator, launched):
+    result = check(emulator, launched(CASES / "sized_for_108_sms.cu"), SETTINGS, scope_of([], ["large", "bounds"]))
+    assert "sized_for_108_sms.cu:11: out of bounds" in check_text([result]).partition("\n")[0]
+
+
+def test_a_pass_names_the_lines_that_never_ran(emulator, textbook):
+    kernel = textbook(("float sum = 0;", "float sum = 0;\nif (M == 777) {\nsum = 1;\nsum *= K;\n}"))
+    result = check(emulator, kernel, SETTINGS, scope_of([], ["bounds"]))
+    assert "These lines never ran under the checker: mine.cu:15-16." in check_text([result])

@@ -1,0 +1,64 @@
+"""The first line names the worst fault, and tells a bug from a limit."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from harness.checks.narrower_claim import check_with_narrower_claim
+from harness.checks.scope import scope_of
+from harness.model.details import CheckDetails, PropertyVerdict
+from harness.model.progress import silent
+from harness.model.properties import PROPERTIES
+from harness.model.result import Result
+from harness.model.settings import RunSettings
+from harness.output.check import check_text
+
+CASES = Path(__file__).parent.parent / "samples" / "cases"
+SCOPE = scope_of([], ["squares,rectangles,edges,empty,padded-rows,finishes,bounds,races,uninitialised"])
+
+
+def headline(emulator, kernel):
+    result = check_with_narrower_claim(emulator, kernel, RunSettings(seed=1), SCOPE, silent)
+    return check_text([result]).partition("\n")[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "side", "start"),
+    [
+        ("asserts_multiple_of_four", 32, "FAIL (limit): mine is right only for sizes that are multiples of 4,4,4"),
+        (
+            "wrong_stride_whole_tiles",
+            16,
+            "FAIL (bug): mine: mine.cu:8: out of bounds: B's rows are N long, but it steps by K; "
+            "on whole tiles it is right when N = K",
+        ),
+    ],
+)
+def test_the_headline_of_a_case(emulator, launched, tmp_path, name, side, start):
+    (tmp_path / "mine.cu").write_text((CASES / f"{name}.cu").read_text())
+    assert headline(emulator, launched(tmp_path / "mine.cu", block=f"{side},{side}", tile=f"{side},{side}")) == start
+
+
+def test_whole_tiles_and_unused_leading_dimensions_are_one_limit(emulator, launched):
+    words = "is right only for sizes that are multiples of 16,16,1 and packed rows (lda, ldb, ldc unused)"
+    assert headline(emulator, launched(CASES / "ignored_lda_whole_tiles.cu")).endswith(words)
+
+
+def test_a_race_comes_before_the_wrong_values_and_before_missing_guards(emulator, textbook):
+    kernel = textbook(("__syncthreads();  // filled", ""), ("row < M && k0 + tx < K ?", "true ?"))
+    assert headline(emulator, kernel).startswith("FAIL (bug): mine: mine.cu:15: a race: ")
+
+
+def test_a_kernel_that_guards_its_stores_and_not_its_loads_has_a_bug(emulator, textbook):
+    kernel = textbook(("k0 + ty < K && col < N ?", "k0 + ty < K ?"))
+    assert headline(emulator, kernel).startswith("FAIL (bug): mine: mine.cu:16: out of bounds: ")
+
+
+def test_every_property_can_fail_on_one_screen_and_verbose_has_the_table():
+    found = PropertyVerdict("fail", at="9x9x9", size="9x9x9", map=("x",) * 10, repeat="ladder check", code="c = 0;")
+    properties = {name: replace(found, message=f"fault {number}.") for number, name in enumerate(PROPERTIES)}
+    result = Result("mine", 9, 9, 9, "fail").with_details(check=CheckDetails(1, ["beta 0"], None, properties))
+    text = check_text([result])
+    assert len(text.splitlines()) <= 22 and all(name in text for name in PROPERTIES)
+    assert ["evidence" in each for each in (text, check_text([result], verbose=True))] == [False, True]
