@@ -23,6 +23,7 @@ from harness.model.coverage import Coverage
 from harness.model.device import Device
 from harness.model.plan import Entry, Pass, Plan
 from harness.model.source import CompilerOptions, Source
+from harness.system.paths import CU
 from harness.system.threads import in_parallel
 from harness.toolchain.cxx import find_cxx
 from harness.toolchain.nvcc import compile_to_ptx, find_tool, optimised_ptx, symbol_in
@@ -69,10 +70,8 @@ class Emulator(OnHost):
 
     def _hides_misalignment(self, library: CompiledLibrary, name: str) -> bool:
         """Say whether nvcc puts a `__shared__` array off a multiple of 16 bytes, which the checker sees only in PTX."""
-        source = library.source
-        if not (
-            self.tool.keeps_unused_loads and source.is_users and library.has_odd_sized_shared and find_tool("nvcc")
-        ):
+        source, is_checked = library.source, self.tool.keeps_unused_loads
+        if source.path.is_relative_to(CU) or not (is_checked and library.has_odd_sized_shared and find_tool("nvcc")):
             return False
         ptx = optimised_ptx(source, self.options)
         offsets = offsets_on_card(module_in(ptx), symbol_in(ptx, source, name))
