@@ -8,7 +8,7 @@ from pathlib import Path
 
 from harness.api.kernel_options import KernelOptions
 from harness.errors import BadInput
-from harness.frontends.dispatch import resolve
+from harness.frontends.dispatch import other_sources, resolve
 from harness.records.record import Record, load_record
 from harness.system.paths import CASUAL_OUTPUT
 from harness.toolchain.cache import digest_of
@@ -34,7 +34,8 @@ class Submission:
             raise BadInput(f"it is larger than {LARGEST_FILE // 2**20} MiB, the limit for one of many files")
         with suppress(BadInput, OSError):
             alone = self.alone(which)
-            return [path for kernel in alone.files() for path in kernel.files(alone.compiler())]
+            options = alone.compiler()
+            return [path for file in alone.files() for path in (*file.files(options), *other_sources(file, options))]
         return [self.path] if self.path and os.access(self.path, os.R_OK) and self.path.is_file() else []
 
 

@@ -6,6 +6,7 @@ from concurrent.futures import Executor, Future
 from dataclasses import replace
 
 from harness.checks.guesses import least_depth
+from harness.checks.kept_state import check_kept_state
 from harness.checks.large_checks import check_large_sizes
 from harness.checks.path_checks import check_paths, find_paths
 from harness.checks.probe_runner import ProbeRunner
@@ -114,6 +115,8 @@ class ValueChecks(ProbeRunner):
             self.blame("repeat", square, calls.wrong, picture=_captioned(square, calls))
         if calls.is_declined:
             self.note("repeat", "not checked", "its launcher declines")
+        if "repeat" not in self.judged:
+            check_kept_state(self, square)
         self.note("repeat", "pass", f"{call_count(square)} calls")
         odd = self.probes.cut_tiles() if self.judged["edges"].state == "pass" else []
         whole = [square.shape] if "squares" in self.scope.skip else (right["squares"] or right["rectangles"])[:1]

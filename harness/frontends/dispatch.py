@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import cast
 
 from harness.errors import BadInput
+from harness.frontends.cuda.companions import possible_companions
 from harness.frontends.cuda.user_file import UserFile
 from harness.frontends.declared import declares_launch
 from harness.frontends.ptx.program import PtxProgram
@@ -29,6 +30,8 @@ class FrontEnd:
     open: Callable[[Path, str], Kernel] = lambda path, _: kernel_from_file(path)
     # Takes the opened file with the user's flags, and the command to propose in messages. It finds the launches.
     kernels: Callable[[Kernel, CompilerOptions, str], list[Kernel]] = lambda file, options, command: [file]
+    # Lists the sources, besides a file's headers, that finding its launches may read. It runs no compiler.
+    other_sources: Callable[[Path, CompilerOptions], list[Path]] = lambda path, options: []
     takes_function_name: bool = False  # the user names it as FILE:FUNCTION
 
 
@@ -38,7 +41,7 @@ FRONT_ENDS = (  # the first that accepts a file reads it
     FrontEnd(
         lambda path: path.suffix == PTX_SUFFIX, kernels=lambda *given: UserFile(*given, reader=PtxProgram).kernels()
     ),
-    FrontEnd(lambda _: True, kernels=lambda *given: UserFile(*given).kernels()),
+    FrontEnd(lambda _: True, kernels=lambda *given: UserFile(*given).kernels(), other_sources=possible_companions),
 )
 
 
@@ -84,6 +87,10 @@ def resolve(names: Sequence[str]) -> list[Kernel]:
                 label = "/".join(kernel.path.parts[-2:]) + kernel.name.removeprefix(kernel.path.stem)
             found.setdefault((kernel.path, kernel.name), replace(kernel, name=label))
     return list(found.values())
+
+
+def other_sources(file: Kernel, options: CompilerOptions) -> list[Path]:
+    return _front_end(file.path).other_sources(file.path, options) if file.path else []
 
 
 def _with_claims(kernel: Kernel) -> Kernel:

@@ -17,6 +17,8 @@ class FaultKind(str, Enum):
     INPUT_WRITTEN = "input written", "inputs"
     RACE = "race", "races"
     RACE_BETWEEN_BLOCKS = "race between blocks", "races"
+    RACE_BETWEEN_STREAMS = "race between streams", "races"
+    EARLY_DEPENDENT = "early dependent launch", "races"
     UNINITIALISED = "uninitialised", "uninitialised"
     DIVERGENT_BARRIER = "divergent barrier", "barriers"
     EARLY_RETURN = "early return", "barriers"
@@ -43,6 +45,8 @@ _CAUSES = {
     FaultKind.RACE_BETWEEN_BLOCKS: (
         "two blocks own one element, or one hands data over without a __threadfence() and then an atomic"
     ),
+    FaultKind.RACE_BETWEEN_STREAMS: "no event or synchronization orders the two, so they may run at the same time",
+    FaultKind.EARLY_DEPENDENT: "a dependent launch must call cudaGridDependencySynchronize() before that access",
     FaultKind.NO_PROXY_FENCE: "each thread that stores needs a fence.proxy.async after its stores, before the barrier",
     FaultKind.ABSENT_PEER: "a cluster barrier must come before the first use of a peer's memory, and after the last",
     FaultKind.UNUSED_READ: "the result does not depend on that value",

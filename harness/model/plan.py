@@ -95,6 +95,7 @@ class Pass:
     place: SourceLine | None = None  # the line of a user's own launch
     starts_early: bool = False  # it overlaps the kernel ahead, so it must call wait_for_earlier_kernels()
     order: Order | None = None  # None if it follows every earlier step, and every later one follows it
+    copies: tuple[str, str] | None = None  # the buffers that a launcher's copy goes from and to
 
     routine: ClassVar[str] = "kernel"
     runs_host_code: ClassVar[bool] = False
@@ -178,6 +179,13 @@ class Plan:
     @property
     def calls(self) -> list[Call]:
         return [step for step in self.steps if isinstance(step, Call)]
+
+    def copies_of(self, buffer: str) -> set[str]:
+        """Name the scratch buffers into which a launcher copies a buffer, directly or by way of others."""
+        found = {buffer}
+        for source, target in (step.copies for step in self.passes if step.copies):
+            found |= {target} if source in found else set()
+        return found & self.scratch.keys()
 
     def redirected(self, move: Callable[[Pointer], Pointer]) -> "Plan":
         return replace(self, steps=tuple(step.redirected(move) for step in self.steps))

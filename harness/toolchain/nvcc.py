@@ -21,7 +21,7 @@ from harness.toolchain.cache import cached_file
 from harness.toolchain.cxx import find_cxx
 from harness.toolchain.failures import compile_failure, first_errors
 from harness.toolchain.ptx import with_own_lines
-from harness.toolchain.sources import STAND_INS, fallback_headers, files_of, own_texts, unit_text
+from harness.toolchain.sources import STAND_INS, fallback_headers, files_of, own_texts, plain_path, unit_text
 
 HOW_TO_GET = f"install the CUDA toolkit, 12 or later; without a GPU, {install_command('nvcc')} will do"
 
@@ -72,7 +72,7 @@ def flags(options: CompilerOptions) -> list[str]:
         "-std=c++17",
         "--expt-relaxed-constexpr",
         *_MODES[options.mode],
-        *(f"-I{folder}" for folder in options.search_path),
+        *(f"-I{plain_path(folder)}" for folder in options.search_path),
     ]
     chosen += ["--use_fast_math"] if options.fast_math else []
     return chosen + (["-ccbin", options.ccbin] if options.ccbin else [])

@@ -13,6 +13,7 @@ from harness.toolchain.cache import cached_file
 from harness.toolchain.cpp_text import blanked, quoted
 from harness.toolchain.pruning import pruned
 
+_NEEDS_ESCAPE = re.compile(r'["\\]')
 _INCLUDE_LINE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 
 
@@ -89,6 +90,16 @@ def without_definitions(text: str, names: Iterable[str]) -> str:
     return text
 
 
+def plain_path(path: Path) -> Path:
+    """Return the path, or a link to it if it has a quote or a backslash, which nvcc passes on unescaped."""
+    if not _NEEDS_ESCAPE.search(path.as_posix()):
+        return path
+    if path.is_file() and not _NEEDS_ESCAPE.search(path.name):  # so that the headers beside it are still beside it
+        return plain_path(path.parent) / path.name
+    name = _NEEDS_ESCAPE.sub("_", path.name)
+    return cached_file("links", name, lambda link: link.symlink_to(path), str(path))
+
+
 def copied(texts: Mapping[Path, str], options: CompilerOptions) -> Path:
     """Write the texts to the cache and return the first file. Compilers report the originals' names and lines."""
     numbers = {path: number for number, path in enumerate(texts)}
@@ -97,10 +108,12 @@ def copied(texts: Mapping[Path, str], options: CompilerOptions) -> Path:
         header = None if line[1].startswith(_LIBRARIES) else _header(line[1], path, options)
         if header is None:
             return line[0]
-        return f'#include "{numbers[header]}.h"' if header in numbers else f'#include "{header.as_posix()}"'
+        return f'#include "{numbers[header]}.h"' if header in numbers else f'#include "{plain_path(header).as_posix()}"'
 
     def copy_of(path: Path) -> str:
-        return f"#line 1 {quoted(path)}\n" + _INCLUDE_LINE.sub(functools.partial(redirected, path), texts[path])
+        return f"#line 1 {quoted(plain_path(path))}\n" + _INCLUDE_LINE.sub(
+            functools.partial(redirected, path), texts[path]
+        )
 
     def write(first: Path) -> None:
         for number, text in enumerate(copies):
@@ -126,9 +139,12 @@ def as_companion(file: Path, roots: Iterable[str], included: Container[Path], op
 
     def redirected(line: re.Match[str]) -> str:
         header = _header(line[1], file, options)
-        return line[0] if header is None else "" if header in included else f'#include "{header.as_posix()}"'
+        return (
+            line[0] if header is None else "" if header in included else f'#include "{plain_path(header).as_posix()}"'
+        )
 
-    return f"#line 1 {quoted(file)}\n{_INCLUDE_LINE.sub(redirected, pruned({file: read_text(file)}, roots)[file])}\n"
+    text = _INCLUDE_LINE.sub(redirected, pruned({file: read_text(file)}, roots)[file])
+    return f"#line 1 {quoted(plain_path(file))}\n{text}\n"
 
 
 def header_folder(contents: Mapping[str, str]) -> Path:
@@ -169,7 +185,11 @@ def unit_text(source: Source, options: CompilerOptions) -> str:
     texts = {each: without_definitions(text, dict(source.defines)) for each, text in originals.items()}
     if source.is_users:
         texts = _pruned_once(tuple(texts.items()), (source.after, *(value for _, value in source.defines)))
-    if texts != originals or re.search(r'["\\]', path.as_posix()) or any(is_utf16(each.read_bytes()) for each in texts):
+    if (
+        texts != originals
+        or _NEEDS_ESCAPE.search(path.as_posix())
+        or any(is_utf16(each.read_bytes()) for each in texts)
+    ):
         path = copied(texts, options)
     # A macro named like a template's parameter would ruin the template, and is meant for the launch flags.
     code = "".join(originals.values()) if source.is_users else ""

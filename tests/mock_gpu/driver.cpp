@@ -246,6 +246,7 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
 }
 CUresult cuFuncGetAttribute(int* value, CUfunction_attribute, CUfunction) { return *value = 0, OK; }
 CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int bytes) {
+    if (which == CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED) return OK;
     if (const unsigned axis = which - CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH; axis < 3)
         return function->cluster[axis] = bytes, OK;
     return function->most_shared_bytes = bytes, bytes > 227 * 1024 ? CUDA_ERROR_INVALID_VALUE : OK;

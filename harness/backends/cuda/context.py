@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import math
 import threading
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -49,6 +50,9 @@ def compiler_for_card(card: Any) -> Compiler:
 
 def _require_cluster(function: Any, sizes: tuple[int, int, int]) -> None:
     """Make a launcher's cluster size an attribute of the kernel, unless the kernel's source has set it."""
+    if math.prod(sizes) > 8:  # the recording has shown that the launcher allows this too
+        allowed = driver.CUfunction_attribute.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED
+        checked(driver.cuFuncSetAttribute(function, allowed, 1))
     names = (f"CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_{axis}" for axis in ("WIDTH", "HEIGHT", "DEPTH"))
     for attribute, size in zip((getattr(driver.CUfunction_attribute, name) for name in names), sizes, strict=True):
         if checked(driver.cuFuncGetAttribute(attribute, function)) != size:

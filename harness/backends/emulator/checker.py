@@ -12,6 +12,7 @@ from harness.backends.emulator.build import Tool, instrumented
 from harness.backends.emulator.failure import CRASHED, Sites
 from harness.backends.emulator.library import Library
 from harness.backends.emulator.places import line_to_name, trail_of
+from harness.backends.emulator.step_races import race_between_steps
 from harness.backends.host_memory import on_host
 from harness.backends.protocol import Buffers
 from harness.errors import Crash, Misaligned, SourceLine
@@ -93,9 +94,13 @@ class CheckedEmulator(Emulator):
         self.reverses_blocks = False
         self.faults: dict[FaultKind, Fault] = {}
         self._replacement: int | None = None
+        self._copies_of_output: Mapping[str, Operand] = {}  # a read of one is a read of C
 
     def launch(self, plan: Plan, buffers: Buffers) -> None:
         """Run the plan. A read of unwritten memory is a fault if the outcome depends on it, and advice if not."""
+        self._copies_of_output = {
+            copy: each for name, each in self.operands.items() if each.is_written for copy in plan.copies_of(name)
+        }
         before, advice = _copy_of(buffers), self.faults.pop(FaultKind.UNUSED_READ, None)
         try:
             crash = self._crash_of(plan, buffers)
@@ -110,6 +115,8 @@ class CheckedEmulator(Emulator):
             self.faults[FaultKind.UNUSED_READ] = advice
         if crash:
             raise crash
+        if race := race_between_steps(self.options, plan, before):
+            self.faults.setdefault(race.kind, race)
 
     def _crash_of(self, plan: Plan, buffers: Buffers) -> Crash | None:
         try:
@@ -137,7 +144,8 @@ class CheckedEmulator(Emulator):
 
     def run_pass(self, step: Pass, buffers: Buffers, clusters: Sequence[int] | None = None) -> None:
         library = self.libraries[step.entry.source]
-        described = [_Operand(name.encode(), x.element.itemsize, x.is_written) for name, x in self.operands.items()]
+        named = {**self._copies_of_output, **self.operands}
+        described = [_Operand(name.encode(), x.element.itemsize, x.is_written) for name, x in named.items()]
         operands = (_Operand * len(described))(*described)
         library.code.ladder_describe_buffers(ctypes.c_uint32(self._poison), operands, ctypes.c_size_t(len(operands)))
         library.code.ladder_reverse_blocks(self.reverses_blocks)

@@ -170,11 +170,15 @@ class PtxLibrary(Library):
             return Entry(self.source, name, (1, 1), (1, 1))
         return declared_entry(self.source, name, self._variables.buffer(declaration).data.tobytes())
 
+    @property
+    def variables(self) -> dict[str, HostBuffer]:
+        """Its `__device__` variables, which follow the buffers in a launch's list."""
+        return {f"the variable {plain_name(name)}": buffer for name, buffer in self._variables.buffers.items()}
+
     def run(self, step: Pass, buffers: Mapping[str, HostBuffer], clusters: Sequence[int] | None = None) -> None:
         program = self._programs[step.entry.name]
-        variables = {f"the variable {plain_name(name)}": buffer for name, buffer in self._variables.buffers.items()}
         window = _regions(program.window.regions(step.entry.shared_bytes))
-        self._launch("ladder_ptx_entry", step, {**buffers, **variables}, clusters, program.address, *window)
+        self._launch("ladder_ptx_entry", step, {**buffers, **self.variables}, clusters, program.address, *window)
 
     def lines(self, sites: Iterable[int]) -> Mapping[int, Sequence[SourceLine]]:
         programs = self._programs.values()

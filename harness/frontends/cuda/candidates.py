@@ -17,7 +17,7 @@ ALL = "all"  # as --entry takes it
 _CONTEST_ENTRIES = ("solve", "solution")  # of LeetGPU and Tensara
 _CALLS_CUBLAS = re.compile(r"\bcublas\w*(gem[mv]|Gemm|Matmul)")
 _NAMED_AS_REFERENCE = re.compile(
-    r"cpu|host|ref|gold|serial|seq|omp|blas|expect|verif|valid|check|compar|test|print|init|rand|fill|alloc|free",
+    r"cpu|host|(?<!p)ref|gold|serial|seq|(?<!c)omp|blas|expect|verif|valid|check|compar|test|print|init|rand|fill|alloc|free",
     re.IGNORECASE,
 )
 _TIMING_LOOP = re.compile(r"(?=.*\b(for|while)\s*\().*\b(cudaEventElapsedTime|chrono|gettimeofday|clock)\b", re.DOTALL)

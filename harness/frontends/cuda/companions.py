@@ -1,16 +1,17 @@
 """Finds the other sources of a project that define functions which a launcher calls."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from harness.errors import BadInput
 from harness.frontends.cuda.program import Program, signatures
 from harness.frontends.discovery.signature import Signature
+from harness.model.source import CompilerOptions
 from harness.system.files import read_text
 from harness.toolchain.cpp_parser import declarations
 from harness.toolchain.cpp_text import WORD
-from harness.toolchain.sources import as_companion
+from harness.toolchain.sources import as_companion, files_of, own_texts
 
 _UNIT_SUFFIXES = (".cu", ".cpp", ".cc")
 _MOST_SOURCES = 200  # files that are read in search of a definition
@@ -22,9 +23,9 @@ def _undefined(program: Program, launcher: Signature) -> set[str]:
     return (declared & called) - {function.plain_name for function in program.functions}
 
 
-def _definers(program: Program, names: set[str]) -> Iterator[tuple[str, Path]]:
+def _definers(texts: Iterable[Path], names: set[str]) -> Iterator[tuple[str, Path]]:
     """Search the sources beside the file, and beside each of its headers, for definitions of these names."""
-    folders = dict.fromkeys(path.parent for path in program.texts)
+    folders = dict.fromkeys(path.parent for path in texts)
     sources = [path for folder in folders for path in sorted(folder.iterdir()) if path.suffix in _UNIT_SUFFIXES]
     for path in sources[:_MOST_SOURCES]:
         with suppress(BadInput, OSError):
@@ -39,9 +40,22 @@ def companions(program: Program, launcher: Signature) -> dict[Path, str]:
     If several sources define a function, none is used: they may be different students' submissions.
     """
     names = _undefined(program, launcher)
-    found = list(_definers(program, names)) if names else []
+    found = list(_definers(program.texts, names)) if names else []
     needed: dict[Path, list[str]] = {}
     for name, path in sorted(found):
         if sum(other == name for other, _ in found) == 1:
             needed.setdefault(path, []).append(name)
     return {path: as_companion(path, roots, program.texts, program.options) for path, roots in needed.items()}
+
+
+def possible_companions(file: Path, options: CompilerOptions) -> list[Path]:
+    """List the other sources on which a file's verdict may depend, with their headers. No compiler runs.
+
+    Each defines a function that the file only declares. Rivals count too, since they rule each other out.
+    """
+    texts = own_texts(file, options)
+    functions = [each for text in texts.values() for each in declarations(text) if each.kind == "function"]
+    defined = {name for each in functions if each.body for name in each.names}
+    names = {name for each in functions for name in each.names} - defined
+    sources = dict.fromkeys(path for _, path in sorted(_definers(texts, names))) if names else {}
+    return list(dict.fromkeys(path for source in sources for path in files_of(source, options) if path not in texts))

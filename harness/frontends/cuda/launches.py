@@ -13,6 +13,8 @@ from harness.frontends.cuda.lifted import Lifted, evaluated
 from harness.frontends.cuda.lifting import (
     LaunchSite,
     Unliftable,
+    as_passed,
+    host_pointer,
     is_bare,
     is_launched,
     launch_sites,
@@ -192,7 +194,16 @@ class Launches:
         arguments = f"<{','.join(written)}>" if written else ""
         wrapped, opts_in = self._wrapped(binding, arguments, Geometry()), "MaxDynamicShared" in self.program.code
         has_bounds = "__launch_bounds__" in binding.function.head
-        planner = Lifted(wrapped, text, site.function.name, site.place, self.program.options, opts_in, has_bounds)
+        planner = Lifted(
+            wrapped,
+            text,
+            site.function.name,
+            site.place,
+            self.program.options,
+            opts_in,
+            has_bounds,
+            host_pointer(site, binding),
+        )
         kernel = self._kernel(binding, arguments, planner)
         kernel = surveyed(replace(kernel, supported=replace(kernel.supported, square=is_square)))
         return kernel if self._stands_alone(site) or self._is_right(kernel) else None
@@ -261,7 +272,11 @@ class Launches:
             raise BadInput(f"--tile takes ROWS,COLS, not '{flags.tile}'")
         if not candidate.function.is_kernel:
             return self._recorded(candidate)
-        if site and not flags.replaces_launch and (lifted := self._lifted(binding, site, {})):
+        if (
+            site
+            and not flags.replaces_launch
+            and (lifted := self._lifted(binding if flags.bind else as_passed(site, binding), site, {}))
+        ):
             return lifted
         if not is_launched(self.program, candidate.function):
             return self._by_trial(binding, candidate.arguments, "")

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.errors import Declined, SourceLine
+from harness.errors import Declined, LaunchError, SourceLine
 from harness.frontends.cuda.launch_limits import require_block, require_shared_memory
 from harness.frontends.cuda.recorder import TIME_LIMIT
 from harness.frontends.discovery.wrapped import Wrapped
@@ -68,6 +68,7 @@ class Lifted(Planner):
     options: CompilerOptions = field(repr=False)
     opts_in: bool = field(repr=False)  # the file raises a kernel's limit on dynamic shared memory
     has_bounds: bool = field(repr=False)  # the kernel has __launch_bounds__
+    host_pointer: str = field(repr=False)  # the name of an argument that points into the host's memory
 
     def origin(self) -> Origin:
         return Origin("lifted", f"lifted out of {self.function}")
@@ -85,6 +86,10 @@ class Lifted(Planner):
         return [tuple(evaluated(self.program, entry.params, problem, self.options.ccbin)[:3])]
 
     def __call__(self, problem: Problem, device: Device, entry: Entries) -> Plan:
+        if self.host_pointer:
+            raise LaunchError(
+                f"the kernel is given {self.host_pointer}, a host pointer, which the device cannot follow", self.place
+            )
         numbers = evaluated(self.program, entry.params, problem, self.options.ccbin)
         grid, (x, y, z, shared_bytes) = tuple(numbers[:3]), numbers[3:7]
         kernel, arguments = self.kernel.compiled(problem, entry)

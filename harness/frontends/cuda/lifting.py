@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from harness.errors import SourceLine
 from harness.frontends.cuda.program import Program, signatures
@@ -175,6 +175,36 @@ def size_variables(site: LaunchSite, binding: Binding) -> dict[str, Role]:
         variables |= {name: "M" for name in names if role_of_name(name, False) == "M" and name not in variables}
         variables |= {f"{name[:-2]}.y": "M" for name, role in pairs if role == "K" and name.endswith(".x")}
     return variables
+
+
+def as_passed(site: LaunchSite, binding: Binding) -> Binding:
+    """Give the matrices the roles by which the launch names them, if it mixes them up and names M, N and K rightly.
+
+    With other names for the sizes, or one size, it may mean the other product.
+    """
+    parameters = binding.function.parameters
+    named = [
+        role_of_name(_plain(text), each.is_pointer) for text, each in zip(site.arguments, parameters, strict=False)
+    ]
+    pairs = list(zip(named, binding.named, strict=False))
+    matrices = sorted(str(new) for new, old in pairs if old in ("A", "B", "C"))
+    if matrices != ["A", "B", "C"] or {new for new, old in pairs if new == old} & {*SIZES} != {*SIZES}:
+        return binding
+    passed = (new if old in ("A", "B", "C") else old for new, old in pairs)
+    return replace(binding, named=(*passed, *binding.named[len(pairs) :]))
+
+
+def host_pointer(site: LaunchSite, binding: Binding) -> str:
+    """Name a matrix that the launch is given from malloc or new, and that no call to CUDA then takes over."""
+    for name in (
+        _plain(text) for text, role in zip(site.arguments, binding.roles, strict=False) if role in ("A", "B", "C")
+    ):
+        word = rf"(?<![\w.>]){re.escape(name)}"
+        values = re.findall(rf"{word}\s*=(?!=)([^;,]*)", site.before)
+        is_taken_over = re.search(rf"&\s*{word}\b|cudaHostRegister", site.before)
+        if values and not is_taken_over and all(re.search(r"\b(new|[mc]alloc)\b", each) for each in values):
+            return name
+    return ""
 
 
 def lifted_program(

@@ -18,9 +18,10 @@ from harness.frontends.cuda.requests import (
     End,
     Free,
     Launch,
-    Pin,
+    Locate,
     Place,
     Request,
+    Reset,
     Transfer,
     address_of,
     buffer_at,
@@ -49,9 +50,9 @@ class Memory:
         self.shown_by: dict[int, Request] = {}  # the request that shows where each buffer is
         self.places: dict[int, Place] = {}
         for request in requests:
-            if isinstance(request, Allocate | Pin) and (number := buffer_at(request.address)) is not None:
+            if isinstance(request, Allocate | Locate) and (number := buffer_at(request.address)) is not None:
                 self.shown_by.setdefault(number, request)
-                self.places.setdefault(number, request.place if isinstance(request, Allocate) else "pinned")
+                self.places.setdefault(number, request.place)
 
     def _refusal(self, request: Request, message: str) -> LaunchError:
         return LaunchError(message, self.recorder.place(request))
@@ -155,6 +156,12 @@ class Memory:
                 stale = range(len(OPERANDS), FIRST_ALLOCATION)
             elif isinstance(request, Allocate):
                 made[buffer_at(request.address) or 0] = index
+            elif isinstance(request, Reset):
+                for number in (each for each in range(len(OPERANDS)) if self.places.get(each) in ("device", "managed")):
+                    raise self._refusal(
+                        request, f"cudaDeviceReset frees {buffer_name(number)}, which belongs to the caller"
+                    )
+                freed = dict.fromkeys(made, request) | freed
             elif isinstance(request, Free):
                 for message in self._wrong_frees(request, freed):
                     raise self._refusal(request, message)

@@ -35,6 +35,7 @@ from harness.toolchain.nvcc import EMULATED_ARCH
 
 MOST_HOST_WORK = 2**22  # multiply-adds of a problem that a launcher is left to compute on the CPU
 SMALL_SIDE = 128  # of the problem that stands in for a larger one
+REQUESTS_PER_ROUTE = 200  # a launcher that makes more is in a loop, whose later turns show no new path
 EARLIER_BYTE = 0x3C  # fills the matrices of an earlier call, and gives an ordinary number in every type
 
 
@@ -188,7 +189,8 @@ class Recorded(Planner):
     ) -> Iterator[tuple[Stop, ...] | LadderError]:
         """Yield the path that each problem takes, or the reason why it has no plan."""
         source, recorder = self._built(device, entry)
-        for found in self._recordings(recorder, [Run((self._values(each),)) for each in problems], device):
+        runs = [Run((self._values(each),), sampled_requests=REQUESTS_PER_ROUTE) for each in problems]
+        for found in self._recordings(recorder, runs, device):
             try:
                 yield found if isinstance(found, LadderError) else self._route(source, recorder, found, device)
             except LaunchError as error:
@@ -202,6 +204,8 @@ class Recorded(Planner):
         if self.earlier and not first:
             sizes |= {len(OPERANDS) + i: self.earlier.operands[name].nbytes for i, name in enumerate(OPERANDS)}
         names = {number: buffer_name(number) for number in (*range(len(OPERANDS)), *sizes)}
+        allocated = (number for number in sizes if number >= FIRST_ALLOCATION)  # from 1 on, as in a first call
+        names |= {number: buffer_name(FIRST_ALLOCATION + count) for count, number in enumerate(allocated)}
         for returned in (
             buffer_at(each.address) for each in found.requests[found.last_call :] if isinstance(each, Return)
         ):
@@ -226,7 +230,12 @@ class Recorded(Planner):
         started = 0
         for number, request in work.items():
             before = found.order[number]
-            order = Order(_description(request, streams), number, started & ~before.ended, before.awaited)
+            order = Order(
+                _description(request, streams),
+                number - first,
+                (started & ~before.ended) >> first,
+                before.awaited >> first,
+            )
             steps += [replace(step, order=order, place=recorder.place(request)) for step in replay.passes(request)]
             started |= 1 << number
         return Plan(tuple(steps), scratch)

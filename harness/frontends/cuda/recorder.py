@@ -75,10 +75,11 @@ class Run:
     calls: tuple[tuple[Value, ...], ...]
     real_memory: RealMemory = RealMemory.NONE
     input_byte: int = 0  # it fills A and B, if they have real memory
+    sampled_requests: int = 0  # if it is not 0, the call counts as ended after so many
 
     def __str__(self) -> str:
         calls = "".join(f"; {' '.join(map(str, values))}" for values in self.calls)
-        return f"{self.real_memory:d} {self.input_byte}{calls}"
+        return f"{self.real_memory:d} {self.input_byte} {self.sampled_requests}{calls}"
 
 
 @dataclass(frozen=True)

@@ -83,6 +83,7 @@ class Replay:
             case Copy() if request.data:
                 yield from self.uploads(request.to, bytes.fromhex(request.data))
             case Copy(to=to, source=source):
-                yield self.move(to, request.pitch, source, request.source_pitch, request.width, request.height, 0)
+                step = self.move(to, request.pitch, source, request.source_pitch, request.width, request.height, 0)
+                yield replace(step, copies=(self.buffers[buffer_at(source) or 0], self.buffers[buffer_at(to) or 0]))
             case Fill():
                 yield self.move(request.to, request.pitch, 0, 0, request.width, request.height, request.value)

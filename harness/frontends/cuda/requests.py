@@ -87,8 +87,15 @@ class Free(Queued, frozen=True):
     is_for_pinned: bool  # it is cudaFreeHost
 
 
-class Pin(Request, frozen=True):
+class Locate(Request, frozen=True):
+    """A call that shows where a buffer is: cudaHostRegister, or a hint for managed memory."""
+
     address: int
+    place: Place
+
+
+class Reset(Request, frozen=True):
+    """A call of cudaDeviceReset, which frees all the device's memory."""
 
 
 class Create(Request, frozen=True):
@@ -136,7 +143,7 @@ class Exit(Request, frozen=True):
     message: str  # the end of what it printed, in hexadecimal
 
 
-_Work = Launch | Copy | Fill | Allocate | Free | Pin
+_Work = Launch | Copy | Fill | Allocate | Free | Locate | Reset
 _Ordering = Create | Destroy | Mark | Wait | Synchronize
 DECODER = msgspec.json.Decoder(_Work | _Ordering | Return | End | Unsupported | Exit)
 

@@ -24,6 +24,7 @@ from harness.frontends.cuda.requests import (
     Mark,
     Queued,
     Request,
+    Reset,
     Synchronize,
     Transfer,
     Wait,
@@ -91,7 +92,7 @@ class _Streams:
                 self.blocking |= {request.handle} if request.is_blocking else set()
             case Destroy() if request.handle in self.ahead and request.handle > PER_THREAD_STREAM:
                 self.destroyed.add(request.handle)  # its work still runs to its end
-            case End():  # a caller waits before it reads C
+            case End() | Reset():  # a caller waits before it reads C
                 self.host_waits_for(EVERY_STREAM)
             case Synchronize() if request.stream == EVERY_STREAM:
                 self.host_waits_for(EVERY_STREAM)

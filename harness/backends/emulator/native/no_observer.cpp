@@ -6,6 +6,7 @@ namespace emulator::observer {
 [[gnu::weak]] void accessed(const Access&) {}
 [[gnu::weak]] void launch_begins(const Job&) {}
 [[gnu::weak]] void launch_ends() {}
+[[gnu::weak]] void grid_dependency(bool) {}
 [[gnu::weak]] void block_begins(uint64_t) {}
 [[gnu::weak]] void block_ends() {}
 [[gnu::weak]] void thread_ends() {}

@@ -41,6 +41,9 @@ void async_accessed(const Access& access);
 // The atomic that has just been reported is a compare-and-swap.
 void compared_and_swapped(const void* address, size_t bytes);
 
+// The running thread passes griddepcontrol: its wait, or else its launch_dependents.
+void grid_dependency(bool waits);
+
 void launch_begins(const Job& job);
 void launch_ends();
 

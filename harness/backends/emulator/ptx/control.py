@@ -103,11 +103,12 @@ def _reduce(out: Builder, op: Op) -> None:
 CONTROL: dict[str, Decoder] = {
     **dict.fromkeys(("ret", "exit", "trap"), lambda out, op: out.emit(op.name)),
     **dict.fromkeys(("bar", "barrier"), _barrier),
-    **dict.fromkeys(("setmaxnreg", "griddepcontrol", "pmevent"), ignored),
+    **dict.fromkeys(("setmaxnreg", "pmevent"), ignored),
     "bra": lambda out, op: out.branch(op.operands[0]),
     "brx": _indexed_branch,
     "brkpt": lambda out, op: out.emit("trap"),
     "call": _call,
+    "griddepcontrol": lambda out, op: out.emit("grid_dependency", options=(op.has("wait"),)),
     "nanosleep": lambda out, op: out.emit("sleep"),
     "shfl": _shuffle,
     "vote": _vote,

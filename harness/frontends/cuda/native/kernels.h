@@ -128,6 +128,11 @@ cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* config, const void* ke
     return launch(kernel, *config, arguments);
 }
 
+cudaError_t cudaDeviceReset() {
+    for (int i = 0; i < kernel_count; i++) kernels[i] = {kernels[i].stub, kernels[i].name};
+    return begin_request("reset"), end_request();
+}
+
 cudaError_t cudaFuncSetAttribute(const void* kernel, cudaFuncAttribute which, int value) {
     switch (which) {
         case cudaFuncAttributeMaxDynamicSharedMemorySize:

@@ -16,7 +16,7 @@
 constexpr int MOST_REQUESTS = 16384;
 
 FILE* log_file;
-int request_count;
+int request_count, sampled_requests;  // if the second is not 0, the run ends after so many
 const char* library_path;
 cudaError_t last_error;
 
@@ -36,6 +36,8 @@ void write_bytes(const void* start, size_t count) {
 
 // Starts a line with the calls that led here, as offsets into the launcher's library.
 void begin_request(const char* kind) {
+    if (sampled_requests && request_count == sampled_requests)
+        write_fields("{\"kind\": \"end\", \"hash_of_c\": 0}\n"), fflush(log_file), _exit(0);
     if (++request_count > MOST_REQUESTS) ladder_unsupported("makes thousands of launches and copies");
     if (syscall(SYS_gettid) != getpid()) ladder_unsupported("calls CUDA from several threads");
     write_fields(R"({"kind": "%s", "callers": [)", kind);
@@ -51,7 +53,10 @@ cudaError_t end_request() { return fputs("}\n", log_file), fflush(log_file), cud
 
 #define LOG_REQUEST(kind, ...) (begin_request(kind), write_fields(", " __VA_ARGS__), end_request())
 
-// Defines a function that only tunes the speed, and so has nothing to record. It ignores its arguments.
+// Gives one of CUDA's names to a function of ours, whatever parameters the headers declare.
+#define DEFINED_AS(name, ours) extern "C" int ladder_##name() __asm__(#name) __attribute__((alias(#ours)));
+
+// Defines a function that only tunes the speed, and so has nothing to record.
 #define ONLY_A_HINT(name) extern "C" int ladder_##name() __asm__(#name) __attribute__((alias("ladder_succeed")));
 
 extern "C" {

@@ -47,6 +47,10 @@ cudaError_t allocate(void** address, size_t bytes, const char* place, cudaStream
                        bytes, place, number_of(stream));
 }
 
+cudaError_t note_place(const void* address, const char* place) {
+    return LOG_REQUEST("locate", R"("address": %zu, "place": "%s")", size_t(address), place);
+}
+
 cudaError_t release(void* address, bool is_for_pinned, cudaStream_t stream = HOST) {
     if (!address || is_real_pinned(uintptr_t(address))) return cudaSuccess;
     return LOG_REQUEST("free", R"("address": %zu, "is_for_pinned": %s, "stream": %ld)", size_t(address),
@@ -112,7 +116,7 @@ cudaError_t cudaHostGetDevicePointer(void** on_device, void* on_host, unsigned) 
     return *on_device = on_host, cudaSuccess;
 }
 cudaError_t cudaHostRegister(void* start, size_t bytes, unsigned) {
-    return is_made_up(start) ? LOG_REQUEST("pin", R"("address": %zu)", size_t(start)) : pin(start, bytes);
+    return is_made_up(start) ? note_place(start, "pinned") : pin(start, bytes);
 }
 cudaError_t cudaHostUnregister(void*) { return cudaSuccess; }
 
@@ -156,10 +160,13 @@ void* __wrap_memset(void* to, int value, size_t bytes) {
     return fill(to, bytes, value, bytes, 1, {HOST}), to;
 }
 
+// These hints are only for managed memory. Their other parameters differ between toolkits, and do not matter here.
+cudaError_t ladder_advise(const void* address) { return note_place(address, "managed"); }
+
 void ladder_returns(const void* address) { LOG_REQUEST("return", R"("address": %zu)", size_t(address)); }
 }
 
-ONLY_A_HINT(cudaMemAdvise)
-ONLY_A_HINT(cudaMemAdvise_v2)
-ONLY_A_HINT(cudaMemPrefetchAsync)
-ONLY_A_HINT(cudaMemPrefetchAsync_v2)
+DEFINED_AS(cudaMemAdvise, ladder_advise)
+DEFINED_AS(cudaMemAdvise_v2, ladder_advise)
+DEFINED_AS(cudaMemPrefetchAsync, ladder_advise)
+DEFINED_AS(cudaMemPrefetchAsync_v2, ladder_advise)

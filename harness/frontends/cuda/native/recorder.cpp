@@ -3,8 +3,9 @@
 //   recorder LIBRARY SMS SHARED_BYTES ARCH SECONDS
 //
 // The working folder has two files. "kernels" describes the library's kernels. Each line of "runs" is one run: its
-// RealMemory, the byte that fills a real A and B, and then calls of the launcher, each a semicolon and its arguments.
-// Every run is a new process, since launchers keep state in statics. The log goes to standard output.
+// RealMemory, the byte that fills a real A and B, the requests after which to stop or 0, and then calls of the
+// launcher, each a semicolon and its arguments. Every run is a new process, since launchers keep state in statics. The
+// log goes to standard output.
 //
 // A function of CUDA that is not defined here ends the run when it is called, so nothing is ignored unseen.
 #include <dirent.h>
@@ -63,6 +64,7 @@ void call_launcher(void* launcher, char* arguments, int input_byte) {
     dup2(messages, STDOUT_FILENO), dup2(messages, STDERR_FILENO);
     real_memory = RealMemory(strtol(line, &line, 10));
     const int input_byte = strtol(line, &line, 10);
+    sampled_requests = strtol(line, &line, 10);
     void* library = dlopen(library_path, RTLD_LAZY);  // so that it may name what it never calls
     if (!library) fputs(dlerror(), stderr), _exit(127);
     try {

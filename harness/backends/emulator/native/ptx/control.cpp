@@ -130,6 +130,7 @@ HANDLER(exit) {
     for (Frame* each = &frame; each; each = each->caller) each->next = nullptr;
 }
 HANDLER(trap) { fail("the kernel called __trap()"); }
+HANDLER(grid_dependency) { observer::grid_dependency(OPTION(0)); }
 HANDLER(sleep) { poll(); }
 HANDLER(vprintf) { print(reinterpret_cast<const char*>(R(0)), reinterpret_cast<const char*>(R(1))); }
 HANDLER(assertion) {

@@ -1,0 +1,125 @@
+"""Where a file has a launcher or a launch, that is what is judged: with its state, and with its other sources."""
+
+import shlex
+
+import pytest
+
+from harness.api.kernel_options import KernelOptions
+from harness.batch.submissions import submissions
+from harness.checks.scope import scope_of
+from harness.checks.verdict import check
+from harness.errors import LaunchError
+from harness.frontends.cuda.survey import H100, placeholder
+from harness.kernels.flags import parse_flags
+from harness.model.problem import Problem
+from harness.model.settings import RunSettings
+from harness.run.jobs import benchmark
+
+PROBLEM, SETTINGS = Problem(35, 79, 19), RunSettings(seed=1, time=False)
+RUN = "void run(const float* A, const float* B, float* C, int M, int N, int K)"
+LAUNCH = "product<16><<<dim3(UP(N), UP(M)), dim3(16, 16)>>>"
+ON_CPU = """{ for (int i = 0; i < M * N; i++) {
+    C[i] = 0;
+    for (int k = 0; k < K; k++) C[i] += A[i / N * K + k] * B[k * N + i % N];
+} }"""
+
+
+@pytest.mark.parametrize(
+    ("body", "words"), [("{\n// TODO\n}", "mine.cu:10: run launches nothing"), (ON_CPU, "computes C on the CPU")]
+)
+def test_a_launcher_that_does_not_launch_fails(launched, program, body, words):
+    kernel = launched(program(f"{RUN} {body}"))
+    with pytest.raises(LaunchError, match=words):
+        kernel.plan(PROBLEM, H100, placeholder)
+
+
+def test_a_reference_on_the_cpu_is_no_launcher(launched, program):
+    path = program(RUN.replace("run", "product_cpu") + ON_CPU)
+    path.write_text(path.read_text().replace("<int T>", "<int T = 16>"))
+    assert launched(path).planner.origin().kind == "trial"
+
+
+def test_a_launcher_that_cannot_be_recorded_gets_no_verdict_but_a_command(emulator, launched, program):
+    path = program(f"{RUN} {{ cudaGraphLaunch(nullptr, nullptr); {LAUNCH}(A, B, C, M, N, K); }}")
+    result = check(emulator, launched(path), SETTINGS)
+    assert (result.status, result.launch, "run needs cudaGraphLaunch" in result.reason) == ("skipped", None, True)
+    flags = parse_flags(shlex.join(shlex.split(result.reason.splitlines()[-1])[3:]))
+    alone = benchmark(emulator, launched(path, **flags.given()), PROBLEM, SETTINGS)
+    assert (alone.status, alone.launch) == ("pass", "flags")
+
+
+@pytest.mark.parametrize(
+    ("launch", "status", "words"),
+    [
+        (f"{LAUNCH}(a, b, c, M, N, K)", "pass", ""),
+        (f"{LAUNCH}(a, b, c, M, K, N)", "fail", ""),
+        (f"{LAUNCH}(b, a, c, M, N, K)", "fail", ""),
+        (f"{LAUNCH}(a, b, h_c, M, N, K)", "error", "is given h_c, a host pointer"),
+        (LAUNCH.replace(">>>", ", 50000>>>") + "(a, b, c, M, N, K)", "error", "may have 49,152: cudaFuncSetAttribute"),
+    ],
+)
+def test_a_launch_in_main_is_judged_as_it_is_made(emulator, launched, program, launch, status, words):
+    path = program(
+        f"int main() {{ int M = 100, N = 70, K = 30; float *a, *b, *c, *h_c = new float[M * N]; {launch}; }}"
+    )
+    result = benchmark(emulator, launched(path), PROBLEM, SETTINGS)
+    assert (result.status, result.launch, words in result.reason) == (status, "lifted", True), result.reason
+
+
+KEEPS_STATE = f"""
+__global__ void move(float* from, float* to, int count, bool clears) {{
+    for (int i = threadIdx.x; i < count; i += 32) to[i] = from[i] + from[count + i], from[count + i] = !clears;
+}}
+{RUN} {{ static dim3 grid(UP(N), UP(M)); product<16><<<grid, dim3(16, 16)>>>(A, B, C, M, N, K); }}
+template <bool GROWS, bool CLEARS, bool KEEPS_A>
+{RUN.replace("run", "staged")} {{
+    static float* room; static int count; static const float* first = A;
+    if (!room || (GROWS && count != M * N))
+        cudaFree(room), cudaMalloc(&room, 8 * (count = M * N)), cudaMemset(room, 0, 8 * count);
+    {LAUNCH}(KEEPS_A ? first : A, B, room, M, N, K), move<<<1, 32>>>(room, C, M * N, CLEARS);
+}}"""
+
+
+@pytest.mark.parametrize(
+    ("launcher", "words"),
+    [
+        ("run", "after a call at 16x16x16"),
+        ("staged<false,true,false>", "after a call at 16x16x16"),
+        ("staged<true,false,false>", "after a call at 16x16x16"),
+        ("staged<true,true,true>", "a pointer is kept from that call"),
+        ("staged<true,true,false>", ""),
+    ],
+)
+def test_what_a_static_keeps_must_suit_the_next_call(emulator, launched, program, launcher, words):
+    scope = scope_of([], ["repeat"], [Problem(16, 16, 16)])
+    result = check(emulator, launched(program(KEEPS_STATE), launcher=launcher), SETTINGS, scope)
+    repeat = result.details.check.properties["repeat"]
+    assert (repeat.state, words in repeat.message) == ("fail" if words else "pass", True), repeat
+
+
+def test_a_launcher_may_copy_c_in_from_a_folder_with_quotes(emulator, launched, tmp_path):
+    (folder := tmp_path / 'it\'s "mine"').mkdir()
+    (folder / "mine.cu").write_text("""
+        __global__ void product(const float* A, const float* B, float* C, int N, int K, float beta) {
+            float sum = beta * C[blockIdx.y * N + blockIdx.x];
+            for (int k = 0; k < K; k++) sum += A[blockIdx.y * K + k] * B[k * N + blockIdx.x];
+            C[blockIdx.y * N + blockIdx.x] = sum;
+        }
+        void run(const float* d_A, const float* d_B, float* C, int M, int N, int K, float beta) {
+            float* c;
+            cudaMalloc(&c, 4 * M * N), cudaMemcpy(c, C, 4 * M * N, cudaMemcpyHostToDevice);
+            product<<<dim3(N, M), 1>>>(d_A, d_B, c, N, K, beta), cudaMemcpy(C, c, 4 * M * N, cudaMemcpyDeviceToHost);
+        }""")
+    kernel = launched(folder / "mine.cu")
+    result = check(emulator, kernel, SETTINGS, scope_of([], ["uninitialised"], [Problem(3, 4, 5)]))
+    assert (result.status, result.launch) == ("pass", "launcher"), result.reason
+    assert kernel.plan(PROBLEM, H100, placeholder).passes[1].place.path == folder / "mine.cu"
+
+
+def test_a_companion_source_is_part_of_a_submission(program, tmp_path):
+    (tmp_path / "tiles.h").write_text("int tiles(int size);")
+    (tmp_path / "side.h").write_text("#define SIDE 16")
+    (tmp_path / "tiles.cu").write_text('#include "side.h"\nint tiles(int size) { return size / SIDE; }')
+    (tmp_path / "classmate.cu").write_text("int other(int size) { return size; }")
+    (submission,) = submissions([str(program('#include "tiles.h"'))])
+    assert {path.name for path in submission.files(KernelOptions())} == {"mine.cu", "tiles.h", "tiles.cu", "side.h"}

@@ -1,0 +1,106 @@
+"""A launcher is judged by CUDA's rules. In samples/runtime_rules.cu, K chooses what it does."""
+
+import re
+from pathlib import Path
+
+import psutil
+import pytest
+
+from harness.api.kernel_options import KernelOptions
+from harness.backends.emulator.checker import CheckedEmulator
+from harness.checks.probe_runs import run_probe
+from harness.checks.probes import Probe
+from harness.errors import Declined, LaunchError, Unavailable
+from harness.frontends.cuda.survey import H100, placeholder
+from harness.model.fault import FaultKind
+from harness.model.problem import Problem
+from harness.model.settings import RunSettings
+from harness.model.source import CompilerOptions
+from harness.verify.inputs import POISON
+
+SAMPLE = Path(__file__).parents[2] / "samples" / "runtime_rules.cu"
+
+
+@pytest.fixture(scope="module")
+def kernel():
+    return KernelOptions([str(SAMPLE)]).kernels()[0]
+
+
+@pytest.fixture(scope="module")
+def checker():
+    return CheckedEmulator(CompilerOptions(), POISON)
+
+
+@pytest.mark.parametrize(
+    ("k", "words"),
+    [
+        (1, "the kernel product needs device memory, and A is on the host"),
+        (2, "is given the caller's B, which is on the host, as A is"),
+        (3, "a copy with cudaMemcpyDeviceToHost needs host memory"),
+        (4, "argument 3 of the kernel product is a host pointer"),
+        (5, "after it is freed at runtime_rules.cu:"),
+        (6, "is freed again"),
+        (7, "frees C, which belongs to the caller"),
+        (8, "may still be using it, on another stream"),
+        (9, "does not wait for the stream that allocates it"),
+        (10, "the host's memset needs host memory"),
+        (11, "a stream that has been destroyed"),
+        (12, "rows of 8 bytes, and a pitch of 4"),
+        (13, "run crashes on the host"),
+        (14, "run computes C on the CPU"),
+        (29, "cudaDeviceReset frees A"),
+        (15, "128 threads along block.z"),
+        (16, "may have 16,384 beside the kernel's 32,768 static ones"),
+        (17, "too many resources requested for launch"),
+        (18, "NonPortableClusterSizeAllowed"),
+    ],
+)
+def test_a_broken_rule_is_named(kernel, k, words):
+    with pytest.raises(LaunchError, match=re.escape(words)):
+        kernel.plan(Problem(5, 7, k), H100, placeholder)
+
+
+def test_a_refused_launch_is_blamed_on_its_own_line(kernel):
+    with pytest.raises(LaunchError) as refusal:
+        kernel.plan(Problem(5, 7, 17), H100, placeholder)
+    assert "case 17:" in SAMPLE.read_text().split("\n")[refusal.value.place.number - 1]
+
+
+@pytest.mark.parametrize(
+    ("k", "words"),
+    [(19, "reads results back"), (20, "needs cudaStreamBeginCapture"), (21, "an attribute"), (22, "on the host")],
+)
+def test_what_is_not_modelled_gets_no_verdict(kernel, k, words):
+    with pytest.raises(Unavailable, match=words) as reason:
+        kernel.plan(Problem(5, 7, k), H100, placeholder)
+    assert not isinstance(reason.value, Declined)
+
+
+def test_a_launch_at_its_limits_is_taken(kernel):
+    assert [step.entry.cluster_blocks for step in kernel.plan(Problem(5, 7, 24), H100, placeholder).passes] == [16, 1]
+    assert kernel.plan(Problem(5, 7, 23), H100, placeholder).passes[1].entry.shared_bytes == 16384
+
+
+def test_a_launchers_processes_end_with_it(kernel):
+    assert kernel.plan(Problem(5, 7, 27), H100, placeholder).passes
+    assert not [each for each in psutil.process_iter(["cmdline"]) if each.info["cmdline"] == ["sleep", "287.5"]]
+
+
+@pytest.mark.parametrize(
+    ("k", "kind", "words"),
+    [
+        (30, FaultKind.RACE_BETWEEN_STREAMS, "product on stream 2 reads byte 0 of allocation 1, and does not wait"),
+        (33, FaultKind.RACE_BETWEEN_STREAMS, "for a copy on stream 1 at runtime_rules.cu:"),
+        (34, FaultKind.RACE_BETWEEN_STREAMS, "for a copy on the default stream"),
+        (36, FaultKind.RACE_BETWEEN_STREAMS, "writes byte 28 of C"),
+        (38, FaultKind.EARLY_DEPENDENT, "forward on the default stream reads"),
+        (40, FaultKind.RACE_BETWEEN_STREAMS, "a copy by the host reads"),
+        *((k, None, "") for k in (25, 26, 28, 31, 32, 35, 37, 39, 41)),
+    ],
+)
+def test_steps_that_touch_the_same_bytes_must_be_ordered(kernel, checker, k, kind, words):
+    problem = Problem(5, 7, k)
+    checker.faults, checker.operands = {}, problem.operands
+    assert run_probe(checker, kernel, Probe(problem), RunSettings(seed=1)).wrong is None
+    assert list(checker.faults) == ([kind] if kind else [])
+    assert all(words in str(fault) for fault in checker.faults.values()), checker.faults

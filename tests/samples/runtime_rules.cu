@@ -1,0 +1,113 @@
+// One launcher with many behaviours, so that one build serves them all. K chooses; any other K gives a plain product.
+#include <cuda_runtime.h>
+#include <stdlib.h>
+#include <string.h>
+
+__global__ void product(const float* A, const float* B, float* C, int M, int N, int K) {
+    asm volatile("griddepcontrol.launch_dependents;");
+    const int i = blockIdx.x * 64 + threadIdx.x;
+    if (i >= M * N) return;
+    float sum = 0;
+    for (int k = 0; k < K; k++) sum += A[i / N * K + k] * B[k * N + i % N];
+    C[i] = sum;
+}
+
+__global__ void forward(const float* from, float* to, int count, bool waits, const void* unused) {
+    if (waits) cudaGridDependencySynchronize();
+    for (int i = threadIdx.x; i < count; i += blockDim.x) to[i] = from[i];
+}
+
+__global__ void with_static_memory(float* to) {
+    __shared__ volatile float own[8192];
+    own[threadIdx.x] = 1, *to = own[0];
+}
+
+__global__ void with_many_registers(volatile float* to) {
+    float kept[100];
+#pragma unroll
+    for (int i = 0; i < 100; i++) kept[i] = to[i];
+#pragma unroll
+    for (int i = 0; i < 100; i++) to[i] = kept[99 - i];
+}
+
+void run(const float* A, const float* B, float* C, int M, int N, int K) {
+    const size_t a_bytes = 4ul * M * K, b_bytes = 4ul * K * N, c_bytes = 4ul * M * N;
+    const auto multiply = [&](const float* a, const float* b, float* c, cudaStream_t stream = 0) {
+        product<<<(M * N + 63) / 64, 64, 0, stream>>>(a, b, c, M, N, K);
+    };
+    const auto launch_with = [&](cudaLaunchAttribute attribute, int blocks, float* from, bool waits) {
+        const cudaLaunchConfig_t config = {blocks, 32, 0, 0, &attribute, 1};
+        cudaLaunchKernelEx(&config, forward, from, C, M * N, waits, nullptr);
+    };
+    cudaLaunchAttribute early = {cudaLaunchAttributeProgrammaticStreamSerialization};
+    cudaLaunchAttribute sixteen = {cudaLaunchAttributeClusterDimension};
+    early.val.programmaticStreamSerializationAllowed = 1, sixteen.val.clusterDim = {16, 1, 1};
+    float *a, *b, *c, *other, own[4];
+    cudaMalloc(&a, a_bytes), cudaMalloc(&b, b_bytes), cudaMalloc(&c, c_bytes);
+    cudaStream_t one, two, apart;
+    cudaEvent_t event;
+    cudaStreamCreate(&one), cudaStreamCreate(&two), cudaStreamCreateWithFlags(&apart, cudaStreamNonBlocking);
+    cudaEventCreate(&event);
+    const auto copy_a = [&](cudaStream_t stream) { cudaMemcpyAsync(a, A, a_bytes, cudaMemcpyDefault, stream); };
+    const auto upload = [&](float* to, const float* from) { cudaMemcpy(to, from, 4, cudaMemcpyHostToDevice); };
+
+    // clang-format off
+    switch (K) {
+        // Places and lifetimes.
+        case 1: upload(a, A), multiply(A, b, c); break;
+        case 2: upload(a, A), multiply(a, B, c); break;
+        case 3: multiply(a, b, c), cudaMemcpy(c, C, c_bytes, cudaMemcpyDeviceToHost); break;
+        case 4: multiply(A, B, own); break;
+        case 5: cudaFree(a), multiply(a, B, C); break;
+        case 6: multiply(A, B, C), cudaFree(a), cudaFree(a); break;
+        case 7: multiply(A, B, C), cudaFree(C); break;
+        case 8: multiply(a, B, C, one), cudaFreeAsync(a, two); break;
+        case 9: cudaMallocAsync(&other, c_bytes, one), multiply(A, B, other, two); break;
+        case 10: memset(a, 0, 4), multiply(A, B, C); break;
+        case 11: cudaStreamDestroy(one), multiply(A, B, C, one); break;
+        case 12: cudaMemcpy2D(a, 4, A, 8, 8, 2, cudaMemcpyDefault); break;
+        case 13: *a = 0, multiply(A, B, C); break;
+        case 14: for (int i = 0; i < M * N; i++) C[i] = A[0] * B[0]; multiply(a, b, c); break;
+        case 29: multiply(A, B, C), cudaDeviceReset(); break;
+        // Limits.
+        case 15: forward<<<1, dim3(1, 1, 128)>>>(a, c, 0, false, nullptr); break;
+        case 16: with_static_memory<<<1, 32, 16388>>>(c); break;
+        case 17: with_many_registers<<<1, 1024>>>(c); break;
+        case 18: launch_with(sixteen, 16, c, false); break;
+        // Calls that are not modelled.
+        case 19: cudaMemcpy(own, A, 4, cudaMemcpyDeviceToHost), multiply(A, B, C); break;
+        case 20: cudaStreamBeginCapture(one, cudaStreamCaptureModeGlobal), multiply(A, B, C); break;
+        case 21: launch_with({cudaLaunchAttributeProgrammaticEvent}, 1, c, false); break;
+        case 22: if (*A) multiply(A, B, C); break;
+        // The right twins of the above.
+        case 23: forward<<<1, dim3(1, 1, 64)>>>(a, c, 0, false, own), with_static_memory<<<1, 1, 16384>>>(c);
+                 multiply(A, B, C); break;
+        case 24: cudaFuncSetAttribute(forward, cudaFuncAttributeNonPortableClusterSizeAllowed, 1);
+                 launch_with(sixteen, 16, c, false), with_many_registers<<<1, 256>>>(c); break;
+        case 25: cudaMallocAsync(&other, c_bytes, one), multiply(A, B, other, one);
+                 forward<<<1, 32, 0, one>>>(other, C, M * N, false, nullptr), cudaFreeAsync(other, one); break;
+        case 26: cudaMallocHost(&other, 4), *other = 1, upload(a, other), multiply(A, B, C), cudaFreeHost(other); break;
+        case 27: system("setsid sleep 287.5 &"), multiply(A, B, C); break;
+        case 28: memset(C, 0, c_bytes), cudaMemAdvise(C, c_bytes, cudaMemAdviseSetReadMostly, {}), multiply(A, B, C); break;
+        // Races, each followed by its right twins.
+        case 30: copy_a(one), multiply(a, B, C, two); break;
+        case 31: copy_a(one), cudaEventRecord(event, one), cudaStreamWaitEvent(two, event), multiply(a, B, C, two); break;
+        case 32: copy_a(one), cudaStreamSynchronize(one), multiply(a, B, C, two); break;
+        case 33: cudaEventRecord(event, one), copy_a(one), cudaStreamWaitEvent(two, event), multiply(a, B, C, two); break;
+        case 34: copy_a(0), multiply(a, B, C, apart); break;
+        case 35: copy_a(0), multiply(a, B, C, two); break;
+        case 36: case 37:
+            for (int row = 0; row < M; row++)
+                product<<<1, 64, 0, row % 2 ? one : two>>>(A + row * K, B, C + row * N, K == 36 && !row ? 2 : 1, N, K);
+            break;
+        case 38: case 39: multiply(A, B, c), launch_with(early, 1, c, K == 39); break;
+        case 40: case 41:
+            cudaMallocManaged(&a, a_bytes), cudaMallocManaged(&c, c_bytes), cudaMallocHost(&b, b_bytes);
+            memcpy(a, A, a_bytes), memcpy(b, B, b_bytes), multiply(a, b, c);
+            if (K == 41) cudaDeviceSynchronize();
+            memcpy(C, c, c_bytes);
+            break;
+        default: multiply(A, B, C);
+    }
+    // clang-format on
+}
