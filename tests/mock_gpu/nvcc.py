@@ -15,7 +15,7 @@ if status or "--cubin" not in arguments:
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2]))
 
-from harness.backends.emulator.build import Tool, build_library  # noqa: E402
+from harness.backends.emulator.build import Tool, build_interpreter, build_library  # noqa: E402
 from harness.errors import LadderError  # noqa: E402
 from harness.model.source import CompilerOptions, Source  # noqa: E402
 from harness.toolchain.cxx import find_cxx  # noqa: E402
@@ -23,6 +23,7 @@ from harness.toolchain.cxx import find_cxx  # noqa: E402
 unit = next(Path(word) for word in arguments if word.endswith(".cu"))
 cubin = Path(arguments[arguments.index("-o") + 1]) if "-o" in arguments else unit.with_suffix(".cubin")
 if "LADDER_CALL" in unit.read_text():
+    build_interpreter(find_cxx(), Tool())  # now, or its build would count against the first launch's time limit
     cubin.write_bytes(f"{cubin.with_name('kernel.ptx')}\0".encode() + cubin.read_bytes())
     sys.exit()
 parts = re.split(r'#include "((?!.*wrapped\.cuh).*)"', unit.read_text(), maxsplit=1)
