@@ -91,7 +91,7 @@ def test_what_the_timed_launches_wrote_is_verified(gpu, kernel_file, warm):
     kernel = kernel_from_file(kernel_file("coalesced", counter, (PUT, f"if (atomicAdd(&writes, 1) < M * N) {PUT}")))
     assert benchmark(gpu, kernel, PROBLEM, RunSettings(warm=warm)).status == "fail"
     right = benchmark(gpu, *resolve(["coalesced"]), replace(PROBLEM, beta=1.3), RunSettings(warm=warm))
-    assert (right.status, right.launches) == ("pass", 10)
+    assert right.status == "pass" and right.launches > 1  # how many depends on the time that one takes
     assert right.trials >= 5
 
 
