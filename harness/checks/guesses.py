@@ -5,14 +5,19 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from harness.checks.probe_runs import run_probe
+import numpy as np
+
+from harness.backends.protocol import Backend
+from harness.checks.probe_runs import case_of, run_probe
 from harness.checks.probes import DEPTH, Probe, Probes
 from harness.checks.sanitizers import watch_probe
 from harness.errors import Declined, KernelError, Unavailable
 from harness.kernels.kernel import Kernel
 from harness.model.problem import Shape
 from harness.model.settings import RunSettings
+from harness.run.benchmark import launch_once
 from harness.run.worker import Worker
+from harness.run.workspace import workspace
 
 LONGEST_VECTOR = 8  # elements: 16 bytes of a 16-bit type
 
@@ -73,16 +78,29 @@ def least_steps(worker: Worker, kernel: Kernel, probes: Probes, steps: Shape, se
     return least[0], least[1], least[2]
 
 
+def _writes_just(backend: Backend, kernel: Kernel, cut: Probe, roomy: Probe, settings: RunSettings) -> bool:
+    """Launch for one problem on the larger buffers of another, and say whether exactly its own C is written."""
+    plan, inputs = kernel.plan(cut.problem, backend.device, backend.load), case_of(roomy, settings).inputs
+    if len(plan.steps) != 1:  # a copy of C would hide the kernel's own stores
+        return False
+    with workspace(backend, inputs, plan, settings) as space:
+        launch_once(backend, plan, space.launches[0], settings.time_limit(roomy.problem, backend.device))
+        is_written = next(space.distinct_outputs()) != 0
+    return bool(np.array_equal(is_written, np.arange(len(is_written)) < cut.problem.c.span))
+
+
 def guards_its_stores(worker: Worker, kernel: Kernel, probes: Probes, steps: Shape, settings: RunSettings) -> bool:
     """Say whether it writes all of C and no more, with a side cut that `steps` wants whole.
 
     Such a kernel is meant for that side to have any length. A step of a vector's length is a limit all the same.
     """
-    for axis in (axis for axis in (0, 1) if steps[axis] > LONGEST_VECTOR):
-        m, n, k = (step * (2 if i == 2 else 1) + LONGEST_VECTOR * (i == axis) for i, step in enumerate(steps))
+    rows, cols, depth = steps
+    (roomy,) = probes.make([(3 * rows, 3 * cols, 3 * depth)], data="whole")
+    shapes = [(rows + LONGEST_VECTOR, cols, depth)] if rows > LONGEST_VECTOR else []
+    shapes += [(rows, cols + LONGEST_VECTOR, depth)] if cols > LONGEST_VECTOR else []
+    for cut in probes.make(shapes):
         with suppress(KernelError, Unavailable):
-            outcome = worker.call(run_probe, kernel, replace(probes.make([(m, n, k)])[0], data="whole"), settings)
-            mismatch = outcome.wrong and outcome.wrong.mismatch
-            if not (outcome.out_of_bounds_write or (mismatch and mismatch.unwritten)):
+            is_cut = cut.shape[0] % rows or cut.shape[1] % cols
+            if is_cut and worker.call(_writes_just, kernel, cut, roomy, settings):
                 return True
     return False

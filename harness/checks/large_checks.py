@@ -11,29 +11,40 @@ from harness.checks.probes import Probe
 from harness.errors import Unavailable
 from harness.model.fault import Fault
 from harness.model.problem import Shape
+from harness.model.properties import LIMITS
 
 # The blocks of each launch that are sampled, and the loads and stores that they may make. A second's work at most.
 LARGE_SAMPLE = (4, 1_500_000)
 LIMIT_SAMPLE = (1, 12_000_000)  # the last block has the largest offsets
 
 
+def _sampled(runner: ProbeRunner, probe: Probe) -> Outcome:
+    """Run a sample, unless one has shown nothing already: a larger one would take longer, and show as little."""
+    if not runner.vain_sample:
+        outcome = runner.sample(probe, *(LIMIT_SAMPLE if probe.tests_limit else LARGE_SAMPLE))
+        if not outcome.unjudged:
+            return outcome
+        runner.vain_sample = f"at {probe.problem.size}, {outcome.unjudged}"
+    return Outcome(unjudged=runner.vain_sample)
+
+
 def _outcomes(runner: ProbeRunner, probe: Probe) -> list[Outcome]:
     """Run the probe whole on a GPU, and a sample of it in the emulator, whose checker sees more."""
     outcomes, is_gpu = list[Outcome](), bool(runner.worker.device.arch)
-    if is_gpu:
+    if is_gpu and (probe.tests_limit or probe.fits_host):
         try:
             outcomes.append(runner.run(probe, run_large) if probe.tests_limit else runner.attempt(probe, False)[1])
         except Unavailable as reason:
             outcomes.append(Outcome(unjudged=str(reason)))
     is_settled = any(each.wrong or (probe.tests_limit and not each.unjudged) for each in outcomes)
-    if not is_settled and (runner.kernel.planner.has_cuda_source or not is_gpu):
-        outcomes.append(runner.sample(probe, *(LIMIT_SAMPLE if probe.tests_limit else LARGE_SAMPLE)))
+    if not is_settled and (runner.kernel.planner.has_cuda_source or not outcomes):
+        outcomes.append(_sampled(runner, probe))
     return outcomes
 
 
 def _test(runner: ProbeRunner, name: str, probes: Iterable[Probe]) -> tuple[Probe, Fault] | None:
     """Return the first fault, or else note the verdict."""
-    right, unjudged = list[str](), list[str]()
+    right, unjudged = list[str](), ""
     for probe in probes:
         outcomes = [each for each in _outcomes(runner, probe) if not each.is_declined]
         if fault := next((each.wrong for each in outcomes if each.wrong), None):
@@ -41,9 +52,9 @@ def _test(runner: ProbeRunner, name: str, probes: Iterable[Probe]) -> tuple[Prob
         if any(not each.unjudged for each in outcomes):
             right.append(probe.problem.size)
         elif outcomes:
-            unjudged.append(f"at {probe.problem.size}, {outcomes[-1].unjudged}")
+            unjudged = unjudged or outcomes[-1].unjudged
     if unjudged and (name != "large" or not right):  # each probe of a limit is about another matrix
-        runner.note(name, "not checked", unjudged[0])
+        runner.note(name, "not checked", unjudged)
     how = "" if runner.worker.device.arch or not right else "some blocks of "
     runner.note(name, "pass" if right else "not claimed", how + ", ".join(right))
     return None
@@ -82,8 +93,9 @@ def check_large_sizes(runner: ProbeRunner, steps: Shape) -> None:
     """Test each of the three properties that has no verdict yet. The sizes are multiples of `steps`."""
     if "large" not in runner.judged:
         _test_large(runner, steps)
-    for name in ("large-index", "large-grid") if runner.failed("large") else ():
-        runner.note(name, "not checked", "large fails")
+    if runner.failed("large"):
+        for name in LIMITS:
+            runner.note(name, "not checked", "large fails")
     if "large-index" not in runner.judged:
         probes = (runner.worker.call(first_launched, runner.kernel, group) for group in runner.probes.past_int(steps))
         if wrong := _test(runner, "large-index", probes):

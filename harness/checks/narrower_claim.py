@@ -6,7 +6,7 @@ Each guess is checked as the command that claims it would be.
 
 import itertools
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
@@ -26,7 +26,7 @@ from harness.kernels.kernel import Kernel
 from harness.model.details import CheckDetails, NarrowerClaim, PropertyVerdict
 from harness.model.problem import along_axes, parse_sizes
 from harness.model.progress import Progress, silent
-from harness.model.properties import PROPERTIES
+from harness.model.properties import LIMITS, PROPERTIES, REQUIRED
 from harness.model.result import Result
 from harness.model.settings import RunSettings
 from harness.run.worker import Worker
@@ -53,17 +53,29 @@ class Claim:
         return set(self.result.details.check.having("fail")) if self.result.details.check else set()
 
 
-def without_beta_zero(claim: Claim) -> Claim:
-    """Skip beta-zero in a finished check. No other property depends on it, so nothing has to run again."""
+def _without(claim: Claim, names: Set[str], scope: Scope) -> Claim:
+    """Skip properties in a finished check. No other property may depend on them, so nothing has to run again."""
     details = claim.result.details.check
     assert details is not None
-    judged = details.properties | {"beta-zero": PropertyVerdict("skipped")}
+    judged = details.properties | dict.fromkeys(names, PropertyVerdict("skipped"))
     status, reason = summary(judged, () if claim.kernel.planner.runs_host_code else WATCHED)
-    if judged["paths"].state == "not checked":
+    if status == "pass" and judged["paths"].state == "not checked":
         status, reason = "skipped", judged["paths"].note
-    result = replace(claim.result, status=status, reason=reason, diagnostics=())
-    scope = replace(claim.scope, skip=claim.scope.skip | {"beta-zero"})
-    return Claim(claim.kernel, scope, result.with_details(check=replace(details, properties=judged, failure="")))
+    kept = tuple(each for each in claim.result.diagnostics if each.id not in names)
+    result = replace(claim.result, status=status, reason=reason, diagnostics=kept)
+    details = replace(details, properties=judged, failure=details.failure if kept else "")
+    return Claim(claim.kernel, scope, result.with_details(check=details))
+
+
+def without_beta_zero(claim: Claim) -> Claim:
+    return _without(claim, {"beta-zero"}, replace(claim.scope, skip=claim.scope.skip | {"beta-zero"}))
+
+
+def _without_requirements(claim: Claim) -> Claim:
+    """Leave out what fails only because it is required, since that says nothing about a bug."""
+    unmet = claim.fails & {REQUIRED, *LIMITS} if claim.scope.required else set()
+    scope = replace(claim.scope, required=())
+    return _without(claim, unmet, scope) if unmet else replace(claim, scope=scope)
 
 
 @dataclass(frozen=True)
@@ -202,9 +214,13 @@ class _Search:
         return claim
 
 
+def _can_be_narrowed(kernel: Kernel, scope: Scope) -> bool:
+    return not (kernel.is_ours or scope.sizes or scope.skip & set(BY_SIZE))
+
+
 def _narrowest(search: _Search, first: Claim) -> Claim | None:
     kernel, scope, result = first.kernel, first.scope, first.result
-    if kernel.is_ours or not first.fails or scope.sizes or scope.skip & set(BY_SIZE) or "repeat" in first.fails:
+    if not _can_be_narrowed(kernel, scope) or not first.fails or "repeat" in first.fails:
         return None
     if result.details.check and result.details.check.hangs:
         return None
@@ -237,13 +253,10 @@ def _is_limit(search: _Search, kernel: Kernel, details: CheckDetails, claim: Cla
 def check_and_narrow(
     worker: Worker, kernel: Kernel, settings: RunSettings, scope: Scope, progress: Progress = silent
 ) -> tuple[Result, Claim | None]:
-    """Check a kernel, and find what it is right for. A claim of another layout or binding may itself fail.
-
-    An assignment's claim is not the kernel's to narrow, so under one none is looked for.
-    """
+    """Check a kernel, and find what it is right for. A claim of another layout or binding may itself fail."""
     search = _Search(worker, settings, progress)
     first = search.checked(kernel, scope)
-    return first.result, None if scope.required else _narrowest(search, first)
+    return first.result, _narrowest(search, _without_requirements(first))
 
 
 def claim_words(claim: Claim, kernel: Kernel, scope: Scope) -> str:
@@ -264,8 +277,13 @@ def check_with_narrower_claim(
     worker: Worker, kernel: Kernel, settings: RunSettings, scope: Scope, progress: Progress
 ) -> Result:
     result, claim = check_and_narrow(worker, kernel, settings, scope, progress)
-    if claim is None or result.details.check is None:
+    if not (details := result.details.check) or not (failed := details.having("fail")):
         return result
+    if not kernel.is_ours and set(failed) <= {REQUIRED, *LIMITS}:
+        return result.with_details(check=replace(details, failure="limit"))
+    details = replace(details, failure="bug") if _can_be_narrowed(kernel, scope) else details
+    if claim is None:
+        return result.with_details(check=details)
     skipped = [name for name in PROPERTIES if name in claim.scope.skip]
     command = command_for(claim.kernel, worker, settings, scope) + (["--skip", ",".join(skipped)] if skipped else [])
     own, still_fails = claim.result.details.check, [each.id for each in claim.result.diagnostics]
@@ -273,7 +291,7 @@ def check_with_narrower_claim(
     narrower = NarrowerClaim(claim_words(claim, kernel, scope), shlex.join(command), still_fails, worst)
     steps = along_axes(kernel.op, claim.kernel.supported.multiple_of)
     right_on = ",".join(map(str, steps)) if claim.kernel.flags.multiple_of != kernel.flags.multiple_of else None
-    details = replace(result.details.check, right_on=right_on, narrower=narrower)
+    details = replace(details, right_on=right_on, narrower=narrower)
     if _is_limit(_Search(worker, settings, progress), kernel, details, claim):
         result, details = replace(result, status="fail"), replace(details, failure="limit")
     return result.with_details(check=details)

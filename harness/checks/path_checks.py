@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from harness.checks.probe_runner import ProbeRunner
+from harness.checks.probe_runner import POISON_CAUSES, ProbeRunner
 from harness.checks.probe_runs import Outcome
 from harness.checks.probes import Probe
 from harness.errors import Unavailable
@@ -17,7 +17,7 @@ from harness.model.problem import Problem, Shape
 WHOLE_OFTEN, WHOLE_ONCE = 2**24, 2**28
 WHOLE_ON_GPU = 2**38
 SAMPLE = (4, 4_000_000)  # the blocks of each launch, and the loads and stores that they may make
-LAST_RESORT = (1, 200_000_000)  # one block of a path that needs a long K too
+LAST_RESORT = (1, 60_000_000)  # one block of a path that needs a long K too
 
 
 def find_paths(kernel: Kernel, device: Device, steps: Shape) -> LaunchPaths:
@@ -44,12 +44,13 @@ def _run(runner: ProbeRunner, probe: Probe, is_plain: bool) -> Outcome:
     """Run a probe whole if that is quick, and else a sample of it. A plain one is worth more time."""
     device, work = runner.worker.device, runner.probes.work(probe)
     try:
-        if work <= (WHOLE_ON_GPU if device.arch else WHOLE_ONCE if is_plain else WHOLE_OFTEN):
+        most = WHOLE_ON_GPU if device.arch else WHOLE_ONCE if is_plain else WHOLE_OFTEN
+        if work <= most and probe.fits_host:
             return runner.attempt(probe, False)[1]
         sampled = runner.sample(probe, *SAMPLE)
         if sampled.wrong or not (sampled.unjudged or (is_plain and sampled.may_leave_gaps)):
             return sampled
-        if work <= (device.largest_problem or 0):
+        if work <= (device.largest_problem or 0) and probe.fits_host:
             return runner.attempt(probe, False)[1]
         return runner.sample(probe, *LAST_RESORT) if sampled.unjudged and is_plain else sampled
     except Unavailable as reason:
@@ -67,7 +68,9 @@ def _test_path(runner: ProbeRunner, path: LaunchPath, processors: int) -> str | 
             fault = replace(outcome.wrong, when=f"on the path through {path}")
             launches = [stop.place for stop in path.stops if stop.symbol]
             place = launches[0] if len(launches) == 1 else None
-            cause = outcome.cause if name in ("paths", "scalars") else ""
+            cause = "" if probe.poison else outcome.cause
+            if probe.poison and not _run(runner, replace(probe, poison=()), False).wrong:
+                cause = POISON_CAUSES[name]
             runner.blame(name, probe, replace(fault, place=fault.place or place), cause)
         if outcome.wrong or (name == "paths" and probe.shape == path.uneven.shape):
             runner.watch(probe)

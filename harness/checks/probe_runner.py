@@ -24,11 +24,11 @@ Runner = Callable[..., Outcome]
 WATCHED_WHOLE = 2**23  # multiply-adds of whole tiles that the checker runs in about a second
 WATCHED_SAMPLE = (4, 4_000_000)  # the blocks of each launch, and the loads and stores that they may make
 
-# What these failures show, since the same size is right on other data.
-_TESTED_CAUSES = {
+ROUNDS = "it is right on small integers, so its inputs or sums are rounded to fewer bits"
+# The cause of a wrong output on operands that hold NaN, once the same run has been right without it.
+POISON_CAUSES = {
     "beta-zero": "it reads C although beta is 0, and 0 * NaN is NaN",
     "alpha-zero": "it reads A and B although alpha is 0, which BLAS does not",
-    "precision": "it is right on small integers, so its inputs or sums are rounded to fewer bits",
 }
 
 
@@ -53,6 +53,7 @@ class ProbeRunner:
         self.declined: list[Probe] = []  # the probes that its launcher refused
         self.findings: list[tuple[Fault, Probe]] = []  # the checker's, on runs that these tests chose
         self.limits: list[str] = []  # what a pass is only for, beyond the kernel's own claim
+        self.vain_sample = ""  # why a sample of a large size showed nothing
         self.no_verdict = ""  # why it cannot pass, if something that it can do was never judged
         self.is_imprecise = self.has_drifted = False
         self.has_own_launch = kernel.planner.origin().is_host_code
@@ -68,15 +69,13 @@ class ProbeRunner:
         if name in self.scope.skip or (name in self.judged and self.judged[name].state in ("fail", "advice")):
             return
         advice = name == "alpha-zero" and not self.probes.as_rung
-        found = verdict_on(fault, probe, cause or _TESTED_CAUSES.get(name, ""))
+        found = verdict_on(fault, probe, cause)
         self.judged[name] = replace(found, state="advice" if advice else "fail", map=tuple(picture))
         if self.scope.eager and not advice:
             raise Settled
 
     def _after(self, error: KernelError, probe: Probe) -> Outcome:
         """Blame a run that did not finish."""
-        if not isinstance(error, Crash | Hang | LaunchError) and not probe.tests_limit:
-            raise error
         fault = Fault.of(error)
         if probe.tests_limit:
             return Outcome(fault)
@@ -91,12 +90,18 @@ class ProbeRunner:
 
     def run(self, probe: Probe, runner: Runner = run_probe, settings: RunSettings | None = None) -> Outcome:
         """Run one probe. A crash counts as a wrong output too."""
+        return self._judge(probe, runner, settings or self.settings, (Crash, Hang, LaunchError))
+
+    def _judge(
+        self, probe: Probe, runner: Runner, settings: RunSettings, faults: tuple[type[KernelError], ...]
+    ) -> Outcome:
+        """Run one probe, and blame the kernel for the errors among `faults`."""
         try:
-            outcome = self.worker.call(runner, self.kernel, probe, settings or self.settings)
+            outcome = self.worker.call(runner, self.kernel, probe, settings)
         except Declined:
             self.declined += [] if probe.tests_limit else [probe]
             return Outcome(is_declined=True)
-        except KernelError as error:
+        except faults as error:
             return self._after(error, probe)
         self.runs += 1
         self.findings += [(fault, probe) for fault in outcome.findings if not probe.tests_limit]
@@ -108,9 +113,12 @@ class ProbeRunner:
         """Run some of a probe's blocks under the emulator's checker, whatever the device."""
         if not self.kernel.planner.has_cuda_source:
             return Outcome(unjudged="it has no CUDA source to emulate")
+        # A sample may just be slow, and on a GPU an unexplained crash may be the emulator's own.
+        faults = (LaunchError,) if self.worker.device.arch else (LaunchError, Crash)
+        runner = partial(run_sampled, self.worker.target.options, blocks, accesses)
         try:
-            return self.run(probe, partial(run_sampled, self.worker.target.options, blocks, accesses))
-        except Unavailable as reason:
+            return self._judge(probe, runner, self.settings, faults)
+        except (KernelError, Unavailable) as reason:
             return Outcome(unjudged=str(reason).partition("\n")[0])
 
     def watch(self, probe: Probe) -> None:
@@ -157,7 +165,7 @@ class ProbeRunner:
         if outcome.wrong and self._is_rounding(probe, outcome):
             self.is_imprecise, self.settings = True, lenient(self.kernel, self.settings)
             evidence = f"the error ratio is {outcome.error_ratio:,.0f}, and the limit is 16; {outcome.wrong}"
-            self.blame("precision", probe, Fault(FaultKind.WRONG_VALUE, evidence))
+            self.blame("precision", probe, Fault(FaultKind.WRONG_VALUE, evidence), ROUNDS)
             return probe.exact, Outcome()
         if not (outcome.wrong or outcome.is_declined):
             self._control = self._control or probe

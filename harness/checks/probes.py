@@ -22,6 +22,7 @@ LONG_SIDES = (2**16, 2**15, 2**12, 2**8)
 MANY_TILES = (19, 11)  # more than any card has SMs, and primes, so that every grouping of them ends in a ragged group
 EMULATED_WORK = 5 * 2**28  # multiply-adds of whole tiles, in one long run: enough for 128 x 128 x 2^16
 PAST_SHARED_MEMORY = 48 * 1024 // 4 + 1  # floats
+MOST_ELEMENTS = 2**25
 CARD_PROCESSORS = 132  # the SMs of an H100 or an H200
 ROW_PADDING = (16, 32, 48)  # the gaps in A, B and C, in elements. They keep every alignment, and all differ
 
@@ -61,6 +62,11 @@ class Probe:
     def may_pass_grid(self) -> bool:
         """Whether a tile of one line would need too large a grid. That is for `large-grid` to judge."""
         return max(self.shape) > LARGEST_GRID[1]
+
+    @property
+    def fits_host(self) -> bool:
+        """Whether its matrices are small enough for the host to draw and verify in a moment."""
+        return max(layout.span for layout in self.problem.layouts.values()) <= MOST_ELEMENTS
 
     def padded(self, matrices: str) -> "Probe":
         """Leave a gap after each row of the named matrices."""

@@ -11,6 +11,7 @@ from harness.model.properties import REQUIRED, ROWS
 _CAUSES_FIRST = ("launch", "barriers", "races", "bounds", "alignment", "inputs", "uninitialised", "finishes", "repeat")
 _ORDER = list(dict.fromkeys([*_CAUSES_FIRST, *ROWS]))
 _CONVENTIONS = ("precision", "padded-rows", "beta-zero", "large-index", "large-grid", REQUIRED)
+_NEVER_A_LIMIT = ("repeat", "inputs", "scalars", "large", "stream")
 _SHOWN_BY_A_CUT_TILE = ("bounds", "alignment", "races", "finishes", "edges", "empty")
 
 
@@ -36,8 +37,15 @@ def worst_first(judged: Mapping[str, PropertyVerdict], probes: Probes) -> dict[s
 
 def is_bug_at_any_size(name: str, found: PropertyVerdict, probes: Probes) -> bool:
     """Say whether a failure shows code that is wrong, and not just absent, so that no limit on the sizes excuses it."""
+    if found.fault == FaultKind.HANG:
+        return True
     if name == "races":
         return _tier(name, found, probes) == 0
     if name == "uninitialised":  # with K = 0, no tile is ever filled
         return not found.size or parse_sizes(found.size, probes.op)[0].k > 0
     return name in ("launch", "barriers") or (found.found_by == "paths" and name not in _CONVENTIONS)
+
+
+def may_be_limit(name: str, found: PropertyVerdict, probes: Probes) -> bool:
+    """Say whether some narrower claim might excuse a failure. Only a search for that claim can tell."""
+    return name not in _NEVER_A_LIMIT and not is_bug_at_any_size(name, found, probes)

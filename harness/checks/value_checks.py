@@ -9,7 +9,7 @@ from harness.checks.guesses import least_depth
 from harness.checks.kept_state import check_kept_state
 from harness.checks.large_checks import check_large_sizes
 from harness.checks.path_checks import check_paths, find_paths
-from harness.checks.probe_runner import ProbeRunner
+from harness.checks.probe_runner import POISON_CAUSES, ProbeRunner
 from harness.checks.probe_runs import Outcome, call_count, lenient, run_on_busy_stream, run_repeatedly
 from harness.checks.probes import Probe, smaller
 from harness.checks.scope import BY_SIZE
@@ -65,16 +65,18 @@ class ValueChecks(ProbeRunner):
             if not (is_refused or self.scope.eager):
                 self.watch(probe)
         least, outcome = self._shrunk(name, probe, first)
-        self.blame(name, least, outcome.wrong or first.wrong, self._cause(name, first), picture)
+        self.blame(name, least, outcome.wrong or first.wrong, self._cause(name, probe, first), picture)
 
-    def _cause(self, name: str, outcome: Outcome) -> str:
+    def _cause(self, name: str, probe: Probe, outcome: Outcome) -> str:
         """Return what tests show about a failure. The output's values say nothing where special data is the point."""
         about = (self.worker, self.kernel, self.probes, self.settings)
         if name == "rectangles" and not self.scope.eager and self.judged["squares"].state == "pass":
             return mixed_up_sizes(*about, outcome.cause)
         if name == "padded-rows" and (unused := unused_strides(*about)):
             return f"it ignores {', '.join(unused)}, and takes the rows to be packed"
-        return "" if name in ("beta-zero", "alpha-zero", "range", "non-finite", "padded-rows") else outcome.cause
+        if name in POISON_CAUSES:
+            return "" if self.run(replace(probe, poison=())).wrong else POISON_CAUSES[name]
+        return "" if name in ("range", "non-finite", "padded-rows") else outcome.cause
 
     def _test(self, name: str, probes: Sequence[Probe], known: Container[Probe] = ()) -> list[Shape]:
         """Returns the shapes that were right. The `known` probes were right before, and do not run again."""

@@ -12,7 +12,7 @@ from threading import Event
 from harness.checks.probe_runner import Settled, verdict_on
 from harness.checks.probe_runs import tile_of
 from harness.checks.probes import Probe, Probes
-from harness.checks.ranking import worst_first
+from harness.checks.ranking import may_be_limit, worst_first
 from harness.checks.requirements import judge_requirements
 from harness.checks.sanitizers import (
     EMULATOR,
@@ -180,7 +180,9 @@ def summary(judged: Mapping[str, PropertyVerdict], watched: Sequence[str] = WATC
         why = judged[unwatched[0]].note
         return "skipped", f"no fault was found, but nothing could check {' or '.join(unwatched)}: {why}"
     if not any(found.state in ("pass", "advice") for name, found in judged.items() if name != REQUIRED):
-        why = next((found.note for found in judged.values() if found.note), "it is not claimed")
+        why = next(
+            (found.note for found in judged.values() if found.note and found.state != "skipped"), "it is not claimed"
+        )
         return "skipped", f"nothing could be checked: {why}"
     return "pass", ""
 
@@ -252,7 +254,8 @@ def check(
         status, reason = "skipped", "its launcher takes none of the problems: --size gives others"
     diagnostics = tuple(Diagnostic(name, j.message, j.file, j.line, j.cause) for name, j in faults.items())
     result = kernel.result(problem, values.settings, device.name, status, reason=reason, diagnostics=diagnostics)
-    details = CheckDetails(settings.seed, _only_for(values), None, judged, failure="bug" if faults else "")
+    is_bug = any(kernel.is_ours or not may_be_limit(name, found, probes) for name, found in faults.items())
+    details = CheckDetails(settings.seed, _only_for(values), None, judged, failure="bug" if is_bug else "")
     if not faults:  # a fault ends launches early
         details = replace(details, never_ran=_never_ran(worker, kernel, runs))
     return replace(result, error_ratio=values.error_ratio).with_details(check=details)

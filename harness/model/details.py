@@ -59,7 +59,7 @@ class CheckDetails:
     right_on: str | None  # the multiples of `narrower`, if it has any
     properties: dict[str, PropertyVerdict]
     narrower: NarrowerClaim | None = None
-    failure: Literal["", "bug", "limit"] = ""  # a limit is a failure that `narrower` explains in full
+    failure: Literal["", "bug", "limit"] = ""  # a limit is unmet requirements, or what `narrower` explains
     never_ran: dict[str, list[int]] = field(default_factory=dict)  # by file, lines that the checker never saw run
 
     @property

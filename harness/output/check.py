@@ -85,8 +85,9 @@ def _headline(result: Result, check: CheckDetails) -> str:
     word = "NO VERDICT" if result.status == "skipped" else verdict(result).upper()
     if not check.having("fail"):
         return f"{word}: {label(result)}" + (f": {result.reason}" if result.reason else "")
-    kind = f" ({check.failure})" if check.failure else ""  # an older record does not say
-    return f"{word}{kind}: {label(result)}{' is' if check.failure == 'limit' else ':'} {failure_words(result)}"
+    kind = f" ({check.failure})" if check.failure else ""  # empty if no narrower claim was looked for
+    joint = " is" if check.narrower and check.failure == "limit" else ":"
+    return f"{word}{kind}: {label(result)}{joint} {failure_words(result)}"
 
 
 def _claim_lines(check: CheckDetails, claim: NarrowerClaim) -> list[str]:

@@ -16,6 +16,7 @@ from harness.system.paths import PACKAGE
 
 QUICK = ("--backend", "emulator", "--only", "squares,bounds", "--size", "33")
 START = "float sum = 0;"
+ENDLESS = "for (volatile unsigned turns = 0; M > 0; turns = turns + 1) {}"
 UNGUARDED = ("row < M && k0 + tx < K ?", "true ?")
 
 
@@ -29,7 +30,7 @@ def test_each_file_costs_only_its_own_row_and_the_reports_show_them(ladder, subm
         submit("=bob <b>", UNGUARDED),
         submit("empty", text=""),
         submit("typo", (START, "float sum = nought;")),
-        submit("hangs", (START, f"{START} while (*(volatile const float*)A != 7) {{}}")),
+        submit("hangs", (START, f"{START} {ENDLESS}")),
         submit("huge", text="//" * 2**22),
         "class/absent/mm.cu",
     ]
@@ -59,7 +60,7 @@ def test_a_file_with_several_kernels_gets_its_commands(ladder, submit):
 
 
 def test_a_file_that_passes_a_limit_is_ended(ladder, submit):
-    hangs = submit("hangs", (START, f"{START} while (*(volatile const float*)A != 7) {{}}"))
+    hangs = submit("hangs", (START, f"{START} {ENDLESS}"))
     done = ladder("check", hangs, *QUICK, "--timeout", "100", "--jobs", "1", "--file-seconds", "3")
     assert (done.returncode, "mm.cu: it took more than 3 s" in done.stdout) == (1, True)
     doubling = "".join(f"#define X{n + 1} X{n} X{n}\n" for n in range(40))

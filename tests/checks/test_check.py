@@ -22,6 +22,7 @@ FAULTS = runpy.run_path(str(KERNELS / "faults.py"))
 VALUES, MEMORY, STORE, START = (FAULTS[name] for name in ("VALUES", "MEMORY", "STORE", "START"))
 FLAGS = ("--block", "TILE,TILE", "--tile", "TILE,TILE", "--row-axis", "x")
 SANITIZED = ["bounds", "alignment", "races", "uninitialised", "barriers", "inputs"]
+ENDLESS = "for (volatile unsigned turns = 0; M > 0; turns = turns + 1) {}"
 SAMPLED = ["large", "large-index", "large-grid"]
 SETTINGS = RunSettings(seed=3)
 
@@ -74,9 +75,7 @@ def test_an_honest_kernel_passes_whatever_its_order(worker, launched, name, flag
 
 
 def test_an_endless_loop_ends_within_the_timeout_and_the_next_kernel_runs(worker, textbook):
-    result = check(
-        worker, textbook((START, f"{START} while (*(volatile const float*)A != 7) {{}}")), RunSettings(timeout=0.5)
-    )
+    result = check(worker, textbook((START, f"{START} {ENDLESS}")), RunSettings(timeout=0.5))
     assert (result.status, failed(result)) == ("error", {"finishes"})
     assert "hung: still running after 0.5 s" in check_text([result])
     assert check(worker, *resolve(["coalesced"]), SETTINGS, scope_of([], ["squares"])).status == "pass"

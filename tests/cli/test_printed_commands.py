@@ -74,7 +74,7 @@ def test_a_wrong_launch_is_repeated(ladder, tmp_path):
     shutil.copy(CASES / "grid_floor.cu", tmp_path)
     done = ladder("check", "grid_floor.cu", "--only", "launch", "--backend", "emulator")
     again = ladder(*shlex.split(re.search("Repeat: ladder (.*)", done.stdout)[1]))
-    assert (again.returncode, "edges at" in again.stdout) == (1, True)
+    assert (again.returncode, "FAIL launch" in again.stdout) == (1, True)
 
 
 def test_textbook_kernels_with_launches_of_their_own_are_optimised_and_tuned(ladder, tmp_path):
