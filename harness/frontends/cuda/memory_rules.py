@@ -42,6 +42,14 @@ def _action(request: Request) -> str:
     return f"a copy with cudaMemcpy{request.direction.name}" if isinstance(request, Copy) else "a memset"
 
 
+@functools.cache
+def _used_arguments(recorder: Recorder, kernel: str) -> list[int]:
+    """List the arguments that the compiled kernel reads. Any pointer will do for the others."""
+    function = recorder.functions[kernel]
+    words = set(re.findall(r"[\w$]+", function.body))
+    return [index for index, parameter in enumerate(function.parameters) if parameter.name in words]
+
+
 class Memory:
     """The buffers of one recorded run."""
 
@@ -65,14 +73,9 @@ class Memory:
         line = self._line(self.shown_by[number]) if number >= FIRST_ALLOCATION else ""
         return f"the memory allocated{line}" if line else buffer_name(number)
 
-    def _used_arguments(self, launch: Launch) -> list[int]:
-        """List the arguments that the compiled kernel reads. Any pointer will do for the others."""
-        function = self.recorder.functions[launch.kernel]
-        return [i for i, each in enumerate(function.parameters) if _mentions(function.body, each.name)]
-
     def touched(self, request: Request) -> set[int]:
         if isinstance(request, Launch):
-            return set(buffers_in(*(request.arguments[i] for i in self._used_arguments(request))))
+            return set(buffers_in(*(request.arguments[i] for i in _used_arguments(self.recorder, request.kernel))))
         return buffers_of(request)
 
     def _require_at(self, request: Request, number: int, needed: Place) -> None:
@@ -107,7 +110,7 @@ class Memory:
                 self._require_at(request, number, needed)
 
     def _check_launch(self, launch: Launch, names: Mapping[str, str]) -> None:
-        for index in sorted({*launch.host_pointers} & {*self._used_arguments(launch)}):
+        for index in sorted({*launch.host_pointers} & {*_used_arguments(self.recorder, launch.kernel)}):
             message = f"argument {index + 1} of {_action(launch)} is a host pointer, which the device cannot follow"
             if names.keys() & {"alpha", "beta"}:
                 raise Unavailable(f"{message}. It may be alpha or beta, which the recorder can only give on the host")
@@ -180,8 +183,3 @@ class Memory:
                 else:
                     continue
                 raise self._refusal(request, f"{_action(request)} uses {self._name(number)}{fault}")
-
-
-@functools.lru_cache(1024)
-def _mentions(body: str, name: str) -> bool:
-    return bool(re.search(rf"{re.escape(name)}(?![\w$])", body))

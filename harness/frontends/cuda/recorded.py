@@ -86,6 +86,15 @@ class Stop:
         return f"{self.name} ({self.place.path.name}:{self.place.number})" if self.place else self.name
 
 
+def _stop(source: Source, recorder: Recorder, launch: Launch, device: Device) -> Stop | None:
+    """Describe a launch that has any blocks. Raise LaunchError if CUDA would refuse it."""
+    step = checked_launch(recorder, launch, Entry(source, launch.kernel, (1, 1), (1, 1)))
+    if step.is_empty:
+        return None
+    step.require_fit(device)
+    return Stop(unmangled(launch.kernel), launch.kernel, step.place, launch.block, launch.grid[2] > 1)
+
+
 @dataclass(frozen=True)
 class Recorded(Planner):
     launcher: str  # with its namespaces and template arguments
@@ -173,13 +182,13 @@ class Recorded(Planner):
         return self._recording(recorder, problem, device, self._values(earlier, len(OPERANDS)))
 
     def _route(self, source: Source, recorder: Recorder, found: Recording, device: Device) -> tuple[Stop, ...]:
-        stops = []
+        stops, launches = list[Stop](), dict[object, Stop | None]()  # a loop makes the same launch many times
         for each in found.requests:
             if isinstance(each, Launch):
-                step = checked_launch(recorder, each, Entry(source, each.kernel, (1, 1), (1, 1)))
-                if not step.is_empty:
-                    step.require_fit(device)
-                    stops.append(Stop(unmangled(each.kernel), each.kernel, step.place, each.block, each.grid[2] > 1))
+                key = (each.kernel, each.callers, each.grid, each.block, each.shared_bytes, each.cluster)
+                if key not in launches:
+                    launches[key] = _stop(source, recorder, each, device)
+                stops += filter(None, [launches[key]])
             elif isinstance(each, Transfer):
                 stops.append(Stop("a copy" if isinstance(each, Copy) else "a memset", place=recorder.place(each)))
         return tuple(replace(stop, is_repeated=count > 1) for stop, count in Counter(stops).items())
@@ -195,6 +204,10 @@ class Recorded(Planner):
                 yield found if isinstance(found, LadderError) else self._route(source, recorder, found, device)
             except LaunchError as error:
                 yield error
+
+    def grids(self, problem: Problem, device: Device, entry: Entries) -> list[tuple[int, ...]]:
+        found = self._recording(self._built(device, entry)[1], problem, device)
+        return [each.grid for each in found.requests if isinstance(each, Launch)]
 
     def _buffers(self, found: Recording, first: int) -> tuple[dict[int, str], dict[str, int]]:
         """Name each buffer, and size the scratch ones. A returned tensor is C."""

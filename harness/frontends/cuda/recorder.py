@@ -161,8 +161,10 @@ class Recorder:
             Path(folder, "kernels").write_text(self._kernel_table())
             Path(folder, "runs").write_text("\n".join(map(str, runs)))
             command = list(map(str, (self.program, self.library, *numbers)))
-            done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, cwd=folder)
-        logs = list(_logs(done.stdout))
+            with Path(folder, "log").open("w+b") as log:  # a pipe would wake this process for every line
+                done = subprocess.run(command, stdin=subprocess.DEVNULL, stdout=log, stderr=subprocess.PIPE, cwd=folder)
+                log.seek(0)
+                logs = list(_logs(log.read()))
         if len(logs) < len(runs) and not (logs and logs[-1].exit.is_hung):
             raise Unavailable(
                 f"the recorder stopped: {done.stderr.decode(errors='replace').strip() or done.returncode}"

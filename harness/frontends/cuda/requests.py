@@ -1,11 +1,11 @@
 """What a launcher asks of the CUDA runtime: the lines of the recorder's log, which native/ writes."""
 
+import struct
 from collections.abc import Iterator
 from enum import IntEnum
 from typing import Literal
 
 import msgspec
-import numpy as np
 
 # As in memory.h. Buffers 0 to 2 are A, B and C, and 3 to 5 are those of an earlier call.
 MADE_UP, BUFFER_SPAN, FIRST_ALLOCATION, MOST_BUFFERS = 0x7ADD << 48, 2**40, 6, 256
@@ -166,12 +166,11 @@ def buffer_name(number: int) -> str:
 
 def words_in(data: bytes) -> list[int]:
     """Split bytes into 64-bit words, since a made-up address may be anywhere: in a struct or a tensor map."""
-    words: list[int] = np.frombuffer(data + bytes(-len(data) % 8), np.uint64).tolist()
-    return words
+    return [word for (word,) in struct.iter_unpack("Q", data + bytes(-len(data) % 8))]
 
 
 def buffers_in(*hexadecimal: str) -> Iterator[int]:
-    found = (buffer_at(word) for text in hexadecimal for word in words_in(bytes.fromhex(text)))
+    found = (buffer_at(word) for text in hexadecimal if len(text) >= 16 for word in words_in(bytes.fromhex(text)))
     return (number for number in found if number is not None)
 
 

@@ -17,7 +17,7 @@ constexpr int MOST_REQUESTS = 16384;
 
 FILE* log_file;
 int request_count, sampled_requests;  // if the second is not 0, the run ends after so many
-const char* library_path;
+size_t library_start, library_bytes;  // 0 while the initialisers of its globals run
 cudaError_t last_error;
 
 // Returns an error to the launcher, and keeps it for cudaGetLastError.
@@ -44,8 +44,8 @@ void begin_request(const char* kind) {
     void* stack[20];
     const char* separator = "";
     for (int i = 0, depth = backtrace(stack, 20); i < depth; i++)
-        if (Dl_info place; dladdr(stack[i], &place) && !strcmp(place.dli_fname, library_path))
-            write_fields("%s%zu", separator, size_t(stack[i]) - size_t(place.dli_fbase)), separator = ", ";
+        if (const size_t offset = size_t(stack[i]) - library_start; offset < library_bytes)
+            write_fields("%s%zu", separator, offset), separator = ", ";
     fputc(']', log_file);
 }
 

@@ -10,6 +10,7 @@
 // A function of CUDA that is not defined here ends the run when it is called, so nothing is ignored unseen.
 #include <dirent.h>
 #include <fcntl.h>
+#include <link.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -24,6 +25,8 @@
 
 constexpr rlim_t MOST_HOST_BYTES = 1 << 30;  // on a size that it was not written for, a launcher may allocate for ever
 constexpr int MOST_ARGUMENTS = 256, MESSAGE_BYTES = 1000;
+
+const char* library_path;
 
 char* contents(const char* path) {
     char* text = nullptr;
@@ -67,6 +70,9 @@ void call_launcher(void* launcher, char* arguments, int input_byte) {
     sampled_requests = strtol(line, &line, 10);
     void* library = dlopen(library_path, RTLD_LAZY);  // so that it may name what it never calls
     if (!library) fputs(dlerror(), stderr), _exit(127);
+    link_map* loaded;  // its dynamic section lies past all its code
+    dlinfo(library, RTLD_DI_LINKMAP, &loaded);
+    library_start = loaded->l_addr, library_bytes = size_t(loaded->l_ld) - library_start;
     try {
         while ((line = strchr(line, ';'))) call_launcher(dlsym(library, "ladder_call"), ++line, input_byte);
     } catch (const std::exception& error) {
