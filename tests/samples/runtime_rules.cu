@@ -69,6 +69,7 @@ void run(const float* A, const float* B, float* C, int M, int N, int K) {
         case 13: *a = 0, multiply(A, B, C); break;
         case 14: for (int i = 0; i < M * N; i++) C[i] = A[0] * B[0]; multiply(a, b, c); break;
         case 29: multiply(A, B, C), cudaDeviceReset(); break;
+        case 42: cudaMemcpy(own, A, 4, cudaMemcpyDeviceToHost), cudaMemcpy(C, own, 4, cudaMemcpyHostToDevice); break;
         // Limits.
         case 15: forward<<<1, dim3(1, 1, 128)>>>(a, c, 0, false, nullptr); break;
         case 16: with_static_memory<<<1, 32, 16388>>>(c); break;

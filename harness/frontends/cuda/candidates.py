@@ -172,6 +172,8 @@ def candidates(program: Program, flags: LaunchFlags) -> list[Candidate]:
             launchers = contest
         elif not launchers and not any(is_launched(program, each.function) for each in products or others):
             launched = launchers = _outermost(program, idle)
+        elif not launched:  # the launch may be in a class, which a function that computes nothing itself may call
+            launched = launchers = _outermost(program, [each for each in idle if "[" not in each.function.body])
     if flags.entry == ALL:
         return launchers + products or others[:1]
     is_contest = any(each.function.name in _CONTEST_ENTRIES for each in launchers)

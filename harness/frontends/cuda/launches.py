@@ -113,7 +113,8 @@ class Launches:
         )
         kernel = self._kernel(binding, launcher.arguments, planner)
         try:
-            if is_idle(kernel):
+            host_code = " ".join(each.body for each in program.reached(function) if each.is_host)
+            if is_idle(kernel, program.launches(function), bool(re.search(r"\breturn\b", host_code))):
                 kernel = replace(kernel, planner=replace(planner, idle_at=program.place_of(function)))
             return surveyed(kernel)
         except Hang as error:

@@ -19,7 +19,7 @@ from dataclasses import dataclass, replace
 
 from harness.errors import Declined, LadderError, LaunchError
 from harness.frontends.cuda.recorded import Recorded, Stop
-from harness.frontends.cuda.recording import LaunchesNothing
+from harness.frontends.cuda.recording import LaunchesNothing, SaysNothing
 from harness.frontends.cuda.survey import H100, placeholder
 from harness.kernels.kernel import Kernel
 from harness.model.device import Device
@@ -185,11 +185,18 @@ def launch_paths(kernel: Kernel, device: Device = H100) -> LaunchPaths:
     return LaunchPaths(device, tuple(cheapest_first), search.unrecorded())
 
 
-def is_idle(kernel: Kernel) -> bool:
-    """Say whether a launcher returns without a launch and without a word, whatever the problem."""
+def is_idle(kernel: Kernel, shows_launch: bool, returns_early: bool) -> bool:
+    """Say whether a launcher that launches nothing is unfinished, rather than declining what it was not written for.
+
+    It is if it launches on no problem at all. It also is if it falls through without a word, and without a `return`,
+    on a large square that is a multiple of a small one which it takes.
+    """
     assert isinstance(kernel.planner, Recorded)
     search = _Search(kernel, kernel.planner, H100)
-    search.record([kernel.usual_problem])
-    if isinstance(search.seen[kernel.usual_problem], LaunchesNothing):
-        search.explore()
-    return all(isinstance(found, LaunchesNothing) for found in search.seen.values())
+    squares = [search.like(kernel.usual_problem, [side] * 3) for side in _POWERS[4::2]]
+    search.record(squares)
+    found = [search.seen[square] for square in squares]
+    if not all(isinstance(each, Declined) for each in found):
+        return isinstance(found[-1], SaysNothing) and not returns_early
+    search.explore()
+    return all(isinstance(each, LaunchesNothing if shows_launch else Declined) for each in search.seen.values())

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from harness.errors import LadderError, LaunchError, SourceLine
+from harness.errors import Declined, LadderError, LaunchError, SourceLine
 from harness.frontends.cuda.recorder import NATIVE, RealMemory, Recorder, Run, Value, recorder_for, unmangled
-from harness.frontends.cuda.recording import LaunchesNothing, Recording, TouchesOnHost, host_fault, judged
+from harness.frontends.cuda.recording import Recording, TouchesOnHost, host_fault, judged
 from harness.frontends.cuda.replay import Replay, checked_launch
 from harness.frontends.cuda.requests import (
     DEFAULT_STREAM,
@@ -33,8 +33,8 @@ from harness.model.source import LAUNCHER_CALL, CompilerOptions, Source
 from harness.operations.catalog import operation_for
 from harness.toolchain.nvcc import EMULATED_ARCH
 
-MOST_HOST_WORK = 2**22  # multiply-adds of a problem that a launcher is left to compute on the CPU
-SMALL_SIDE = 128  # of the problem that stands in for a larger one
+MOST_HOST_WORK = 2**29  # multiply-adds of a problem that a launcher is left to compute on the CPU
+SMALL_SIDE = 128  # of the problem on which that is tried first
 REQUESTS_PER_ROUTE = 200  # a launcher that makes more is in a loop, whose later turns show no new path
 EARLIER_BYTE = 0x3C  # fills the matrices of an earlier call, and gives an ordinary number in every type
 
@@ -106,7 +106,7 @@ class Recorded(Planner):
     companions: tuple[tuple[Path, str], ...] = field(repr=False)  # other sources, with the needed text of each
     constants: tuple[int, ...] = field(repr=False)  # the whole numbers in its host code
     earlier: Problem | None = field(default=None, repr=False)  # it is first called on this, in the same process
-    idle_at: SourceLine | None = field(default=None, repr=False)  # its line, if it launches on no problem at all
+    idle_at: SourceLine | None = field(default=None, repr=False)  # its line, if it is at fault where it declines
 
     def origin(self) -> Origin:
         others = "".join(f", with {path.name}" for path, _ in self.companions)
@@ -152,20 +152,23 @@ class Recorded(Planner):
             try:
                 yield judged(recorder, self.launcher, names, run, log)
             except LadderError as error:
-                yield error
+                yield LaunchError(str(error), self.idle_at) if self.idle_at and isinstance(error, Declined) else error
 
     def _recording(
         self, recorder: Recorder, problem: Problem, device: Device, *earlier: tuple[Value, ...]
     ) -> Recording:
         (found,) = self._recordings(recorder, [Run((*earlier, self._values(problem)))], device)
         if isinstance(found, TouchesOnHost):
-            small = problem
-            if problem.multiply_adds > MOST_HOST_WORK:
-                small = replace(problem, lda=None, ldb=None, ldc=None).resized([SMALL_SIDE] * 3)
-            if fault := host_fault(recorder, self.launcher, self._values(small)):
+            packed = replace(problem, lda=None, ldb=None, ldc=None)
+            tried = (packed.resized([SMALL_SIDE] * 3), packed.resized((problem.m, problem.n, 16)), problem)
+            is_large = problem.multiply_adds > SMALL_SIDE**3
+            calls = (
+                self._values(each)
+                for each in (tried if is_large else [problem])
+                if each.multiply_adds <= MOST_HOST_WORK
+            )
+            if fault := host_fault(recorder, self.launcher, calls, is_large):
                 raise LaunchError(fault)
-        if isinstance(found, LaunchesNothing) and self.idle_at:
-            raise LaunchError(f"{found}, on any problem", self.idle_at)
         if isinstance(found, LadderError):
             raise found
         return found

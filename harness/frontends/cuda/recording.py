@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from harness.errors import Declined, Hang, Unavailable
@@ -12,12 +12,20 @@ from harness.frontends.cuda.requests import Copy, End, Launch, Request, Transfer
 from harness.frontends.cuda.stream_order import Before, ordered
 from harness.model.device import Device
 
+_HOST_FAULTS: dict[
+    Recorder, str
+] = {}  # a CPU takes seconds for a large product, so one finding stands for all large ones
+
 
 class TouchesOnHost(Unavailable):
     """The launcher's host code reads or writes memory whose contents the recorder does not have."""
 
 
 class LaunchesNothing(Declined):
+    """The launcher returns without a launch."""
+
+
+class SaysNothing(LaunchesNothing):
     """The launcher returns without a launch, and without a word."""
 
 
@@ -55,14 +63,14 @@ def judged(recorder: Recorder, name: str, pointers: Mapping[str, str], run: Run,
         raise Declined(f"{name} stops" + (f": {words}" if words else ""))
     last_call = [0, *ends][-2]
     if not any(isinstance(each, Launch | Transfer) for each in requests[last_call:]):
-        raise Declined(f"{name} launches nothing: {words}") if words else LaunchesNothing(f"{name} launches nothing")
+        raise (LaunchesNothing if words else SaysNothing)(f"{name} launches nothing" + (f": {words}" if words else ""))
     order = ordered(requests, memory.involves_host, recorder.place)
     memory.require_right_lifetimes(order)
     return Recording(requests, order, last_call)
 
 
 @functools.lru_cache(64)
-def host_fault(recorder: Recorder, name: str, values: tuple[Value, ...]) -> str | None:
+def _host_fault(recorder: Recorder, name: str, values: tuple[Value, ...]) -> str | None:
     """Find out why a launcher touches matrices on the host, by giving it real ones while no kernel runs.
 
     If C then depends on A and B, the CPU computed it. If it still crashes, it follows a device pointer or a wild one.
@@ -73,3 +81,11 @@ def host_fault(recorder: Recorder, name: str, values: tuple[Value, ...]) -> str 
         return f"{name} crashes on the host, as it does if host code reads or writes memory from cudaMalloc"
     hashes = {each.hash_of_c for log in logs for each in log.requests if isinstance(each, End)}
     return f"{name} computes C on the CPU, and not in a kernel" if len(hashes) > 1 else None
+
+
+def host_fault(recorder: Recorder, name: str, calls: Iterable[tuple[Value, ...]], is_large: bool) -> str | None:
+    """Say what is wrong with a launcher that touches matrices on the host, if one of these calls shows it."""
+    if is_large and recorder in _HOST_FAULTS:
+        return _HOST_FAULTS[recorder]
+    fault = next(filter(None, (_host_fault(recorder, name, values) for values in calls)), None)
+    return _HOST_FAULTS.setdefault(recorder, fault) if fault and is_large else fault

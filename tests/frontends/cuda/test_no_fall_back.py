@@ -25,12 +25,24 @@ ON_CPU = """{ for (int i = 0; i < M * N; i++) {
 
 
 @pytest.mark.parametrize(
-    ("body", "words"), [("{\n// TODO\n}", "mine.cu:10: run launches nothing"), (ON_CPU, "computes C on the CPU")]
+    ("body", "words"),
+    [
+        ("{\n// TODO\n}", "mine.cu:10: run launches nothing"),
+        (f"{{ if (M < 32) {LAUNCH}(A, B, C, M, N, K); else {{ /* TODO */ }} }}", "run launches nothing"),
+        (ON_CPU, "computes C on the CPU"),
+    ],
 )
 def test_a_launcher_that_does_not_launch_fails(launched, program, body, words):
     kernel = launched(program(f"{RUN} {body}"))
     with pytest.raises(LaunchError, match=words):
         kernel.plan(PROBLEM, H100, placeholder)
+
+
+def test_a_launcher_may_launch_through_a_class(launched, program):
+    path = program(
+        f"struct Gemm {{ {RUN} {{ {LAUNCH}(A, B, C, M, N, K); }} }};\n{RUN} {{ Gemm().run(A, B, C, M, N, K); }}"
+    )
+    assert launched(path).plan(PROBLEM, H100, placeholder).passes[0].grid == (5, 3, 1)
 
 
 def test_a_reference_on_the_cpu_is_no_launcher(launched, program):

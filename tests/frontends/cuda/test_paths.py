@@ -39,7 +39,9 @@ def test_each_path_comes_with_problems_that_take_it(launched, program):
 def test_a_launch_per_row_is_followed_to_any_size(launched, program):
     loop = "for (int i = 0; i < M; i++) product<16><<<UP(N), 16>>>(A + i * K, B, C + i * N, 1, N, K);"
     found = launch_paths(
-        launched(program(f"void run(float* A, float* B, float* C, int M, int N, int K) {{ if (N <= 64) {loop} }}"))
+        launched(
+            program(f"void run(float* A, float* B, float* C, int M, int N, int K) {{ if (N > 64) return; {loop} }}")
+        )
     )
     assert ([path.smallest.m for path in found.paths], found.unrecorded) == ([1, 2], ())
 

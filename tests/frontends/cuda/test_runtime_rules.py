@@ -49,6 +49,7 @@ def checker():
         (13, "run crashes on the host"),
         (14, "run computes C on the CPU"),
         (29, "cudaDeviceReset frees A"),
+        (42, "run computes C on the CPU"),
         (15, "128 threads along block.z"),
         (16, "may have 16,384 beside the kernel's 32,768 static ones"),
         (17, "too many resources requested for launch"),

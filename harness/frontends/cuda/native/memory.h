@@ -74,14 +74,15 @@ cudaError_t copy(void* to, size_t to_pitch, const void* from, size_t from_pitch,
     if (!width || !height) return cudaSuccess;
     const bool is_null = !to || !from,
                is_within_host = direction == cudaMemcpyHostToHost || direction == cudaMemcpyDefault;
-    if (real_memory == ALL_BUT_THE_DEVICES) {  // the device computes nothing, so all that comes from it is zero
-        for (size_t row = 0; row < height && !is_null && !is_made_up(to); row++)
-            memset(static_cast<char*>(to) + row * to_pitch, 0, width);
-        return cudaSuccess;
-    }
-    if (!is_null && !is_made_up(to) && !is_made_up(from) && is_within_host) {
-        for (size_t row = 0; row < height; row++)
-            memmove(static_cast<char*>(to) + row * to_pitch, static_cast<const char*>(from) + row * from_pitch, width);
+    const bool is_all_real = real_memory == ALL_BUT_THE_DEVICES;
+    if (is_all_real || (!is_null && !is_made_up(to) && !is_made_up(from) && is_within_host)) {
+        for (size_t row = 0; row < height && !is_null && !is_made_up(to); row++) {
+            char* const target = static_cast<char*>(to) + row * to_pitch;
+            if (is_made_up(from))
+                memset(target, 0, width);  // no kernel has run, so nothing on the device depends on A or B
+            else
+                memmove(target, static_cast<const char*>(from) + row * from_pitch, width);
+        }
         return cudaSuccess;
     }
     begin_transfer("copy", to, to_pitch, width, height, turn);
