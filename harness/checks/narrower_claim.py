@@ -13,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from harness.checks.guesses import guards_its_stores, is_right, least_depth, least_steps
 from harness.checks.probe_runs import tile_of
 from harness.checks.probes import DEPTH, LARGEST_TILE, Probe, Probes
-from harness.checks.ranking import is_bug_at_any_size
+from harness.checks.ranking import is_bug_at_any_size, is_stuck
 from harness.checks.scope import BY_SIZE, Scope
 from harness.checks.verdict import WATCHED, check, command_for, summary
 from harness.checks.wrong_strides import unused_strides
@@ -184,7 +184,10 @@ class _Search:
             other = self.checked(claim.kernel, replace(scope, skip=scope.skip | {"empty"}))
             if other.fails <= {"beta-zero"}:
                 return other
+        wrong = [parse_sizes(found.size, claim.kernel.op)[0] for found in faults if found.size]
         for kernel in self.multiples(claim.kernel):
+            if any(problem.k and kernel.supported.nearest(problem) == problem for problem in wrong):
+                continue  # it is known to fail on a size that this claim takes
             if (other := self.checked(kernel, scope)).fails <= {"beta-zero"}:
                 return other
             if not other.fails & (_AT_EDGES | {"races", "uninitialised"}):  # larger multiples would mend no more
@@ -222,7 +225,7 @@ def _narrowest(search: _Search, first: Claim) -> Claim | None:
     kernel, scope, result = first.kernel, first.scope, first.result
     if not _can_be_narrowed(kernel, scope) or not first.fails or "repeat" in first.fails:
         return None
-    if result.details.check and result.details.check.hangs:
+    if result.details.check and any(is_stuck(*each) for each in result.details.check.having("fail").items()):
         return None
     with suppress(BadInput, KernelError, Unavailable):
         claim = search.narrowed(first)
@@ -246,6 +249,8 @@ def _is_limit(search: _Search, kernel: Kernel, details: CheckDetails, claim: Cla
         return True
     if any(is_bug_at_any_size(name, found, probes) for name, found in details.having("fail").items()):
         return False
+    if details.properties["rectangles"].state == "fail" and any(probes.side % step for step in steps):
+        return False  # it is right on a square outside the claim, so the claim is not how it was designed
     is_narrower = steps != kernel.supported.multiple_of
     return not (is_narrower and guards_its_stores(search.worker, kernel, probes, steps, search.settings))
 

@@ -72,7 +72,8 @@ def _test_path(runner: ProbeRunner, path: LaunchPath, processors: int) -> str | 
             if probe.poison and not _run(runner, replace(probe, poison=()), False).wrong:
                 cause = POISON_CAUSES[name]
             runner.blame(name, probe, replace(fault, place=fault.place or place), cause)
-        if outcome.wrong or (name == "paths" and probe.shape == path.uneven.shape):
+        is_uneven = name == "paths" and probe.shape == path.uneven.shape
+        if is_uneven or (outcome.wrong and name != "alpha-zero"):  # to the checker, that NaN is unwritten memory
             runner.watch(probe)
         if name == "paths":
             reasons.append(outcome.unjudged or "its launcher declines" * outcome.is_declined)

@@ -34,10 +34,8 @@ POISON_CAUSES = {
 
 def verdict_on(fault: Fault, probe: Probe | None, cause: str = "") -> PropertyVerdict:
     at, size, found_by = (str(probe), probe.problem.size, probe.found_by) if probe else ("", "", "")
-    place = fault.file_and_line
-    return PropertyVerdict(
-        "fail", "", at, size, fault.message, *place, cause, fault=fault.kind.value, found_by=found_by
-    )
+    place, kind = fault.file_and_line, FaultKind.DEADLOCK if fault.waits else fault.kind
+    return PropertyVerdict("fail", "", at, size, fault.message, *place, cause, fault=kind.value, found_by=found_by)
 
 
 class Settled(Exception):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from harness.checks.probes import Probes
+from harness.checks.scope import BY_SIZE
 from harness.model.details import PropertyVerdict
 from harness.model.fault import FaultKind
 from harness.model.problem import parse_sizes
@@ -19,7 +20,8 @@ def _tier(name: str, found: PropertyVerdict, probes: Probes) -> int:
     """Return 0 for what must be a bug, 1 for what whole tiles might avoid, and 2 for a convention."""
     if name in _CONVENTIONS:
         return 2
-    if name not in _SHOWN_BY_A_CUT_TILE or found.found_by or found.fault == FaultKind.HANG:
+    is_on_given_size = probes.sizes and name in (*BY_SIZE, "long")
+    if not (name in _SHOWN_BY_A_CUT_TILE or is_on_given_size) or found.found_by or found.fault == FaultKind.HANG:
         return 0
     return int(not (found.size and probes.is_whole(parse_sizes(found.size, probes.op)[0].shape)))
 
@@ -35,9 +37,14 @@ def worst_first(judged: Mapping[str, PropertyVerdict], probes: Probes) -> dict[s
     return {name: failed[name] for name in sorted(failed, key=rank)}
 
 
+def is_stuck(name: str, found: PropertyVerdict) -> bool:
+    """Say whether it hangs, or deadlocks on whole tiles although it finishes on squares of them."""
+    return found.fault == FaultKind.HANG or (found.fault == FaultKind.DEADLOCK and name in ("rectangles", "long"))
+
+
 def is_bug_at_any_size(name: str, found: PropertyVerdict, probes: Probes) -> bool:
     """Say whether a failure shows code that is wrong, and not just absent, so that no limit on the sizes excuses it."""
-    if found.fault == FaultKind.HANG:
+    if is_stuck(name, found):
         return True
     if name == "races":
         return _tier(name, found, probes) == 0

@@ -58,7 +58,8 @@ class ValueChecks(ProbeRunner):
         if name in (*BY_SIZE, "long"):
             is_refused = first.wrong.kind is FaultKind.LAUNCH_REFUSED
             has_grid = self.has_own_launch or self.kernel.planner.origin().kind == "flags"
-            if has_grid and (found := wrong_grid(self.worker, self.kernel, probe, self.probes.tile, self.settings)):
+            about = (self.worker, self.kernel, probe, first.wrong, self.probes.tile, self.settings)
+            if has_grid and (found := wrong_grid(*about)):
                 for each in ("launch", name) if self.has_own_launch else (name,):
                     self.blame(each, probe, replace(first.wrong, place=found[0]), found[1], picture)
                 return

@@ -173,7 +173,8 @@ def summary(judged: Mapping[str, PropertyVerdict], watched: Sequence[str] = WATC
     """Return the status and its reason. A pass needs the `watched` properties to be checked, or skipped."""
     failed = {name: found for name, found in judged.items() if found.state == "fail"}
     if failed:
-        explained = any(name in failed for name in EMULATOR_COVERS) and judged["finishes"].fault != FaultKind.HANG
+        has_cause = any(name in failed for name in EMULATOR_COVERS) or judged["finishes"].line is not None
+        explained = has_cause and judged["finishes"].fault != FaultKind.HANG
         reason = "; ".join(name + (f" at {found.size}" if found.size else "") for name, found in failed.items())
         return "error" if "finishes" in failed and not explained else "fail", f"fails {reason}"
     if unwatched := [name for name in watched if judged[name].state == "not checked"]:

@@ -1,5 +1,6 @@
 """Blames the grid of a user's own launch for a wrong C, if another grid makes C right."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -11,6 +12,7 @@ from harness.errors import KernelError, Misaligned, SourceLine
 from harness.kernels.kernel import Kernel
 from harness.kernels.planners import Entries, Planner
 from harness.model.device import Device
+from harness.model.fault import Fault, FaultKind
 from harness.model.plan import Pass, Plan, ceil_div
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
@@ -50,10 +52,20 @@ def _other_grids(step: Pass, problem: Problem, tile: tuple[int, int]) -> Iterato
     yield (x + 1, y, z), rounded
 
 
+def _shows_gap(fault: Fault) -> bool:
+    """Say whether the wrong element may be one that no block wrote: as it was, zeroed, or copied from scratch."""
+    if not (wrong := fault.mismatch):
+        return fault.kind is FaultKind.LAUNCH_REFUSED
+    return wrong.unwritten or wrong.got == 0 or math.isnan(wrong.got)
+
+
 def wrong_grid(
-    worker: Worker, kernel: Kernel, probe: Probe, tile: tuple[int, int], settings: RunSettings
+    worker: Worker, kernel: Kernel, probe: Probe, fault: Fault, tile: tuple[int, int], settings: RunSettings
 ) -> tuple[SourceLine | None, str] | None:
-    """Return the launch's line and the cause, if another grid makes the probe right."""
+    """Return the launch's line and the cause, if another grid makes the probe right.
+
+    More blocks also hide a persistent block's fault on its second tile, so they are tried only where C has a gap.
+    """
     if not worker.device.timed and probe.problem.multiply_adds > MOST_EMULATED_WORK:
         return None
     with suppress(KernelError):
@@ -62,7 +74,7 @@ def wrong_grid(
         for index, step in own[:MOST_SUSPECTS]:
             tried = {step.grid3}
             for grid, mistake in _other_grids(step, probe.problem, tile):
-                if grid in tried or 0 in grid:
+                if grid in tried or 0 in grid or (math.prod(grid) > math.prod(step.grid3) and not _shows_gap(fault)):
                     continue
                 tried.add(grid)
                 other = replace(kernel, planner=_Regridded(kernel.planner, index, grid))

@@ -31,6 +31,7 @@ class FaultKind(str, Enum):
     CRASH = "crash", "finishes"
     LAUNCH_REFUSED = "launch refused", "finishes"
     HANG = "hang", "finishes"
+    DEADLOCK = "deadlock", "finishes"  # what a verdict calls a crash that has `waits`
 
     breaks: str
 

@@ -16,7 +16,7 @@ class Property:
 PROPERTIES = {
     "launch": Property("its own launch fits the kernel", "a wrong launch"),
     "finishes": Property("ends, with no crash", "it does not finish"),
-    "squares": Property("right on squares of whole tiles", "wrong even on squares of whole tiles"),
+    "squares": Property("right on squares of whole tiles", "wrong values"),
     "rectangles": Property("right when M, N and K differ", "wrong when M, N and K differ"),
     "edges": Property("right on sizes that cut a tile", "wrong on sizes that cut a tile"),
     "long": Property("right on many tiles and long sides", "wrong on many tiles or a long side"),

@@ -13,6 +13,7 @@ from harness.output.words import label, reasons, verdict
 EVIDENCE_WIDTH = 70
 SCREEN_LINES = 22  # with the lines about the device, this fits 25
 BRIEF_WIDTH = 200
+MOST_NAMED = 8  # of the properties that a fault has hidden
 
 Row = tuple[str, PropertyVerdict]
 Failure = tuple[list[str], PropertyVerdict]  # the properties that one fault fails
@@ -65,7 +66,8 @@ def _in_brief(names: Sequence[str], found: PropertyVerdict) -> str:
 def fault_words(name: str, found: PropertyVerdict) -> str:
     """Say in one line where a fault is, what it is, and its cause if a test has shown one."""
     first_line = found.message.partition("\n")[0]
-    return f"{_place(found)}{ROWS[name].failure}: {found.cause or first_line}"
+    what = "" if name == "finishes" and found.line else f"{ROWS[name].failure}: "  # the message says how it ends
+    return f"{_place(found)}{what}{found.cause or first_line}"
 
 
 def failure_words(result: Result) -> str:
@@ -115,7 +117,10 @@ def _closing(result: Result, check: CheckDetails, has_table: bool) -> list[str]:
         lines.append(f"Skipped: all but {', '.join(name for name in check.properties if name not in skipped)}.")
     elif skipped:
         lines.append(f"Skipped: {', '.join(skipped)}.")
-    if unchecked := check.having("not checked"):
+    unchecked = check.having("not checked")
+    if len(unchecked) > MOST_NAMED and check.having("fail") and not has_table:
+        lines.append(f"Not checked: {len(unchecked)} other properties.")
+    elif unchecked:
         lines.append(f"Not checked: {', '.join(unchecked)}.")
     if check.never_ran:
         lines.append(f"These lines never ran under the checker: {_line_ranges(check.never_ran)}.")

@@ -43,7 +43,9 @@ def test_each_file_costs_only_its_own_row_and_the_reports_show_them(ladder, subm
     assert "1 pass, 1 FAIL, 5 ERROR" in done.stdout
 
     table = list(csv.DictReader(ladder("report", "class.json", "--format", "csv").stdout.splitlines()))
-    assert (len(table), len(table[0]) < 12) == (7, True)
+    assert (len(table), len(table[0]) < 15) == (7, True)
+    assert [(row["launch from"], row["failure"]) for row in (table[0], table[4])] == [("flags", ""), ("flags", "bug")]
+    assert "mm.cu:16: out of bounds" in table[1]["headline"]
     assert (table[1]["file"], table[1]["bounds"], table[0]["bounds"]) == ("'=bob <b>/mm.cu", "fail", "pass")
     assert ladder("report", "class.json", "--out", "class.xml").returncode == 0
     (suite,) = ElementTree.parse(tmp_path / "class.xml").getroot()

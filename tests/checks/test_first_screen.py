@@ -7,6 +7,7 @@ import pytest
 
 from harness.checks.narrower_claim import check_with_narrower_claim
 from harness.checks.scope import scope_of
+from harness.checks.verdict import check
 from harness.model.details import CheckDetails, PropertyVerdict
 from harness.model.progress import silent
 from harness.model.properties import PROPERTIES
@@ -62,3 +63,9 @@ def test_every_property_can_fail_on_one_screen_and_verbose_has_the_table():
     text = check_text([result])
     assert len(text.splitlines()) <= 22 and all(name in text for name in PROPERTIES)
     assert ["evidence" in each for each in (text, check_text([result], verbose=True))] == [False, True]
+
+
+def test_a_persistent_block_that_fails_on_its_second_tile_is_not_blamed_on_the_grid(emulator, launched):
+    result = check(emulator, launched(CASES / "phase_per_tile.cu"), RunSettings(), scope_of([], ["launch,finishes"]))
+    assert (result.status, "launch" in result.details.check.having("fail")) == ("fail", False)
+    assert "mbarrier" in check_text([result]).partition("\n")[0]

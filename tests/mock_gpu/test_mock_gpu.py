@@ -65,6 +65,13 @@ def test_a_file_with_launch_flags_is_checked(ladder, mock, textbook):
     assert (done.returncode, "FAIL beta-zero" in done.stdout) == (1, True), done.stdout
 
 
+def test_a_card_with_too_little_memory_gets_the_same_limits_from_a_sample(ladder, mock, textbook):
+    textbook(("long long", "int"))
+    flags = ["--block", "TILE,TILE", "--tile", "TILE,TILE", "--row-axis", "x", "--only", "large-index,large-grid"]
+    done = ladder("check", "mine.cu", *flags, "--backend", "cuda", **mock)
+    assert (done.returncode, "under 2^31 elements and N up to 1,048,560" in done.stdout) == (0, True), done.stdout
+
+
 def test_many_files_take_turns_on_the_gpu_and_each_has_its_own_baseline(ladder, mock):
     done = ladder(*BENCH, "naive", "--jobs", "2", "--json", **mock)
     rows = json.loads(done.stdout)["results"]

@@ -28,7 +28,7 @@ def gradebook(records: Mapping[str, Record]) -> list[list[Any]]:
         states, check = [state_of(result, name) for name in names], result.details.check
         limits, reason = "; ".join(check.only_for) if check else "", shortened(result.reason)
         counts, kind = (states.count("pass"), states.count("fail")), failure_kind(result)
-        worst = shortened(failure_words(result)) if kind else ""
+        worst = shortened(failure_words(result)) if check and check.having("fail") else ""
         return [label(result), result.status, *counts, *states, limits, reason, result.launch or "", kind, worst]
 
     last = ["only for", "reason", "launch from", "failure", "headline"]
