@@ -14,7 +14,7 @@ from harness.model.settings import RunSettings
 from harness.run.jobs import benchmark
 
 FUNCTIONS = Path(__file__).parent.parent / "samples" / "functions.py"
-VALUES = scope_of(["bounds,alignment,races,barriers,uninitialised,large-index,large-grid"], [])
+VALUES = scope_of(["bounds,alignment,races,barriers,uninitialised,large,large-index,large-grid"], [])
 
 needs_torch = pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch")
 needs_triton = pytest.mark.skipif(not all(map(importlib.util.find_spec, ("torch", "triton"))), reason="needs Triton")

@@ -18,7 +18,7 @@ from harness.kernels.catalog import CUBLAS
 from harness.model.problem import Problem
 from harness.model.settings import RunSettings
 from harness.operations.epilogue import ACTIVATIONS, EpilogueOptions
-from harness.output.check import check_text
+from harness.output.check import check_text, fault_words
 from harness.records.record import load_record
 from harness.run.jobs import benchmark
 
@@ -60,9 +60,9 @@ def test_a_kernel_that_fuses_all_three_passes_every_property(emulator, fused):
 @pytest.mark.parametrize(
     ("edit", "name", "cause"),
     [
-        (WRONG_STRIDE, "squares", "a batch stride is wrong"),
-        (("[of_a, of_b, of_c]", "[0, of_b, of_c]"), "squares", "a batch stride is wrong"),
-        (PACKED_STRIDE, "padded-rows", "its batch stride, not its size"),
+        (WRONG_STRIDE, "squares", "a later one is not"),
+        (("[of_a, of_b, of_c]", "[0, of_b, of_c]"), "squares", "a later one is not"),
+        (PACKED_STRIDE, "padded-rows", "gaps between rows or matrices"),
         (NO_BIAS, "squares", "the bias is not added"),
         (BIAS_BY_ROW, "squares", "indexed by row"),
         (("ACTIVATIONS.index(problem.epilogue)", "0"), "squares", "gelu is not applied"),
@@ -73,7 +73,7 @@ def test_a_kernel_that_fuses_all_three_passes_every_property(emulator, fused):
 def test_a_wrong_plan_fails_check_with_its_cause_and_fails_bench(emulator, fused, edit, name, cause):
     kernel = fused(*edit)
     result, failed = checked(emulator, kernel, ["squares", "padded-rows"])
-    assert result.status == "fail" and cause in failed[name].cause, check_text([result])
+    assert result.status == "fail" and cause in fault_words(name, failed[name]), check_text([result])
     assert "--bias --epilogue gelu" in failed[name].repeat and "--size 3x9x13x11" in failed[name].repeat
     problem = replace(GELU.added_to(BATCH), batch_strides=(100, 150, 120))
     assert benchmark(emulator, kernel, problem, UNTIMED).status == "fail"
