@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from harness.checks.scope import scope_of
 from harness.checks.verdict import check
 from harness.model.settings import RunSettings
@@ -32,6 +34,19 @@ def test_each_path_is_run_with_each_rule_for_beta_and_at_its_own_sizes(emulator,
 def test_a_kernel_that_can_be_reached_and_was_never_judged_means_no_verdict(emulator, launched):
     result = paths_checked(emulator, launched, 2)
     assert (result.status, "several_paths.cu:27), which was never judged" in result.reason) == ("skipped", True)
+
+
+@pytest.mark.parametrize(("faulty", "status"), [(0, "pass"), (1, "fail")])
+def test_a_quick_return_when_alpha_is_zero_is_judged(emulator, launched, faulty, status):
+    kernel = launched(CASES / "quick_return.cu", defines={"FAULTY": faulty})
+    assert check(emulator, kernel, SETTINGS, scope_of([], ["scalars"])).status == status
+
+
+def test_a_size_that_takes_hundreds_of_launches_is_not_sampled(emulator, launched):
+    result = check(emulator, launched(CASES / "quick_return.cu"), SETTINGS, scope_of([], ["large", "large-index"]))
+    found = result.details.check.properties
+    assert (found["large"].state, found["large-index"].state) == ("pass", "not checked")
+    assert "launches are too many" in found["large-index"].note
 
 
 def test_an_index_that_is_computed_in_float_fails_on_a_large_size(emulator, launched):

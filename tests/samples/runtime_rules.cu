@@ -93,6 +93,10 @@ void run(const float* A, const float* B, float* C, int M, int N, int K) {
         // Races, each followed by its right twins.
         case 30: copy_a(one), multiply(a, B, C, two); break;
         case 31: copy_a(one), cudaEventRecord(event, one), cudaStreamWaitEvent(two, event), multiply(a, B, C, two); break;
+        case 43: copy_a(one), cudaStreamQuery(one), multiply(a, B, C, two); break;
+        case 44: copy_a(one); while (cudaStreamQuery(one) == cudaErrorNotReady) {} multiply(a, B, C, two); break;
+        case 45: copy_a(one), cudaEventRecord(event, one), cudaEventQuery(event), multiply(a, B, C, two); break;
+        case 46: copy_a(one), cudaStreamSynchronize(one); if (!cudaStreamQuery(one)) multiply(a, B, C, two); break;
         case 32: copy_a(one), cudaStreamSynchronize(one), multiply(a, B, C, two); break;
         case 33: cudaEventRecord(event, one), copy_a(one), cudaStreamWaitEvent(two, event), multiply(a, B, C, two); break;
         case 34: copy_a(0), multiply(a, B, C, apart); break;

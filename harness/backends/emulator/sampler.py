@@ -45,6 +45,8 @@ PROCESSORS = 132  # of an H100 or an H200
 _ACCESSES_PER_THREAD = 8  # starting a thread takes about as long as so many accesses
 _ACCESSES_PER_PAGE = 300  # and filling a page, so many
 _MOST_PAGES = 50_000  # of one kernel's sample, however many accesses it may make
+_LAUNCHES_IN_FULL = 4  # a plan with more shares their accesses out
+_MOST_LAUNCHES = 64
 _Fill = ctypes.CFUNCTYPE(None, ctypes.c_uint64, ctypes.c_uint64)
 
 
@@ -241,6 +243,9 @@ class Sampler(CheckedEmulator):
         }
         steps, passes = [step for step in plan.passes if not step.is_empty], list[SampledPass]()
         kernels, job = sum(_after_move(step, memory) is None for step in steps), _SampleJob(finds_races=finds_races)
+        if kernels > _MOST_LAUNCHES:
+            raise Unavailable(f"its {kernels:,} launches are too many to take a sample of each")
+        accesses = accesses * _LAUNCHES_IN_FULL // max(kernels, _LAUNCHES_IN_FULL)
         try:
             for step in steps:
                 if (moved := _after_move(step, memory)) is not None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from harness.errors import Declined, LadderError, LaunchError, SourceLine
 from harness.frontends.cuda.recorder import NATIVE, RealMemory, Recorder, Run, Value, recorder_for, unmangled
-from harness.frontends.cuda.recording import Recording, TouchesOnHost, host_fault, judged
+from harness.frontends.cuda.recording import Recording, SaysNothing, TouchesOnHost, host_fault, judged
 from harness.frontends.cuda.replay import Replay, checked_launch
 from harness.frontends.cuda.requests import (
     DEFAULT_STREAM,
@@ -158,6 +158,10 @@ class Recorded(Planner):
         self, recorder: Recorder, problem: Problem, device: Device, *earlier: tuple[Value, ...]
     ) -> Recording:
         (found,) = self._recordings(recorder, [Run((*earlier, self._values(problem)))], device)
+        if isinstance(found, SaysNothing) and problem.alpha == 0:
+            # If it takes other alphas, this is a quick return and no refusal, so the C that it leaves is judged.
+            self._recording(recorder, replace(problem, alpha=0.75), device, *earlier)
+            return Recording([], [], 0)
         if isinstance(found, TouchesOnHost):
             packed = replace(problem, lda=None, ldb=None, ldc=None)
             tried = (packed.resized([SMALL_SIDE] * 3), packed.resized((problem.m, problem.n, 16)), problem)

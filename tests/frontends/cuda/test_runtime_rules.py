@@ -96,7 +96,8 @@ def test_a_launchers_processes_end_with_it(kernel):
         (36, FaultKind.RACE_BETWEEN_STREAMS, "writes byte 28 of C"),
         (38, FaultKind.EARLY_DEPENDENT, "forward on the default stream reads"),
         (40, FaultKind.RACE_BETWEEN_STREAMS, "a copy by the host reads"),
-        *((k, None, "") for k in (25, 26, 28, 31, 32, 35, 37, 39, 41)),
+        *((k, FaultKind.RACE_BETWEEN_STREAMS, "does not wait") for k in (43, 45)),
+        *((k, None, "") for k in (25, 26, 28, 31, 32, 35, 37, 39, 41, 44, 46)),
     ],
 )
 def test_steps_that_touch_the_same_bytes_must_be_ordered(kernel, checker, k, kind, words):

@@ -77,7 +77,7 @@ cudaError_t launch(const void* stub, const cudaLaunchConfig_t& config, void** ar
     const Kernel& kernel = kernel_at(stub);
     const Facts facts = facts_of(stub);
     const dim3 grid = config.gridDim, block = config.blockDim;
-    begin_request("launch");
+    queued_count++, begin_request("launch");
     write_fields(R"(, "kernel": "%s", "grid": [%u, %u, %u], "block": [%u, %u, %u], "stream": %ld)", kernel.name, grid.x,
                  grid.y, grid.z, block.x, block.y, block.z, number_of(config.stream));
     write_fields(R"(, "shared_bytes": %zu, "most_shared_bytes": %d, "allows_large_clusters": %s)",

@@ -19,6 +19,7 @@ FILE* log_file;
 int request_count, sampled_requests;  // if the second is not 0, the run ends after so many
 size_t library_start, library_bytes;  // 0 while the initialisers of its globals run
 cudaError_t last_error;
+int queued_count;  // launches, and copies and memsets that the host does not wait for
 
 // Returns an error to the launcher, and keeps it for cudaGetLastError.
 cudaError_t refused(cudaError_t error) { return last_error = error; }

@@ -64,7 +64,7 @@ struct Turn {
 };
 
 void begin_transfer(const char* kind, const void* to, size_t pitch, size_t width, size_t height, Turn turn) {
-    begin_request(kind);
+    queued_count += turn.is_async, begin_request(kind);
     write_fields(R"(, "to": %zu, "pitch": %zu, "width": %zu, "height": %zu, "stream": %ld, "is_async": %s)", size_t(to),
                  pitch, width, height, number_of(turn.stream), turn.is_async ? "true" : "false");
 }

@@ -1,5 +1,7 @@
 // Streams and events. They are only logged, and stream_order.py works out what waits for what.
 #pragma once
+#include <map>
+
 #include "log.h"
 
 // As in requests.py. The host counts as a stream. Handles below 16 are CUDA's own, such as cudaStreamPerThread.
@@ -12,6 +14,16 @@ template <class Handle>
 cudaError_t create(Handle* handle, bool is_blocking) {
     *handle = reinterpret_cast<Handle>(next_handle++);
     return LOG_REQUEST("create", R"("handle": %ld, "is_blocking": %s)", long(*handle), is_blocking ? "true" : "false");
+}
+
+// What queued_count was when the host last waited, and when it last asked about each stream or event.
+int queued_at_wait;
+std::map<const void*, int> queued_at_query;
+
+// A query may find the work unfinished, so the first one after new work does. A launcher that polls asks again.
+bool is_still_running(const void* handle) {
+    const bool is_first = queued_at_wait < queued_count && queued_at_query[handle] < queued_count;
+    return queued_at_query[handle] = queued_count, is_first;
 }
 
 extern "C" {
@@ -42,16 +54,24 @@ cudaError_t cudaEventRecordWithFlags(cudaEvent_t event, cudaStream_t stream, uns
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
     return LOG_REQUEST("wait", R"("event": %ld, "stream": %ld)", long(event), number_of(stream));
 }
-cudaError_t cudaEventSynchronize(cudaEvent_t event) { return cudaStreamWaitEvent(HOST, event, 0); }
+cudaError_t cudaEventSynchronize(cudaEvent_t event) {
+    queued_at_wait = queued_count;
+    return cudaStreamWaitEvent(HOST, event, 0);
+}
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
+    queued_at_wait = queued_count;
     return LOG_REQUEST("synchronize", R"("stream": %ld)", number_of(stream));
 }
 cudaError_t cudaDeviceSynchronize() { return cudaStreamSynchronize(EVERY_STREAM); }
 cudaError_t cudaEventElapsedTime(float* ms, cudaEvent_t, cudaEvent_t) { return *ms = 1, cudaSuccess; }
 
-// A query answers that the work is done, so the host has waited for it.
-cudaError_t cudaEventQuery(cudaEvent_t event) { return cudaEventSynchronize(event); }
-cudaError_t cudaStreamQuery(cudaStream_t stream) { return cudaStreamSynchronize(stream); }
+// Once a query has answered that the work is done, the host has waited for it.
+cudaError_t cudaEventQuery(cudaEvent_t event) {
+    return is_still_running(event) ? cudaErrorNotReady : cudaEventSynchronize(event);
+}
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+    return is_still_running(stream) ? cudaErrorNotReady : cudaStreamSynchronize(stream);
+}
 }
 
 ONLY_A_HINT(cudaStreamSetAttribute)
