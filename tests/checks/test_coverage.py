@@ -11,6 +11,7 @@ from harness.output.check import check_text
 
 CASES = Path(__file__).parent.parent / "samples" / "cases"
 SETTINGS = RunSettings(seed=1)
+SQUARES = scope_of([], ["squares"])
 
 
 def paths_checked(emulator, launched, faulty):
@@ -47,6 +48,14 @@ def test_a_size_that_takes_hundreds_of_launches_is_not_sampled(emulator, launche
     found = result.details.check.properties
     assert (found["large"].state, found["large-index"].state) == ("pass", "not checked")
     assert "launches are too many" in found["large-index"].note
+
+
+def test_an_accumulator_that_was_never_filled_is_not_zero(emulator, launched):
+    statuses = [
+        check(emulator, launched(CASES / "unfilled_fragment.cu", defines={"FAULTY": faulty}), SETTINGS, SQUARES).status
+        for faulty in (0, 1)
+    ]
+    assert statuses == ["pass", "fail"]
 
 
 def test_an_index_that_is_computed_in_float_fails_on_a_large_size(emulator, launched):

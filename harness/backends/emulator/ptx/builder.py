@@ -23,6 +23,7 @@ _SPECIAL = """
     is_explicit_cluster laneid warpid lanemask_eq lanemask_lt lanemask_le lanemask_gt lanemask_ge
     dynamic_smem_size clock
 """
+UNWRITTEN = 0x7FFF_7FFF_7FFF_7FFF  # a register's first value, which is NaN in every floating-point type
 SPECIAL_REGISTERS = {f"%{name}": number for number, name in enumerate(_SPECIAL.split())}
 SPECIAL_REGISTERS |= dict.fromkeys(("%clock64", "%globaltimer", "%globaltimer_lo"), SPECIAL_REGISTERS["%clock"])
 
@@ -181,6 +182,8 @@ class Builder:
         slot = self.temporary()
         if kind == "pred":
             self.predicates.add(slot)
+        else:
+            self.image[slot] = UNWRITTEN
         return slot
 
     def constant(self, value: int) -> int:

@@ -28,7 +28,7 @@ struct Instruction {
 
 struct Function {
     const Instruction* code;
-    const uint64_t* image;  // what its slots hold at first: constants, and zeros for registers
+    const uint64_t* image;  // what its slots hold at first: constants, and NaN for registers
     uint32_t slots, local_bytes;
 };
 
