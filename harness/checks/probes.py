@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from harness.model.device import H100_PROCESSORS
 from harness.model.dtypes import ELEMENT_TYPES, ElementType
 from harness.model.plan import LARGEST_GRID, ceil_div
 from harness.model.problem import OperationName, Problem, Shape
@@ -23,7 +24,6 @@ MANY_TILES = (19, 11)  # more than any card has SMs, and primes, so that every g
 EMULATED_WORK = 5 * 2**28  # multiply-adds of whole tiles, in one long run: enough for 128 x 128 x 2^16
 PAST_SHARED_MEMORY = 48 * 1024 // 4 + 1  # floats
 MOST_ELEMENTS = 2**25
-CARD_PROCESSORS = 132  # the SMs of an H100 or an H200
 ROW_PADDING = (16, 32, 48)  # the gaps in A, B and C, in elements. They keep every alignment, and all differ
 
 
@@ -209,14 +209,14 @@ class Probes:
         """Return shapes whose C has more elements than a float can count, and more tiles than any card has SMs."""
         shapes = [(4099, 4099, 5), (16384, 16384, 8)][: 1 if self.supported.square else 2]
         shapes = [(2**24 + 3, 1, 5)] if self.operation.output_is_vector else shapes
-        how: dict[str, Any] = {"processors": None if self.fast_device else CARD_PROCESSORS, "found_by": "large"}
+        how: dict[str, Any] = {"processors": None if self.fast_device else H100_PROCESSORS, "found_by": "large"}
         return [] if self.sizes else self._huge(shapes, steps, **how)
 
     def on_whole_card(self, steps: Shape) -> list[Probe]:
         """Return shapes with fewer and with more tiles than a card has SMs, for the emulator to run as such a card."""
         (rows, cols), (down, across) = self._tile, MANY_TILES
         shapes = [(3 * rows - 1, 2 * cols, 5 * DEPTH), (down * rows - 1, across * cols, 8)]
-        probes = self._huge(shapes, steps, processors=CARD_PROCESSORS, found_by="large")
+        probes = self._huge(shapes, steps, processors=H100_PROCESSORS, found_by="large")
         return [] if self.fast_device else [probe for probe in probes if self.work(probe) <= EMULATED_WORK]
 
     def past_int(self, steps: Shape) -> list[list[Probe]]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from harness.errors import BadInput
 
+H100_PROCESSORS = 132  # the SMs of an H100 or an H200. Without a GPU, large plans are made for so many
 SHARED_BYTES = {75: 64 * 1024, 80: 163 * 1024, 86: 99 * 1024, 89: 99 * 1024}  # the most that a block may have
 
 

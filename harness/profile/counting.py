@@ -10,7 +10,7 @@ from harness.backends.emulator.counter import Counter
 from harness.backends.protocol import Backend
 from harness.errors import BadInput, LadderError, Unavailable
 from harness.kernels.kernel import Kernel
-from harness.model.device import Device
+from harness.model.device import H100_PROCESSORS, Device
 from harness.model.plan import Plan
 from harness.model.problem import Problem
 from harness.model.profile import PassProfile, Profile
@@ -24,7 +24,6 @@ from harness.toolchain.nvcc import compile_offline, find_tool, optimised_ptx
 from harness.toolchain.technique import technique_of
 from harness.verify.case import case_for
 
-PROCESSORS = 132  # without a GPU, plans are made for an H100
 ACCESSES = 2**24  # in the sampled blocks of one kernel: about half a second
 LARGEST_COUNTED, LARGEST_COUNTED_DEPTH = 2**39, 2**20  # multiply-adds, and K: a sampled block runs all of K
 REPLAYS = 2000  # ncu's passes over one kernel may take as long as this many launches
@@ -36,7 +35,7 @@ _counter = functools.cache(Counter)
 
 def _modelled(counter: Counter, device: Device) -> Device:
     """Describes the counter as the device to plan for: the real card, or an H100 where there is none."""
-    processors = device.processors if device.timed else PROCESSORS
+    processors = device.processors if device.timed else H100_PROCESSORS
     facts = {name: getattr(device, name) for name in ("arch", "shared_bytes", "ceilings")}
     return replace(counter.device, processors=processors, **facts)
 

@@ -35,13 +35,13 @@ from harness.backends.emulator.checker import CHECKER, CheckedEmulator
 from harness.backends.emulator.failure import WaitsForBlock
 from harness.backends.emulator.sparse import PAGE_BYTES, Contents, Mapped, Rectangle, State
 from harness.errors import Crash, Unavailable
+from harness.model.device import H100_PROCESSORS
 from harness.model.dtypes import ELEMENT_TYPES
 from harness.model.fault import Fault, FaultKind
 from harness.model.plan import Pass, Plan, Pointer, ceil_div
 from harness.model.problem import Layout, Operand
 from harness.model.source import CompilerOptions
 
-PROCESSORS = 132  # of an H100 or an H200
 _ACCESSES_PER_THREAD = 8  # starting a thread takes about as long as so many accesses
 _ACCESSES_PER_PAGE = 300  # and filling a page, so many
 _MOST_PAGES = 50_000  # of one kernel's sample, however many accesses it may make
@@ -145,7 +145,7 @@ def _stored(contents: Contents, dtype: np.dtype) -> Stored:
 class Sampler(CheckedEmulator):
     def __init__(self, options: CompilerOptions, poison: int) -> None:
         super().__init__(options, poison, replace(CHECKER, keeps_unused_loads=False))  # optimised PTX is far faster
-        self.device = replace(self.device, processors=PROCESSORS, largest_problem=None, memory_bytes=80 << 30)
+        self.device = replace(self.device, processors=H100_PROCESSORS, largest_problem=None, memory_bytes=80 << 30)
 
     def _run_clusters(self, step: Pass, mapped: Mapping[str, Mapped], job: _SampleJob, clusters: list[int]) -> str:
         """Run them, settle the states of their stores, and return the field of SampledPass that counts them."""

@@ -6,14 +6,14 @@ from dataclasses import replace
 
 from harness.errors import Declined, LaunchError
 from harness.kernels.kernel import Kernel
-from harness.model.device import Device
+from harness.model.device import H100_PROCESSORS, Device
 from harness.model.plan import Entry
 from harness.model.source import Source
 
 STEPS = (1, 2, 4, 8, 16, 32, 48, 64, 96, 128, 192, 256)
 SIDES = (768, 128, 256, 1024, 4096, 64)  # the first is a multiple of every step; the rest are for powers of two
 USUAL_TILE = 128  # for a grid that does not grow with C, such as a persistent kernel's
-H100 = Device("emulator", "an H100", 0, processors=132, shared_bytes=227 * 1024)
+H100 = Device("emulator", "an H100", 0, processors=H100_PROCESSORS, shared_bytes=227 * 1024)
 
 
 def placeholder(source: Source, name: str) -> Entry:
